@@ -1,0 +1,37 @@
+# Every target sets up what it needs. Pass flags with ARGS, as in: make run ARGS=--enforce
+BIN := .venv/bin
+UV := .tools/bin/uv
+
+.PHONY: setup run demo test lint bench lock
+
+setup: .venv/.synced
+
+run: setup
+	@$(BIN)/scoregate run $(ARGS)
+
+demo: setup
+	@$(BIN)/scoregate demo $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(UV)
+	$(UV) lock --python .tools/bin/python
+
+# uv comes from PyPI into its own environment, so the machine needs only a Python.
+$(UV):
+	python="$$(scripts/find-python)" && "$$python" -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/.synced: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --python "$$(scripts/find-python)"
+	@touch $@

@@ -1,0 +1,1 @@
+"""Scoregate: score, redact and block live LLM traffic."""

@@ -1,0 +1,30 @@
+"""What a scorer concluded."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+type Origin = Literal["system", "tool", "user", "model"]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Code points `start` to `end` of the piece whose key is `piece`."""
+
+    start: int
+    end: int
+    piece: str = ""
+    origin: Origin = "model"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score:
+    value: float | None
+    """0 to 1. None is undetermined: `error` says why if the scorer failed, else `rationale`."""
+    category: str | None = None
+    spans: tuple[Span, ...] = ()
+    rationale: str | None = None
+    error: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    scorer: str = ""
+    """The scorer's name in the policy. The engine fills in this and `fingerprint`."""
+    fingerprint: str = ""

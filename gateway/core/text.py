@@ -1,0 +1,21 @@
+"""Text helpers that scorers and the engine must agree on."""
+
+import re
+import unicodedata
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_ALNUM = re.compile(r"[\W_]+")
+
+
+def well_formed(text: str) -> str:
+    """Swap each lone surrogate for U+FFFD. Offsets stay the same, and the result encodes."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def normalise(text: str) -> str:
+    """Keep only letters and digits, folded, so that a value is recognised however it is written."""
+    return _NOT_ALNUM.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def marker(category: str) -> str:
+    return f"[REDACTED:{category}]"

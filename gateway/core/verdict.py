@@ -1,0 +1,28 @@
+"""Actions, their order, and the test that makes a rule fire."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+type Action = Literal["pass", "log", "redact", "block"]
+
+_STRENGTH: dict[Action, int] = {"pass": 0, "log": 1, "redact": 2, "block": 3}
+
+
+def strongest(actions: Iterable[Action]) -> Action:
+    return max(actions, key=_STRENGTH.__getitem__, default="pass")
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """The part of a rule that travels with a job, so that a late score can still fire it."""
+
+    rule: str
+    action: Action
+    threshold: float
+    categories: tuple[str, ...] | None = None
+
+    def fires(self, category: str | None, value: float | None) -> bool:
+        if value is None or value < self.threshold:
+            return False
+        return self.categories is None or category in self.categories

@@ -1,0 +1,1 @@
+"""The mitmproxy addon that drives the inspection engine."""

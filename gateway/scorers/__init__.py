@@ -1,0 +1,1 @@
+"""One module per scorer type, the contracts they meet, and the registry."""
