@@ -33,5 +33,10 @@ $(UV):
 	.tools/bin/pip install --quiet uv
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
+ifeq ($(shell uname),Linux)
 	$(UV) sync --quiet --frozen --python "$$(scripts/find-python)"
+else
+	test -d .venv || $(UV) venv --quiet --python "$$(scripts/find-python)"
+	$(UV) pip install --quiet --python $(BIN)/python --editable . --group dev
+endif
 	@touch $@
