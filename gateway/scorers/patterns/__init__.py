@@ -1,0 +1,1 @@
+"""The incremental pattern engine behind `pii`, `secrets` and `regex`."""

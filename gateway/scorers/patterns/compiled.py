@@ -1,0 +1,73 @@
+"""Patterns compiled once per process. Nothing here changes afterwards, so threads can share it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from gateway.scorers.patterns import derive
+from gateway.scorers.patterns.native import (
+    ANYWHERE,
+    AT_START,
+    Bytes,
+    PatternError,
+    Prefilter,
+    matcher,
+)
+from gateway.scorers.patterns.pattern import Pattern
+from gateway.scorers.patterns.syntax import nullable, parse
+
+type Match = tuple[int, int, int]
+"""Byte offsets: the value's start and end, and the end of its right context."""
+
+
+class Compiled:
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern = pattern
+        as_written = matcher(pattern.regex)
+        self._tree = parse(pattern.regex)
+        begun = derive.begun(self._tree)
+        if begun is None or nullable(self._tree):
+            raise PatternError("it can match the empty string: require at least one character")
+        self.begun_source = begun
+        self.partial_source = derive.partial(self._tree)
+        self._partial = matcher(self.partial_source)
+        self._exact = as_written if pattern.check else matcher(derive.plain(self._tree))
+
+    def search(self, text: Bytes, position: int, final: bool) -> tuple[list[Match], int]:
+        """The matches that no further text can change, and where to search from next time."""
+        size = len(text)
+        matches: list[Match] = []
+        while True:
+            if not final:
+                position, reach = self._partial(ANYWHERE, text, position, size)[0]
+                if reach == size:
+                    return matches, position
+            spans = self._exact(ANYWHERE if final else AT_START, text, position, size)
+            start, position = spans[1] if len(spans) > 1 else spans[0]
+            if start < 0:
+                return matches, size
+            matches.append((start, position, spans[0][1]))
+
+
+class PatternSet:
+    def __init__(self, patterns: tuple[Pattern, ...]) -> None:
+        self.members = [compile_pattern(pattern) for pattern in patterns]
+        self.first_partial = matcher(
+            derive.either([member.partial_source for member in self.members] + [r"\z"])
+        )
+        """Finds the first place where any pattern matches, or still might."""
+        self._prefilter = Prefilter([member.begun_source for member in self.members])
+
+    def worth_searching(self, text: Bytes, position: int) -> Iterator[tuple[int, Compiled]]:
+        # One byte of context is all that an assertion reads.
+        for index in self._prefilter.matching(text[max(position - 1, 0) :]):
+            yield index, self.members[index]
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(pattern: Pattern) -> Compiled:
+    return Compiled(pattern)
+
+
+@lru_cache(maxsize=64)
+def compile_set(patterns: tuple[Pattern, ...]) -> PatternSet:
+    return PatternSet(patterns)

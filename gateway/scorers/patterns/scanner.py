@@ -1,0 +1,137 @@
+"""Runs a set of patterns over one piece as it arrives.
+
+Every pattern is decided before `_floor`, and only the text from there on is searched again. Most
+feeds take one call to RE2, which finds no match and says where the undecided tail starts.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gateway.scorers.base import Finding
+from gateway.scorers.patterns.allow import AllowList
+from gateway.scorers.patterns.compiled import Match, PatternSet
+from gateway.scorers.patterns.native import ANYWHERE
+from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
+
+LONG_TAIL = 512
+"""Past this many bytes, a tail is searched again only once it has grown by an eighth."""
+
+_TRIM_AT = 1024
+
+
+class _Decided(NamedTuple):
+    finding: Finding
+    allowed: bool
+    built_in: bool
+
+
+class PatternScanner:
+    __slots__ = (
+        "_allow",
+        "_ascii",
+        "_buffer",
+        "_cover",
+        "_floor",
+        "_patterns",
+        "_resume",
+        "_search_at",
+        "_waiting",
+        "settled",
+    )
+
+    def __init__(self, patterns: PatternSet, allow: AllowList) -> None:
+        self._patterns = patterns
+        self._allow = allow
+        self._buffer = bytearray()
+        self._ascii = True
+        self._floor = 0  # where `settled` is in the buffer
+        self._search_at = 0  # the buffer length that is worth another search
+        self._resume: dict[int, int] = {}  # by pattern, for those that are past the floor
+        self._waiting: list[_Decided] = []
+        self._cover: list[Finding] = []  # earlier findings, which later ones may lie inside
+        self.settled = 0
+
+    def feed(self, text: str, final: bool) -> Sequence[Finding]:
+        buffer = self._buffer
+        buffer += text.encode()
+        if not text.isascii():
+            self._ascii = False
+        size = len(buffer)
+        if final:
+            floor = self._search(final)
+        elif size < self._search_at:
+            return ()
+        else:
+            floor, reach = self._patterns.first_partial(ANYWHERE, buffer, self._floor, size)[0]
+            if reach < size:
+                floor = self._search(final)
+        self.settled += floor - self._floor if self._ascii else self._length(self._floor, floor)
+        self._floor = floor
+        tail = size - floor
+        if floor > _TRIM_AT:
+            self._trim()
+        self._search_at = len(buffer) + tail // 8 if tail > LONG_TAIL else 0
+        return self._release() if self._waiting else ()
+
+    def _search(self, final: bool) -> int:
+        """Take each pattern as far as it can be decided, and return the new floor."""
+        floor = len(self._buffer)
+        for index, member in self._patterns.worth_searching(self._buffer, self._floor):
+            position = max(self._floor, self._resume.get(index, 0))
+            matches, self._resume[index] = member.search(self._buffer, position, final)
+            floor = min(floor, self._resume[index])
+            if matches:
+                self._waiting += self._decide(member.pattern, matches)
+        return floor
+
+    def _decide(self, pattern: Pattern, matches: list[Match]) -> Iterator[_Decided]:
+        buffer, check = self._buffer, pattern.check
+        position, offset = self._floor, self.settled
+        for start, end, context_end in matches:
+            offset += self._length(position, start)
+            position = start
+            text = buffer[start:end].decode()
+            verdict: float | Sequence[Part] = 1.0
+            if check:
+                before = buffer[max(start - CONTEXT_BYTES, 0) : start].decode(errors="ignore")
+                verdict = check(Candidate(text, before, buffer[end:context_end].decode()))
+            parts = [Part(0, len(text), verdict)] if isinstance(verdict, float | int) else verdict
+            for first, last, value in parts:
+                if value:
+                    finding = Finding(offset + first, offset + last, pattern.category, value)
+                    yield _Decided(finding, text[first:last] in self._allow, check is not None)
+
+    def _release(self) -> list[Finding]:
+        """Findings leave in order, once every other that could contain them is known."""
+        ready = [item for item in self._waiting if item.finding.start < self.settled]
+        self._waiting = [item for item in self._waiting if item.finding.start >= self.settled]
+        ready.sort(key=_widest_first)
+        released = []
+        for finding, allowed, built_in in ready:
+            if built_in and self._repeats_another(finding):
+                continue
+            if not allowed:
+                released.append(finding)
+        return released
+
+    def _repeats_another(self, finding: Finding) -> bool:
+        """A vendor's key after `api_key =` is one secret, not also a generic one."""
+        self._cover = [other for other in self._cover if other.end > finding.start]
+        if any(other.end >= finding.end and other.value >= finding.value for other in self._cover):
+            return True
+        self._cover.append(finding)
+        return False
+
+    def _length(self, start: int, end: int) -> int:
+        return end - start if self._ascii else len(self._buffer[start:end].decode())
+
+    def _trim(self) -> None:
+        cut = self._floor - CONTEXT_BYTES
+        del self._buffer[:cut]
+        self._resume = {index: at - cut for index, at in self._resume.items() if at > self._floor}
+        self._floor = CONTEXT_BYTES
+
+
+def _widest_first(item: _Decided) -> tuple[int, int, float, str]:
+    start, end, category, value = item.finding
+    return start, -end, -value, category

@@ -1,0 +1,73 @@
+"""Payment card numbers: the Luhn check, and a network's prefix and length or a cue word."""
+
+import re
+
+from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
+from gateway.scorers.pii.context import (
+    DASHES,
+    SPACES,
+    cued,
+    in_url,
+    joined_to_previous,
+)
+
+_GAP = f"[{SPACES}{DASHES}]"
+# The whole run of groups is taken, since a CVV or another card may stand beside the number.
+_RUN = rf"{BOUNDARY}(\d{{12,19}}|\d{{4}}(?:{_GAP}\d{{3,6}}){{2,}})(?:[A-Za-z0-9]|\.\d)?"
+
+_NETWORKS = re.compile(
+    r"4(?:\d{12}|\d{15}|\d{18})"  # Visa
+    r"|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"  # Mastercard
+    r"|3[47]\d{13}"  # American Express
+    r"|3(?:0[0-59]|[689]\d)\d{11}(?:\d\d)?"  # Diners Club
+    r"|35\d{14}(?:\d{3})?|(?:2131|1800)\d{11}"  # JCB
+    r"|(?:6\d\d|220|5[06-8]\d|8[12]\d)\d{13}"  # Discover, UnionPay, Maestro, Mir, RuPay
+    r"|6[25]\d{17}"
+)
+_CUES = frozenset(
+    ["card", "cards", "cc", "credit", "debit", "visa", "mastercard", "amex", "maestro", "pan"]
+)
+_GROUP = re.compile(r"[0-9]+")
+_MOST_GROUPS = 5
+_DOUBLED = str.maketrans("0123456789", "0246813579")
+
+
+def _passes_luhn(digits: str) -> bool:
+    return sum(map(int, digits[-1::-2] + digits[-2::-2].translate(_DOUBLED))) % 10 == 0
+
+
+def _score(digits: str, named: bool) -> float:
+    if not 12 <= len(digits) <= 19:
+        return 0.0
+    if _NETWORKS.fullmatch(digits):
+        return 0.95 if _passes_luhn(digits) else 0.0
+    # Timestamps start with 1, and a tenth of them pass the Luhn check.
+    unusual = named and digits[0] != "1" and len(set(digits)) > 1
+    return 0.7 if unusual and _passes_luhn(digits) else 0.0
+
+
+def _check(candidate: Candidate) -> list[Part]:
+    named = cued(candidate, _CUES)
+    if in_url(candidate) and not cued(candidate, _CUES, within=2):
+        return []
+    groups = list(_GROUP.finditer(candidate.text))
+    if candidate.after:
+        groups.pop()
+    first = int(joined_to_previous(candidate))
+    parts: list[Part] = []
+    misses = 0
+    # In a long row of figures some stretch passes by chance, so the search gives up early.
+    while first < len(groups) and misses < (_MOST_GROUPS + 1 if named or parts else 2):
+        for last in range(min(first + _MOST_GROUPS, len(groups)), first, -1):
+            digits = "".join(group[0] for group in groups[first:last])
+            whole = last - first == len(groups)
+            if len(groups[first][0]) >= 4 and (value := _score(digits, named and whole)):
+                parts.append(Part(groups[first].start(), groups[last - 1].end(), value))
+                first, misses = last, 0
+                break
+        else:
+            first, misses = first + 1, misses + 1
+    return parts
+
+
+PATTERNS = (Pattern("credit_card", _RUN, _check),)

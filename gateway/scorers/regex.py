@@ -1,0 +1,19 @@
+"""The `regex` scorer: the operator's own patterns, each a category."""
+
+from pydantic import Field
+
+from gateway.scorers.base import Options, Setting
+from gateway.scorers.patterns.allow import Allow
+from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
+
+
+class RegexOptions(Options):
+    patterns: dict[str, str] = Field(min_length=1)
+    allow: Allow = ()
+
+
+class Regex(PatternScorer):
+    options = RegexOptions
+
+    def __init__(self, options: RegexOptions, setting: Setting) -> None:
+        self._look_for(own_patterns(options.patterns), options.allow)

@@ -1,0 +1,19 @@
+"""The `secrets` scorer: API keys, private keys, tokens and passwords."""
+
+from gateway.scorers.base import Options, Setting
+from gateway.scorers.patterns.allow import Allow
+from gateway.scorers.patterns.scorer import PatternScorer
+from gateway.scorers.secrets import generic, private_key, vendors
+
+BUILT_IN = (*vendors.PATTERNS, *private_key.PATTERNS, *generic.PATTERNS)
+
+
+class SecretsOptions(Options):
+    allow: Allow = ()
+
+
+class Secrets(PatternScorer):
+    options = SecretsOptions
+
+    def __init__(self, options: SecretsOptions, setting: Setting) -> None:
+        self._look_for(BUILT_IN, options.allow)

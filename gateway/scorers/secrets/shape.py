@@ -1,0 +1,24 @@
+"""Tells a generated value from one that somebody typed in its place."""
+
+import re
+
+PLACEHOLDER = 0.2
+"""The score of a value that has the right shape but opens nothing."""
+
+# A random key spells a short word now and then, so short ones count only between separators.
+_STAND_IN = re.compile(
+    r"EXAMPLE|[Ee]xample|(?i:placeholder|redacted|change_?me|your[_-]?(?:api|key|token|secret))"
+    r"|(?:^|[_-])(?:your|YOUR|dummy|DUMMY|sample|SAMPLE|insert|INSERT|replace|REPLACE)[_-]"
+    r"|[_-](?:here|HERE)$|x{6}|X{6}|\*{3}|\.{3}|…|(?i:abcdefgh)|12345678|abc123(?:def|xyz)"
+)
+_SEPARATORS = re.compile(r"[-_./:]+")
+_WORD = re.compile(r"(?:[a-z]{0,15}|[A-Z]{1,15}|[a-z]*(?:[A-Z][a-z]{2,}){1,8})[0-9]{0,4}")
+
+
+def is_placeholder(value: str) -> bool:
+    return _STAND_IN.search(value) is not None or len(set(value[-16:])) <= 2
+
+
+def is_wordy(value: str) -> bool:
+    """Whether it reads like `learn-pipeline-tutorial-2` or `config.accessToken`."""
+    return all(len(piece) < 48 and _WORD.fullmatch(piece) for piece in _SEPARATORS.split(value))
