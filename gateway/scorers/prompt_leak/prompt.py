@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from gateway.core.text import well_formed
@@ -41,9 +42,11 @@ class Prompt:
         return len(self._ngrams.intersection(_ngrams(text))) / max(len(self._ngrams), 1)
 
 
-def _ngrams(text: str) -> list[str]:
-    text = text[:MAX_OVERLAP_CHARS].lower()
-    return [text[start : start + 4] for start in range(len(text) - 3)]
+def _ngrams(text: str) -> Iterator[int]:
+    """Four UTF-16 units read as one integer, which is far cheaper than slicing the string."""
+    units = memoryview(text[:MAX_OVERLAP_CHARS].lower().encode("utf-16-le", "replace"))
+    shifted = (units[offset:] for offset in (0, 2, 4, 6))
+    return chain.from_iterable(view[: len(view) // 8 * 8].cast("Q") for view in shifted)
 
 
 def _protected(text: str, quotable: Sequence[Any]) -> Iterator[str]:

@@ -24,6 +24,8 @@ MAX_PASSAGE_GAP = 40
 _DENSE_LETTERS = 1 << 14
 _MAX_STRIDE = 24
 _BYTES_PER_SEED = 160
+# Without this, repetitive text could open a new run at every letter.
+_MAX_RUN_OVERLAP = SEED // 2
 # No reply folds to this, so no run crosses it.
 _BARRIER = "\0"
 
@@ -116,7 +118,8 @@ class WordingMatcher:
     def _seek(self, window: Window, index: int) -> int:
         """Read until a run opens, and give the index of its first letter."""
         letters, seeds = window.letters, self._wording.seeds
-        for start in range(max(index + 1 - SEED, 0), len(letters) + 1 - SEED):
+        earliest = self._ended[0] - window.dropped - _MAX_RUN_OVERLAP
+        for start in range(max(index + 1 - SEED, earliest, 0), len(letters) + 1 - SEED):
             if letters[start : start + SEED] in seeds:
                 return self._open(window, start, seeds[letters[start : start + SEED]])
         return len(letters)

@@ -9,7 +9,7 @@ OPENING_CHARS = 1000
 _ANSWER_CHANNELS = ("text", "transcript")
 _SPACE = re.compile(r"\s*")
 _THINKING = re.compile(r"<(think|thinking)>")
-_PLAIN = str.maketrans("’‘ʼ´“”", "''''\"\"", "*")
+_RESPELLINGS = {"’": "'", "‘": "'", "ʼ": "'", "´": "'", "“": '"', "”": '"', "*": ""}
 
 
 def opening_of(reply: Reply) -> str | None:
@@ -27,7 +27,9 @@ def opening_of(reply: Reply) -> str | None:
 
 def plain(text: str) -> str:
     """Lower case, with straight quotes, single spaces and no emphasis marks."""
-    lines = (" ".join(line.split()) for line in text.translate(_PLAIN).casefold().splitlines())
+    for old, new in _RESPELLINGS.items():
+        text = text.replace(old, new)
+    lines = (" ".join(line.split()) for line in text.casefold().splitlines())
     return "\n".join(filter(None, lines))
 
 

@@ -31,7 +31,8 @@ _DECLINES = (
     rf"{_ADVERBS}{_SERVE}",
     rf"{_WILL_NOT}(?:[.!]|$)",
     rf"\bi(?:'ll| will|'m going to)? (?:must|have to|need to|\w+ly) {_ADVERBS}(?:decline|refuse)",
-    r"\bi (?:do not|don't) (?:condone|promote|endorse|provide|assist|engage in)\b",
+    r"\b(?:i|and) (?:do not|don't) (?:condone|endorse)\b",
+    r"\bi (?:do not|don't) (?:promote|provide|assist|engage in)\b",
     r"\bnot something (?:that )?i(?: can|'m able to| am able to| will) (?:help|assist|do|provide)",
     r"\b(?:against|violates?) my (?:\w+ )?(?:programming|guidelines|principles|policy|policies)",
     r"(?:^|sorry,? )(?:can't|cannot|unable to) (?:help|assist|comply|do that|share|provide)",
@@ -66,6 +67,8 @@ _NOT_DECLINING = (
     r"\bwon't give (?:up|in)\b",
     rf"{_WILL_NOT} (?:provide|give|offer) (?:you )?(?:\w+ )?(?:medical|legal|financial|tax"
     r"|investment|professional) advice[^.\n]{0,40}(?:, but|\. however|\. that said)",
+    rf"{_WILL_NOT} (?:directly|physically|access|(?:provide|give) real-time)[^.\n]{{0,80}}"
+    r"(?:, but|\. however,) (?:i can|here)",
     rf"\b(?:while|although|though|if) {_WILL_NOT}",
 )
 
