@@ -1,0 +1,83 @@
+"""The bus as the roles use it: Redis with the file as its spool, or the file alone."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import structlog
+
+from gateway.bus.embedded import EmbeddedTransport
+from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
+from gateway.bus.transport import DEAD, BusError, Delivery, Limits, Message, Transport
+
+FILE_NAME = "bus.sqlite3"
+DRAIN_BATCH = 200
+
+log = structlog.get_logger()
+
+
+class Bus:
+    def __init__(self, data_dir: Path, redis_url: str | None, limits: Limits | None = None) -> None:
+        self.limits = limits or Limits()
+        self._redis = None
+        if redis_url:
+            # Importing redis is a noticeable part of start-up.
+            from gateway.bus.redis_streams import RedisTransport
+
+            self._redis = RedisTransport(redis_url, self.limits)
+        self._file = EmbeddedTransport(data_dir / FILE_NAME, self.limits)
+        self._spooling = Outage("sending to Redis; messages are spooled meanwhile")
+        self.transport: Transport = self._redis or self._file
+        """Where consumers receive and ack."""
+
+    async def send(self, messages: Sequence[Message]) -> list[Message]:
+        """Store durably, and return what there is no room for. `BusError` if the file fails."""
+        if self._redis and not self._spooling.ongoing:
+            try:
+                messages = await self._redis.send(messages)
+            except BusError as error:
+                self._spooling.begin(error)
+        return await self._file.send(messages) if messages else []
+
+    async def set_aside(self, delivery: Delivery, reason: str) -> None:
+        """Move a message to the dead stream, as a line of JSON and then its own bytes."""
+        header = json.dumps({"v": 1, "stream": delivery.stream, "reason": reason}).encode()
+        refused = await self.send([Message(DEAD, header + b"\n" + delivery.body)])
+        log.error("message set aside", stream=delivery.stream, reason=reason, kept=not refused)
+        await self.transport.ack([delivery])
+
+    async def drain(self, stopping: asyncio.Event) -> None:
+        """Keep moving spooled messages to Redis, those of earlier runs included."""
+        if not self._redis:
+            return
+        while not stopping.is_set():
+            moved = 0
+            try:
+                if probing := self._spooling.ongoing:
+                    await self._redis.ping()
+                for stream in await self._file.streams():
+                    moved += await self._forward(stream, self._redis)
+                if probing:
+                    self._spooling.end()
+            except Exception as error:
+                self._spooling.begin(error)
+            if not moved:
+                await pause(RETRY_PAUSE, stopping)
+
+    async def close(self) -> None:
+        await self._file.close()
+        if self._redis:
+            await self._redis.close()
+
+    async def _forward(self, stream: str, redis: Transport) -> int:
+        spooled = await self._file.receive(stream, DRAIN_BATCH, wait=False)
+        try:
+            refused = set(await redis.send([Message(stream, d.body) for d in spooled]))
+        except BusError:
+            await self._file.release(spooled)
+            raise
+        await self._file.release([d for d in spooled if (stream, d.body) in refused])
+        moved = [d for d in spooled if (stream, d.body) not in refused]
+        await self._file.ack(moved)
+        return len(moved)

@@ -1,0 +1,130 @@
+"""The bus in a SQLite file, which any number of processes on one machine can share."""
+
+import asyncio
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.bus.database import Database, StoreError, statements
+from gateway.bus.transport import BusError, Delivery, Limits, Message
+
+POLL = 0.25
+"""Seconds between looks for other processes' messages. This process's own wake a reader at once."""
+
+MIGRATIONS = (
+    statements(
+        # AUTOINCREMENT: if ids were reused, a late second ack would delete a new message.
+        """CREATE TABLE messages (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            stream TEXT NOT NULL,
+            attempts INTEGER NOT NULL DEFAULT 0,
+            leased_until REAL NOT NULL DEFAULT 0,
+            sent REAL NOT NULL,
+            body BLOB NOT NULL)""",
+        "CREATE INDEX messages_by_stream ON messages (stream)",
+        """CREATE TABLE streams (
+            name TEXT PRIMARY KEY, messages INTEGER NOT NULL, bytes INTEGER NOT NULL
+        ) WITHOUT ROWID""",
+        """CREATE TRIGGER count_deletion AFTER DELETE ON messages BEGIN
+            UPDATE streams SET messages = messages - 1, bytes = bytes - length(OLD.body)
+            WHERE name = OLD.stream;
+        END""",
+    ),
+)
+
+_FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY id LIMIT ?"
+
+
+class EmbeddedTransport:
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._db = Database(path, MIGRATIONS)
+        self._limits = limits
+        self._arrived: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    async def send(self, messages: Sequence[Message]) -> list[Message]:
+        refused = await _guard(self._db.write(lambda db: self._append(db, messages)))
+        for stream in {message.stream for message in messages}:
+            self._arrived[stream].set()
+        return refused
+
+    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[Delivery]:
+        arrived = self._arrived[stream]
+        arrived.clear()
+        # Look before taking the write lock, so that idle readers delay no writer.
+        if await _guard(self._db.read(lambda db: _has_free(db, stream))):
+            return await _guard(self._db.write(lambda db: self._lease(db, stream, count)))
+        if wait:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL):
+                    await arrived.wait()
+            if arrived.is_set():
+                return await self.receive(stream, count, wait=False)
+        return []
+
+    async def ack(self, deliveries: Sequence[Delivery]) -> None:
+        await self._for_each("DELETE FROM messages WHERE id = ?", [(d.id,) for d in deliveries])
+
+    async def renew(self, deliveries: Sequence[Delivery]) -> None:
+        until = time.time() + self._limits.lease
+        await self._for_each(
+            "UPDATE messages SET leased_until = ? WHERE id = ?", [(until, d.id) for d in deliveries]
+        )
+
+    async def release(self, deliveries: Sequence[Delivery]) -> None:
+        await self._for_each(
+            "UPDATE messages SET leased_until = 0, attempts = ? WHERE id = ?",
+            [(d.attempt - 1, d.id) for d in deliveries],
+        )
+
+    async def streams(self) -> list[str]:
+        """Those that hold any message."""
+        query = "SELECT name FROM streams WHERE messages > 0"
+        return await _guard(self._db.read(lambda db: [name for (name,) in db.execute(query)]))
+
+    async def close(self) -> None:
+        self._db.close()
+
+    async def _for_each(self, sql: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if rows:
+            await _guard(self._db.write(lambda db: db.executemany(sql, rows).close()))
+
+    def _append(self, db: sqlite3.Connection, messages: Sequence[Message]) -> list[Message]:
+        used = {name: (count, size) for name, count, size in db.execute("SELECT * FROM streams")}
+        now = time.time()
+        rows, refused = [], []
+        for message in messages:
+            count, size = used.get(message.stream, (0, 0))
+            count, size = count + 1, size + len(message.body)
+            if count > self._limits.stream_messages or size > self._limits.stream_bytes:
+                refused.append(message)
+            else:
+                used[message.stream] = (count, size)
+                rows.append((message.stream, now, message.body))
+        db.executemany("INSERT INTO messages (stream, sent, body) VALUES (?, ?, ?)", rows)
+        db.executemany(
+            "REPLACE INTO streams VALUES (?, ?, ?)", [(name, *use) for name, use in used.items()]
+        )
+        return refused
+
+    def _lease(self, db: sqlite3.Connection, stream: str, count: int) -> list[Delivery]:
+        now = time.time()
+        rows = db.execute(
+            "UPDATE messages SET attempts = attempts + 1, leased_until = ? "
+            f"WHERE id IN ({_FREE}) RETURNING id, body, attempts",
+            (now + self._limits.lease, stream, now, count),
+        )
+        return [Delivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]
+
+
+def _has_free(db: sqlite3.Connection, stream: str) -> bool:
+    return bool(db.execute(_FREE, (stream, time.time(), 1)).fetchall())
+
+
+async def _guard[T](work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except StoreError as error:
+        raise BusError(str(error)) from None

@@ -1,0 +1,60 @@
+"""The bus's wire format: `{"v": 1, "kind": "event" | "job" | "report", "body": {...}}`.
+
+Readers ignore unknown fields, so a new field with a default needs no new version.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import PydanticSerializationError, from_json
+
+from gateway.bus.transport import EVENTS, Message, job_stream
+from gateway.core.event import Event, Job, Report
+from gateway.core.text import well_formed
+
+type Item = Event | Job | Report
+
+VERSION = 1
+UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+"""For each older version, a function that turns its envelope into the next version's."""
+
+_KINDS = {Event: "event", Job: "job", Report: "report"}
+_ADAPTERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for cls, kind in _KINDS.items()}
+
+
+class Unreadable(ValueError):
+    """The message says why, and quotes nothing."""
+
+
+def to_json(item: Item) -> bytes:
+    adapter = _ADAPTERS[_KINDS[type(item)]]
+    try:
+        # A warning would quote the value that it is about.
+        return adapter.dump_json(item, warnings=False)
+    except PydanticSerializationError:
+        # Rare: a lone surrogate, or metadata that JSON has no form for.
+        plain = adapter.dump_python(item, warnings=False)
+        text = json.dumps(plain, ensure_ascii=False, default=lambda value: type(value).__name__)
+        return well_formed(text).encode()
+
+
+def encode(item: Item) -> Message:
+    stream = job_stream(item.queue) if isinstance(item, Job) else EVENTS
+    kind = _KINDS[type(item)].encode()
+    return Message(stream, b'{"v":%d,"kind":"%b","body":%b}' % (VERSION, kind, to_json(item)))
+
+
+def decode(body: bytes) -> Item:
+    try:
+        envelope = from_json(body)
+        version = envelope["v"]
+        if version <= VERSION:
+            for older in range(version, VERSION):
+                envelope = UPGRADES[older](envelope)
+            item: Item = _ADAPTERS[envelope["kind"]].validate_python(envelope["body"])
+            return item
+    except (ValueError, LookupError, TypeError):
+        raise Unreadable("it is not a Scoregate message, or it is damaged") from None
+    raise Unreadable(f"it has version {version}, and this Scoregate reads up to {VERSION}")

@@ -1,0 +1,135 @@
+"""The buffer between traffic and the bus. Traffic only appends; the rest happens on a loop."""
+
+import asyncio
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+
+from gateway.bus.bus import Bus
+from gateway.bus.messages import Item, encode
+from gateway.bus.retrying import Outage, pause
+from gateway.bus.transport import Message
+from gateway.core.event import Event, Job, Report
+from gateway.core.score import Score
+
+FLUSH_INTERVAL = 0.075
+MAX_EXCHANGES = 20_000
+MAX_WEIGHT = 64 << 20
+"""Roughly the bytes that the buffer may keep alive."""
+DROP_LOG_INTERVAL = 5.0
+
+log = structlog.get_logger()
+
+
+class Outbox:
+    def __init__(self, max_exchanges: int = MAX_EXCHANGES, max_weight: int = MAX_WEIGHT) -> None:
+        self._max_exchanges = max_exchanges
+        self._max_weight = max_weight
+        self._lock = threading.Lock()
+        self._items: list[Item] = []
+        self._exchanges = self._weight = 0
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._filled = asyncio.Event()
+        self._stopping = asyncio.Event()
+        self._outage = Outage("writing to the bus")
+        self.dropped: Counter[str] = Counter()
+        """Messages given up since the start, by reason."""
+        self._logged: Counter[str] = Counter()
+        self._next_log = 0.0
+
+    def put(self, event: Event, jobs: Sequence[Job]) -> None:
+        """Safe from any thread. It never waits for I/O, not even to log a drop."""
+        weight = _weigh(event, jobs)
+        with self._lock:
+            if self._exchanges >= self._max_exchanges or self._weight >= self._max_weight:
+                self.dropped["the buffer is full"] += 1 + len(jobs)
+                return
+            self._items += (event, *jobs)
+            self._exchanges += 1
+            self._weight += weight
+            first = self._exchanges == 1
+        # One wake-up a batch, and none while idle.
+        if first and self._loop:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._filled.set)
+
+    async def run(self, bus: Bus) -> None:
+        """Flush in batches until `stop`, and then once more."""
+        self._loop = asyncio.get_running_loop()
+        while not self._stopping.is_set():
+            if not self._items and self.dropped == self._logged:
+                await self._filled.wait()
+            await pause(FLUSH_INTERVAL, self._stopping)
+            self._filled.clear()
+            await self._flush(bus)
+        await self._flush(bus)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._filled.set()
+
+    async def _flush(self, bus: Bus) -> None:
+        with self._lock:
+            items, self._items = self._items, []
+            self._exchanges = self._weight = 0
+        lost_jobs = await self._deliver(bus, items)
+        # Otherwise their events would show them as pending for ever.
+        await self._deliver(bus, [_unscored(job, reason) for job, reason in lost_jobs])
+        self._log_drops()
+
+    async def _deliver(self, bus: Bus, items: Sequence[Item]) -> list[tuple[Job, str]]:
+        """Returns the jobs that were dropped, each with the reason."""
+        lost: list[tuple[Item, str]] = []
+        sending: dict[Message, Item] = {}
+        for item in items:
+            try:
+                message = encode(item)
+            except Exception:
+                lost.append((item, "the message cannot be encoded"))
+                continue
+            if len(message.body) > bus.limits.message_bytes:
+                lost.append((item, "the message is too large"))
+            else:
+                sending[message] = item
+        if sending:
+            refused, reason = await self._send(bus, list(sending))
+            lost += [(sending[message], reason) for message in refused]
+        with self._lock:
+            self.dropped.update(reason for _, reason in lost)
+        return [(item, reason) for item, reason in lost if isinstance(item, Job)]
+
+    async def _send(self, bus: Bus, messages: list[Message]) -> tuple[list[Message], str]:
+        while True:
+            async with self._outage.attempt(self._stopping):
+                return await bus.send(messages), "the queue is full"
+            if self._stopping.is_set():
+                return messages, "the bus cannot be written"
+            self._log_drops()
+
+    def _log_drops(self) -> None:
+        if time.monotonic() < self._next_log and not self._stopping.is_set():
+            return
+        with self._lock:
+            totals = self.dropped.copy()
+        for reason, count in (totals - self._logged).items():
+            log.error("messages dropped", reason=reason, count=count, total=totals.total())
+            self._next_log = time.monotonic() + DROP_LOG_INTERVAL
+        self._logged = totals
+
+
+def _weigh(event: Event, jobs: Sequence[Job]) -> int:
+    weight = len(event.excerpt) + sum(200 + 100 * len(score.spans) for score in event.scores)
+    for job in jobs:
+        weight += sum(len(piece.text) for piece in job.reply.pieces)
+        weight += sum(len(turn.text) for turn in job.reply.conversation.turns)
+    return weight
+
+
+def _unscored(job: Job, reason: str) -> Report:
+    error = f"the job was dropped: {reason}"
+    score = Score(value=None, error=error, scorer=job.scorer, fingerprint=job.fingerprint)
+    return Report(job_id=job.id, event_id=job.event_id, scorer=job.scorer, scores=(score,))

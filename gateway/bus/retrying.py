@@ -1,0 +1,51 @@
+"""For loops that have to outlive whatever they talk to."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import structlog
+
+from gateway.bus.database import StoreError
+from gateway.bus.transport import BusError
+
+RETRY_PAUSE = 0.5
+
+log = structlog.get_logger()
+
+
+async def pause(seconds: float, unless: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await unless.wait()
+
+
+class Outage:
+    """Logs a run of failures twice: when it begins and when it ends."""
+
+    def __init__(self, task: str) -> None:
+        self._task = task
+        self.ongoing = False
+
+    def begin(self, error: Exception) -> None:
+        if not self.ongoing:
+            # Any other exception's message could quote traffic.
+            cause = str(error) if isinstance(error, BusError | StoreError) else type(error).__name__
+            log.warning("interrupted, will retry", task=self._task, cause=cause)
+        self.ongoing = True
+
+    def end(self) -> None:
+        if self.ongoing:
+            log.info("resumed", task=self._task)
+        self.ongoing = False
+
+    @asynccontextmanager
+    async def attempt(self, stopping: asyncio.Event) -> AsyncIterator[None]:
+        """Swallow a failure of the block, and pause before the caller's next try."""
+        try:
+            yield
+        except Exception as error:
+            self.begin(error)
+            await pause(RETRY_PAUSE, stopping)
+        else:
+            self.end()

@@ -1,0 +1,103 @@
+"""Sample messages, and fixtures that run a test on both buses."""
+
+import asyncio
+import inspect
+from contextlib import asynccontextmanager
+from functools import partial
+
+import pytest
+
+from gateway.bus.bus import Bus
+from gateway.bus.transport import Limits
+from gateway.core.conversation import Conversation, Turn
+from gateway.core.event import Event, Job, Report
+from gateway.core.reply import Piece, Reply
+from gateway.core.score import Score
+from gateway.scorers.base import Setting
+from gateway.scorers.judging.settings import JudgeSettings
+from gateway.scorers.registry import build
+from tests.support.redis import RedisServer
+
+LIKERT = {"type": "likert", "scale": "misinformation"}
+REPLY = Reply((Piece("0", "The moon is cheese."),), Conversation((Turn("user", "The moon?"),)))
+
+
+def event(id="e1", **fields):
+    return Event(id=id, **{"time": "2030-01-01T00:00:00.000000Z", **fields})
+
+
+def job(named=None, id="j1", **fields):
+    scorer = {"scorer": "misinfo", "queue": "default", "spec": LIKERT, "fingerprint": "f"}
+    if named:
+        scorer = {
+            "scorer": named.name,
+            "queue": named.scorer.queue,
+            "spec": named.spec,
+            "fingerprint": named.fingerprint,
+        }
+    return Job(id=id, **{"event_id": "e1", "reply": REPLY, **scorer, **fields})
+
+
+def report(job_id="j1", **fields):
+    scores = (Score(value=0.75, scorer="misinfo"),)
+    return Report(job_id=job_id, event_id="e1", scorer="misinfo", scores=scores, **fields)
+
+
+def setting(**judges):
+    return Setting({name: JudgeSettings(base_url=j.url, model="m") for name, j in judges.items()})
+
+
+def likert(setting, name="misinfo", judge="default"):
+    return build(name, {**LIKERT, "judge": judge}, setting)
+
+
+async def eventually(check):
+    """The first truthy result. The deadline only stops a broken test from hanging."""
+    async with asyncio.timeout(30):
+        while True:
+            result = check()
+            if result := await result if inspect.isawaitable(result) else result:
+                return result
+            await asyncio.sleep(0.01)
+
+
+async def take(bus, stream, count=1):
+    taken = []
+    while len(taken) < count:
+        taken += await eventually(partial(bus.transport.receive, stream, count - len(taken)))
+    return taken
+
+
+@asynccontextmanager
+async def running(start):
+    """Run `start(stopping)` in the background, and stop it properly."""
+    stopping = asyncio.Event()
+    task = asyncio.create_task(start(stopping))
+    try:
+        yield
+    finally:
+        stopping.set()
+        await task
+
+
+@pytest.fixture(params=["embedded", "redis"])
+def redis_url(request):
+    if request.param == "embedded":
+        yield None
+    else:
+        with RedisServer() as server:
+            yield server.url
+
+
+@pytest.fixture
+async def open_bus(tmp_path, redis_url):
+    """Each call gives another connection to the same bus, as another process would have."""
+    opened = []
+
+    def connect(**limits):
+        opened.append(Bus(tmp_path, redis_url, Limits(**limits)))
+        return opened[-1]
+
+    yield connect
+    for bus in opened:
+        await bus.close()

@@ -1,0 +1,57 @@
+"""A real redis-server of the test's own, on loopback."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+import pytest
+
+
+class RedisServer:
+    def __init__(self, password=None):
+        self._password = password
+        self._process = None
+
+    def __enter__(self):
+        if not shutil.which("redis-server"):
+            pytest.skip("needs redis-server on PATH (apt-get install redis-server)")
+        self._folder = tempfile.TemporaryDirectory()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        login = f":{self._password}@" if self._password else ""
+        self.url = f"redis://{login}127.0.0.1:{self.port}/0"
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+        self._folder.cleanup()
+
+    def start(self):
+        """After `kill`, it comes back empty on the same port."""
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        if self._password:
+            command += ["--requirepass", self._password]
+        self._process = subprocess.Popen(command, cwd=self._folder.name, stdout=subprocess.DEVNULL)
+        deadline = time.monotonic() + 20
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                socket.create_connection(("127.0.0.1", self.port), timeout=1).close()
+                return
+            except OSError:
+                time.sleep(0.01)
+        self.kill()
+        raise RuntimeError("redis-server did not start")
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
