@@ -1,0 +1,1 @@
+"""Stores events from the bus, and serves them."""

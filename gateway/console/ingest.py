@@ -1,0 +1,53 @@
+"""Moves events and reports from the bus into the store, and acks them once they are there."""
+
+import asyncio
+
+from gateway.bus.bus import Bus
+from gateway.bus.database import StoreError
+from gateway.bus.messages import Unreadable, decode
+from gateway.bus.retrying import Outage
+from gateway.bus.transport import EVENTS, Delivery
+from gateway.console.store import EventStore
+from gateway.core.event import Event, Job, Report
+
+BATCH = 200
+
+
+async def ingest(bus: Bus, store: EventStore, stopping: asyncio.Event) -> None:
+    """Until `stopping`, and then one more batch, which is normally the process's last flush."""
+    outage = Outage("storing events")
+    last = False
+    while not last:
+        last = stopping.is_set()
+        async with outage.attempt(stopping):
+            if deliveries := await bus.transport.receive(EVENTS, BATCH, wait=not last):
+                try:
+                    await _store(bus, store, deliveries)
+                except StoreError:
+                    await bus.transport.release(deliveries)
+                    raise
+
+
+async def _store(bus: Bus, store: EventStore, deliveries: list[Delivery]) -> None:
+    try:
+        await store.add([_read(delivery) for delivery in deliveries])
+    except StoreError:
+        raise
+    except Exception as error:
+        # The fault is in a message and not the file. Find it, so that it holds up no others.
+        if len(deliveries) > 1:
+            for delivery in deliveries:
+                await _store(bus, store, [delivery])
+        elif isinstance(error, Unreadable):
+            await bus.set_aside(deliveries[0], str(error))
+        else:
+            await bus.set_aside(deliveries[0], f"it cannot be stored ({type(error).__name__})")
+    else:
+        await bus.transport.ack(deliveries)
+
+
+def _read(delivery: Delivery) -> Event | Report:
+    item = decode(delivery.body)
+    if isinstance(item, Job):
+        raise Unreadable("it is neither an event nor a report")
+    return item

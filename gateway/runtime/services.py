@@ -1,0 +1,135 @@
+"""Everything in a process but the proxy, on a thread and loop that traffic never waits for."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+import structlog
+
+from gateway.bus.bus import Bus
+from gateway.bus.outbox import Outbox
+from gateway.console.ingest import ingest
+from gateway.console.server import application, listen, serve
+from gateway.console.store import EventStore
+from gateway.core.event import Event, Job
+from gateway.scorers.base import Setting
+from gateway.scorers.registry import Named
+from gateway.worker.consumer import Consumer
+from gateway.worker.scoring import Scoring
+
+FLUSH_TIMEOUT = 4.0
+"""Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
+WIND_DOWN_TIMEOUT = 1.0
+STOP_TIMEOUT = 8.0
+
+log = structlog.get_logger()
+
+
+class Services:
+    def __init__(
+        self,
+        *,
+        data_dir: Path,
+        roles: frozenset[str],
+        redis_url: str | None,
+        setting: Setting,
+        slow: Sequence[Named],
+        mask: Callable[[str], str],
+        console_host: str,
+        console_port: int,
+        console_token: str,
+    ) -> None:
+        self.console_port = console_port
+        """The bound port, once started."""
+        self._console_host = console_host
+        self._console_token = console_token
+        self._data_dir = data_dir
+        self._roles = roles
+        self._redis_url = redis_url
+        self._scoring = Scoring(slow, setting, mask)
+        self._outbox = Outbox()
+        self._awaiting_proxy = "proxy" in roles
+        self._stop_requested = asyncio.Event()
+        self._winding_down = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._started: Future[asyncio.AbstractEventLoop] = Future()
+        self._thread = threading.Thread(target=self._run, name="scoregate-services", daemon=True)
+
+    def start(self) -> None:
+        """Returns once the console listens, whether or not Redis is there.
+
+        Raises `OSError` or `ValueError`, with a message for the operator.
+        """
+        self._thread.start()
+        self._started.result()
+
+    def publish(self, event: Event, jobs: Sequence[Job]) -> None:
+        """From any thread. Never blocks or raises."""
+        self._outbox.put(event, jobs)
+
+    def proxy_ready(self) -> None:
+        self._awaiting_proxy = False
+
+    def stop(self) -> None:
+        """Flush and shut down. Harmless if `start` failed, or when repeated."""
+        if not self._thread.is_alive() or self._started.exception():
+            return
+        with suppress(RuntimeError):  # The loop has just closed.
+            self._started.result().call_soon_threadsafe(self._stop_requested.set)
+        self._thread.join(STOP_TIMEOUT)
+
+    def _ready(self) -> bool:
+        return not (self._awaiting_proxy or self._stop_requested.is_set())
+
+    def _run(self) -> None:
+        try:
+            asyncio.run(self._main())
+        except BaseException as error:
+            if self._started.done():
+                log.error("background roles failed", cause=type(error).__name__)
+            else:
+                self._started.set_exception(error)
+
+    async def _main(self) -> None:
+        async with AsyncExitStack() as stack:
+            listener = stack.enter_context(listen(self._console_host, self.console_port))
+            self.console_port = listener.getsockname()[1]
+            bus = Bus(self._data_dir, self._redis_url)
+            stack.push_async_callback(bus.close)
+            store = EventStore(self._data_dir) if "console" in self._roles else None
+            if store:
+                stack.callback(store.close)
+            server = await serve(application(self._ready, store, self._console_token), listener)
+            stack.push_async_callback(server.cleanup)
+
+            self._spawn(bus.drain(self._winding_down))
+            if store:
+                self._spawn(ingest(bus, store, self._winding_down))
+            if "worker" in self._roles:
+                stack.push_async_callback(self._scoring.close)
+                for queue in self._scoring.queues:
+                    self._spawn(Consumer(bus, self._scoring, queue, self._stop_requested).run())
+            flushing = self._spawn(self._outbox.run(bus))
+            self._started.set_result(asyncio.get_running_loop())
+
+            await self._stop_requested.wait()
+            await self._wind_down(flushing)
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._tasks.append(asyncio.create_task(work))
+        return self._tasks[-1]
+
+    async def _wind_down(self, flushing: asyncio.Task[None]) -> None:
+        # The flush goes first, so that this process's console can still store it.
+        self._outbox.stop()
+        await asyncio.wait([flushing], timeout=FLUSH_TIMEOUT)
+        self._winding_down.set()
+        await asyncio.wait(self._tasks, timeout=WIND_DOWN_TIMEOUT)
+        if not flushing.done():
+            log.error("messages dropped", reason="the last flush did not finish")
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

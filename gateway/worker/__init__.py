@@ -1,0 +1,1 @@
+"""Runs slow scorers on jobs from the bus."""

@@ -1,0 +1,113 @@
+"""One job queue's consumer. Each queue has its own slots, so a hung judge blocks no other.
+
+A job is acked only after its report is on the bus. A crash between the two repeats the job, and
+the store keeps the first report.
+"""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from gateway.bus.bus import Bus
+from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.retrying import Outage, pause
+from gateway.bus.transport import BusError, Delivery, job_stream
+from gateway.core.event import Job, Report
+from gateway.worker.scoring import Scoring, failed
+
+CONCURRENCY = 16
+MAX_ATTEMPTS = 3
+
+log = structlog.get_logger()
+
+
+class Consumer:
+    def __init__(
+        self,
+        bus: Bus,
+        scoring: Scoring,
+        queue: str,
+        stopping: asyncio.Event,
+        concurrency: int = CONCURRENCY,
+    ) -> None:
+        self._bus = bus
+        self._scoring = scoring
+        self._stream = job_stream(queue)
+        self._stopping = stopping
+        self._concurrency = concurrency
+        self._running: dict[asyncio.Task[None], Delivery] = {}
+        self._slot_freed = asyncio.Event()
+        self._reporting = Outage(f"reporting on {self._stream}")
+
+    async def run(self) -> None:
+        """Until `stopping`. Unfinished jobs then go back to the queue."""
+        renewing = asyncio.create_task(self._renew())
+        outage = Outage(f"reading {self._stream}")
+        try:
+            while not self._stopping.is_set():
+                async with outage.attempt(self._stopping):
+                    await self._take()
+        finally:
+            unfinished = dict(self._running)
+            for task in (renewing, *unfinished):
+                task.cancel()
+            await asyncio.gather(renewing, *unfinished, return_exceptions=True)
+        with suppress(BusError):  # Then their leases run out instead.
+            await self._bus.transport.release(list(unfinished.values()))
+
+    async def _take(self) -> None:
+        free = self._concurrency - len(self._running)
+        if not free:
+            self._slot_freed.clear()
+            await pause(0.5, self._slot_freed)
+            return
+        for delivery in await self._bus.transport.receive(self._stream, free):
+            # After an outage, a job that is still running here can come round again.
+            if all(delivery.id != running.id for running in self._running.values()):
+                task = asyncio.create_task(self._handle(delivery))
+                self._running[task] = delivery
+                task.add_done_callback(self._finished)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        del self._running[task]
+        self._slot_freed.set()
+        if not task.cancelled() and (error := task.exception()):
+            log.warning("job left for a retry", stream=self._stream, cause=type(error).__name__)
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(self._bus.limits.lease / 3)
+            if self._running:
+                with suppress(BusError):  # `run` logs the outage.
+                    await self._bus.transport.renew(list(self._running.values()))
+
+    async def _handle(self, delivery: Delivery) -> None:
+        try:
+            job = decode(delivery.body)
+            if not isinstance(job, Job):
+                raise Unreadable("it is not a job")
+        except Unreadable as error:
+            await self._bus.set_aside(delivery, str(error))
+            return
+        if delivery.attempt > MAX_ATTEMPTS:
+            reason = f"the job was given up after {MAX_ATTEMPTS} workers failed to finish it"
+            await self._publish(failed(job, reason))
+            await self._bus.set_aside(delivery, reason)
+            return
+        await self._publish(await self._scoring.report(job))
+        await self._bus.transport.ack([delivery])
+
+    async def _publish(self, report: Report) -> None:
+        """Keep trying: the score is paid for, and the held slot stops more from being made."""
+        for score in report.scores:
+            if score.error:
+                log.warning("no score", id=report.event_id, scorer=score.scorer, error=score.error)
+        message = encode(report)
+        while True:
+            async with self._reporting.attempt(self._stopping):
+                if await self._bus.send([message]):
+                    raise BusError("the stream of events is full")
+                return
+            if self._stopping.is_set():
+                await asyncio.Future()  # `run` is about to cancel this and release the job.

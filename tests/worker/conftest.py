@@ -1,0 +1,1 @@
+from tests.bus.helpers import open_bus, redis_url  # noqa: F401

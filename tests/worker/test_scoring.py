@@ -1,0 +1,77 @@
+import asyncio
+
+import pytest
+
+from gateway.core.score import Score
+from gateway.core.verdict import Trigger
+from gateway.scorers.base import Abstain, Setting, SlowScorer
+from gateway.scorers.registry import Named
+from gateway.worker.scoring import MAX_TEXT, Scoring
+from tests.bus.helpers import job, likert, setting
+from tests.support.judge import MockJudge
+
+
+class Scripted(SlowScorer):
+    queue = "default"
+
+    def __init__(self, outcome):
+        self.outcome = outcome
+
+    async def score(self, reply):
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        return await asyncio.Future() if self.outcome == "hang" else self.outcome
+
+
+def mask(text):
+    return text.replace("hunter2", "*")
+
+
+async def run(outcome, **fields):
+    named = Named("mine", {}, "print", Scripted(outcome))
+    return await Scoring([named], Setting(), mask, deadline=0.05).report(job(named, **fields))
+
+
+async def test_scores_are_signed_and_fire_their_triggers():
+    low, high = Trigger("low", "log", 0.5), Trigger("high", "log", 0.9)
+    other = Trigger("other", "log", 0.5, ("elsewhere",))
+    report = await run([Score(value=0.5), Score(value=0.75)], triggers=(low, high, other))
+    assert {(s.scorer, s.fingerprint) for s in report.scores} == {("mine", "print")}
+    assert report.fired == (low,)
+
+
+async def test_all_text_is_masked_before_it_is_cut():
+    padding = "x" * (MAX_TEXT - 3)
+    metadata = {"hunter2": ({"deep": {"hunter2"}}, 1)}
+    leaky = Score(value=1, rationale=padding + "hunter2 etc", error="hunter2", metadata=metadata)
+    (score,) = (await run([leaky])).scores
+    assert (score.rationale, score.error) == (padding + "* e", "*")
+    assert score.metadata == {"*": [{"deep": ["*"]}, 1]}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "error", "rationale"),
+    [
+        (KeyError("quoted text"), "the scorer raised KeyError", None),
+        ("hang", "the scorer gave no answer in 0.05 s", None),
+        ([0.5], "the scorer raised AttributeError", None),
+        (Abstain("unsure of hunter2"), None, "unsure of *"),
+    ],
+)
+async def test_no_verdict_is_a_null_score_with_the_reason(outcome, error, rationale):
+    report = await run(outcome, triggers=(Trigger("any", "log", 0),))
+    assert [(s.value, s.error, s.rationale) for s in report.scores] == [(None, error, rationale)]
+    assert report.fired == ()
+
+
+async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
+    with MockJudge() as judge:
+        judges = setting(default=judge)
+        scoring, named = Scoring([], judges, mask), likert(judges)
+        (same,) = (await scoring.report(job(named))).scores
+        (changed,) = (await scoring.report(job(named, fingerprint="other"))).scores
+        (unknown,) = (await scoring.report(job(spec={"type": "new"}))).scores
+        await scoring.close()
+    assert same.value == 0.75
+    assert "another version" in changed.error
+    assert "cannot build" in unknown.error
