@@ -1,7 +1,7 @@
 """Patterns compiled once per process. Nothing here changes afterwards, so threads can share it."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from gateway.scorers.patterns import derive
 from gateway.scorers.patterns.native import (
@@ -13,10 +13,15 @@ from gateway.scorers.patterns.native import (
     matcher,
 )
 from gateway.scorers.patterns.pattern import Pattern
+from gateway.scorers.patterns.sweep import Sweep
 from gateway.scorers.patterns.syntax import nullable, parse
 
 type Match = tuple[int, int, int]
 """Byte offsets: the value's start and end, and the end of its right context."""
+
+SWEEP_AFTER_MATCHES = 128
+SWEEP_OVER_BYTES = 2048
+"""Each search may read all the text that is left, so many of them in a long text are swept."""
 
 
 class Compiled:
@@ -37,6 +42,10 @@ class Compiled:
         size = len(text)
         matches: list[Match] = []
         while True:
+            # Built-in patterns are written not to read far past their matches.
+            crowded = len(matches) >= SWEEP_AFTER_MATCHES and not self.pattern.check
+            if crowded and size - position > SWEEP_OVER_BYTES:
+                return matches, self._sweep_rest(text, position, final, matches)
             if not final:
                 position, reach = self._partial(ANYWHERE, text, position, size)[0]
                 if reach == size:
@@ -46,6 +55,23 @@ class Compiled:
             if start < 0:
                 return matches, size
             matches.append((start, position, spans[0][1]))
+
+    @cached_property
+    def _sweep(self) -> Sweep:
+        return Sweep(self._tree)
+
+    def _sweep_rest(self, text: Bytes, position: int, final: bool, matches: list[Match]) -> int:
+        """Adds to `matches`, and returns where to search from next time."""
+        rest = text[position:].decode()
+        left = chr(text[position - 1]) if position else ""
+        done = 0
+        for first, last in self._sweep.spans(rest, left, final):
+            start = position + len(rest[done:first].encode())
+            if last == len(rest) and not final:
+                return start
+            position, done = start + len(rest[first:last].encode()), last
+            matches.append((start, position, position))
+        return len(text)
 
 
 class PatternSet:

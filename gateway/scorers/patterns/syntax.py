@@ -59,6 +59,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_TEXT_EDGES = {"^": r"\A", "$": r"\z"}
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
@@ -96,7 +97,7 @@ def _group(tokens: list[re.Match[str]], flags: frozenset[str], depth: int) -> No
         elif token["scope"]:
             flags = _set_flags(flags, token["flags"])
         elif token["assertion"]:
-            items.append(Assertion(f"(?m:{token[0]})" if "m" in flags else token[0]))
+            items.append(_assertion(token[0], flags))
         elif token[0] == "|":
             branches.append([])
         else:
@@ -114,6 +115,12 @@ def _char(source: str, flags: frozenset[str]) -> Char:
     # The group keeps an octal escape from running into a digit that follows it.
     needs_group = active or source[1:].isdigit()
     return Char(f"(?{active}:{source})" if needs_group else source)
+
+
+def _assertion(source: str, flags: frozenset[str]) -> Assertion:
+    if source in _TEXT_EDGES:
+        return Assertion(f"(?m:{source})" if "m" in flags else _TEXT_EDGES[source])
+    return Assertion(source)
 
 
 def _repeat(item: Node, token: re.Match[str], flags: frozenset[str]) -> Repeat:

@@ -13,7 +13,8 @@ from gateway.scorers.pii.context import (
 
 _GAP = f"[{SPACES}{DASHES}]"
 # The whole run of groups is taken, since a CVV or another card may stand beside the number.
-_RUN = rf"{BOUNDARY}(\d{{12,19}}|\d{{4}}(?:{_GAP}\d{{3,6}}){{2,}})(?:[A-Za-z0-9]|\.\d)?"
+_GROUPED = rf"\d{{4}}(?:{_GAP}\d{{3,6}}){{2,}}(?:{_GAP}\d\d?)?"
+_RUN = rf"{BOUNDARY}(\d{{12,19}}|{_GROUPED})(?:[A-Za-z0-9]|\.\d)?"
 
 _NETWORKS = re.compile(
     r"4(?:\d{12}|\d{15}|\d{18})"  # Visa
@@ -36,33 +37,35 @@ def _passes_luhn(digits: str) -> bool:
     return sum(map(int, digits[-1::-2] + digits[-2::-2].translate(_DOUBLED))) % 10 == 0
 
 
-def _score(digits: str, named: bool) -> float:
-    if not 12 <= len(digits) <= 19:
-        return 0.0
-    if _NETWORKS.fullmatch(digits):
-        return 0.95 if _passes_luhn(digits) else 0.0
-    # Timestamps start with 1, and a tenth of them pass the Luhn check.
-    unusual = named and digits[0] != "1" and len(set(digits)) > 1
-    return 0.7 if unusual and _passes_luhn(digits) else 0.0
-
-
 def _check(candidate: Candidate) -> list[Part]:
-    named = cued(candidate, _CUES)
     if in_url(candidate) and not cued(candidate, _CUES, within=2):
         return []
+    named = cued(candidate, _CUES)
     groups = list(_GROUP.finditer(candidate.text))
-    if candidate.after:
-        groups.pop()
-    first = int(joined_to_previous(candidate))
+    # A group that runs into its neighbour is part of something else.
+    groups = groups[joined_to_previous(candidate) : len(groups) - bool(candidate.after)]
+    parts = _network_cards(groups, named)
+    digits = "".join(group[0] for group in groups)
+    if not parts and named and _could_be_card(digits):
+        return [Part(groups[0].start(), groups[-1].end(), 0.7)]
+    return parts
+
+
+def _could_be_card(digits: str) -> bool:
+    # Timestamps start with 1, and a tenth of them pass the Luhn check.
+    plausible = 12 <= len(digits) <= 19 and digits[0] != "1" and len(set(digits)) > 1
+    return plausible and _passes_luhn(digits)
+
+
+def _network_cards(groups: list[re.Match[str]], named: bool) -> list[Part]:
     parts: list[Part] = []
-    misses = 0
+    first = misses = 0
     # In a long row of figures some stretch passes by chance, so the search gives up early.
-    while first < len(groups) and misses < (_MOST_GROUPS + 1 if named or parts else 2):
+    while first < len(groups) and misses <= (_MOST_GROUPS if named or parts else 1):
         for last in range(min(first + _MOST_GROUPS, len(groups)), first, -1):
             digits = "".join(group[0] for group in groups[first:last])
-            whole = last - first == len(groups)
-            if len(groups[first][0]) >= 4 and (value := _score(digits, named and whole)):
-                parts.append(Part(groups[first].start(), groups[last - 1].end(), value))
+            if len(groups[first][0]) >= 4 and _NETWORKS.fullmatch(digits) and _passes_luhn(digits):
+                parts.append(Part(groups[first].start(), groups[last - 1].end(), 0.95))
                 first, misses = last, 0
                 break
         else:

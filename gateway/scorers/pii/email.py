@@ -11,6 +11,7 @@ _ADDRESS = (
     rf"(?:\\[nrt])?([{_LETTERS}._%+'-]{{1,64}}@(?:[{_LETTERS}-]+\.)+[A-Za-z]{{2,}})(?::[\w~/])?"
 )
 
+_LONGEST_HOST = 253
 _MADE_UP_HOST = re.compile(
     r"(?:^|\.)(?:example\.[a-z.]+|example|test|invalid|local|localhost)$"
     r"|^(?:(?:your|my|some|the)-?(?:domain|company|site|website|email|app|org|business)\w*"
@@ -31,7 +32,7 @@ def _check(candidate: Candidate) -> list[Part]:
         return []
     if candidate.after in (":/", ":~") or _URL_LOGIN.search(preceding(candidate)):
         return []
-    made_up = _MADE_UP_HOST.search(host) or _MADE_UP_NAME.fullmatch(name)
+    made_up = _MADE_UP_HOST.search(host[-_LONGEST_HOST:]) or _MADE_UP_NAME.fullmatch(name)
     end = len(candidate.text)
     return [Part(end - len(address), end, PLACEHOLDER if made_up else 0.9)]
 

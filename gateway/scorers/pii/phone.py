@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.scorers.patterns.pattern import Candidate, Pattern
+from gateway.scorers.patterns.pattern import Candidate, Part, Pattern
 from gateway.scorers.pii.context import (
     DASHES,
     PLACEHOLDER,
@@ -11,7 +11,7 @@ from gateway.scorers.pii.context import (
     cued,
     digits_of,
     in_url,
-    preceding,
+    joined_to_previous,
     stands_alone,
 )
 
@@ -52,10 +52,24 @@ _CUES = _NAMES | frozenset(
 _OTHER_IDS = frozenset(
     ["order", "id", "invoice", "isbn", "tracking", "serial", "ticket", "account", "sku", "part"]
 )
+# The most digits that a number has, with its country code. Elsewhere it is 15.
+_LONGEST = {
+    code: digits
+    for digits, codes in {
+        10: "45 47 65",
+        11: "7 27 31 32 33 34 41 48 51 56 61",
+        12: "20 44 46 57 63 81 82 90 91 92 351 353 380 971 972",
+        13: "39 52 54 55 86 234",
+    }.items()
+    for code in codes.split()
+}
+_LAST_GROUP = re.compile(rf"[{SPACES}]\(?[^{SPACES}]*\Z")
 _EXTENSION_AT_END = re.compile(r" ?e?x.*")
 _OTHER_FIGURE = re.compile(
     r"(?:19|20)\d\d[.-]\d\d?[.-]\d\d?\b.*|\d\d?[.-]\d\d?[.-](?:19|20)\d\d\b.*"  # dates
-    r"|(?:19|20)\d\d\D(?:19|20)\d\d|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d(?: \d)+|1[4-9]\d{8}(?:\d{3})?"
+    r"|(?:19|20)\d\d\D(?:19|20)\d\d|1[4-9]\d{8}(?:\d{3})?"  # spans of years, timestamps
+    r"|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d(?: \d)+"  # decimals, IP addresses, lists
+    r"|(?:1.)?(?:\(\d{3}\).?|\d{3}.)\d{3}[.-]\d{4} .*"  # a North American number, then more
 )
 _MADE_UP = re.compile(
     r"(?:(?:00)?1)?(?:(?:\d{3})?55501\d\d|(?:\d{3})?5551234|555\d{7}|123456\d{4}|0?123456789)"
@@ -83,14 +97,30 @@ def _north_american(candidate: Candidate) -> float:
     return _unless_made_up(candidate, 0.7)
 
 
-def _international(candidate: Candidate) -> float:
+def _international(candidate: Candidate) -> list[Part]:
+    if joined_to_previous(candidate) or candidate.before.endswith(")"):
+        return []
+    candidate = _without_next_figure(candidate)
     number = _number(candidate)
     signed_decimal = number.count(".") == 1 and number[1:].replace(".", "").isdigit()
-    if signed_decimal or not stands_alone(candidate) or preceding(candidate).endswith(")"):
-        return 0.0
-    if len(digits_of(number)) < 10 and not cued(candidate, _CUES):
-        return 0.0
-    return _unless_made_up(candidate, 0.85)
+    least = 8 if cued(candidate, _CUES) else 10
+    if signed_decimal or candidate.after or len(digits_of(number)) < least:
+        return []
+    return [Part(0, len(candidate.text), _unless_made_up(candidate, 0.85))]
+
+
+def _without_next_figure(candidate: Candidate) -> Candidate:
+    """Drop the last groups where they cannot belong, as in `+44 20 7946 0321 24 hours a day`."""
+    code = digits_of(candidate.text)[:3]
+    longest = _LONGEST.get(code) or _LONGEST.get(code[:2]) or _LONGEST.get(code[:1], 15)
+    while last := _LAST_GROUP.search(candidate.text):
+        number = _number(candidate).replace("(0)", "")
+        fits = len(digits_of(number)) <= longest and number.count("(") == number.count(")")
+        shorter = candidate.text[: last.start()]
+        if (fits and not candidate.after) or len(digits_of(shorter)) < 10:
+            break
+        candidate = Candidate(shorter, candidate.before, after="")
+    return candidate
 
 
 def _national(candidate: Candidate) -> float:

@@ -13,9 +13,8 @@ _URL = (
     r"""[\w.:/?&=%~+,-]*[\w/])"""
 )
 
-_HEADER = (
-    r"(?:(?i:bearer)|(?i:authorization)[\"']?: [\"']?(?:Basic|Token)) ([\w.~+/-]{15,}[\w+/-]=*)"
-)
+_SCHEME = r"""(?:(?i:bearer)|(?i:authorization)["']?: ["']?(?:Basic|Token))"""
+_HEADER = _SCHEME + r" ([\w.~+/-]{15,}[\w+/-]=*)"
 
 _NAME = (
     "(?i:(?:pass(?:word|wd|phrase)|_pass|pwd|secret|token|credentials?"

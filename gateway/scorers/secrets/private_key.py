@@ -20,7 +20,7 @@ _SHORT = f"{_BASE64}{{1,15}}"
 _LINE = rf"""(?:{_BASE64}{{16,}}|{_ARMOUR}|{_SHORT}(?:=|["',]*(?:\r?\n|\\+[rn]|$)))"""
 _BLOCK = f"{_BEGIN}(?:{_GAP}{_LINE})*(?:{_GAP}(?:{_SHORT}{_GAP}){{0,2}}{_END})?"
 
-_MARKERS = re.compile(f"{_BEGIN}|{_END}|\\\\+[nrt]")
+_MARKERS = re.compile(f"{_BEGIN}|{_END}|\\\\[nrt]")
 _RUN = re.compile(r"[A-Za-z0-9+/]+")
 _LINE_END = re.compile(r"""(?:\\{1,4}[rn]|["',\r\n]){1,8}\Z""")
 _LEAST_MATERIAL = 16
