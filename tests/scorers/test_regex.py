@@ -23,6 +23,7 @@ def test_a_match_scores_one_under_its_name_with_offsets_in_code_points():
         ("", "empty string"),
         ("(a", "missing"),
         (r"a\C", "split a character"),
+        ("a\ud800", "lone surrogate"),
         ("a{5000}", "repetition"),
         ("(" * 200 + "a" + ")" * 200, "nested"),
     ],

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 from re2 import _re2
 
+from gateway.core.text import well_formed
+
 MAX_MEMORY = 64 << 20
 """Per compiled regex. It caps the automaton's cache, which grows only as text needs it."""
 
@@ -37,6 +39,8 @@ def _explain(error: str) -> str:
 
 
 def matcher(source: str) -> Matcher:
+    if well_formed(source) != source:
+        raise PatternError("it holds a lone surrogate, which no text can contain")
     compiled = _re2.RE2(source.encode(), _options())
     if not compiled.ok():
         raise PatternError(_explain(compiled.error().decode(errors="replace")))
