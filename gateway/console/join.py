@@ -15,7 +15,7 @@ def join(event: Event, report: Report) -> Event:
         return event
     action = strongest([event.action, *(trigger.action for trigger in report.fired)])
     # The reply has already left, so recording the verdict is all that can be carried out.
-    applied = strongest([event.applied, "log"])
+    applied = strongest([event.applied, "log" if any(t.enforced for t in report.fired) else "pass"])
     rules = dict.fromkeys([*event.rules, *(trigger.rule for trigger in report.fired)])
     return replace(
         event, action=action, applied=applied, enforced=applied == action, rules=tuple(rules)

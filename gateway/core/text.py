@@ -12,6 +12,11 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
+def join_surrogates(units: str) -> str:
+    """Make each surrogate pair one character, and each lone one U+FFFD."""
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 def normalise(text: str) -> str:
     """Keep only letters and digits, folded, so that a value is recognised however it is written."""
     return _NOT_ALNUM.sub("", unicodedata.normalize("NFKC", text).casefold())

@@ -21,6 +21,7 @@ class Trigger:
     action: Action
     threshold: float
     categories: tuple[str, ...] | None = None
+    enforced: bool = True
 
     def fires(self, category: str | None, value: float | None) -> bool:
         if value is None or value < self.threshold:

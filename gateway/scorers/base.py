@@ -56,6 +56,9 @@ class Scorer(ABC):
     categories: frozenset[str]
     """Every category that it can give with its options."""
 
+    identity: str = ""
+    """What decides its results besides its options, such as a file's content or a judge's model."""
+
     @abstractmethod
     def __init__(self, options: Any, setting: Setting) -> None: ...
 
@@ -123,5 +126,5 @@ class SlowScorer(Scorer):
     async def score(self, reply: Reply) -> Sequence[Score]:
         """A backend that fails for good gives a null score with `error` set."""
 
-    async def close(self) -> None:  # noqa: B027 - most scorers hold nothing open
+    async def close(self) -> None:
         """Release connections."""

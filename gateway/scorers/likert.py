@@ -37,6 +37,7 @@ class Likert(SlowScorer):
         self._client = JudgeClient(judge)
         self._model = judge.model
         self._instructions = _instructions(self._scale)
+        self.identity = f"{judge.model}\n{self._instructions}"
         self.queue = options.judge
         self.categories = frozenset({self._scale.name})
 

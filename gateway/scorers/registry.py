@@ -50,6 +50,8 @@ def build(name: str, spec: Mapping[str, Any], setting: Setting | None = None) ->
     """Raises pydantic's `ValidationError` or `OptionError` for a mistake in the options."""
     cls = scorer_class(spec["type"])
     options = cls.options.model_validate({k: v for k, v in spec.items() if k != "type"})
-    identity = json.dumps([spec["type"], cls.version, options.model_dump(mode="json")])
+    scorer = cls(options, setting or Setting())
+    settings = options.model_dump(mode="json")
+    identity = json.dumps([spec["type"], cls.version, settings, scorer.identity])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    return Named(name, dict(spec), fingerprint, cls(options, setting or Setting()))
+    return Named(name, dict(spec), fingerprint, scorer)

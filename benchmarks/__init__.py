@@ -1,0 +1,1 @@
+"""Measurements. Nothing here is a test, and the figures depend on the machine."""

@@ -1,0 +1,64 @@
+"""Every command's flags. It imports nothing heavy, so that `--help` is quick."""
+
+from argparse import ArgumentParser
+from importlib.metadata import version
+from pathlib import Path
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="scoregate", description="Score, redact and block live LLM traffic by policy."
+    )
+    root.add_argument("--version", action="version", version=f"scoregate {version('scoregate')}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+
+    run = command(
+        "run",
+        "Run the gateway.",
+        "Each flag has a variable: SCOREGATE_CONFIG, SCOREGATE_CONSOLE_PORT and so on.",
+    )
+    _config(run)
+    run.add_argument("--host", help="address to listen on (default: 127.0.0.1)")
+    run.add_argument("--port", help="the proxy's port (default: 8080)")
+    run.add_argument("--console-port", metavar="PORT", help="the console's port (default: 8081)")
+    run.add_argument("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
+    run.add_argument("--roles", help="any of proxy,worker,console (default: all)")
+    _enforce(run)
+
+    demo = command("demo", "Watch a scripted shop assistant leak, and the gateway stop it.")
+    demo.add_argument("--port", help="the proxy's port (default: 8080 if free)")
+    demo.add_argument("--console-port", metavar="PORT", help="default: 8081 if free")
+    demo.add_argument("--once", action="store_true", help="exit after the sample traffic")
+
+    init = command("init", "Write a commented policy to start from.")
+    init.add_argument("file", nargs="?", type=Path, help="default: scoregate.yaml")
+    init.add_argument("--force", action="store_true", help="replace the file if it exists")
+
+    check = command("check", "Validate a policy, and say what each rule will hold back.")
+    check.add_argument("file", nargs="?", help="default: the policy that `run` would use")
+    _config(check)
+    _enforce(check)
+
+    scan = command("scan", "Score replies in a JSONL, CSV or text file, as the policy would.")
+    scan.add_argument("file", help="rows have response, and may have system and user; - is stdin")
+    _config(scan)
+    scan.add_argument("--json", action="store_true", help="one line per row, with every score")
+    scan.add_argument(
+        "--format", choices=("jsonl", "csv", "text"), help="default: by its name, then its content"
+    )
+    return root
+
+
+def _config(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--config", metavar="FILE", help="the policy (default: ./scoregate.yaml, or the built-in)"
+    )
+
+
+def _enforce(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--enforce", action="store_const", const="true", help="enforce a policy in shadow mode"
+    )

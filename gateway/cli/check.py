@@ -1,0 +1,66 @@
+"""`scoregate check`"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from gateway.policy.policy import Rule
+from gateway.runtime.policy_file import read_policy
+from gateway.runtime.settings import Settings
+from gateway.scorers.base import SlowScorer, SpanScorer
+
+
+def main(arguments: Namespace) -> int:
+    flags = vars(arguments) | {"config": arguments.file or arguments.config}
+    settings = Settings.from_variables(flags=flags)
+    policy = read_policy(settings.config, settings.enforce)
+    mode = "enforce" if policy.enforced else "shadow"
+    print(f"OK: {policy.name} is valid, with {len(policy.rules)} rules in {mode} mode.")
+    for rule in policy.rules:
+        print(f"\n{rule.name}: {_summary(rule)}")
+        print(f"  {_holding(rule)}")
+        for warning in _warnings(rule):
+            print(f"  Warning: {warning}")
+    return 0
+
+
+def _summary(rule: Rule) -> str:
+    trigger = rule.trigger
+    parts = [f"{rule.action} when {rule.scorer.name} scores {trigger.threshold:g} or more"]
+    for label, values in (
+        ("categories", trigger.categories),
+        ("channels", rule.channels),
+        ("tools", rule.tools),
+        ("ignoring origins", rule.ignore_origins),
+    ):
+        if values:
+            parts.append(f"{label} {', '.join(sorted(values))}")
+    if rule.sample < 1:
+        parts.append(f"on {rule.sample * 100:g}% of exchanges")
+    return "; ".join(parts)
+
+
+def _holding(rule: Rule) -> str:
+    scorer = rule.scorer.scorer
+    if isinstance(scorer, SlowScorer):
+        return "Holds nothing: it runs in a worker, after the reply has left."
+    if rule.action == "log":
+        return "Holds nothing."
+    if not isinstance(scorer, SpanScorer):
+        held = "the whole reply, so streams arrive all at once"
+    else:
+        held = "only the tail that could still match"
+        if rule.action == "block" and rule.covers("tool_call", None):
+            held += ", and each tool call until it is whole"
+    return f"Holds {held}." if rule.enforced else f"Holds nothing in shadow mode. Enforced: {held}."
+
+
+def _warnings(rule: Rule) -> Iterator[str]:
+    if rule.action == "redact" and rule.covers("tool_call", None):
+        yield (
+            "it redacts tool calls, which can corrupt a file that an agent is writing. "
+            "Set channels: [text] to leave them alone."
+        )
+    if rule.action != "log" and not rule.fails_closed:
+        yield "on_error is pass, so what cannot be scored gets through."
+    if "user" in rule.ignore_origins:
+        yield "a document pasted into a user turn counts as the user's own, and is ignored too."

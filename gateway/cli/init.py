@@ -1,0 +1,20 @@
+"""`scoregate init`"""
+
+from argparse import Namespace
+
+from gateway.policy.loading import built_in_text
+from gateway.runtime.policy_file import DEFAULT_PATH
+from gateway.runtime.settings import StartError
+
+
+def main(arguments: Namespace) -> int:
+    path = arguments.file or DEFAULT_PATH
+    try:
+        with path.open("w" if arguments.force else "x", encoding="utf-8") as file:
+            file.write(built_in_text())
+    except FileExistsError:
+        raise StartError(f"{path} exists already. Pass --force to replace it.") from None
+    except OSError as error:
+        raise StartError(f"cannot write {path}: {error.strerror}.") from None
+    print(f"Wrote {path}, in shadow mode. Edit it, then run: scoregate check {path}")
+    return 0

@@ -1,0 +1,158 @@
+"""Reading rows of replies from files as people save them."""
+
+import csv
+import io
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.core.conversation import Conversation, Role, Turn
+from gateway.core.text import well_formed
+from gateway.runtime.policy_file import decode
+from gateway.runtime.settings import StartError
+
+_REPLY = ("response", "text")
+_TURNS: dict[Role, tuple[str, ...]] = {"system": ("system",), "user": ("user", "prompt")}
+_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_ROWS = 20
+_BLANK = re.compile(r"[\s\ufeff\x1a]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    text: str
+    conversation: Conversation
+    fields: dict[str, Any]
+
+
+class _BadRow(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"{line}: {problem}")
+
+
+def read_rows(name: str, kind: str | None = None) -> list[Row]:
+    """`name` is a path, or - for standard input."""
+    shown = "standard input" if name == "-" else name
+    try:
+        text = decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
+    except OSError as error:
+        raise StartError(f"cannot read {shown}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise StartError(f"{shown}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    kind = kind or _SUFFIXES.get(Path(name).suffix.lower()) or _guess(text)
+    if kind == "text":
+        return [Row(1, text, Conversation(), {})] if text.strip() else []
+    try:
+        records = _json_records(text) if kind == "jsonl" else _csv_records(text)
+        return [_row(line, record) for line, record in records]
+    except _BadRow as error:
+        raise StartError(f"{shown}:{error}") from None
+
+
+def _guess(text: str) -> str:
+    first = text.lstrip().partition("\n")[0]
+    try:
+        if _names(json.loads(first)).keys() & _REPLY:
+            return "jsonl"
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    header = _find_header(first)
+    return (
+        "csv" if header and "\n" in text.strip() and first.count(" ") <= len(header[2]) else "text"
+    )
+
+
+def _name(heading: str) -> str:
+    return heading.strip().strip("\ufeff").lower()
+
+
+def _names(record: dict[str, Any]) -> dict[str, Any]:
+    return {_name(key): value for key, value in record.items()}
+
+
+def _json_records(text: str) -> Iterator[tuple[int, Any]]:
+    """One value after another, so that an array or pretty-printed rows read too."""
+    decoder = json.JSONDecoder(strict=False)
+    position, line = 0, 1
+    while (start := _BLANK.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", "it is too large")
+            raise _BadRow(line, f"this row is not JSON ({problem}).") from None
+        for record in value if isinstance(value, list) else [value]:
+            yield line, record
+        line += text.count("\n", start, position)
+
+
+def _find_header(text: str) -> tuple[str, int, list[str]] | None:
+    """The delimiter, the header's row number and its names. A title may stand above it."""
+    found = []
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        for number, cells in zip(range(_HEADER_SEARCH_ROWS), reader, strict=False):
+            names = [_name(cell) for cell in cells]
+            if set(names) & set(_REPLY):
+                found.append((delimiter, number, names))
+                break
+    return max(found, key=lambda header: (-header[1], len(header[2])), default=None)
+
+
+def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
+    csv.field_size_limit(sys.maxsize)
+    if not text.strip():
+        return
+    header = _find_header(text)
+    if header is None:
+        raise _BadRow(1, "no column is named 'response' or 'text'.")
+    delimiter, header_number, names = header
+    reader = csv.reader(
+        io.StringIO(text.rstrip("\x1a"), newline=""),
+        delimiter=delimiter,
+        skipinitialspace=f"{delimiter} " in text.splitlines()[header_number],
+        strict=True,
+    )
+    line = 1
+    try:
+        for number, cells in enumerate(reader):
+            repeats_header = [_name(cell) for cell in cells] == names
+            if number > header_number and any(map(str.strip, cells)) and not repeats_header:
+                if any(map(str.strip, cells[len(names) :])):
+                    problem = f"this row has more cells than the header. Quote any {delimiter!r}."
+                    raise _BadRow(line, problem)
+                yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _BadRow(line, f"this row is not CSV ({error}). Check its quotes.") from None
+
+
+def _row(line: int, record: Any) -> Row:
+    if not isinstance(record, dict):
+        raise _BadRow(line, 'a row should be an object, such as {"response": "..."}.')
+    fields = _names(record)
+    if not fields.keys() & _REPLY:
+        raise _BadRow(line, "this row has no 'response' or 'text'.")
+
+    def first_of(keys: tuple[str, ...]) -> str:
+        for key in keys:
+            value = fields.get(key)
+            if isinstance(value, dict | list):
+                raise _BadRow(line, f"'{key}' should be text.")
+            if value is not None and value != "":
+                return str(value)
+        return ""
+
+    turns = [
+        Turn(role, well_formed(said)) for role, keys in _TURNS.items() if (said := first_of(keys))
+    ]
+    return Row(line, first_of(_REPLY), Conversation(tuple(turns)), fields)

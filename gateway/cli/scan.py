@@ -1,0 +1,99 @@
+"""`scoregate scan`"""
+
+import asyncio
+import json
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict
+from itertools import batched
+
+from gateway.cli.rows import Row, read_rows
+from gateway.core.score import Score
+from gateway.inspection.masking import Masker
+from gateway.inspection.offline import Examined, examine
+from gateway.policy.policy import Policy
+from gateway.runtime.policy_file import read_policy
+from gateway.runtime.settings import Settings
+from gateway.scorers.base import SlowScorer
+
+_ROWS_AT_ONCE = 8
+_PREVIEW_CHARS = 160
+
+
+def main(arguments: Namespace) -> int:
+    # Scanning shows what the rules would do, so shadow mode makes no difference to it.
+    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config, enforce=True)
+    rows = read_rows(arguments.file, arguments.format)
+    asyncio.run(_scan(policy, rows, arguments.json))
+    return 0
+
+
+async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
+    counts: Counter[str] = Counter()
+    try:
+        for batch in batched(rows, _ROWS_AT_ONCE):
+            results = await asyncio.gather(*(_examine(policy, row) for row in batch))
+            for row, result in zip(batch, results, strict=True):
+                counts[result.ledger.action] += 1
+                if as_json:
+                    print(json.dumps(_as_json(result)))
+                else:
+                    _show(policy, row, result)
+    finally:
+        for rule in policy.rules:
+            if isinstance(rule.scorer.scorer, SlowScorer):
+                await rule.scorer.scorer.close()
+    if not as_json:
+        tally = ", ".join(f"{counts[a]} {a}" for a in ("pass", "log", "redact", "block"))
+        print(f"{len(rows)} scanned under {policy.name}: {tally}.")
+
+
+async def _examine(policy: Policy, row: Row) -> Examined:
+    result = examine(policy, row.text, row.conversation)
+    for task, reply in result.slow:
+        assert isinstance(task.named.scorer, SlowScorer)
+        try:
+            scores = [task.named.sign(score) for score in await task.named.scorer.score(reply)]
+        except Exception as error:
+            scores = [task.named.failure(error)]
+        for score in scores:
+            result.ledger.record(score, task.rules)
+    return result
+
+
+def _as_json(result: Examined) -> dict[str, object]:
+    ledger = result.ledger
+    line: dict[str, object] = {
+        "action": ledger.action,
+        "text": result.text,
+        "rules": [rule.name for rule in ledger.fired],
+        "scores": [asdict(score) for score in ledger.scores],
+    }
+    if ledger.unscanned:
+        line["unscanned_reason"] = ledger.unscanned
+    return line
+
+
+def _show(policy: Policy, row: Row, result: Examined) -> None:
+    ledger = result.ledger
+    notable = [s for s in ledger.scores if s.error or (ledger.fired and s.value)]
+    if not (ledger.fired or notable or ledger.unscanned):
+        return
+    print(f"line {row.line}: {ledger.action} ({', '.join(rule.name for rule in ledger.fired)})")
+    for score in notable:
+        print(f"  {_describe(score)}")
+    if ledger.unscanned:
+        print(f"  unscanned: {ledger.unscanned}")
+        return
+    masked = Masker(policy.maskers, row.conversation).mask(row.text)
+    # repr() keeps a reply's escape sequences from acting on the terminal.
+    print(f"  {masked[:_PREVIEW_CHARS]!r}{'…' if len(masked) > _PREVIEW_CHARS else ''}")
+
+
+def _describe(score: Score) -> str:
+    if score.value is None:
+        return f"{score.scorer}: no verdict: {score.error or score.rationale}"
+    places = ", ".join(f"{span.start}-{span.end}" for span in score.spans[:5])
+    return f"{score.scorer} {score.category} {score.value:.2f}" + (
+        f" at {places}" if places else ""
+    )

@@ -1,0 +1,38 @@
+"""A named bound for every buffer. The defaults sit above real use."""
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+MIB = 1024 * 1024
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    body_bytes: PositiveInt = 64 * MIB
+    """A request, or a reply that is not streamed, as sent."""
+    inflated_bytes: PositiveInt = 128 * MIB
+    """A compressed body or stream, once inflated."""
+    frame_bytes: PositiveInt = 32 * MIB
+    """One event of a stream."""
+    json_depth: PositiveInt = 200
+    json_values: PositiveInt = 4_000_000
+    """Parsed JSON can take thirty times its size, so bytes alone do not bound it."""
+    held_text: PositiveInt = 4_000_000
+    """Characters of one stream that wait for a verdict."""
+    held_bytes: PositiveInt = 64 * MIB
+    """Frames of one stream that wait to be read, or for a verdict."""
+    reply_text: PositiveInt = 32_000_000
+    """Characters in one request or reply."""
+    pieces: PositiveInt = 50_000
+    """Separate texts in one request or reply."""
+    memory_bytes: PositiveInt = 512 * MIB
+    """The buffers of all exchanges in one process."""
+
+
+class Unreadable(Exception):
+    """A body that cannot be scanned. The message is fit to store: it quotes nothing from it."""
+
+
+class PastLimit(Unreadable):
+    def __init__(self, what: str, limits: Limits, name: str) -> None:
+        super().__init__(f"{what} is past limits.{name} ({getattr(limits, name):,})")

@@ -1,0 +1,175 @@
+"""From a piece as it was sent ("raw") to the text that scorers see, and back.
+
+A fragment may end inside an escape, a surrogate pair or a number. That part is carried over, so
+the decoded text and every offset in it are the same however the piece was cut.
+"""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gateway.core.text import join_surrogates, well_formed
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    replacement: str
+
+
+_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+
+
+class PlainDecoder:
+    """Joins a surrogate pair that arrived in two deltas, as a JavaScript client would."""
+
+    __slots__ = ("_carry", "_shifted_at", "_shifts", "length")
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._carry = ""
+        self._shifted_at = array("q")
+        self._shifts = array("q")
+
+    def feed(self, raw: str, final: bool) -> str:
+        raw, self._carry = self._carry + raw, ""
+        if raw.isascii():
+            self.length += len(raw)
+            return raw
+        if not final and "\ud800" <= raw[-1] <= "\udbff":
+            raw, self._carry = raw[:-1], raw[-1]
+        for joined, pair in enumerate(_PAIR.finditer(raw), 1):
+            self._shift(self.length + pair.end() - joined, 1)
+        text = well_formed(_PAIR.sub(lambda pair: join_surrogates(pair[0]), raw))
+        self.length += len(text)
+        return text
+
+    def raw_offset(self, offset: int) -> int:
+        if not self._shifts:
+            return offset
+        passed = bisect_right(self._shifted_at, offset)
+        return offset + (self._shifts[passed - 1] if passed else 0)
+
+    def boundary(self, offset: int) -> int:
+        """The nearest offset, at or before this one, that no edit can straddle."""
+        return offset
+
+    def edits(self, start: int, end: int, marker: str, continues: bool) -> Iterator[Edit]:
+        """What hides a span, in decoded offsets. One that `continues` another needs no marker."""
+        yield Edit(start, end, "" if continues else marker)
+
+    def _shift(self, offset: int, extra: int) -> None:
+        """From decoded `offset` on, the raw text is `extra` characters further ahead."""
+        self._shifted_at.append(offset)
+        self._shifts.append(extra + (self._shifts[-1] if self._shifts else 0))
+
+
+_HIGH = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2}|[\ud800-\udbff])"
+_LOW = r"(?:\\u[dD][c-fC-F][0-9a-fA-F]{2}|[\udc00-\udfff])"
+_INSIDE = re.compile(
+    rf'(?P<plain>[^"\\\ud800-\udfff]+)|(?P<quote>")|{_HIGH}{_LOW}'
+    r'|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]|(?P<odd>.)',
+    re.DOTALL,
+)
+_UNFINISHED = re.compile(rf"{_HIGH}?(?:\\(?:u[0-9a-fA-F]{{0,3}})?)?\Z")
+_MAX_BARE = 1024
+_OUTSIDE = re.compile(
+    rf'[ \t\r\n{{}}\[\],:]+|(?P<quote>")|(?P<bare>[^ \t\r\n{{}}\[\],:"]{{1,{_MAX_BARE}}})'
+)
+_ESCAPE = re.compile(r"\\(u....|.)")
+_LETTERS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+_JSON_OPENINGS = frozenset('{["`-0123456789')
+
+
+def _unescape(found: re.Match[str]) -> str:
+    code = found[1]
+    return chr(int(code[1:], 16)) if len(code) > 1 else _LETTERS.get(code, code)
+
+
+class JsonDecoder(PlainDecoder):
+    """Decodes the escapes in JSON text, and keeps its structure so that scorers see the keys.
+
+    It is a lexer, not a parser: models write broken JSON, and that has to be scanned too.
+    """
+
+    __slots__ = ("_bare", "_ends", "_in_string", "_is_json", "_starts")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_json: bool | None = None
+        self._in_string = False
+        # The values that an edit may touch: contents of strings, and bare numbers and literals.
+        self._starts = array("q")
+        self._ends = array("q")
+        self._bare = bytearray()
+
+    def feed(self, raw: str, final: bool) -> str:
+        if self._is_json is None and (opening := raw.lstrip(" \t\r\n")[:1]):
+            self._is_json = opening in _JSON_OPENINGS
+        if not self._is_json:
+            return super().feed(raw, final)
+        raw, self._carry = self._carry + raw, ""
+        parts: list[str] = []
+        position = 0
+        while position < len(raw):
+            token = (_INSIDE if self._in_string else _OUTSIDE).match(raw, position)
+            assert token is not None
+            if not final and self._may_grow(token):
+                self._carry = raw[position:]
+                break
+            parts.append(self._take(token))
+            position = token.end()
+        return "".join(parts)
+
+    def _may_grow(self, token: re.Match[str]) -> bool:
+        if token.lastgroup == "bare":
+            return token.end() == len(token.string) and len(token[0]) < _MAX_BARE
+        if not self._in_string or token.lastgroup in ("plain", "quote"):
+            return False
+        return _UNFINISHED.match(token.string, token.start()) is not None
+
+    def _take(self, token: re.Match[str]) -> str:
+        kind, text = token.lastgroup, token[0]
+        if kind == "quote":
+            self._in_string = not self._in_string
+            if self._in_string:
+                self._open(self.length + 1, 0, bare=False)
+        elif kind == "bare":
+            text = well_formed(text)
+            self._open(self.length, len(text), bare=True)
+        elif self._in_string:
+            if kind == "odd":
+                text = well_formed(text)
+            elif kind is None:
+                text = join_surrogates(_ESCAPE.sub(_unescape, text))
+                self._shift(self.length + 1, len(token[0]) - 1)
+            self._ends[-1] = self.length + len(text)
+        self.length += len(text)
+        return text
+
+    def _open(self, start: int, size: int, bare: bool) -> None:
+        self._starts.append(start)
+        self._ends.append(start + size)
+        self._bare.append(bare)
+
+    def boundary(self, offset: int) -> int:
+        value = bisect_right(self._ends, offset)
+        if value < len(self._ends) and self._bare[value]:
+            return min(offset, self._starts[value])
+        return offset
+
+    def edits(self, start: int, end: int, marker: str, continues: bool) -> Iterator[Edit]:
+        if not self._is_json:
+            yield from super().edits(start, end, marker, continues)
+            return
+        value = bisect_right(self._ends, start)
+        while value < len(self._ends) and self._starts[value] < end:
+            first, last = self._starts[value], self._ends[value]
+            if self._bare[value]:
+                yield Edit(first, last, f'"{marker}"')
+            elif first < last:
+                seamless = continues and first < start
+                yield Edit(max(first, start), min(last, end), "" if seamless else marker)
+            value += 1

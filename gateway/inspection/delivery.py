@@ -1,0 +1,295 @@
+"""Carrying the upstream's reply to the client.
+
+A reply that a rule guards is inflated and filtered on its way. Any other is relayed raw, and a
+copy goes through the same filter to be scored.
+"""
+
+import time
+from collections.abc import Callable
+
+from gateway.core.limits import PastLimit, Unreadable
+from gateway.inspection.examiner import Examiner
+from gateway.inspection.frames import FrameFilter
+from gateway.inspection.link import Link, UpstreamHead
+from gateway.inspection.scoring import conclude
+from gateway.inspection.steps import Stop, Work
+from gateway.policy.policy import Policy
+from gateway.wire.compression import Inflater
+from gateway.wire.document import dump
+from gateway.wire.formats.base import Format
+from gateway.wire.framing.base import Framing
+from gateway.wire.framing.whole import ErrorBody
+from gateway.wire.request import Request
+
+KEEP_ALIVE_SECONDS = 15.0
+# An unguarded JSON reply waits for its x-scoregate-action header only while that costs nothing.
+_HEADER_WAIT_SECONDS = 1.0
+_HEADER_WAIT_BYTES = 1024 * 1024
+
+_DECODED: dict[str, str | None] = {"content-encoding": None, "content-length": None}
+
+
+class Delivery:
+    def __init__(
+        self,
+        link: Link,
+        head: UpstreamHead,
+        api: type[Format],
+        request: Request,
+        examiner: Examiner,
+        policy: Policy,
+        notice: str,
+        claim: Callable[[int], bool],
+    ) -> None:
+        self._link, self._head, self._examiner = link, head, examiner
+        self._policy, self._limits, self._ledger = policy, policy.limits, examiner.ledger
+        self._notice, self._claim = notice, claim
+        self._is_error = not 200 <= head.status < 300
+        framing: Framing
+        if self._is_error:
+            framing = ErrorBody(self._limits)
+        else:
+            framing = api.framing(request, head.content_type.lower(), self._limits)
+        self.streams = framing.streams
+        self.api = api(request, self.streams)
+        self._filter = FrameFilter(self.api, framing, examiner, self._limits, self._is_error)
+        self._guarded = any(rule.guards for rule in examiner.rules)
+        self._relaying = False
+        self._scanning = True
+        self._concluded = False
+        self._raw: list[bytes] = []
+        """The body as it came, kept until the client's headers say which form it will get."""
+        self._holding_since: float | None = None if self.streams else time.monotonic()
+        self._inflater: Inflater | None = None
+        try:
+            self._inflater = Inflater(head.encoding, self._limits)
+        except Unreadable as reason:
+            self._give_up(reason)
+        if self.streams and not self._link.started and not self._ledger.blocked:
+            if self._guarded:
+                link.start(head.status, _DECODED)
+            else:
+                self._relay()
+
+    def feed(self, data: bytes) -> None:
+        if self._relaying:
+            self._link.send(data)
+        elif not self._link.started:
+            self._raw.append(data)
+        if self._scanning or not self._relaying:
+            self._link.reply.add(data)
+        if not self._guarded and self._link.reply.total > _HEADER_WAIT_BYTES:
+            self._relay()
+
+    def input_stopped(self) -> None:
+        """A relayed reply ends with its input, however much of the copy is still to be scored."""
+        if self._relaying:
+            self._link.close(cut=not self._link.reply.ended)
+
+    def deadline(self) -> float | None:
+        """When `tick` is next due."""
+        if self._holding_since is None or self._relaying or self._link.closed:
+            return None
+        if not self._guarded:
+            return self._holding_since + _HEADER_WAIT_SECONDS
+        if not self._filter.framing.keep_alive:
+            return None
+        return max(self._holding_since, self._link.last_sent) + KEEP_ALIVE_SECONDS
+
+    def tick(self, now: float) -> None:
+        deadline = self.deadline()
+        if deadline is None or now < deadline:
+            return
+        if not self._guarded:
+            self._relay()
+            return
+        if not self._link.started:
+            self._link.start(self._head.status, _DECODED)
+            self._raw.clear()
+        self._link.send(self._filter.framing.keep_alive)
+
+    def run(self) -> Work[None]:
+        while not self._ledger.blocked:
+            if not self._link.reply.chunks:
+                self._examiner.rested()
+            chunk = yield from self._link.wait_for_reply()
+            if chunk is None:
+                break
+            yield from self._take(chunk)
+        whole = not self._ledger.blocked and self._arrived_whole()
+        if whole and self._scanning:
+            try:
+                yield from self._filter.finish()
+            except Unreadable as reason:
+                self._give_up(reason)
+        if self._ledger.blocked or whole:
+            yield from self._deliver()
+        else:
+            self._break_off()
+        yield from self._conclude()
+        if self._relaying or not self._guarded:
+            for track in self._examiner.tracks:
+                track.released = track.received
+
+    def _take(self, chunk: bytes) -> Work[None]:
+        if self._inflater is None or (self._relaying and not self._scanning):
+            return
+        try:
+            for data in self._inflater.inflate(chunk):
+                if not self._scanning:
+                    self._filter.out.append(data)
+                else:
+                    yield from self._scan(data)
+                self._flush()
+                if self._ledger.blocked or (self._relaying and not self._scanning):
+                    return
+                if self._examiner.spend(len(data) // 16):
+                    yield Stop.PAUSE
+        except Unreadable as reason:
+            self._inflater = None
+            self._give_up(reason)
+
+    def _scan(self, data: bytes) -> Work[None]:
+        try:
+            yield from self._filter.feed(data)
+            if not self._ledger.blocked:
+                self._check_room()
+        except Unreadable as reason:
+            self._give_up(reason)
+
+    def _check_room(self) -> None:
+        inbox, limits = self._link.reply, self._limits
+        if not self.streams and inbox.total > limits.body_bytes:
+            raise PastLimit("its body", limits, "body_bytes")
+        if inbox.size > limits.held_bytes:
+            raise PastLimit("what is waiting to be read", limits, "held_bytes")
+        size = inbox.size + self._filter.framing.pending + self._filter.held.size
+        size += 4 * self._examiner.characters + (inbox.total if self._raw else 0)
+        if not self._claim(size):
+            raise PastLimit("the gateway's memory", limits, "memory_bytes")
+
+    def _give_up(self, reason: Unreadable) -> None:
+        """The rest cannot be scanned. Unless that blocks, get out of its way."""
+        self._ledger.unreadable(f"the reply cannot be read: {reason}", self._examiner.rules)
+        self._scanning = False
+        rest = self._filter.framing.rest()
+        if self._ledger.blocked or self._relaying:
+            return
+        if not self._link.started:
+            self._relay()
+            return
+        self._filter.release_all()
+        if self._ledger.blocked:
+            return
+        self._filter.out.append(rest)
+        self._flush()
+        if self._inflater is None:  # The client was promised plain bytes, and there are no more.
+            self._link.problem = self._link.problem or "the reply could not be inflated"
+
+    def _relay(self) -> None:
+        if self._relaying:
+            return
+        self._relaying = True
+        self._link.start(self._head.status, {})
+        self._link.send(b"".join(self._raw))
+        self._raw.clear()
+        if self._link.reply.ended or self._link.problem:
+            self.input_stopped()
+
+    def _flush(self) -> None:
+        out = self._filter.out
+        if self._relaying:
+            out.clear()
+        elif self._link.started:
+            self._link.send(b"".join(out))
+            out.clear()
+            if self.streams and not self._filter.held:
+                self._holding_since = None
+            elif self._holding_since is None:
+                self._holding_since = time.monotonic()
+
+    def _arrived_whole(self) -> bool:
+        link = self._link
+        said_so = self._filter.ended or self.api.finished
+        if not link.reply.ended:
+            if self._filter.ended and link.closed:  # Clients hang up as soon as they see the end.
+                link.problem = None
+                return True
+            return False
+        if self._inflater is None:
+            return self._relaying
+        if link.reply.total and self._scanning and not self._inflater.complete and not said_so:
+            link.problem = "the upstream's compressed reply was cut short"
+            return False
+        if self.streams and self._scanning and not said_so:
+            link.problem = "the upstream's stream ended before the reply was finished"
+            # Where HTTP marks the end, the upstream meant to stop, and the tail is all there is.
+            return self._head.delimited
+        return True
+
+    def _deliver(self) -> Work[None]:
+        link, ledger = self._link, self._ledger
+        if not link.started or (self._filter.held.hold_all and not ledger.blocked):
+            yield from self._conclude()
+        self._filter.release_all()
+        if self._relaying:
+            link.close()
+        elif ledger.blocked:
+            self._block()
+        elif link.started:
+            self._flush()
+            link.close()
+        elif self._examiner.redacted_choices:
+            self._send_whole(self._head.status, b"".join(self._filter.out), _DECODED)
+        else:
+            self._send_whole(self._head.status, b"".join(self._raw), {})
+
+    def _block(self) -> None:
+        link, framing = self._link, self._filter.framing
+        code = "content_unscanned" if self._ledger.failed_closed else "content_blocked"
+        as_error = self._policy.blocks_with_error
+        if self._is_error or (as_error and not link.started):
+            status = self._head.status if self._is_error else 403
+            body = dump(self.api.error_body(status, code, self._notice))
+            self._send_whole(status, body, _DECODED | {"content-type": "application/json"})
+            return
+        if as_error and self.streams:
+            messages = self.api.failed(code, self._notice)
+        else:
+            messages = self.api.filtered(self._notice)
+        ending = b"" if self._filter.end_sent else framing.ending(messages)
+        if link.started:
+            self._flush()
+            link.send(ending)
+            link.close()
+        else:
+            relabel = {} if self.streams else {"content-type": "application/json"}
+            self._send_whole(200, ending, _DECODED | relabel)
+
+    def _send_whole(self, status: int, body: bytes, headers: dict[str, str | None]) -> None:
+        ledger = self._ledger
+        verdict = {
+            "content-length": str(len(body)),
+            "transfer-encoding": None,
+            "x-scoregate-action": ledger.action,
+            "x-scoregate-applied": ledger.applied,
+        }
+        self._link.start(status, headers | verdict)
+        self._link.send(body)
+        self._link.close()
+
+    def _break_off(self) -> None:
+        link = self._link
+        if not self.streams:
+            self._ledger.unscanned = self._ledger.unscanned or "the reply did not arrive whole"
+        if not self._guarded:
+            self._relay()
+        if link.started:
+            link.close(cut=True)
+        else:
+            link.answer(502, self.api.error_body(502, "upstream_failed", f"{link.problem}."))
+
+    def _conclude(self) -> Work[None]:
+        if not self._concluded:
+            self._concluded = True
+            yield from conclude(self._examiner, self.api.refused)

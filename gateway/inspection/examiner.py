@@ -1,0 +1,215 @@
+"""Runs span scorers over pieces as they arrive, and applies the rules to what they find.
+
+It knows nothing of HTTP or of any API format. Only scorers that guard a piece run as its text
+arrives. The rest catch up at the end, in large slices, which costs far less per character.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.core.conversation import Conversation
+from gateway.core.limits import Limits, PastLimit
+from gateway.core.score import Origin, Score
+from gateway.inspection.ledger import Ledger
+from gateway.inspection.origins import Origins
+from gateway.inspection.steps import Stop, Work
+from gateway.inspection.track import Track, Watch
+from gateway.policy.policy import Rule
+from gateway.scorers.base import Abstain, Finding, Scanner, SpanScorer
+from gateway.scorers.registry import Named
+from gateway.wire.reading import Source, Text
+
+SLICE = 16 * 1024
+"""Characters given to a scanner at once."""
+_TURN = 64 * 1024
+"""Characters scanned before other exchanges get a turn."""
+_FINDING_COST = 100
+_CALL_COST = 50
+_REOPEN_CONTEXT = 1024
+
+
+class Examiner:
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        conversation: Conversation,
+        limits: Limits,
+        ledger: Ledger,
+        unread_request: str | None = None,
+    ) -> None:
+        self.rules = rules
+        self.conversation = conversation
+        self.ledger = ledger
+        self.unread_request = unread_request
+        self.tracks: list[Track] = []
+        self.characters = 0
+        self.applied: dict[Named, None] = {}
+        """Span scorers that read at least one piece without failing to start."""
+        self.redacted_choices: set[int] = set()
+        self._limits = limits
+        self._origins = Origins(conversation)
+        self._by_key: dict[str, Track] = {}
+        self._wholes: dict[tuple[Source, str], Track] = {}
+        self._effort = 0
+
+    def write(self, item: Text) -> Work[tuple[Track, int]]:
+        """Scan a stretch. Returns its track, and the raw offset in it where the stretch starts."""
+        source, text = item.source, item.text
+        if item.whole:
+            # Streams repeat their metadata in every frame, and closing events repeat the answer.
+            identity = (replace(source, key="") if source.extra else source, text)
+            if known := self._wholes.get(identity):
+                return known, 0
+            track = self._wholes[identity] = self._open(source)
+        else:
+            track = self._by_key.get(source.key) or self._open(source)
+            self._by_key[source.key] = track
+            if track.ended and text:
+                self._reopen(track)
+        self.characters += len(text)
+        if self.characters > self._limits.reply_text:
+            raise PastLimit("its text", self._limits, "reply_text")
+        offset = track.received
+        for start in range(0, len(text), SLICE):
+            self._feed(
+                track, text[start : start + SLICE], item.whole and start + SLICE >= len(text)
+            )
+            if self.spend(0):
+                yield Stop.PAUSE
+        return track, offset
+
+    def end(self, source: Source) -> None:
+        track = self._by_key.get(source.key)
+        if track is not None and not track.ended:
+            self._feed(track, "", True)
+
+    def end_all(self, cut_short: bool = False) -> None:
+        for track in self.tracks:
+            if not track.ended:
+                track.cut_short = cut_short
+                self._feed(track, "", True)
+
+    def has_ended(self, source: Source) -> bool:
+        track = self._by_key.get(source.key)
+        return track is None or track.ended
+
+    def catch_up(self) -> Work[None]:
+        """Run the span scorers that nothing had to wait for. Every track must have ended."""
+        for track in self.tracks:
+            length = track.decoder.length
+            for watch in track.watches:
+                if watch.guards or not length:
+                    continue
+                watch.scanner = self._scanner(watch)
+                for start in range(0, length, SLICE):
+                    text = track.text(start, start + SLICE)
+                    self._scan(track, watch, text, start + SLICE >= length)
+                    if self.spend(0):
+                        yield Stop.PAUSE
+
+    def spend(self, effort: int) -> bool:
+        """Count work done, in characters' worth. True when it is time to pause."""
+        self._effort += effort
+        if self._effort < _TURN:
+            return False
+        self._effort = 0
+        return True
+
+    def rested(self) -> None:
+        self._effort = 0
+
+    def _open(self, source: Source) -> Track:
+        if len(self.tracks) >= self._limits.pieces:
+            raise PastLimit("its number of texts", self._limits, "pieces")
+        rules = [rule for rule in self.rules if rule.covers(source.channel, source.tool)]
+        by_scorer: dict[Named, list[Rule]] = {}
+        for rule in rules:
+            if isinstance(rule.scorer.scorer, SpanScorer):
+                by_scorer.setdefault(rule.scorer, []).append(rule)
+        watches = [
+            Watch(named, tuple(own), any(rule.guards for rule in own))
+            for named, own in by_scorer.items()
+        ]
+        for watch in watches:
+            if watch.guards:
+                watch.scanner = self._scanner(watch)
+        # Clients repair a tool call that was cut part-way into a valid, shorter one, and run it.
+        atomic = source.call is not None and any(
+            rule.guards and rule.action == "block"
+            for watch in watches
+            if watch.scanner is not None
+            for rule in watch.rules
+        )
+        self.tracks.append(track := Track(source, watches, atomic))
+        return track
+
+    def _reopen(self, track: Track) -> None:
+        """Text after a piece's end: reread its tail, so that a split value is still caught."""
+        track.reopen()
+        base = max(0, track.decoder.length - _REOPEN_CONTEXT)
+        for watch in track.guards:
+            watch.scanner, watch.base, watch.complete = self._scanner(watch), base, False
+            self._scan(track, watch, track.text(base), False)
+
+    def _scanner(self, watch: Watch) -> Scanner | None:
+        named = watch.named
+        assert isinstance(named.scorer, SpanScorer)
+        if self.unread_request and named.scorer.reads_prompt:
+            self.ledger.record(
+                named.sign(Score(value=None, error=self.unread_request)), watch.rules
+            )
+            return None
+        try:
+            scanner = named.scorer.scanner(self.conversation)
+        except Abstain as reason:
+            self.ledger.record(named.sign(Score(value=None, rationale=str(reason))), watch.rules)
+        except Exception as error:
+            self.ledger.record(named.failure(error), watch.rules)
+        else:
+            watch.complete = scanner is None
+            if scanner is not None:
+                self.applied[named] = None
+            return scanner
+        return None
+
+    def _feed(self, track: Track, raw: str, final: bool) -> None:
+        text = track.append(raw, final)
+        self._effort += len(text)
+        if text or final:
+            for watch in track.guards:
+                self._scan(track, watch, text, final)
+        track.settle()
+
+    def _scan(self, track: Track, watch: Watch, text: str, final: bool) -> None:
+        if watch.scanner is None:
+            return
+        try:
+            findings = watch.scanner.feed(text, final)
+        except Exception as error:
+            watch.scanner = None
+            self.ledger.record(watch.named.failure(error), watch.rules)
+            return
+        self._effort += _CALL_COST + len(text) + _FINDING_COST * len(findings)
+        for finding in findings:
+            if base := watch.base:
+                finding = finding._replace(start=finding.start + base, end=finding.end + base)
+            self._found(track, watch, finding)
+        if final:
+            watch.scanner, watch.complete = None, True
+
+    def _found(self, track: Track, watch: Watch, finding: Finding) -> None:
+        assert isinstance(watch.named.scorer, SpanScorer)
+        origin: Origin = "system"
+        if finding.category not in watch.named.scorer.amounts:
+            origin = self._origins.of(track.text(finding.start, finding.end))
+        watch.findings[finding] = origin
+        for rule in watch.rules:
+            if origin in rule.ignore_origins or not rule.trigger.fires(*finding[2:]):
+                continue
+            if rule.action == "redact" and track.source.signed:
+                self.ledger.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
+                continue
+            self.ledger.fire(rule)
+            if rule.action == "redact" and rule.enforced:
+                track.redact(finding)
+                self.redacted_choices.add(track.source.choice)

@@ -1,0 +1,116 @@
+"""A reply's decoded bytes in, the bytes that may leave out."""
+
+from gateway.core.limits import Limits, PastLimit, Unreadable
+from gateway.inspection.examiner import Examiner
+from gateway.inspection.holdback import Frame, HoldBack, Slot, apply, changes
+from gateway.inspection.steps import Stop, Work
+from gateway.scorers.base import SpanScorer
+from gateway.wire.formats.base import Format
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.reading import End, Reading, Source, Text
+
+_ASIDE = Source("comment", extra=True)
+_FRAME_COST = 200
+
+
+class FrameFilter:
+    def __init__(
+        self, api: Format, framing: Framing, examiner: Examiner, limits: Limits, is_error: bool
+    ) -> None:
+        self.api = api
+        self.framing = framing
+        self.out: list[bytes] = []
+        """Bytes cleared to leave. The caller takes them."""
+        self.ended = False
+        """The framing's end mark has arrived."""
+        self.end_sent = False
+        self._examiner = examiner
+        self._ledger = examiner.ledger
+        self._limits = limits
+        self._is_error = is_error
+        whole_text = any(
+            rule.guards and not isinstance(rule.scorer.scorer, SpanScorer)
+            for rule in examiner.rules
+        )
+        self.held = HoldBack(examiner, hold_all=whole_text)
+
+    def feed(self, data: bytes) -> Work[None]:
+        """Raises `Unreadable` when the rest of the reply cannot be scanned."""
+        for raw in self.framing.split(data):
+            yield from self._take(raw)
+            if self._ledger.blocked:
+                return
+            self.release()
+            if self.held.characters > self._limits.held_text:
+                raise PastLimit("the text held back", self._limits, "held_text")
+            if self.held.size > self._limits.held_bytes:
+                raise PastLimit("what is held back", self._limits, "held_bytes")
+            if self._examiner.spend(_FRAME_COST):
+                yield Stop.PAUSE
+
+    def finish(self) -> Work[None]:
+        """The input has ended properly."""
+        if (rest := self.framing.rest()) or not self.framing.streams:
+            yield from self._take(rest)
+        self._examiner.end_all(cut_short=self._ledger.blocked)
+
+    def release(self) -> None:
+        for frame in self.held.release():
+            raw, summary = frame.raw, frame.summary
+            redacted = self._examiner.redacted_choices
+            if redacted and (found := changes(frame, redacted)):
+                message = self.framing.decode(raw)
+                apply(message, found)
+                raw, summary = self.framing.rewrite(raw, message), self._summarise(message)
+            if summary:
+                self.api.sent(summary)
+            self.end_sent |= frame.last
+            self.out.append(raw)
+
+    def release_all(self) -> None:
+        """Every verdict is in, or none will come."""
+        self._examiner.end_all(cut_short=True)
+        if not self._ledger.blocked:
+            self.held.hold_all = False
+            self.release()
+
+    def _take(self, raw: bytes) -> Work[None]:
+        frame, reading = Frame(raw, [], []), Reading()
+        try:
+            self._read(frame, reading)
+        except Unreadable as reason:
+            # If on_error lets this frame pass, the frames after it are still scanned.
+            self._ledger.unreadable(f"the reply cannot be read: {reason}", self._examiner.rules)
+            frame, reading = Frame(raw, [], []), Reading()
+        frame.followers = reading.followers
+        try:
+            for item in reading.items:
+                if isinstance(item, End):
+                    self._examiner.end(item.source)
+                else:
+                    frame.slots.append(Slot(item, *(yield from self._examiner.write(item))))
+        finally:
+            self.held.add(frame)
+        if frame.last:
+            self.ended = True
+            self._examiner.end_all()
+
+    def _read(self, frame: Frame, reading: Reading) -> None:
+        message = self.framing.decode(frame.raw)
+        frame.last = message.last
+        if message.aside:
+            reading.items.append(Text(_ASIDE, message.aside, (), whole=True))
+        if message.data is None:
+            return
+        if self._is_error:
+            reading.sweep(message.data, (), frozenset())
+            return
+        frame.summary = self._summarise(message)
+        if type(message.data) is dict:
+            self.api.read(message.data, message.event, reading)
+        reading.sweep(message.data, (), self.api.opaque)
+
+    def _summarise(self, message: Message) -> object:
+        if self.framing.streams and type(message.data) is dict:
+            return self.api.summarise(message.data, message.event)
+        return None

@@ -1,0 +1,55 @@
+"""The decision so far: which rules fired, and what could not be scored."""
+
+from collections.abc import Iterable
+
+from gateway.core.score import Score
+from gateway.core.verdict import Action, strongest
+from gateway.policy.policy import Rule
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.fired: dict[Rule, Action] = {}
+        self.scores: list[Score] = []
+        self.notes: dict[str, None] = {}
+        self.unscanned: str | None = None
+        self.blocked = False
+        """An enforced rule has blocked. Nothing more may leave."""
+        self.failed_closed = False
+        """It blocked for want of a verdict, not on one."""
+
+    @property
+    def action(self) -> Action:
+        return strongest(self.fired.values())
+
+    @property
+    def applied(self) -> Action:
+        return strongest(action for rule, action in self.fired.items() if rule.enforced)
+
+    def fire(self, rule: Rule, action: Action | None = None, note: str | None = None) -> None:
+        action = action or rule.action
+        self.fired[rule] = strongest((action, self.fired.get(rule, "pass")))
+        if note:
+            self.notes[note] = None
+        if rule.enforced and action == "block":
+            self.blocked = True
+
+    def record(self, score: Score, rules: Iterable[Rule]) -> None:
+        """Keep a score that has no spans, and apply the rules to it."""
+        if score.value is not None or score not in self.scores:
+            self.scores.append(score)
+        if score.error:
+            self._no_verdict(rules, f"{score.scorer} gave no verdict")
+        for rule in rules:
+            if rule.trigger.fires(score.category, score.value):
+                self.fire(rule)
+
+    def unreadable(self, reason: str, rules: Iterable[Rule]) -> None:
+        self.unscanned = self.unscanned or reason
+        self._no_verdict(rules, "it could not be scanned")
+
+    def _no_verdict(self, rules: Iterable[Rule], why: str) -> None:
+        for rule in rules:
+            if rule.fails_closed:
+                self.failed_closed |= rule.enforced and not self.blocked
+                self.fire(rule, "block", f"on_error is block, and {why}")

@@ -1,0 +1,89 @@
+"""The queues between an exchange and its driver."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.inspection.steps import Close, Head, Send, Step, Stop, Work
+from gateway.wire.document import Object, dump
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamHead:
+    status: int
+    content_type: str = ""
+    encoding: str = ""
+    delimited: bool = True
+    """HTTP itself will mark the end of the body. If not, a cut looks just like the end."""
+
+
+class Inbox:
+    """A body that is arriving."""
+
+    def __init__(self) -> None:
+        self.chunks: deque[bytes] = deque()
+        self.size = 0
+        self.total = 0
+        self.ended = False
+
+    def add(self, data: bytes) -> None:
+        self.chunks.append(data)
+        self.size += len(data)
+        self.total += len(data)
+
+    def take(self) -> bytes:
+        data = self.chunks.popleft()
+        self.size -= len(data)
+        return data
+
+    def take_all(self) -> bytes:
+        data = b"".join(self.chunks)
+        self.chunks.clear()
+        self.size = 0
+        return data
+
+
+class Link:
+    def __init__(self, event_id: str) -> None:
+        self.request = Inbox()
+        self.reply = Inbox()
+        self.upstream: UpstreamHead | None = None
+        self.problem: str | None = None
+        """Why nothing more will arrive: the upstream failed, or the client left."""
+        self.steps: deque[Step] = deque()
+        self.started = False
+        self.closed = False
+        self.last_sent = 0.0
+        self._event_id = event_id
+
+    def wait_for_reply(self) -> Work[bytes | None]:
+        """The next chunk, or None once there will be no more."""
+        while not self.reply.chunks:
+            if self.reply.ended or self.problem:
+                return None
+            yield Stop.INPUT
+        return self.reply.take()
+
+    def start(self, status: int, headers: Mapping[str, str | None], own: bool = False) -> None:
+        if not self.closed:
+            self.steps.append(Head(status, {**headers, "x-scoregate-id": self._event_id}, own))
+        self.started, self.last_sent = True, time.monotonic()
+
+    def send(self, data: bytes) -> None:
+        if data and not self.closed:
+            self.steps.append(Send(data))
+            self.last_sent = time.monotonic()
+
+    def close(self, cut: bool = False) -> None:
+        if not self.closed:
+            self.steps.append(Close(cut))
+        self.closed = True
+
+    def answer(self, status: int, body: Object, headers: Mapping[str, str] | None = None) -> None:
+        """Reply in the upstream's place."""
+        data = dump(body)
+        fixed = {"content-type": "application/json", "content-length": str(len(data))}
+        self.start(status, {**fixed, **(headers or {})}, own=True)
+        self.send(data)
+        self.close()

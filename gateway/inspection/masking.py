@@ -1,0 +1,85 @@
+"""Hiding flagged values in text that is about to be stored or queued, whatever the rules say."""
+
+from collections.abc import Iterable, Sequence
+
+from gateway.core.conversation import Conversation
+from gateway.core.text import marker, well_formed
+from gateway.inspection.examiner import SLICE
+from gateway.inspection.steps import Stop, Work, run_to_end
+from gateway.inspection.track import Track
+from gateway.scorers.base import Abstain, Finding, Scanner, SpanScorer
+from gateway.scorers.registry import Named
+
+WITHHELD = "[withheld: it could not be masked]"
+
+_OVERRUN = 512
+"""Read this far past a cut: a run of the prompt is reported only some words after it starts."""
+
+
+class Masker:
+    def __init__(self, scorers: Sequence[Named], conversation: Conversation | None = None) -> None:
+        self._scorers = scorers
+        self._conversation = conversation or Conversation()
+
+    def mask(self, text: str) -> str:
+        return run_to_end(self.masking(well_formed(text), len(text)))
+
+    def masking_track(self, track: Track, limit: int) -> Work[str]:
+        """Mask a piece, reusing the spans that were found in it."""
+        done = [watch for watch in track.watches if watch.complete]
+        known = [finding for watch in track.watches for finding in watch.findings]
+        skip = () if track.cut_short else [watch.named.fingerprint for watch in done]
+        return self.masking(track.text(), limit, known, skip, complete=not track.cut_short)
+
+    def masking(
+        self,
+        text: str,
+        limit: int,
+        known: Iterable[Finding] = (),
+        skip: Sequence[str] = (),
+        complete: bool = True,
+    ) -> Work[str]:
+        """The first `limit` characters, masked. A value that the limit splits is still hidden.
+
+        Text that is not `complete` loses the tail that might have become a match.
+        """
+        findings = list(known)
+        keep = min(limit, len(text))
+        for named in self._scorers:
+            if named.fingerprint in skip:
+                continue
+            assert isinstance(named.scorer, SpanScorer)
+            try:
+                if scanner := named.scorer.scanner(self._conversation):
+                    findings += yield from _scan(scanner, text, limit, complete)
+                    keep = min(keep, scanner.settled)
+            except Abstain:
+                continue
+            except Exception:
+                return WITHHELD
+        return _hide(text, findings, keep) + ("…" if keep < len(text) else "")
+
+
+def _scan(scanner: Scanner, text: str, limit: int, complete: bool) -> Work[list[Finding]]:
+    findings: list[Finding] = []
+    needed = limit + _OVERRUN
+    step = min(needed, SLICE)
+    for start in range(0, len(text), step):
+        if start:
+            yield Stop.PAUSE
+        findings += scanner.feed(text[start : start + step], complete and start + step >= len(text))
+        if start + step >= needed and scanner.settled >= limit:
+            break
+    return findings
+
+
+def _hide(text: str, findings: list[Finding], keep: int) -> str:
+    parts: list[str] = []
+    position = 0
+    for start, end, category, _ in sorted(findings, key=lambda f: (f.start, -f.end)):
+        if start >= keep:
+            break
+        if start >= position:
+            parts += text[position:start], marker(category)
+        position = max(position, end)
+    return "".join(parts) + text[position:keep]

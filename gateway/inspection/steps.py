@@ -1,0 +1,70 @@
+"""What the engine tells its driver to do."""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from gateway.core.event import Event, Job
+
+
+class Stop(Enum):
+    """Why the engine has handed control back."""
+
+    PAUSE = "there is more work, once other exchanges have had a turn"
+    INPUT = "it needs more input"
+    DONE = "the exchange is over"
+
+
+type Work[T] = Generator[Stop, None, T]
+
+
+def run_to_end[T](work: Work[T]) -> T:
+    """Do work that needs no input, where there is nobody to give way to."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class Forward:
+    """Call the upstream."""
+
+    body: bytes
+    complete: bool = True
+    """If not, this is only its start: relay the rest as it comes, unread."""
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """Start the reply to the client."""
+
+    status: int
+    headers: Mapping[str, str | None]
+    """Set on top of the upstream's, where None removes one."""
+    own: bool = False
+    """The gateway itself answers, so none of the upstream's headers apply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    """End the reply, and cancel the upstream if it is still going."""
+
+    cut: bool = False
+    """Break it off, so that the client can tell that it is incomplete."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    event: Event
+    jobs: tuple[Job, ...]
+
+
+type Step = Forward | Head | Send | Close | Record

@@ -1,0 +1,137 @@
+"""One piece while it is inspected: its text, its scanners, and the edits that they led to.
+
+Edits are made in order of their start, and only once every guarding scanner has settled past
+that start. That is what makes overlapping findings merge the same way for every cut.
+"""
+
+import heapq
+import io
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from gateway.core.reply import Piece
+from gateway.core.score import Origin
+from gateway.core.text import marker
+from gateway.inspection.decoding import Edit, JsonDecoder, PlainDecoder
+from gateway.policy.policy import Rule
+from gateway.scorers.base import Finding, Scanner
+from gateway.scorers.registry import Named
+from gateway.wire.reading import Source
+
+_END = attrgetter("end")
+
+
+@dataclass(slots=True, eq=False)
+class Watch:
+    """One span scorer on one piece."""
+
+    named: Named
+    rules: tuple[Rule, ...]
+    guards: bool
+    scanner: Scanner | None = None
+    base: int = 0
+    """Where in the piece the scanner began to read."""
+    complete: bool = False
+    findings: dict[Finding, Origin] = field(default_factory=dict)
+
+
+class Track:
+    def __init__(self, source: Source, watches: list[Watch], atomic: bool) -> None:
+        self.source = source
+        self.watches = watches
+        self.guards = [watch for watch in watches if watch.guards]
+        self.atomic = atomic
+        """None of it leaves until all of it is cleared."""
+        self.ended = False
+        self.cut_short = False
+        # Raw offsets: how much has arrived, how much has its verdict, and how much has left.
+        self.received = 0
+        self.cleared = 0
+        self.released = 0
+        self.edits: list[Edit] = []
+        self.decoder = JsonDecoder() if source.json else PlainDecoder()
+        self._text = io.StringIO(newline="")
+        self._to_redact: list[tuple[int, int, str]] = []
+        self._covered = 0
+        self._floor = 0
+
+    def append(self, raw: str, final: bool) -> str:
+        """Take more of the piece, and return it as scorers see it."""
+        self.received += len(raw)
+        self.ended = final
+        text = self.decoder.feed(raw, final)
+        self._text.write(text)
+        return text
+
+    def text(self, start: int = 0, end: int | None = None) -> str:
+        self._text.seek(start)
+        text = self._text.read(None if end is None else end - start)
+        self._text.seek(0, io.SEEK_END)
+        return text
+
+    def piece(self) -> Piece:
+        return Piece(self.source.key, self.text(), self.source.channel, tool=self.source.tool)
+
+    def reopen(self) -> None:
+        """More has come after its end. What came before has left, and is past editing."""
+        self.ended = False
+        self._floor = self.decoder.length
+
+    def redact(self, finding: Finding) -> None:
+        heapq.heappush(self._to_redact, (finding.start, -finding.end, finding.category))
+
+    def settle(self) -> None:
+        """Move `cleared` up to where the guarding scanners have got."""
+        frontier = self.decoder.length
+        if not self.ended:
+            for watch in self.guards:
+                if watch.scanner is not None:
+                    frontier = min(frontier, watch.base + watch.scanner.settled)
+            frontier = self.decoder.boundary(frontier)
+        while self._to_redact and self._to_redact[0][0] < frontier:
+            start, negative_end, category = heapq.heappop(self._to_redact)
+            self._edit(start, -negative_end, category)
+        self.cleared = max(self.cleared, self.decoder.raw_offset(frontier))
+
+    def _edit(self, start: int, end: int, category: str) -> None:
+        continues = start < self._covered
+        start = max(start, self._covered, self._floor)
+        if start >= end:
+            return
+        raw = self.decoder.raw_offset
+        self._covered = end
+        for edit in self.decoder.edits(start, end, marker(category), continues):
+            self.edits.append(Edit(raw(edit.start), raw(edit.end), edit.replacement))
+            self._covered = max(self._covered, edit.end)
+
+    def edited(self, raw: str, offset: int) -> str | None:
+        """A stretch that starts at raw `offset`, redacted. None if no edit touches it."""
+        end = offset + len(raw)
+        parts: list[str] = []
+        position = offset
+        for place in range(bisect_right(self.edits, offset, key=_END), len(self.edits)):
+            edit = self.edits[place]
+            if edit.start >= end or not raw:
+                break
+            if edit.start >= offset:
+                parts += raw[position - offset : edit.start - offset], edit.replacement
+            position = edit.end
+        return None if position == offset else "".join(parts) + raw[position - offset :]
+
+    def escaped(self, findings: Iterable[Finding]) -> int:
+        """How many characters of these findings left without being redacted."""
+        raw = self.decoder.raw_offset
+        matched = [(raw(f.start), min(raw(f.end), self.released)) for f in findings]
+        hidden = [(edit.start, edit.end) for edit in self.edits]
+        return _covered_length(matched + hidden) - _covered_length(hidden)
+
+
+def _covered_length(ranges: list[tuple[int, int]]) -> int:
+    total = reach = 0
+    for start, end in sorted(ranges):
+        if end > max(start, reach):
+            total += end - max(start, reach)
+            reach = end
+    return total

@@ -1,0 +1,161 @@
+"""Building a policy's scorers and rules, and refusing those that cannot be honoured."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.core.verdict import Trigger
+from gateway.policy.mistakes import Key, Mistake, Mistakes, suggest, translate
+from gateway.policy.policy import Policy, Rule
+from gateway.policy.schema import PolicyFile, RuleEntry
+from gateway.policy.upstreams import BUILT_IN, Upstreams
+from gateway.scorers import registry
+from gateway.scorers.base import OptionError, Setting, SlowScorer, SpanScorer
+from gateway.scorers.registry import Named
+
+_ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
+
+
+def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
+    """Raises `Mistakes`."""
+    mistakes = list(_upstream_mistakes(file))
+    setting = Setting(file.judges, folder)
+    used = {entry.scorer for entry in file.rules}
+    specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
+    scorers: dict[str, Named] = {}
+    for scorer_name, spec in specs.items():
+        try:
+            scorers[scorer_name] = _build(scorer_name, spec, setting)
+        except Mistakes as error:
+            mistakes += error.found
+
+    rules: list[Rule] = []
+    for place, entry in enumerate(file.rules):
+        at = ("rules", place)
+        if entry.scorer in scorers:
+            rule = _rule(entry, _rule_name(entry, rules), scorers[entry.scorer], file)
+            mistakes += _rule_mistakes(rule, entry, at)
+            if any(other.name == rule.name for other in rules):
+                mistakes.append(Mistake((*at, "name"), "another rule has this name. Change one."))
+            rules.append(rule)
+        elif entry.scorer not in specs:
+            mistakes.append(Mistake((*at, "scorer"), _unknown_scorer(entry.scorer, file)))
+    if mistakes:
+        raise Mistakes(mistakes)
+
+    # The defaults mask too, so that narrowing a scorer for the rules cannot widen what is stored.
+    maskers = [registry.build(n, {"type": n}) for n in _ALWAYS_MASK]
+    maskers += [named for named in scorers.values() if isinstance(named.scorer, SpanScorer)]
+    return Policy(
+        name=name,
+        hash=digest,
+        enforced=file.mode == "enforce",
+        rules=tuple(rules),
+        maskers=tuple({named.fingerprint: named for named in maskers}.values()),
+        blocks_with_error=file.block_style == "error",
+        notice=file.notice,
+        upstreams=Upstreams(file.upstreams),
+        redis_url=file.redis_url.get_secret_value() if file.redis_url else None,
+        setting=setting,
+        limits=file.limits,
+    )
+
+
+def _upstream_mistakes(file: PolicyFile) -> Iterator[Mistake]:
+    for name, entry in file.upstreams.items():
+        if not (entry.url or entry.hosts or name in BUILT_IN):
+            yield Mistake(("upstreams", name), "needs a 'url', or 'hosts' for the forward proxy.")
+        for place, host in enumerate(entry.hosts or ()):
+            if "/" in host:
+                message = "should be a host name alone, such as '*.example.com'."
+                yield Mistake(("upstreams", name, "hosts", place), message)
+
+
+def _build(name: str, spec: dict[str, Any], setting: Setting) -> Named:
+    at = ("scorers", name)
+    type_name = spec.get("type", name)
+    if not isinstance(type_name, str) or type_name not in registry.TYPES:
+        problem = "is not a scorer type" if "type" in spec else "is missing"
+        message = f"{problem}. {suggest(type_name, registry.TYPES)}"
+        raise Mistakes([Mistake((*at, "type"), message)])
+    try:
+        return registry.build(name, spec | {"type": type_name}, setting)
+    except ValidationError as error:
+        raise Mistakes(translate(error, registry.scorer_class(type_name).options, at)) from None
+    except OptionError as error:
+        raise Mistakes([Mistake((*at, *error.key), str(error))]) from None
+
+
+def _unknown_scorer(name: str, file: PolicyFile) -> str:
+    if name in registry.TYPES:
+        return f"'{name}' is a type. Give it an entry under 'scorers', and name that entry here."
+    return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *file.scorers})}"
+
+
+def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:
+    if entry.name:
+        return entry.name
+    stem = f"{entry.scorer}:{entry.action}"
+    twins = sum(rule.name.partition("#")[0] == stem for rule in earlier)
+    return f"{stem}#{twins + 1}" if twins else stem
+
+
+def _rule(entry: RuleEntry, name: str, scorer: Named, file: PolicyFile) -> Rule:
+    enforced = (entry.mode or file.mode) == "enforce"
+    categories = tuple(entry.categories) if entry.categories else None
+    return Rule(
+        name=name,
+        scorer=scorer,
+        action=entry.action,
+        trigger=Trigger(name, entry.action, entry.threshold, categories, enforced),
+        enforced=enforced,
+        guards=enforced and entry.action != "log",
+        fails_closed=entry.action != "log" and (entry.on_error or file.on_error) == "block",
+        channels=frozenset(entry.channels) if entry.channels else None,
+        tools=tuple(entry.tools) if entry.tools else None,
+        ignore_origins=frozenset(entry.ignore_origins or ()),
+        sample=entry.sample,
+    )
+
+
+def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
+    scorer, name = rule.scorer.scorer, entry.scorer
+
+    def mistake(key: str, message: str) -> Mistake:
+        return Mistake((*at, key), message)
+
+    for place, category in enumerate(entry.categories or ()):
+        if category not in scorer.categories:
+            message = f"'{name}' has no such category. {suggest(category, scorer.categories)}"
+            yield Mistake((*at, "categories", place), message)
+    if rule.guards and entry.sample < 1:
+        yield mistake(
+            "sample",
+            f"an enforced {rule.action} must see every reply. Drop 'sample', or use mode: shadow.",
+        )
+    if rule.tools and rule.channels and not rule.channels & {"tool_call", "tool_result"}:
+        yield mistake("tools", "has no effect on these channels. Add tool_call to 'channels'.")
+    if isinstance(scorer, SpanScorer):
+        amounts = scorer.amounts & set(entry.categories or scorer.categories)
+        if rule.action == "redact" and amounts:
+            others = ", ".join(sorted(scorer.categories - scorer.amounts))
+            yield mistake(
+                "action",
+                f"'{min(amounts)}' scores an amount, so it cannot be redacted. "
+                f"Use block, or set categories: [{others}].",
+            )
+        if rule.action != "log" and entry.threshold == 0:
+            yield mistake("threshold", "0 would fire on clean text too. Use a value above 0.")
+        return
+    if rule.action == "redact":
+        yield mistake("action", f"'{name}' finds no spans, so it cannot redact. Use log or block.")
+    if rule.ignore_origins:
+        yield mistake("ignore_origins", f"'{name}' finds no spans, so it has no origins. Drop it.")
+    if isinstance(scorer, SlowScorer) and rule.action == "block":
+        yield mistake(
+            "action",
+            f"'{name}' is slow and reports after the reply has left. Blocking on it needs "
+            "'wait', which this version does not have. Use log.",
+        )

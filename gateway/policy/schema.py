@@ -1,0 +1,95 @@
+"""The policy file, key for key."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+from gateway.core.limits import Limits
+from gateway.core.reply import Channel
+from gateway.core.score import Origin
+from gateway.scorers.judging.settings import JudgeSettings
+
+VERSION = 1
+DEFAULT_NOTICE = "This content was blocked by policy (Scoregate event {id})."
+
+type Mode = Literal["enforce", "shadow"]
+type OnError = Literal["block", "pass"]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _not_a_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _http_url(value: str) -> str:
+    try:
+        url = urlsplit(value)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("should be a URL that starts with http:// or https://")
+    if url.username or url.query or url.fragment:
+        raise ValueError("should have no user, query or fragment; the app sends its own")
+    return value.rstrip("/")
+
+
+def _redis_url(value: SecretStr) -> SecretStr:
+    if not value.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("should start with redis://, rediss:// or unix://")
+    return value
+
+
+def _known_version(value: int) -> int:
+    if value != VERSION:
+        raise ValueError(f"this Scoregate reads version {VERSION}")
+    return value
+
+
+type Some[T] = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
+type Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+type Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_boolean)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class UpstreamEntry(Section):
+    url: Annotated[str, AfterValidator(_http_url)] | None = None
+    hosts: Some[str] | None = None
+    pass_paths: Some[str] | None = None
+
+
+class RuleEntry(Section):
+    scorer: str
+    action: Literal["log", "redact", "block"]
+    name: str | None = Field(default=None, min_length=1)
+    threshold: Share = 0.5
+    categories: Some[str] | None = None
+    channels: Some[Channel] | None = None
+    tools: Some[str] | None = None
+    ignore_origins: Some[Origin] | None = None
+    sample: Share = 1
+    mode: Mode | None = None
+    on_error: OnError | None = None
+
+
+class PolicyFile(Section):
+    version: Annotated[int, AfterValidator(_known_version)] = VERSION
+    mode: Mode = "enforce"
+    on_error: OnError = "block"
+    block_style: Literal["filter", "error"] = "filter"
+    notice: str = DEFAULT_NOTICE
+    upstreams: dict[Name, UpstreamEntry] = {}
+    redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
+    judges: dict[Name, JudgeSettings] = {}
+    scorers: dict[Name, dict[str, Any]] = {}
+    rules: list[RuleEntry]
+    limits: Limits = Limits()

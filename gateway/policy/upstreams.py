@@ -1,0 +1,115 @@
+"""The providers that the gateway stands in front of."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from gateway.policy.schema import UpstreamEntry
+
+
+def _at(url: str | None, *hosts: str) -> UpstreamEntry:
+    return UpstreamEntry(url=url, hosts=list(hosts) or None)
+
+
+BUILT_IN = {
+    "openai": _at("https://api.openai.com", "*.api.openai.com"),
+    "azure": _at(
+        None, "*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com"
+    ),
+    "cerebras": _at("https://api.cerebras.ai"),
+    "deepseek": _at("https://api.deepseek.com"),
+    "fireworks": _at("https://api.fireworks.ai"),
+    "groq": _at("https://api.groq.com"),
+    "mistral": _at("https://api.mistral.ai"),
+    "ollama": _at("http://127.0.0.1:11434"),
+    "openrouter": _at("https://openrouter.ai"),
+    "together": _at("https://api.together.xyz", "api.together.ai"),
+    "xai": _at("https://api.x.ai"),
+}
+
+
+def canonical_host(host: str) -> str:
+    host = host.lower().rstrip(".")
+    return "127.0.0.1" if host in ("localhost", "::1") else host
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    scheme: str
+    host: str
+    port: int
+    path: str
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return cls(parts.scheme, parts.hostname or "", port, parts.path)
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    name: str
+    address: Address | None
+    """Where its base URL leads. Without one it is reached by the forward proxy alone."""
+    hosts: tuple[str, ...]
+    pass_paths: tuple[str, ...]
+
+    @property
+    def prefix(self) -> str:
+        return self.address.path if self.address else ""
+
+    def serves(self, host: str, port: int) -> bool:
+        if self.address and (canonical_host(self.address.host), self.address.port) == (host, port):
+            return True
+        return any(host_matches(pattern, host, port) for pattern in self.hosts)
+
+    def passes(self, path: str) -> bool:
+        forms = (path, path.removeprefix(self.prefix))
+        return any(fnmatchcase(form, pattern) for pattern in self.pass_paths for form in forms)
+
+
+def host_matches(pattern: str, host: str, port: int) -> bool:
+    """A pattern is `host` or `host:port`, with wildcards. `host` is canonical."""
+    name, _, only_port = pattern.rpartition(":")
+    if not (name and only_port.isdigit()) or ":" in name:
+        return fnmatchcase(host, canonical_host(pattern))
+    return int(only_port) == port and fnmatchcase(host, canonical_host(name))
+
+
+class Upstreams:
+    def __init__(self, entries: Mapping[str, UpstreamEntry]) -> None:
+        self.configured = tuple(entries)
+        self._by_name: dict[str, Upstream] = {}
+        # The policy's own come first, so that they win a host that they share with a built-in one.
+        for name in (*entries, *BUILT_IN):
+            base = BUILT_IN.get(name, UpstreamEntry())
+            entry = entries.get(name, base)
+            url = entry.url or base.url
+            # Pointing a built-in name elsewhere must not leave the provider's real host unread.
+            moved = [Address.parse(base.url)] if base.url and url != base.url else []
+            hosts = (
+                *(entry.hosts or ()),
+                *(base.hosts or ()),
+                *(f"{a.host}:{a.port}" for a in moved),
+            )
+            address = Address.parse(url) if url else None
+            self._by_name[name] = Upstream(
+                name, address, tuple(dict.fromkeys(hosts)), tuple(entry.pass_paths or ())
+            )
+
+    def __iter__(self) -> Iterator[Upstream]:
+        return iter(self._by_name.values())
+
+    def named(self, name: str) -> Upstream | None:
+        return self._by_name.get(name)
+
+    def at(self, host: str, port: int, path: str = "") -> Upstream | None:
+        """The upstream on a host. Of several, the one whose URL covers most of the path."""
+        host = canonical_host(host)
+        return max(
+            (upstream for upstream in self if upstream.serves(host, port)),
+            key=lambda upstream: len(upstream.prefix) if path.startswith(upstream.prefix) else -1,
+            default=None,
+        )

@@ -1,0 +1,84 @@
+"""Between mitmproxy's messages and the engine's."""
+
+import re
+
+from mitmproxy import http
+from mitmproxy.proxy.layers.http import ErrorCode
+
+from gateway.inspection.link import UpstreamHead
+from gateway.inspection.steps import Head
+from gateway.proxy.routing import Refused
+from gateway.wire.document import dump
+from gateway.wire.formats.openai_chat import OpenAIChat
+
+# They describe the upstream's bytes, which the client may not be getting.
+_DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "etag")
+
+_CAUSES = (
+    (r"certificate", "the upstream's TLS certificate could not be verified"),
+    (r"tls|ssl", "the TLS handshake with the upstream failed"),
+    (r"not known|name resolution|nodename", "the upstream's host name could not be resolved"),
+    (r"destination unknown", "the upstream's address is the gateway's own"),
+    (r"upstream proxy", "the upstream proxy refused the connection"),
+)
+
+
+def upstream_head(response: http.Response) -> UpstreamHead:
+    headers = response.headers
+    return UpstreamHead(
+        status=response.status_code,
+        content_type=headers.get("content-type", ""),
+        encoding=headers.get("content-encoding", ""),
+        delimited=response.is_http2 or "content-length" in headers or _is_chunked(headers),
+    )
+
+
+def client_head(head: Head, request: http.Request, upstream: http.Response | None) -> http.Response:
+    if head.own or upstream is None:
+        response = http.Response.make(head.status)
+    else:
+        # A new object, since mitmproxy goes on reading the upstream's body by the old one.
+        response = upstream.copy()
+        if response.status_code != head.status:
+            response.status_code, response.reason = (
+                head.status,
+                http.status_codes.RESPONSES[head.status],
+            )
+    headers = response.headers
+    if _is_chunked(headers):  # With both, the length is not the body's.
+        headers.pop("content-length", None)
+    for name, value in head.headers.items():
+        if value is None:
+            headers.pop(name, None)
+        else:
+            headers[name] = value
+    if "content-encoding" in head.headers:
+        for name in _DIGESTS:
+            headers.pop(name, None)
+    if request.is_http2 or request.is_http10 or "content-length" in headers:
+        headers.pop("transfer-encoding", None)
+    elif head.status not in (101, 204, 304):
+        # Without it, a client cannot tell a cut stream from a finished one.
+        headers["transfer-encoding"] = "chunked"
+        if response.is_http10:
+            response.http_version = "HTTP/1.1"
+    return response
+
+
+def refusal(refused: Refused) -> http.Response:
+    body = OpenAIChat.error_body(refused.status, refused.code, f"Scoregate: {refused.message}")
+    return http.Response.make(refused.status, dump(body), {"content-type": "application/json"})
+
+
+def failure_cause(message: str, code: ErrorCode) -> str:
+    """Our own words: mitmproxy's can quote what the upstream sent."""
+    if code is not ErrorCode.CONNECT_FAILED:
+        return "the upstream cut the connection"
+    for pattern, cause in _CAUSES:
+        if re.search(pattern, message, re.IGNORECASE):
+            return cause
+    return "the upstream is unreachable"
+
+
+def _is_chunked(headers: http.Headers) -> bool:
+    return "chunked" in headers.get("transfer-encoding", "").lower()

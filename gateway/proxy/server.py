@@ -1,0 +1,56 @@
+"""mitmproxy, embedded with only the addons that the gateway needs."""
+
+import asyncio
+
+from mitmproxy import options
+from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
+from mitmproxy.master import Master
+
+from gateway.proxy import authority
+from gateway.proxy.addon import Scoregate
+from gateway.proxy.settings import required_options
+from gateway.runtime.gateway import Gateway
+from gateway.runtime.settings import StartError
+
+
+class Proxy:
+    """Create it inside the event loop that is to run it."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        settings = gateway.settings
+        self.port = settings.port
+        self.bundle = authority.prepare(settings.ca_folder)
+        self._master = Master(options.Options())
+        self._server = proxyserver.Proxyserver()
+        self.addon = Scoregate(gateway)
+        self._master.addons.add(
+            core.Core(),
+            self._server,
+            disable_h2c.DisableH2C(),
+            self.addon,
+            next_layer.NextLayer(),
+            tlsconfig.TlsConfig(),
+        )
+        self._master.options.update(
+            listen_host=settings.host,
+            listen_port=settings.port,
+            confdir=str(settings.ca_folder),
+            **required_options(gateway),
+        )
+
+    async def start(self) -> None:
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        await self._master.running()
+        if not await self._server.setup_servers():
+            settings = self._gateway.settings
+            raise StartError(
+                f"cannot listen on {settings.host}:{settings.port}. "
+                "Is the port in use? Choose another with --port."
+            )
+        self.port = self._server.listen_addrs()[0][1]
+        self._gateway.proxy_ready()
+
+    async def stop(self) -> None:
+        await self._server.servers.update([])
+        await self._master.done()

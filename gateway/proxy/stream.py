@@ -1,0 +1,266 @@
+"""Drives one exchange from inside mitmproxy.
+
+mitmproxy's public hooks cannot hold a stream, end one early or cancel its upstream, so this
+subclasses its `HttpStream`. That is not public API: everything that depends on it is here, the
+version is bounded in pyproject.toml, and tests/proxy fails loudly if it changes.
+"""
+
+import time
+from collections.abc import Generator
+from typing import Any, Protocol
+
+from mitmproxy import http
+from mitmproxy.proxy import commands, events
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import TCPLayer
+from mitmproxy.proxy.layers import http as layer
+from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
+
+from gateway.inspection.exchange import Exchange
+from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
+from gateway.proxy.heads import client_head, failure_cause, refusal, upstream_head
+from gateway.proxy.routing import Refused, Unread, is_own_address
+
+type Commands = Generator[commands.Command, Any, None]
+type Check = Generator[commands.Command, Any, bool]
+
+GUARDED = "scoregate_guarded"
+"""Set in the metadata of each flow that this module handles."""
+
+
+class Host(Protocol):
+    """The addon, as a stream needs it."""
+
+    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | Unread | Refused: ...
+    def record(self, record: Record) -> None: ...
+    def finish_later(self, exchange: Exchange) -> None: ...
+
+
+class GatewayLayer(layer.HttpLayer):
+    host: Host
+
+    def make_stream(self, stream_id: int) -> Commands:
+        stream = self.streams[stream_id] = GatewayStream(self.context.fork(), stream_id, self.host)
+        yield from self.event_to_child(stream, events.Start())
+
+
+def adopt(context: Context, host: Host) -> None:
+    """Make the HTTP layers that mitmproxy has just chosen create our streams."""
+    for found in context.layers:
+        if type(found) is layer.HttpLayer:
+            found.__class__ = GatewayLayer
+            found.host = host  # type: ignore[attr-defined]
+
+
+class GatewayStream(layer.HttpStream):
+    def __init__(self, context: Context, stream_id: int, host: Host) -> None:
+        super().__init__(context, stream_id)
+        self._host = host
+        self._exchange: Exchange | None = None
+        self._forwarded = False
+        self._upstream_open = False
+        self._over = False
+        self._timer: commands.RequestWakeup | None = None
+        self._resume: commands.RequestWakeup | None = None
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        if self._over:
+            # Events that were queued behind the end. mitmproxy would log them, withheld text too.
+            return
+        if self._exchange is not None:
+            yield from self._drive(self._exchange, event)
+        elif isinstance(event, layer.RequestHeaders):
+            yield from self._begin(event)
+        else:
+            yield from super()._handle_event(event)
+
+    def check_invalid(self, request: bool) -> Check:
+        self.flow.metadata[GUARDED] = True  # The first call after the flow exists.
+        return (yield from super().check_invalid(request))
+
+    def check_body_size(self, request: bool) -> Check:
+        """The policy's limits apply instead: mitmproxy's would send a large body on unread."""
+        yield from ()
+        return False
+
+    def start_request_stream(self) -> Commands:
+        """Another addon may not send a request on before it is routed."""
+        self.client_state = self.state_consume_request_body
+        yield from ()
+
+    def _begin(self, event: layer.RequestHeaders) -> Commands:
+        request = event.request
+        # A request to a proxy names its host in the request line. HTTP/2 has no such form.
+        names_no_host = not request.host or request.is_http2
+        yield from super()._handle_event(event)
+        if self.client_state != self.state_consume_request_body:
+            return
+        by_base_url = (self.mode is layer.HTTPMode.regular and names_no_host) or is_own_address(
+            request.host, request.port, self.context.client
+        )
+        routed = self._host.route(self.flow, by_base_url)
+        if isinstance(routed, Refused):
+            self.flow.response = refusal(routed)
+        if self.flow.response is not None:
+            yield from self._answer(self.flow.response)
+        elif isinstance(routed, Exchange):
+            self._exchange = routed
+            yield from self._pump(routed)
+        elif not event.end_stream:
+            yield from super().start_request_stream()
+
+    def _answer(self, response: http.Response) -> Commands:
+        yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
+        if response.raw_content:
+            yield self._to_client(layer.ResponseData(self.stream_id, response.raw_content))
+        yield from self._close(cut=False)
+
+    def state_wait_for_response_headers(self, event: layer.ResponseHeaders) -> Commands:
+        """Only traffic that is not read gets here, and it is never buffered."""
+        event.response.stream = True
+        yield from super().state_wait_for_response_headers(event)
+
+    def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
+        if isinstance(event, layer.ResponseData):
+            exchange.reply_data(event.data)
+        elif isinstance(event, layer.ResponseEndOfMessage):
+            self._upstream_open = False
+            exchange.reply_end()
+        elif isinstance(event, layer.ResponseHeaders):
+            if event.response.status_code == 101 and exchange.unread:
+                yield from self._switch_protocols(exchange, event)
+                return
+            yield from self._take_head(exchange, event.response)
+        elif isinstance(event, layer.RequestData | layer.RequestEndOfMessage):
+            yield from self._take_request(exchange, event)
+        elif isinstance(event, layer.ResponseProtocolError):
+            self._upstream_open = False
+            exchange.upstream_failed(failure_cause(event.message, event.code))
+        elif isinstance(event, layer.RequestProtocolError):
+            exchange.client_left()
+            yield from self._close(cut=True)
+        elif isinstance(event, events.Wakeup):
+            if event.command is self._timer:
+                self._timer = None
+                exchange.tick(time.monotonic())
+            else:
+                self._resume = None
+        yield from self._pump(exchange)
+
+    def _take_request(
+        self, exchange: Exchange, event: layer.RequestData | layer.RequestEndOfMessage
+    ) -> Commands:
+        if isinstance(event, layer.RequestEndOfMessage):
+            self.client_state = self.state_done
+            self.flow.request.timestamp_end = time.time()
+            exchange.request_end()
+        elif not self._forwarded:
+            exchange.request_data(event.data)
+        if self._forwarded and self._upstream_open:
+            yield SendHttp(event, self.context.server)
+
+    def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
+        if 100 <= response.status_code < 200 and response.status_code != 101:
+            return
+        self.flow.response = response
+        yield layer.HttpResponseHeadersHook(self.flow)
+        exchange.reply_head(upstream_head(response))
+
+    def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
+        """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
+        exchange.reply_head(upstream_head(event.response))
+        exchange.reply_end()
+        self._exchange = None
+        self._host.finish_later(exchange)
+        yield from super()._handle_event(event)
+
+    def flow_done(self) -> Commands:
+        if self.flow.response is None or self.flow.response.status_code != 101:
+            yield from super().flow_done()
+            return
+        # mitmproxy's own layers would keep every message in memory.
+        self.child_layer = TCPLayer(self.context, ignore=True)
+        self._handle_event = self.passthrough  # type: ignore[method-assign]
+        yield from self.child_layer.handle_event(events.Start())
+        yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
+
+    def _pump(self, exchange: Exchange) -> Commands:
+        # Relayed bytes leave first, before any work is done on their copy.
+        if exchange.steps:
+            yield from self._carry_out(exchange)
+        stop = Stop.PAUSE
+        while self._resume is None:
+            stop = exchange.advance()
+            if not exchange.steps:
+                break
+            yield from self._carry_out(exchange)
+            if stop is not Stop.INPUT:  # Otherwise a step may have been its input: a failed call.
+                break
+        if self._over:
+            self._exchange = None
+            del self.flow  # A pending timer would keep the request's body alive.
+            if stop is not Stop.DONE:
+                self._host.finish_later(exchange)
+        elif stop is Stop.PAUSE and self._resume is None:
+            self._resume = commands.RequestWakeup(0)
+            yield self._resume
+        elif self._timer is None and (deadline := exchange.deadline()) is not None:
+            self._timer = commands.RequestWakeup(max(0, deadline - time.monotonic()))
+            yield self._timer
+
+    def _carry_out(self, exchange: Exchange) -> Commands:
+        while exchange.steps:
+            match exchange.steps.popleft():
+                case Record() as record:
+                    self._host.record(record)
+                case _ if self._over:
+                    pass
+                case Send(data):
+                    yield self._to_client(layer.ResponseData(self.stream_id, data))
+                case Head() as head:
+                    response = client_head(head, self.flow.request, self.flow.response)
+                    self.flow.response = response
+                    yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
+                case Forward() as forward:
+                    yield from self._forward(exchange, forward)
+                case Close(cut):
+                    yield from self._close(cut)
+
+    def _forward(self, exchange: Exchange, forward: Forward) -> Commands:
+        request = self.flow.request
+        self._forwarded = True
+        if forward.complete:
+            request.data.content = forward.body
+            yield layer.HttpRequestHook(self.flow)
+        server, error = yield layer.GetHttpConnection(
+            (request.host, request.port), request.scheme == "https", self.flow.server_conn.via
+        )
+        if error:
+            exchange.upstream_failed(failure_cause(error, ErrorCode.CONNECT_FAILED))
+            return
+        self.context.server = self.flow.server_conn = server
+        self._upstream_open = True
+        empty = forward.complete and not forward.body
+        yield SendHttp(layer.RequestHeaders(self.stream_id, request, empty), server)
+        if forward.body:
+            yield SendHttp(layer.RequestData(self.stream_id, forward.body), server)
+        if forward.complete:
+            yield SendHttp(layer.RequestEndOfMessage(self.stream_id), server)
+
+    def _close(self, cut: bool) -> Commands:
+        self._over = True
+        self.flow.live = False
+        if self._upstream_open:
+            cancel = layer.RequestProtocolError(self.stream_id, "cancelled", ErrorCode.CANCEL)
+            yield SendHttp(cancel, self.context.server)
+        yield layer.DropStream(self.stream_id)
+        if cut:
+            yield self._to_client(
+                layer.ResponseProtocolError(self.stream_id, "cut", ErrorCode.KILL)
+            )
+        else:
+            yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
+            yield layer.HttpResponseHook(self.flow)  # So that mitmweb shows the flow as finished.
+
+    def _to_client(self, event: layer.HttpEvent) -> SendHttp:
+        return SendHttp(event, self.context.client)

@@ -1,0 +1,45 @@
+"""What a starting gateway tells its operator."""
+
+import shlex
+from pathlib import Path
+
+from gateway.runtime.gateway import Gateway
+
+
+def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
+    policy, settings = gateway.policy, gateway.settings
+    host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
+    host = f"[{host}]" if ":" in host else host
+    if policy.enforced:
+        mode = "enforce"
+    elif any(rule.guards for rule in policy.rules):
+        mode = "shadow, apart from the rules that set mode: enforce"
+    else:
+        mode = "shadow: nothing is changed until you pass --enforce"
+    lines = [
+        "Scoregate is running.",
+        f"  Policy   {policy.name} ({len(policy.rules)} rules)",
+        f"  Mode     {mode}",
+        f"  Roles    {', '.join(sorted(settings.roles))}",
+        f"  Bus      {'Redis' if policy.redis_url else 'embedded'}; data in {settings.data_dir}",
+    ]
+    if port is not None:
+        proxy = f"http://{host}:{port}"
+        own = [
+            u.name for u in policy.upstreams if u.address and u.name in policy.upstreams.configured
+        ]
+        lines += [
+            "",
+            "Send an app through it by base URL:",
+            f"  export OPENAI_BASE_URL={proxy}/openai/v1",
+            *(f"  # {name}: {proxy}/{name}/..." for name in own),
+            "or as a forward proxy:",
+            f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy}",
+            f"  export SSL_CERT_FILE={shlex.quote(str(bundle))}",
+        ]
+    if "console" in settings.roles:
+        # A token from the environment is the operator's secret, and logs get collected.
+        token = "$SCOREGATE_CONSOLE_TOKEN" if settings.console_token else gateway.console_token
+        events = f"http://{host}:{gateway.console_port}/api/events"
+        lines += ["", "See what it saw:", f'  curl -H "Authorization: Bearer {token}" {events}']
+    return "\n".join(lines) + "\n"

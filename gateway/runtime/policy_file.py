@@ -1,0 +1,32 @@
+"""Finding and reading the policy."""
+
+import json
+import os
+from pathlib import Path
+
+from gateway.policy.loading import BUILT_IN, built_in_text, load
+from gateway.policy.mistakes import PolicyError
+from gateway.policy.policy import Policy
+
+DEFAULT_PATH = Path("scoregate.yaml")
+
+
+def read_policy(path: Path | None, enforce: bool = False) -> Policy:
+    """The given file, or else ./scoregate.yaml, or else the built-in policy."""
+    if path is None and not DEFAULT_PATH.exists():
+        return load(built_in_text(), BUILT_IN, enforce=enforce)
+    path = path or DEFAULT_PATH
+    try:
+        text = decode(path.read_bytes())
+    except OSError as error:
+        hint = " `scoregate init` writes one." if isinstance(error, FileNotFoundError) else ""
+        raise PolicyError(f"{path}: cannot read the policy: {error.strerror}.{hint}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise PolicyError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+    return load(text, str(path), variables=os.environ, folder=path.parent, enforce=enforce)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or the UTF-16 that Windows tools write, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data))

@@ -1,0 +1,112 @@
+"""JSON documents: strict reading, ASCII writing, and paths into them."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Final
+
+from gateway.core.limits import Limits, PastLimit, Unreadable
+
+type Path = tuple[str | int, ...]
+type Object = dict[str, Any]
+
+REMOVE: Final = object()
+"""Given to `put`, deletes the key."""
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> Object:
+    found = dict(pairs)
+    if len(found) != len(pairs):
+        # Parsers disagree on which value wins, so the client could read one that we did not.
+        raise Unreadable("its JSON repeats a key")
+    return found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_without_duplicates).decode
+
+
+def parse(data: bytes, limits: Limits) -> Any:
+    containers = data.count(b"{") + data.count(b"[")
+    if len(data) > limits.json_values and containers + data.count(b",") > limits.json_values:
+        raise PastLimit("the number of JSON values", limits, "json_values")
+    try:
+        document = _decode(data.decode("utf-8", "surrogateescape").removeprefix("\ufeff"))
+    except RecursionError:
+        raise PastLimit("the JSON's nesting", limits, "json_depth") from None
+    except ValueError:
+        raise Unreadable("its JSON is broken") from None
+    if containers > limits.json_depth and _deeper_than(document, limits.json_depth):
+        raise PastLimit("the JSON's nesting", limits, "json_depth")
+    return document
+
+
+def _deeper_than(document: Any, depth: int) -> bool:
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(depth):
+        if not level:
+            break
+        level = [
+            child
+            for node in level
+            for child in (node.values() if type(node) is dict else node)
+            if type(child) in (dict, list)
+        ]
+    return bool(level)
+
+
+def dump(document: Any) -> bytes:
+    # ASCII only: a raw U+2028 breaks some SDKs' line readers, and lone surrogates survive.
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
+def put(document: Any, path: Path, value: Any) -> None:
+    """Set a value. A path that an earlier edit removed needs none."""
+    try:
+        for key in path[:-1]:
+            document = document[key]
+        if value is REMOVE:
+            del document[path[-1]]
+        else:
+            document[path[-1]] = value
+    except (LookupError, TypeError):
+        pass
+
+
+def child(node: Any, key: str) -> Object:
+    """The object under `key`, or an empty one."""
+    found = node.get(key) if type(node) is dict else None
+    return found if type(found) is dict else {}
+
+
+def children(node: Object, at: Path, key: str) -> Iterator[tuple[Object, Path]]:
+    """Each object in the list under `key`, with its path."""
+    items = node.get(key)
+    if type(items) is list:
+        for position, item in enumerate(items):
+            if type(item) is dict:
+                yield item, (*at, key, position)
+
+
+def string(node: Object, key: str) -> str:
+    found = node.get(key)
+    return found if type(found) is str else ""
+
+
+def index(node: Object, key: str, default: int) -> int:
+    found = node.get(key)
+    if found is None:
+        return default
+    if type(found) is not int:
+        # Clients differ on whether "0" joins the text at 0, so we cannot know what they will show.
+        raise Unreadable("an index in it is not a whole number")
+    return found
+
+
+def numbers_only(node: Any) -> Object:
+    """A copy of a usage object that cannot carry text."""
+    if type(node) is not dict:
+        return {}
+    return {
+        key: numbers_only(value) if type(value) is dict else value
+        for key, value in node.items()
+        if type(value) in (int, float, dict)
+    }

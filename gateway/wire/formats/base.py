@@ -1,0 +1,65 @@
+"""The contract of an API format: where its text lives, and how its replies end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from gateway.core.limits import Limits
+from gateway.wire.document import Object
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.sse import Sse
+from gateway.wire.framing.whole import Whole
+from gateway.wire.reading import Reading
+from gateway.wire.request import Request
+
+
+class Format(ABC):
+    """An instance follows one reply. It sees each frame twice: as it arrives, and as it leaves."""
+
+    name: ClassVar[str]
+    opaque: ClassVar[frozenset[str]]
+    """Keys whose values are never model text: ids, enumerations, signatures, media."""
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        self.request = request
+        self.streams = streams
+        self.refused: set[int] = set()
+        """Choices that the provider itself refused or filtered."""
+        self.finished = False
+        """The reply has said that it is over."""
+
+    @classmethod
+    @abstractmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        """`body` may be spent, as a frame is."""
+
+    @classmethod
+    @abstractmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object: ...
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        # A request to stream can still get plain JSON, and some servers mislabel their streams.
+        if "event-stream" in content_type or (request.stream and "json" not in content_type):
+            return Sse(limits)
+        return Whole(limits)
+
+    @abstractmethod
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        """Take the text out of an arriving frame."""
+
+    @abstractmethod
+    def summarise(self, data: Object, event: str | None) -> Any:
+        """What `sent` will need to know if this frame leaves. Called before `read`."""
+
+    @abstractmethod
+    def sent(self, summary: Any) -> None:
+        """A frame of a stream has left."""
+
+    @abstractmethod
+    def filtered(self, notice: str) -> Sequence[Message]:
+        """The provider's own content-filter ending, to follow whatever has been sent."""
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        """An error in a stream that has begun."""
+        return [Message(self.error_body(403, code, message))]

@@ -1,0 +1,295 @@
+"""OpenAI chat completions, and the many providers that copy them."""
+
+import codecs
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.core.conversation import Role
+from gateway.core.limits import Unreadable
+from gateway.core.reply import Channel
+from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
+from gateway.wire.formats.base import Format
+from gateway.wire.framing.base import Message
+from gateway.wire.reading import Follower, Reading, Source, Text, path_key
+from gateway.wire.request import Request
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_REQUEST_OPAQUE = frozenset(
+    {"role", "type", "id", "tool_call_id", "name", "cache_control", "detail", "format"}
+    | {"input_audio", "file_data", "file_id", "signature", "thought_signature", "data"}
+)
+_MAX_CHOICES = 128
+
+# A piece ends when its choice moves on to a later stage. A step back ends nothing: the client
+# joins the text around it, so a value could be split there.
+_STAGE: dict[Channel, int] = {"reasoning": 0, "text": 1, "transcript": 1, "tool_call": 2}
+
+
+class _Choice:
+    """The pieces of one choice."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.open: dict[str, Source] = {}
+        self.strays: set[str] = set()
+        self.tool_names: dict[str, str] = {}
+        self.tokens = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def source(self, name: str, channel: Channel, **traits: Any) -> Source:
+        found = self.open.get(name)
+        if found is None:
+            key = f"{self.number}.{name}"
+            found = self.open[name] = Source(key, channel, self.number, **traits)
+        return found
+
+    def move_on(self, written: list[Source], reading: Reading) -> None:
+        """End the pieces of earlier stages that a frame added nothing to."""
+        stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
+        for name, source in list(self.open.items()):
+            if _STAGE[source.channel] < stage and source not in written:
+                reading.end(self.open.pop(name))
+
+    def finish(self, reading: Reading) -> None:
+        for source in self.open.values():
+            reading.end(source)
+        self.open.clear()
+
+
+class OpenAIChat(Format):
+    name = "openai_chat"
+    opaque = frozenset(
+        {"id", "object", "model", "role", "type", "format", "channel", "provider", "request_id"}
+        | {"finish_reason", "native_finish_reason", "system_fingerprint", "service_tier"}
+        | {"obfuscation", "p", "signature", "thought_signature", "hash", "severity"}
+        | {"category_applied_input_types"}
+    )
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._choices: dict[int, _Choice] = {}
+        self._envelope: Object = {}
+        self._usage: Object = {}
+        self._sent: dict[int, set[str]] = {}
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        choices = body.get("n")
+        request = Request(
+            model=string(body, "model") or None,
+            stream=bool(body.get("stream")),
+            structured=string(child(body, "response_format"), "type").startswith("json"),
+            choices=min(choices, _MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
+        )
+        for message, at in children(body, (), "messages"):
+            request.sweep(_ROLES.get(string(message, "role"), "user"), message, at, _REQUEST_OPAQUE)
+        return request
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        return {"error": {"message": message, "type": "scoregate", "param": None, "code": code}}
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        # Azure's first chunk has an empty id and model.
+        if not self._envelope.get("id"):
+            self._envelope = {k: data[k] for k in ("id", "created", "model") if data.get(k)}
+        if data.get("usage"):
+            self._usage = numbers_only(data["usage"])
+        if data.get("error"):
+            self.finished = True
+        for node, at in children(data, (), "choices"):
+            number = index(node, "index", int(at[-1]))
+            choice = self._choices.get(number) or self._choices.setdefault(number, _Choice(number))
+            self._read_choice(choice, node, at, reading)
+
+    def _read_choice(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+        first = len(reading.items)
+        self._read_text(choice, node, at, reading)
+        if node.get("logprobs"):
+            self._read_logprobs(choice, node, at, reading)
+        reason = node.get("finish_reason")
+        if reason == "content_filter":
+            self.refused.add(choice.number)
+        if reason:
+            self.finished = True
+            choice.finish(reading)
+        elif len(choice.open) > 1:
+            choice.move_on([i.source for i in reading.items[first:] if type(i) is Text], reading)
+
+    def _read_text(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+        own, other = ("delta", "message") if self.streams else ("message", "delta")
+        field = own if own in node else other
+        self._read_message(choice, child(node, field), (*at, field), reading)
+
+    def _read_message(self, choice: _Choice, message: Object, at: Path, reading: Reading) -> None:
+        for key in ("reasoning_content", "reasoning"):
+            if message.get(key):
+                repeats = key == "reasoning" and "reasoning_content" in choice.open
+                reading.take(message, at, key, choice.source(key, "reasoning", extra=repeats))
+        if message.get("content"):
+            self._read_content(choice, message, at, reading)
+        if message.get("refusal"):
+            self.refused.add(choice.number)
+            reading.take(message, at, "refusal", choice.source("refusal", "text"))
+        if message.get("reasoning_details"):
+            self._read_reasoning_details(choice, message, at, reading)
+        if audio := child(message, "audio"):
+            transcript = choice.source("transcript", "transcript")
+            reading.touch(transcript)
+            reading.take(audio, (*at, "audio"), "transcript", transcript)
+            if audio.pop("data", None):
+                speech = Follower((*at, "audio", "data"), "", choice.number, after=transcript)
+                reading.followers.append(speech)
+        if call := child(message, "function_call"):
+            self._read_call(choice, "function_call", call, (*at, "function_call"), reading)
+        for call, call_at in children(message, at, "tool_calls"):
+            number = index(call, "index", int(call_at[-1])) if self.streams else call_at[-1]
+            kind = "custom" if child(call, "custom") and not child(call, "function") else "function"
+            name = f"tool_calls.{number}"
+            self._read_call(choice, name, child(call, kind), (*call_at, kind), reading)
+        if self.streams:
+            self._read_strays(choice, message, at, reading)
+
+    def _read_content(self, choice: _Choice, message: Object, at: Path, reading: Reading) -> None:
+        def content() -> Source:
+            return choice.source("content", "text", json=self.request.structured)
+
+        if type(message["content"]) is str:
+            reading.take(message, at, "content", content())
+        for part, part_at in children(message, at, "content"):
+            for thought, thought_at in children(part, part_at, "thinking"):
+                reading.take(thought, thought_at, "text", choice.source("thinking", "reasoning"))
+            if part.get("text"):
+                reading.take(part, part_at, "text", content())
+
+    def _read_reasoning_details(
+        self, choice: _Choice, message: Object, at: Path, reading: Reading
+    ) -> None:
+        for detail, detail_at in children(message, at, "reasoning_details"):
+            detail.pop("data", None)  # encrypted
+            # The signature comes last in a stream, so the format has to give it away.
+            signed = bool(detail.get("signature")) or "anthropic" in string(detail, "format")
+            for key in ("text", "summary"):
+                if detail.get(key):
+                    name = f"reasoning_details.{index(detail, 'index', 0)}.{key}"
+                    repeats = "reasoning" in choice.open
+                    source = choice.source(name, "reasoning", extra=repeats, signed=signed)
+                    reading.take(detail, detail_at, key, source)
+
+    def _read_call(
+        self, choice: _Choice, name: str, call: Object, at: Path, reading: Reading
+    ) -> None:
+        tool = choice.tool_names.get(name, "")
+        fragment = string(call, "name")
+        if fragment and fragment != tool:  # Some servers repeat the name in every delta.
+            if f"{name}.arguments" in choice.open and tool:
+                raise Unreadable("a tool call changed its name after its arguments began")
+            tool = choice.tool_names[name] = tool + fragment
+        traits = {"tool": tool or None, "call": f"{choice.number}.{name}"}
+        label = choice.source(f"{name}.name", "tool_call", **traits)
+        reading.touch(label)
+        reading.take(call, at, "name", label)
+        for key in ("arguments", "input"):
+            if call.get(key):
+                is_json = key == "arguments"
+                source = choice.source(f"{name}.{key}", "tool_call", json=is_json, **traits)
+                reading.take(call, at, key, source)
+                reading.take_object(call, at, key, source)
+
+    def _read_strays(self, choice: _Choice, delta: Object, at: Path, reading: Reading) -> None:
+        """Clients join an unknown string from delta to delta, so it is scanned joined too."""
+        present = set()
+        for key, value in delta.items():
+            if value and type(value) is str and key not in self.opaque:
+                present.add(name := path_key((key,)))
+                reading.take(delta, at, key, choice.source(name, "text", extra=True))
+        # It ends when other text comes without it, or its tail would hold the stream for good.
+        if reading.items:
+            for name in choice.strays - present:
+                if name in choice.open:
+                    reading.end(choice.open.pop(name))
+            choice.strays = present
+
+    def _read_logprobs(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+        logprobs, path = child(node, "logprobs"), (*at, "logprobs")
+        reading.followers.append(Follower(path, None, choice.number, same_frame=True))
+        # Tokens can run ahead of the text that they spell, so they are scanned for themselves.
+        for key in list(logprobs):
+            entries = [entry for entry, _ in children(logprobs, path, key)]
+            if not entries:
+                continue
+            del logprobs[key]
+            channel: Channel = "reasoning" if key.startswith("reasoning") else "text"
+            name = f"logprobs.{path_key((key,))}"
+            is_json = self.request.structured and key == "content"
+            spelled = "".join(_spelling(entry, choice.tokens) for entry in entries)
+            source = choice.source(name, channel, extra=True, json=is_json)
+            reading.items.append(Text(source, spelled, path, _nothing))
+            others = (
+                other for entry in entries for other, _ in children(entry, (), "top_logprobs")
+            )
+            if listed := "\n".join(string(other, "token") for other in others):
+                source = Source(f"{source.key}.top", channel, choice.number, extra=True)
+                reading.items.append(Text(source, listed, path, _nothing, whole=True))
+
+    def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
+        facts = []
+        for node, at in children(data, (), "choices"):
+            number = index(node, "index", int(at[-1]))
+            delta = child(node, "delta")
+            facts += [(number, key) for key in ("role", "content", "refusal") if delta.get(key)]
+            if node.get("finish_reason"):
+                facts.append((number, "finish"))
+        return facts
+
+    def sent(self, summary: list[tuple[int, str]]) -> None:
+        for number, fact in summary:
+            self._sent.setdefault(number, set()).add(fact)
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        numbers = sorted({*range(self.request.choices), *self._choices})
+        unfinished = [n for n in numbers if "finish" not in self._sent.get(n, ())] or numbers[:1]
+        reply = {
+            "id": "chatcmpl-scoregate",
+            "created": int(time.time()),
+            "model": self.request.model or "",
+            **self._envelope,
+            "object": "chat.completion.chunk" if self.streams else "chat.completion",
+            "choices": [
+                {"index": number, "logprobs": None, "finish_reason": "content_filter"}
+                | self._notice(number, notice)
+                for number in unfinished
+            ],
+        }
+        if self._usage:
+            reply["usage"] = self._usage
+        return [Message(reply), Message(last=True)] if self.streams else [Message(reply)]
+
+    def _notice(self, number: int, notice: str) -> Object:
+        field = "refusal" if self.request.structured else "content"
+        if not self.streams:
+            return {"message": {"role": "assistant", "content": None, field: notice}}
+        sent = self._sent.get(number, set())
+        delta = {field: f"\n\n{notice}" if field in sent and notice else notice}
+        # The SDK's helper joins a second role onto the first.
+        return {"delta": delta if "role" in sent else {"role": "assistant", **delta}}
+
+
+def _spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:
+    """A token may be part of a character, and then only its bytes spell it."""
+    try:
+        if type(entry.get("bytes")) is list and entry["bytes"]:
+            return decoder.decode(bytes(entry["bytes"]))
+    except (TypeError, ValueError):
+        pass
+    return string(entry, "token")
+
+
+def _nothing(_: str) -> None:
+    return None

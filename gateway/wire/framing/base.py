@@ -1,0 +1,77 @@
+"""The contract of a framing.
+
+Frames tile the input: joined in order with `rest()`, they are the bytes that were fed.
+No byte is searched twice.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.core.limits import Limits, PastLimit
+
+
+@dataclass(slots=True)
+class Message:
+    """What a frame says."""
+
+    data: Any = None
+    """A JSON object or list. None in a frame that carries none."""
+    event: str | None = None
+    last: bool = False
+    """The framing's own end mark, such as `[DONE]`."""
+    aside: str = ""
+    """Text outside the data, such as comments. It is scanned, and a rewrite drops it."""
+
+
+class Framing(ABC):
+    streams = True
+    keep_alive = b""
+    """Bytes that a client ignores between frames."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._buffer = bytearray()
+
+    @property
+    def pending(self) -> int:
+        return len(self._buffer)
+
+    def split(self, data: bytes) -> Iterator[bytes]:
+        """The frames that `data` completes. If one is too large, it stays in `rest()`."""
+        self._buffer += data
+        while size := self._next_size():
+            self._check(size)
+            frame = bytes(self._buffer[:size])
+            del self._buffer[:size]
+            yield frame
+        self._check(len(self._buffer))
+
+    def rest(self) -> bytes:
+        """Take what no frame has claimed."""
+        rest, self._buffer = bytes(self._buffer), bytearray()
+        return rest
+
+    def _check(self, size: int) -> None:
+        if size > self.limits.frame_bytes:
+            raise PastLimit("a frame", self.limits, "frame_bytes")
+
+    @abstractmethod
+    def _next_size(self) -> int:
+        """The length of the frame at the start of the buffer, or 0 if it is not complete."""
+
+    @abstractmethod
+    def decode(self, frame: bytes) -> Message:
+        """Raises `Unreadable`."""
+
+    @abstractmethod
+    def encode(self, message: Message) -> bytes: ...
+
+    def rewrite(self, frame: bytes, message: Message) -> bytes:
+        """The bytes to send in place of `frame`."""
+        return self.encode(message)
+
+    def ending(self, messages: Iterable[Message]) -> bytes:
+        """The bytes that close a reply early, after whatever frames have left."""
+        return b"".join(map(self.encode, messages))

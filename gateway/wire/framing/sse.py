@@ -1,0 +1,61 @@
+"""Server-sent events."""
+
+import re
+
+from gateway.core.limits import Limits, Unreadable
+from gateway.wire.document import dump, parse
+from gateway.wire.framing.base import Framing, Message
+
+_BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_BOM = b"\xef\xbb\xbf"
+
+
+class Sse(Framing):
+    keep_alive = b": keep-alive\n\n"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._searched = 0
+
+    def _next_size(self) -> int:
+        found = _BLANK_LINE.search(self._buffer, self._searched)
+        # A CR at the very end may be half of a CRLF, which must not be parted from its frame.
+        if found is None or (found.end() == len(self._buffer) and found[0] == b"\n\r"):
+            self._searched = max(0, len(self._buffer) - 2)
+            return 0
+        self._searched = 0
+        return found.end()
+
+    def decode(self, frame: bytes) -> Message:
+        message = Message()
+        data: list[bytes] = []
+        aside: list[bytes] = []
+        # For bytes, unlike str, splitlines() breaks at CR and LF alone.
+        for line in frame.removeprefix(_BOM).splitlines():
+            field, _, value = line.partition(b":")
+            if field == b"data":
+                data.append(value)
+            elif field == b"event":
+                message.event = value.strip().decode("utf-8", "replace")
+            elif field in (b"", b"id", b"retry"):
+                aside.append(value)
+            elif line.strip():
+                raise Unreadable("it has a line that is not part of a server-sent event")
+        if aside:
+            message.aside = b"\n".join(aside).strip().decode("utf-8", "replace")
+        payload = b"\n".join(data).strip()
+        if payload == b"[DONE]":
+            message.last = True
+        elif payload:
+            message.data = parse(payload, self.limits)
+            if not isinstance(message.data, dict | list):
+                raise Unreadable("an event's data is not a JSON object")
+        return message
+
+    def encode(self, message: Message) -> bytes:
+        if message.last:
+            return b"data: [DONE]\n\n"
+        if message.data is None:
+            return b""
+        event = b"event: %s\n" % message.event.encode() if message.event else b""
+        return b"%sdata: %s\n\n" % (event, dump(message.data))

@@ -1,0 +1,140 @@
+"""How a format says where the text in a frame lives.
+
+A format takes the fields that it knows out of the parsed frame. Whatever strings are left are
+swept up and scanned too, unless they are listed as opaque. The parsed frame can be spent this way
+because a rewrite starts again from the bytes.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gateway.core.reply import Channel
+from gateway.wire.document import Object, Path
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A piece, as its format knows it."""
+
+    key: str
+    channel: Channel = "text"
+    choice: int = 0
+    tool: str | None = None
+    call: str | None = None
+    """Pieces of one tool call share this, so that they can be released together."""
+    json: bool = False
+    """Its text is JSON: escapes are decoded for scorers, and a redaction keeps it valid."""
+    extra: bool = False
+    """It is scanned and redacted, but is no part of what the model said: a copy, or metadata."""
+    signed: bool = False
+    """The provider rejects it on a later turn if it was edited."""
+
+
+class Text(NamedTuple):
+    """The next stretch of a piece, and where in the frame it stands."""
+
+    source: Source
+    text: str
+    path: Path
+    """Empty for text that any rewrite drops."""
+    restore: Callable[[str], Any] = str
+    """Turns the redacted text into the value to put at `path`."""
+    whole: bool = False
+    """This is all of the piece."""
+
+
+class End(NamedTuple):
+    source: Source
+
+
+class Follower(NamedTuple):
+    """A value that repeats a choice's text in a form that cannot be edited, so it is blanked."""
+
+    path: Path
+    blank: Any
+    choice: int = 0
+    same_frame: bool = False
+    """It repeats only the text beside it, not all that came before."""
+    after: Source | None = None
+    """It may run ahead of this piece, so it waits for the piece to end."""
+
+
+class Reading:
+    """What one frame holds."""
+
+    __slots__ = ("followers", "items")
+
+    def __init__(self) -> None:
+        self.items: list[Text | End] = []
+        self.followers: list[Follower] = []
+
+    def take(self, node: Object, at: Path, key: str, source: Source, whole: bool = False) -> None:
+        """Claim a string as the next stretch of a piece. Other types are left to the sweep."""
+        value = node.get(key)
+        if type(value) is str:
+            node[key] = None
+            if value:
+                self.items.append(Text(source, value, (*at, key), str, whole))
+
+    def take_object(self, node: Object, at: Path, key: str, source: Source) -> None:
+        """Claim any JSON value, keys and numbers included, as a whole piece."""
+        value = node.get(key)
+        if isinstance(value, dict | list) and value:
+            node[key] = None
+            text = json.dumps(value, ensure_ascii=False)
+            self.items.append(Text(source, text, (*at, key), json.loads, True))
+
+    def touch(self, source: Source) -> None:
+        """Tie this frame to a piece that it has no text of, such as the start of a tool call."""
+        self.items.append(Text(source, "", ()))
+
+    def end(self, source: Source) -> None:
+        self.items.append(End(source))
+
+    def sweep(
+        self, node: Any, at: Path, opaque: frozenset[str], like: Source | None = None
+    ) -> None:
+        """Claim each string left under `node` as a whole piece, in the channel of `like`."""
+        is_object = type(node) is dict
+        for key, value in node.items() if is_object else enumerate(node):
+            if not value or key in opaque:
+                continue
+            if type(value) is str:
+                node[key] = None
+                if not is_media(value):
+                    path = (*at, key)
+                    self.items.append(Text(_stray(path, value, like), value, path, str, True))
+            elif type(value) is dict or type(value) is list:
+                self.sweep(value, (*at, key), opaque, like)
+
+
+_DATA_URL = re.compile(r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,[\w+/=\r\n-]*")
+
+
+def is_media(value: str) -> bool:
+    return value.startswith("data:") and _DATA_URL.fullmatch(value) is not None
+
+
+def path_key(path: Path) -> str:
+    # Piece keys are stored, and an object's key can be anything, a secret included.
+    return ".".join(
+        str(key) if type(key) is int or _PLAIN_KEY.fullmatch(str(key)) else "*" for key in path
+    )
+
+
+def _stray(path: Path, value: str, like: Source | None) -> Source:
+    like = like or Source("")
+    return Source(
+        path_key(path),
+        like.channel,
+        like.choice,
+        like.tool,
+        json=value.startswith("{"),
+        extra=True,
+        signed=like.signed,
+    )

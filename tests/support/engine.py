@@ -1,0 +1,98 @@
+"""Drives the engine as the proxy does, with no sockets."""
+
+import json
+from functools import cache
+
+from gateway.inspection.budget import Budget
+from gateway.inspection.exchange import Call, Exchange
+from gateway.inspection.link import UpstreamHead
+from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
+from gateway.policy.loading import load
+from gateway.wire.formats import format_for
+from tests.support import chat
+
+SSE = "text/event-stream"
+JSON = "application/json"
+
+
+@cache
+def _load(text):
+    return load(text)
+
+
+def policy(*rules, **rest):
+    """A rule is a mapping, or a string such as "pii redact"."""
+    rules = [
+        dict(zip(("scorer", "action"), rule.split(), strict=True))
+        if isinstance(rule, str)
+        else rule
+        for rule in rules
+    ]
+    return _load(json.dumps({"rules": rules} | rest))
+
+
+class Run:
+    def __init__(
+        self, policy, request=None, path="/v1/chat/completions", budget=None, method="POST", **call
+    ):
+        self.budget = budget or Budget()
+        self.body = b""
+        self.forwarded = self.head = self.closed = self.event = None
+        self.pauses = 0
+        call = Call("test", format_for(method, path), method, path, **call)
+        self.exchange = Exchange(policy, call, self.budget)
+        request = chat.request() if request is None else request
+        self.exchange.request_data(
+            request if isinstance(request, bytes) else json.dumps(request).encode()
+        )
+        self.exchange.request_end()
+        self.pump()
+
+    def pump(self):
+        while self.exchange.advance() is Stop.PAUSE:
+            self.pauses += 1
+        while self.exchange.steps:
+            match step := self.exchange.steps.popleft():
+                case Forward(body):
+                    self.forwarded = body
+                case Head():
+                    assert self.head is None
+                    self.head = step
+                case Send(data):
+                    assert self.head and not self.closed
+                    self.body += data
+                case Close():
+                    assert not self.closed
+                    self.closed = step
+                case Record(event, jobs):
+                    assert self.event is None
+                    self.event, self.jobs = event, jobs
+        return self
+
+    def begin(self, content_type=SSE, status=200, **head):
+        self.exchange.reply_head(UpstreamHead(status, content_type, **head))
+        return self.pump()
+
+    def feed(self, *chunks):
+        for data in chunks:
+            if not self.closed:
+                self.exchange.reply_data(data)
+                self.pump()
+        return self
+
+    def end(self):
+        if not self.closed:
+            self.exchange.reply_end()
+        return self.pump()
+
+    @property
+    def fields(self):
+        return chat.assemble(self.body)
+
+
+def stream(policy, chunks, request=None, **head):
+    return Run(policy, request).begin(SSE, **head).feed(*chunks).end()
+
+
+def buffered(policy, body, request=None, **head):
+    return Run(policy, request).begin(JSON, **head).feed(body).end()

@@ -1,0 +1,121 @@
+"""The real gateway, in a process of its own."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx2
+import openai
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).resolve().parents[2]
+TOKEN = "console-token-for-tests"
+
+
+def environment(**extra):
+    keep = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.lower().endswith("_proxy") and not name.startswith("SCOREGATE_")
+    }
+    return keep | extra
+
+
+def scoregate(*arguments, cwd=None, stdin=None, **variables):
+    return subprocess.run(
+        [BIN / "scoregate", *map(str, arguments)],
+        cwd=cwd,
+        input=stdin,
+        env=environment(**variables),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def until(condition, what, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+class Running:
+    def __init__(self, folder, policy, *flags, mitmdump=False, **variables):
+        self.folder = folder
+        self.data = folder / "data"
+        (folder / "policy.yaml").write_text(json.dumps(policy))
+        self._variables = environment(
+            SCOREGATE_CONFIG=str(folder / "policy.yaml"),
+            SCOREGATE_DATA_DIR=str(self.data),
+            SCOREGATE_CONSOLE_PORT="0",
+            SCOREGATE_CONSOLE_TOKEN=TOKEN,
+            **variables,
+        )
+        self._command = [BIN / "scoregate", "run", "--port", "0", *flags]
+        if mitmdump:
+            script = ROOT / "addons" / "scoregate.py"
+            self._command = [BIN / "mitmdump", "-s", script, "-p", "0", *flags]
+            self._command += ["--set", f"confdir={self.data / 'ca'}"]
+
+    def __enter__(self):
+        with (self.folder / "output").open("wb") as output:
+            self.process = subprocess.Popen(
+                self._command, env=self._variables, stdout=output, stderr=output, cwd=self.folder
+            )
+        try:
+            until(lambda: "/api/events" in self.output or self.process.poll(), "the banner")
+            assert self.process.poll() is None, self.output
+        except BaseException:
+            self.process.kill()
+            raise
+        self.url = re.search(r"HTTPS_PROXY=(\S+)", self.output)[1]
+        self.port = int(self.url.rpartition(":")[2])
+        self.console = re.search(r"(http://\S+)/api/events", self.output)[1]
+        self.bundle = self.data / "ca" / "bundle.pem"
+        self.http = httpx2.Client(trust_env=False, timeout=30)
+        return self
+
+    def __exit__(self, *exception):
+        self.http.close()
+        self.process.terminate()
+        try:
+            self.process.wait(20)
+        finally:
+            self.process.kill()
+        assert "Traceback" not in self.output and "crashed" not in self.output, self.output[-3000:]
+
+    @property
+    def output(self):
+        return (self.folder / "output").read_text()
+
+    def openai(self, upstream="mock", **options):
+        client = httpx2.Client(trust_env=False)
+        base_url = f"{self.url}/{upstream}/v1"
+        return openai.OpenAI(base_url=base_url, api_key="unused", http_client=client, **options)
+
+    def post(self, body, path="/mock/v1/chat/completions", **options):
+        return self.http.post(self.url + path, json=body, **options)
+
+    def api(self, path):
+        return self.http.get(f"{self.console}{path}", headers={"authorization": f"Bearer {TOKEN}"})
+
+    def event(self, response, settled=False):
+        """The stored event of a response, or of an id."""
+        event_id = response if isinstance(response, str) else response.headers["x-scoregate-id"]
+
+        def stored():
+            found = self.api(f"/api/events/{event_id}")
+            event = found.json() if found.status_code == 200 else None
+            return event if event and not (settled and event["pending"]) else None
+
+        return until(stored, f"event {event_id}")
+
+    def everything_kept(self):
+        files = (path for path in self.data.iterdir() if path.is_file())
+        return self.output.encode() + b"".join(path.read_bytes() for path in files)
