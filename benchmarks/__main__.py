@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 from gateway.inspection.budget import Budget
-from gateway.inspection.exchange import Call, Exchange
+from gateway.inspection.exchange import Exchange
+from gateway.inspection.intake import Call
 from gateway.inspection.link import UpstreamHead
 from gateway.inspection.steps import Send, Stop
 from gateway.policy.loading import load

@@ -30,10 +30,15 @@ def _summary(rule: Rule) -> str:
         ("categories", trigger.categories),
         ("channels", rule.channels),
         ("tools", rule.tools),
+        ("apps", rule.apps),
+        ("except apps", rule.except_apps),
+        ("models", rule.models),
         ("ignoring origins", rule.ignore_origins),
     ):
         if values:
             parts.append(f"{label} {', '.join(sorted(values))}")
+    if rule.on_request:
+        parts.append("on requests and replies" if rule.on_reply else "on requests")
     if rule.sample < 1:
         parts.append(f"on {rule.sample * 100:g}% of exchanges")
     return "; ".join(parts)
@@ -45,7 +50,9 @@ def _holding(rule: Rule) -> str:
         return "Holds nothing: it runs in a worker, after the reply has left."
     if rule.action == "log":
         return "Holds nothing."
-    if not isinstance(scorer, SpanScorer):
+    if not rule.on_reply:
+        held = "the request until it is scored"
+    elif not isinstance(scorer, SpanScorer):
         held = "the whole reply, so streams arrive all at once"
     else:
         held = "only the tail that could still match"

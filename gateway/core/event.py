@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.core.reply import Reply
-from gateway.core.score import Score
+from gateway.core.score import Direction, Score
 from gateway.core.verdict import Action, Trigger
 
 
@@ -57,6 +57,7 @@ class Job:
     fingerprint: str
     reply: Reply
     triggers: tuple[Trigger, ...] = ()
+    direction: Direction = "response"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 type Origin = Literal["system", "tool", "user", "model"]
+type Direction = Literal["response", "request"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +29,4 @@ class Score:
     scorer: str = ""
     """The scorer's name in the policy. The engine fills in this and `fingerprint`."""
     fingerprint: str = ""
+    direction: Direction = "response"

@@ -257,7 +257,9 @@ class Delivery:
             messages = self.api.failed(code, self._notice)
         else:
             messages = self.api.filtered(self._notice)
-        ending = b"" if self._filter.end_sent else framing.ending(messages)
+        ending = (
+            b"" if self._filter.end_sent else framing.ending(messages, self._filter.frames_sent)
+        )
         if link.started:
             self._flush()
             link.send(ending)

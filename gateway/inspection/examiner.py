@@ -36,6 +36,7 @@ class Examiner:
         limits: Limits,
         ledger: Ledger,
         unread_request: str | None = None,
+        origins: Origins | None = None,
     ) -> None:
         self.rules = rules
         self.conversation = conversation
@@ -47,7 +48,7 @@ class Examiner:
         """Span scorers that read at least one piece without failing to start."""
         self.redacted_choices: set[int] = set()
         self._limits = limits
-        self._origins = Origins(conversation)
+        self._origins = origins or Origins(conversation)
         self._by_key: dict[str, Track] = {}
         self._wholes: dict[tuple[Source, str], Track] = {}
         self._effort = 0
@@ -122,6 +123,8 @@ class Examiner:
         if len(self.tracks) >= self._limits.pieces:
             raise PastLimit("its number of texts", self._limits, "pieces")
         rules = [rule for rule in self.rules if rule.covers(source.channel, source.tool)]
+        if source.old:
+            rules = [rule for rule in rules if rule.guards]
         by_scorer: dict[Named, list[Rule]] = {}
         for rule in rules:
             if isinstance(rule.scorer.scorer, SpanScorer):
@@ -202,14 +205,21 @@ class Examiner:
         origin: Origin = "system"
         if finding.category not in watch.named.scorer.amounts:
             origin = self._origins.of(track.text(finding.start, finding.end))
-        watch.findings[finding] = origin
+        source = track.source
+        if not source.old:
+            watch.findings[finding] = origin
         for rule in watch.rules:
             if origin in rule.ignore_origins or not rule.trigger.fires(*finding[2:]):
                 continue
-            if rule.action == "redact" and track.source.signed:
+            redacts = source.old or rule.action == "redact"
+            if redacts and source.signed:
+                watch.findings[finding] = origin
                 self.ledger.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
                 continue
-            self.ledger.fire(rule)
-            if rule.action == "redact" and rule.enforced:
+            if source.old:
+                self.ledger.mask_history()
+            else:
+                self.ledger.fire(rule)
+            if redacts and rule.enforced:
                 track.redact(finding)
-                self.redacted_choices.add(track.source.choice)
+                self.redacted_choices.add(source.choice)

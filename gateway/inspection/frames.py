@@ -24,6 +24,7 @@ class FrameFilter:
         self.ended = False
         """The framing's end mark has arrived."""
         self.end_sent = False
+        self.frames_sent = 0
         self._examiner = examiner
         self._ledger = examiner.ledger
         self._limits = limits
@@ -65,6 +66,7 @@ class FrameFilter:
             if summary:
                 self.api.sent(summary)
             self.end_sent |= frame.last
+            self.frames_sent += 1
             self.out.append(raw)
 
     def release_all(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.event import Job
 from gateway.core.reply import Reply
-from gateway.core.score import Score
+from gateway.core.score import Direction, Score
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.masking import Masker
 from gateway.inspection.scoring import Task, said, tasks
@@ -30,7 +30,13 @@ def excerpt(examiner: Examiner, masker: Masker) -> Work[str]:
     return "\n".join(parts)
 
 
-def jobs(examiner: Examiner, refused: set[int], masker: Masker, event_id: str) -> Work[list[Job]]:
+def jobs(
+    examiner: Examiner,
+    refused: set[int],
+    masker: Masker,
+    event_id: str,
+    direction: Direction = "response",
+) -> Work[list[Job]]:
     found: list[Job] = []
     for task in tasks(examiner, SlowScorer, refused):
         named = task.named
@@ -40,7 +46,8 @@ def jobs(examiner: Examiner, refused: set[int], masker: Masker, event_id: str) -
             examiner.ledger.scores.append(named.sign(Score(value=None, error=error)))
             continue
         job = Job(
-            id=f"{event_id}-{len(found)}",
+            id=f"{event_id}-{direction}-{len(found)}",
+            direction=direction,
             event_id=event_id,
             queue=named.scorer.queue,
             scorer=named.name,
@@ -60,7 +67,7 @@ def masked_reply(task: Task, examiner: Examiner, masker: Masker) -> Work[Reply]:
     for track in task.tracks:
         if room > 0:
             text = yield from masker.masking_track(track, room)
-            tool = track.source.tool and masker.mask(track.source.tool[:200])
+            tool = track.source.tool and masker.label(track.source.tool)
             pieces.append(replace(track.piece(), text=text, tool=tool))
         room -= track.decoder.length
     if room < 0:

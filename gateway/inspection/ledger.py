@@ -17,14 +17,21 @@ class Ledger:
         """An enforced rule has blocked. Nothing more may leave."""
         self.failed_closed = False
         """It blocked for want of a verdict, not on one."""
+        self._least: Action = "pass"
 
     @property
     def action(self) -> Action:
-        return strongest(self.fired.values())
+        return strongest((self._least, *self.fired.values()))
 
     @property
     def applied(self) -> Action:
-        return strongest(action for rule, action in self.fired.items() if rule.enforced)
+        enforced = (action for rule, action in self.fired.items() if rule.enforced)
+        return strongest((self._least, *enforced))
+
+    def mask_history(self) -> None:
+        """An old hit changes the request, but fires no rule: it had its turn to."""
+        self._least = "redact"
+        self.notes["a value in an earlier turn was masked"] = None
 
     def fire(self, rule: Rule, action: Action | None = None, note: str | None = None) -> None:
         action = action or rule.action

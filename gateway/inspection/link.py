@@ -55,7 +55,7 @@ class Link:
         self.started = False
         self.closed = False
         self.last_sent = 0.0
-        self._event_id = event_id
+        self.event_id = event_id
 
     def wait_for_reply(self) -> Work[bytes | None]:
         """The next chunk, or None once there will be no more."""
@@ -67,7 +67,7 @@ class Link:
 
     def start(self, status: int, headers: Mapping[str, str | None], own: bool = False) -> None:
         if not self.closed:
-            self.steps.append(Head(status, {**headers, "x-scoregate-id": self._event_id}, own))
+            self.steps.append(Head(status, {**headers, "x-scoregate-id": self.event_id}, own))
         self.started, self.last_sent = True, time.monotonic()
 
     def send(self, data: bytes) -> None:

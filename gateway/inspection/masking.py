@@ -12,6 +12,7 @@ from gateway.scorers.registry import Named
 
 WITHHELD = "[withheld: it could not be masked]"
 
+_LABEL_CHARS = 200
 _OVERRUN = 512
 """Read this far past a cut: a run of the prompt is reported only some words after it starts."""
 
@@ -23,6 +24,10 @@ class Masker:
 
     def mask(self, text: str) -> str:
         return run_to_end(self.masking(well_formed(text), len(text)))
+
+    def label(self, text: str) -> str:
+        """A name or path from a request, made fit to store."""
+        return run_to_end(self.masking(well_formed(text), _LABEL_CHARS))
 
     def masking_track(self, track: Track, limit: int) -> Work[str]:
         """Mask a piece, reusing the spans that were found in it."""

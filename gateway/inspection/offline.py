@@ -26,15 +26,16 @@ class Examined:
 
 
 def examine(policy: Policy, text: str, conversation: Conversation) -> Examined:
-    """Every rule sees the text, whatever its `sample`."""
+    """Every reply rule sees the text, whatever its `sample`, `apps` and `models`."""
     ledger = Ledger()
-    examiner = Examiner(policy.rules, conversation, policy.limits, ledger)
+    rules = [rule for rule in policy.rules if rule.on_reply]
+    examiner = Examiner(rules, conversation, policy.limits, ledger)
     try:
         track, _ = run_to_end(examiner.write(Text(Source("text"), text, ())))
         examiner.end_all()
         run_to_end(conclude(examiner, set()))
     except Unreadable as reason:
-        ledger.unreadable(str(reason), policy.rules)
+        ledger.unreadable(str(reason), rules)
         return Examined(ledger, policy.notice_for("none") if ledger.blocked else text, [])
     masker = Masker(policy.maskers, conversation)
     slow = [

@@ -35,6 +35,8 @@ class Forward:
     body: bytes
     complete: bool = True
     """If not, this is only its start: relay the rest as it comes, unread."""
+    edited: bool = False
+    """It is not the body that the headers describe, and is no longer compressed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gateway.core.verdict import Trigger
 from gateway.policy.mistakes import Key, Mistake, Mistakes, suggest, translate
-from gateway.policy.policy import Policy, Rule
+from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.policy.upstreams import BUILT_IN, Upstreams
 from gateway.scorers import registry
@@ -20,7 +20,7 @@ _ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
 
 def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
     """Raises `Mistakes`."""
-    mistakes = list(_upstream_mistakes(file))
+    mistakes = [*_upstream_mistakes(file), *_app_mistakes(file)]
     setting = Setting(file.judges, folder)
     used = {entry.scorer for entry in file.rules}
     specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
@@ -60,6 +60,12 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         redis_url=file.redis_url.get_secret_value() if file.redis_url else None,
         setting=setting,
         limits=file.limits,
+        apps={
+            token_digest(token.get_secret_value()): app
+            for app, entry in file.apps.items()
+            for token in entry.tokens
+        },
+        tunnel_hosts=tuple(file.tunnel_hosts),
     )
 
 
@@ -71,6 +77,21 @@ def _upstream_mistakes(file: PolicyFile) -> Iterator[Mistake]:
             if "/" in host:
                 message = "should be a host name alone, such as '*.example.com'."
                 yield Mistake(("upstreams", name, "hosts", place), message)
+
+
+def _app_mistakes(file: PolicyFile) -> Iterator[Mistake]:
+    owners: dict[str, str] = {}
+    for app, entry in file.apps.items():
+        for place, token in enumerate(entry.tokens):
+            if (owner := owners.setdefault(token.get_secret_value(), app)) != app:
+                message = f"'{owner}' has this token too. Give each app its own."
+                yield Mistake(("apps", app, "tokens", place), message)
+    for place, rule in enumerate(file.rules):
+        for key, names in (("apps", rule.apps), ("except_apps", rule.except_apps)):
+            for position, app in enumerate(names or ()):
+                if app not in file.apps:
+                    message = f"no app under 'apps' has this name. {suggest(app, file.apps)}"
+                    yield Mistake(("rules", place, key, position), message)
 
 
 def _build(name: str, spec: dict[str, Any], setting: Setting) -> Named:
@@ -117,6 +138,11 @@ def _rule(entry: RuleEntry, name: str, scorer: Named, file: PolicyFile) -> Rule:
         tools=tuple(entry.tools) if entry.tools else None,
         ignore_origins=frozenset(entry.ignore_origins or ()),
         sample=entry.sample,
+        on_request=entry.direction != "response",
+        on_reply=entry.direction != "request",
+        apps=frozenset(entry.apps) if entry.apps else None,
+        except_apps=frozenset(entry.except_apps or ()),
+        models=tuple(entry.models) if entry.models else None,
     )
 
 
@@ -130,6 +156,8 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         if category not in scorer.categories:
             message = f"'{name}' has no such category. {suggest(category, scorer.categories)}"
             yield Mistake((*at, "categories", place), message)
+    if rule.on_request and scorer.replies_only:
+        yield mistake("direction", f"'{name}' scores replies only. Drop 'direction'.")
     if rule.guards and entry.sample < 1:
         yield mistake(
             "sample",

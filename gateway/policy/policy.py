@@ -1,5 +1,7 @@
 """A loaded policy: immutable, and shared by every exchange that began under it."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -10,6 +12,10 @@ from gateway.core.verdict import Action, Trigger
 from gateway.policy.upstreams import Upstreams
 from gateway.scorers.base import Setting
 from gateway.scorers.registry import Named
+
+
+def token_digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,6 +32,20 @@ class Rule:
     tools: tuple[str, ...] | None
     ignore_origins: frozenset[Origin]
     sample: float
+    on_request: bool
+    on_reply: bool
+    apps: frozenset[str] | None
+    except_apps: frozenset[str]
+    models: tuple[str, ...] | None
+
+    def takes_app(self, app: str | None) -> bool:
+        return (self.apps is None or app in self.apps) and app not in self.except_apps
+
+    def takes_model(self, model: str | None) -> bool:
+        """A request that names no model might reach any."""
+        if self.models is None or model is None:
+            return True
+        return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in self.models)
 
     def covers(self, channel: Channel, tool: str | None) -> bool:
         if self.channels is not None and channel not in self.channels:
@@ -52,6 +72,20 @@ class Policy:
     redis_url: str | None
     setting: Setting
     limits: Limits
+    apps: Mapping[bytes, str]
+    """Names, by the digest of each token, so that a look-up's time says nothing of the token."""
+    tunnel_hosts: tuple[str, ...]
+
+    def app_for(self, token: str) -> str | None:
+        return self.apps.get(token_digest(token))
+
+    def rules_for(self, app: str | None) -> list[Rule]:
+        return [rule for rule in self.rules if rule.takes_app(app)]
+
+    def has_marked(self, text: str) -> bool:
+        """Whether this could be a reply that the gateway blocked or redacted."""
+        wording = max(self.notice.split("{id}"), key=len)
+        return wording in text or "[REDACTED:" in text
 
     def notice_for(self, event_id: str) -> str:
         if "{id}" in self.notice or not self.notice:

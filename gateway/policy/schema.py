@@ -67,6 +67,10 @@ class UpstreamEntry(Section):
     pass_paths: Some[str] | None = None
 
 
+class AppEntry(Section):
+    tokens: Some[Annotated[SecretStr, Field(min_length=1)]]
+
+
 class RuleEntry(Section):
     scorer: str
     action: Literal["log", "redact", "block"]
@@ -76,6 +80,10 @@ class RuleEntry(Section):
     channels: Some[Channel] | None = None
     tools: Some[str] | None = None
     ignore_origins: Some[Origin] | None = None
+    direction: Literal["response", "request", "both"] = "response"
+    apps: Some[str] | None = None
+    except_apps: Some[str] | None = None
+    models: Some[str] | None = None
     sample: Share = 1
     mode: Mode | None = None
     on_error: OnError | None = None
@@ -88,6 +96,8 @@ class PolicyFile(Section):
     block_style: Literal["filter", "error"] = "filter"
     notice: str = DEFAULT_NOTICE
     upstreams: dict[Name, UpstreamEntry] = {}
+    apps: dict[Name, AppEntry] = {}
+    tunnel_hosts: Annotated[list[str], BeforeValidator(_listed)] = []
     redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
     judges: dict[Name, JudgeSettings] = {}
     scorers: dict[Name, dict[str, Any]] = {}

@@ -9,7 +9,8 @@ from mitmproxy.proxy import layer, layers
 from mitmproxy.proxy.context import Context
 
 from gateway.inspection.budget import Budget
-from gateway.inspection.exchange import Call, Exchange
+from gateway.inspection.exchange import Exchange
+from gateway.inspection.intake import Call
 from gateway.inspection.steps import Record, Stop
 from gateway.proxy import stream
 from gateway.proxy.heads import refusal

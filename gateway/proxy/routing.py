@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mitmproxy import connection, http
 from mitmproxy.net.http import url
 
-from gateway.inspection.exchange import Call
+from gateway.inspection.intake import Call
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
 from gateway.policy.upstreams import Upstream, canonical_host
@@ -50,14 +50,18 @@ def route(request: http.Request, by_base_url: bool, policy: Policy) -> Call | Un
 
     path = _canonical_path(request.path)
     method = request.method.upper()
-    api = format_for(method, path)
     upgrades = "upgrade" in request.headers
+    found_format = None if upgrades else format_for(method, path)
+    api, reads_reply = found_format or (None, True)
     if upstream.passes(path) or (api is None and not upgrades and is_textless(method, path)):
+        return Unread()
+    if not reads_reply and not any(rule.on_request for rule in policy.rules):
         return Unread()
     length = request.headers.get("content-length", "")
     return Call(
         upstream=upstream.name,
         api=api,
+        reads_reply=reads_reply,
         method=method,
         path=path,
         encoding=request.headers.get("content-encoding", ""),

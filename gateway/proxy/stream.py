@@ -229,6 +229,10 @@ class GatewayStream(layer.HttpStream):
     def _forward(self, exchange: Exchange, forward: Forward) -> Commands:
         request = self.flow.request
         self._forwarded = True
+        if forward.edited:
+            for name in ("content-encoding", "transfer-encoding", "content-md5", "content-digest"):
+                request.headers.pop(name, None)
+            request.headers["content-length"] = str(len(forward.body))
         if forward.complete:
             request.data.content = forward.body
             yield layer.HttpRequestHook(self.flow)

@@ -33,6 +33,8 @@ class Source:
     """It is scanned and redacted, but is no part of what the model said: a copy, or metadata."""
     signed: bool = False
     """The provider rejects it on a later turn if it was edited."""
+    old: bool = False
+    """It is from an earlier turn of a request, so a hit in it is masked and fires no rule."""
 
 
 class Text(NamedTuple):

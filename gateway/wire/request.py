@@ -1,18 +1,38 @@
-"""What a format reads out of a request."""
+"""What a format reads out of a request.
 
-from dataclasses import dataclass, field
+A format adds the system prompt first, and then the turns in order. As with a frame, it takes
+strings out of the parsed body, and those left over are swept up for the request rules.
+"""
+
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from gateway.core.conversation import Conversation, Role, Turn
+from gateway.core.reply import Channel
 from gateway.core.text import well_formed
-from gateway.wire.document import Path
-from gateway.wire.reading import Reading, Source, Text
+from gateway.wire.document import Object, Path
+from gateway.wire.reading import Reading, Source, Text, path_key
+
+OPAQUE = frozenset(
+    {"model", "role", "type", "id", "cache_control", "signature", "encrypted_content"}
+    # Credentials that the provider needs, to call a tool server or a data source for the app.
+    | {"authorization", "authorization_token", "authentication", "headers"}
+)
+"""Keys that hold no text in any format's requests."""
 
 
 class Said(NamedTuple):
     role: Role
     texts: list[Text]
+
+
+class Remnant(NamedTuple):
+    """A block that the provider would reject, and that a block or redaction may have left."""
+
+    path: Path
+    beside: str
+    """The text of its turn, which shows whether the gateway had a hand in it."""
 
 
 @dataclass
@@ -23,20 +43,58 @@ class Request:
     """The answer is asked for as JSON."""
     choices: int = 1
     hidden_prompt: str | None = None
+    """Why the system prompt may be out of sight, in fixed words."""
+    hidden_text: str | None = None
+    """Why request rules cannot read some of it, in fixed words, such as "it holds token ids"."""
     said: list[Said] = field(default_factory=list)
+    remnants: list[Remnant] = field(default_factory=list)
 
-    def add(self, role: Role, reading: Reading) -> None:
+    def sweep(
+        self,
+        role: Role,
+        node: Any,
+        at: Path,
+        opaque: frozenset[str],
+        *,
+        channel: Channel | None = None,
+        tool: str | None = None,
+        signed: bool = False,
+    ) -> None:
+        """Add every string left under `node`. An assistant's turn counts even if it has none."""
+        reading = Reading()
+        if isinstance(node, dict | list):
+            reading.sweep(node, at, opaque, _like(role, channel, tool, signed))
+        self._add(role, reading)
+
+    def content(
+        self, role: Role, node: Object, at: Path, key: str, opaque: frozenset[str], **traits: Any
+    ) -> None:
+        """Add a field that is a string or a structure of parts. Traits are as for `sweep`."""
+        if node.get(key):
+            self.sweep(role, {key: node.pop(key)}, at, opaque - {key}, **traits)
+
+    def data(
+        self, role: Role, node: Object, at: Path, key: str, channel: Channel, tool: str | None
+    ) -> None:
+        """Add a tool's arguments or result: any JSON, in which no key is opaque."""
+        source = replace(_like(role, channel, tool, False), key=path_key((*at, key)), json=True)
+        reading = Reading()
+        reading.take(node, at, key, source, whole=True)
+        reading.take_object(node, at, key, source)
+        self._add(role, reading)
+
+    def _add(self, role: Role, reading: Reading) -> None:
         self.said.append(Said(role, [item for item in reading.items if type(item) is Text]))
 
-    def sweep(self, role: Role, node: Any, at: Path, opaque: frozenset[str]) -> None:
-        """Add every string under `node` as said by `role`."""
-        reading = Reading()
-        reading.sweep(node, at, opaque, Source("", "tool_result" if role == "tool" else "text"))
-        self.add(role, reading)
-
     def conversation(self) -> Conversation:
+        spoken = (said for said in self.said if said.texts)
         turns = (
             Turn(role, well_formed("\n".join(text.text for said in run for text in said.texts)))
-            for role, run in groupby(self.said, key=lambda said: said.role)
+            for role, run in groupby(spoken, key=lambda said: said.role)
         )
         return Conversation(tuple(turns), self.hidden_prompt)
+
+
+def _like(role: Role, channel: Channel | None, tool: str | None, signed: bool) -> Source:
+    usual: Channel = "tool_result" if role == "tool" else "text"
+    return Source("", channel or usual, tool=tool or None, signed=signed)

@@ -106,6 +106,6 @@ async def _score(named: Named, job: Job) -> Sequence[Score]:
 
 
 def _report(job: Job, scores: Iterable[Score]) -> Report:
-    kept = tuple(scores)
+    kept = tuple(replace(score, direction=job.direction) for score in scores)
     fired = tuple(t for t in job.triggers if any(t.fires(s.category, s.value) for s in kept))
     return Report(job_id=job.id, event_id=job.event_id, scorer=job.scorer, scores=kept, fired=fired)

@@ -4,7 +4,8 @@ import json
 from functools import cache
 
 from gateway.inspection.budget import Budget
-from gateway.inspection.exchange import Call, Exchange
+from gateway.inspection.exchange import Exchange
+from gateway.inspection.intake import Call
 from gateway.inspection.link import UpstreamHead
 from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
 from gateway.policy.loading import load
@@ -39,7 +40,8 @@ class Run:
         self.body = b""
         self.forwarded = self.head = self.closed = self.event = None
         self.pauses = 0
-        call = Call("test", format_for(method, path), method, path, **call)
+        api, reads_reply = format_for(method, path) or (None, True)
+        call = Call("test", api, method, path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget)
         request = chat.request() if request is None else request
         self.exchange.request_data(

@@ -1,28 +1,48 @@
-"""One module per API format, and the routes that each is spoken on."""
+"""One module per API format. A format is found by being here, and names its own routes."""
 
+import importlib
+import pkgutil
 import re
+from functools import cache
+from typing import NamedTuple
 
 from gateway.wire.formats.base import Format
-from gateway.wire.formats.openai_chat import OpenAIChat
 
-# Matched against the end of the path, because gateways and clouds add prefixes. The first wins.
-_ROUTES: tuple[tuple[str, str, type[Format]], ...] = (("POST", r"/chat/completions", OpenAIChat),)
 
-# Routes that carry no model text.
+class Match(NamedTuple):
+    api: type[Format]
+    reads_reply: bool
+
+
+# Routes that carry no model text. What a file holds is not read: it can be a batch's results.
 _TEXTLESS = re.compile(
     r"(?:HEAD|OPTIONS|DELETE) .*"
-    r"|GET (?:.*/models(?:/.*)?|.*/(?:health|healthz|version|tags|ps)|)"
-    r"|POST .*/(?:embeddings|moderations|files|uploads(?:/.*)?|tokenize)"
+    r"|GET (?:.*/(?:models|foundation-models|inference-profiles)(?:/.*)?|)"
+    r"|GET .*/(?:health|healthz|version|tags|ps|(?:files|batches|vector_stores)(?:/[^/:]*)?)"
+    r"|POST .*/(?:files|uploads(?:/[^/]*/(?:parts|complete|cancel))?|api/(?:show|pull|copy))"
 )
 
-_COMPILED = [(method, re.compile(f"(?:{end})$", re.I), found) for method, end, found in _ROUTES]
+
+@cache
+def _routes() -> list[tuple[str, re.Pattern[str], Match]]:
+    routes = []
+    for found in pkgutil.iter_modules(__path__, f"{__name__}."):
+        for api in vars(importlib.import_module(found.name)).values():
+            if isinstance(api, type) and issubclass(api, Format) and api.__module__ == found.name:
+                for route in vars(api).get("routes", ()):
+                    end = re.compile(f"(?:{route.end})$", re.IGNORECASE)
+                    routes.append((route.method, end, Match(api, route.reads_reply)))
+    return routes
 
 
-def format_for(method: str, path: str) -> type[Format] | None:
-    for route_method, end, found in _COMPILED:
-        if method == route_method and end.search(path):
-            return found
-    return None
+def format_for(method: str, path: str) -> Match | None:
+    """The route that matches most of the path's end. Gateways and clouds add prefixes."""
+    matches = [
+        (found.start(), match)
+        for route_method, end, match in _routes()
+        if route_method == method and (found := end.search(path))
+    ]
+    return min(matches, key=lambda pair: pair[0])[1] if matches else None
 
 
 def is_textless(method: str, path: str) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from gateway.core.limits import Limits
 from gateway.wire.document import Object
@@ -10,7 +10,15 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.reading import Reading
-from gateway.wire.request import Request
+from gateway.wire.request import OPAQUE, Request
+
+
+class Route(NamedTuple):
+    end: str
+    """A regex for the end of the path, which is percent-decoded and has no query."""
+    method: str = "POST"
+    reads_reply: bool = True
+    """False where only the request holds text, as when counting tokens."""
 
 
 class Format(ABC):
@@ -19,6 +27,8 @@ class Format(ABC):
     name: ClassVar[str]
     opaque: ClassVar[frozenset[str]]
     """Keys whose values are never model text: ids, enumerations, signatures, media."""
+    request_opaque: ClassVar[frozenset[str]] = OPAQUE
+    routes: ClassVar[tuple[Route, ...]]
 
     def __init__(self, request: Request, streams: bool) -> None:
         self.request = request

@@ -3,16 +3,16 @@
 import codecs
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Channel
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
-from gateway.wire.formats.base import Format
+from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Message
 from gateway.wire.reading import Follower, Reading, Source, Text, path_key
-from gateway.wire.request import Request
+from gateway.wire.request import OPAQUE, Request
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -21,10 +21,6 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_REQUEST_OPAQUE = frozenset(
-    {"role", "type", "id", "tool_call_id", "name", "cache_control", "detail", "format"}
-    | {"input_audio", "file_data", "file_id", "signature", "thought_signature", "data"}
-)
 _MAX_CHOICES = 128
 
 # A piece ends when its choice moves on to a later stage. A step back ends nothing: the client
@@ -64,6 +60,11 @@ class _Choice:
 
 class OpenAIChat(Format):
     name = "openai_chat"
+    routes: ClassVar[tuple[Route, ...]] = (Route("/chat/completions"),)
+    request_opaque = OPAQUE | {
+        *("tool_call_id", "name", "detail", "format", "thought_signature"),
+        *("input_audio", "file_data", "file_id", "data"),
+    }
     opaque = frozenset(
         {"id", "object", "model", "role", "type", "format", "channel", "provider", "request_id"}
         | {"finish_reason", "native_finish_reason", "system_fingerprint", "service_tier"}
@@ -87,8 +88,7 @@ class OpenAIChat(Format):
             structured=string(child(body, "response_format"), "type").startswith("json"),
             choices=min(choices, _MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
         )
-        for message, at in children(body, (), "messages"):
-            request.sweep(_ROLES.get(string(message, "role"), "user"), message, at, _REQUEST_OPAQUE)
+        read_messages(request, body, cls.request_opaque)
         return request
 
     @classmethod
@@ -279,6 +279,28 @@ class OpenAIChat(Format):
         delta = {field: f"\n\n{notice}" if field in sent and notice else notice}
         # The SDK's helper joins a second role onto the first.
         return {"delta": delta if "role" in sent else {"role": "assistant", **delta}}
+
+
+def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> None:
+    """A `messages` list in this format's shape, which several others borrow."""
+    tools: dict[str, str] = {}
+    for message, at in children(body, (), "messages"):
+        role = _ROLES.get(string(message, "role"), "user")
+        for call, call_at in children(message, at, "tool_calls"):
+            for kind, key in (("function", "arguments"), ("custom", "input")):
+                if name := string(child(call, kind), "name"):
+                    tools[string(call, "id")] = name
+                    request.data(role, call[kind], (*call_at, kind), key, "tool_call", name)
+        if call := child(message, "function_call"):
+            name = string(call, "name")
+            request.data(role, call, (*at, "function_call"), "arguments", "tool_call", name)
+        for detail, detail_at in children(message, at, "reasoning_details"):
+            signed = bool(detail.get("signature"))
+            request.sweep(role, detail, detail_at, opaque, channel="reasoning", signed=signed)
+        for key in ("reasoning", "reasoning_content", "thinking"):
+            request.content(role, message, at, key, opaque, channel="reasoning")
+        tool = tools.get(string(message, "tool_call_id")) or string(message, "name")
+        request.sweep(role, message, at, opaque, tool=tool if role == "tool" else None)
 
 
 def _spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:

@@ -72,6 +72,6 @@ class Framing(ABC):
         """The bytes to send in place of `frame`."""
         return self.encode(message)
 
-    def ending(self, messages: Iterable[Message]) -> bytes:
-        """The bytes that close a reply early, after whatever frames have left."""
+    def ending(self, messages: Iterable[Message], frames_sent: int) -> bytes:
+        """The bytes that close a reply early, after that many frames have left."""
         return b"".join(map(self.encode, messages))

@@ -1,0 +1,179 @@
+"""An exchange up to the call to its upstream: the request is checked, then sent or refused."""
+
+import random
+from dataclasses import dataclass, replace
+
+from gateway.core.limits import PastLimit, Unreadable
+from gateway.inspection import request as requests
+from gateway.inspection.budget import Claim
+from gateway.inspection.examiner import Examiner
+from gateway.inspection.ledger import Ledger
+from gateway.inspection.link import Link
+from gateway.inspection.masking import Masker
+from gateway.inspection.scoring import conclude
+from gateway.inspection.steps import Forward, Stop, Work
+from gateway.policy.policy import Policy, Rule
+from gateway.scorers.base import SpanScorer
+from gateway.wire.formats.base import Format
+from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.request import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """What is known of a request from its head."""
+
+    upstream: str
+    api: type[Format] | None
+    """None on a route that may carry model text in a format that is not read."""
+    method: str = "POST"
+    path: str = ""
+    encoding: str = ""
+    length: int | None = None
+    app: str | None = None
+    signed: bool = False
+    """Its signature covers the body, which therefore cannot be edited."""
+    reads_reply: bool = True
+    """False where only the request holds text, as when counting tokens."""
+
+
+class Intake:
+    def __init__(
+        self, policy: Policy, call: Call, link: Link, ledger: Ledger, claim: Claim
+    ) -> None:
+        self._policy, self._call, self._link = policy, call, link
+        self._ledger, self._claim = ledger, claim
+        self._rules = [
+            rule
+            for rule in policy.rules_for(call.app)
+            if (call.reads_reply or rule.on_request) and rule.sample > random.random()
+        ]
+        self.request = Request()
+        self.size = 0
+        self.forwarded = False
+        self.unread: str | None = None
+        """Why the request could not be read."""
+        self.examiner: Examiner | None = None
+
+    @property
+    def reply_rules(self) -> list[Rule]:
+        return [rule for rule in self._rules if rule.on_reply]
+
+    def run(self) -> Work[None]:
+        link, call, limits = self._link, self._call, self._policy.limits
+        if call.api is None:
+            self._unknown_route()
+            return
+        while True:
+            if max(link.request.total, call.length or 0) > limits.body_bytes:
+                self._unreadable(PastLimit("its body", limits, "body_bytes"), None)
+                return
+            if not self._claim.resize(link.request.total):
+                self._overloaded()
+                return
+            if link.problem:
+                self._ledger.unscanned = "the request did not arrive whole"
+                return
+            if link.request.ended:
+                break
+            yield Stop.INPUT
+        raw = link.request.take_all()
+        self.size = len(raw)
+        try:
+            body = yield from requests.read(call.api, call.path, raw, call.encoding, limits)
+            self.request = body.request
+            self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
+            yield from self._check(call.api, body, raw)
+        except Unreadable as reason:
+            self._unreadable(reason, raw)
+
+    def _check(self, api: type[Format], body: requests.Body, raw: bytes) -> Work[None]:
+        ledger, policy = self._ledger, self._policy
+        rules = [rule for rule in self._rules if rule.on_request]
+        changes = []
+        # A rule on the whole text needs its verdict first. Others can wait for the upstream's turn.
+        score_first = any(r.guards and not isinstance(r.scorer.scorer, SpanScorer) for r in rules)
+        if rules:
+            check = requests.RequestCheck(rules, body, policy, ledger, self._call.signed)
+            yield from check.scan(api.request_opaque)
+            self.examiner, changes = check.examiner, check.changes
+            if hidden := body.request.hidden_text:
+                ledger.unreadable(f"the request cannot be read: {hidden}", rules)
+            if score_first:
+                yield from self._conclude()
+        if not self._call.signed and any(rule.guards for rule in self._rules):
+            changes += requests.repairs(body.request, policy)
+        if ledger.blocked:
+            code = "content_unscanned" if ledger.failed_closed else "content_blocked"
+            self.refuse(403, code, policy.notice_for(self._link.event_id))
+        elif changes:
+            self._forward(requests.rewrite(body, changes, policy.limits), edited=True)
+        else:
+            self._forward(raw)
+        if self.examiner and not score_first:
+            yield Stop.PAUSE
+            yield from self._conclude()
+        if self.examiner and self.forwarded:
+            for track in self.examiner.tracks:
+                track.released = track.received
+
+    def _conclude(self) -> Work[None]:
+        assert self.examiner is not None
+        yield from conclude(self.examiner, set())
+        self._ledger.scores = [replace(score, direction="request") for score in self._ledger.scores]
+
+    def _unreadable(self, why: Unreadable, raw: bytes | None) -> None:
+        self.unread = reason = f"the request cannot be read: {why}"
+        too_large = isinstance(why, PastLimit)
+        # Past a limit, any guard refuses. Otherwise only rules that need the request are blind.
+        blind = [
+            r for r in self._rules if too_large or r.on_request or r.scorer.scorer.reads_prompt
+        ]
+        if any(rule.guards and rule.fails_closed for rule in blind):
+            self._ledger.unreadable(reason, blind)
+            self.refuse(413 if too_large else 400, "request_unreadable", f"Scoregate: {reason}.")
+        else:
+            self._forward_unread(reason, raw)
+
+    def _overloaded(self) -> None:
+        reason = str(PastLimit("the gateway's memory", self._policy.limits, "memory_bytes"))
+        if any(rule.guards for rule in self._rules):
+            self._ledger.unscanned = reason
+            self.refuse(503, "overloaded", f"Scoregate: {reason}.", {"retry-after": "1"})
+        else:
+            self.unread = f"the request was not read: {reason}"
+            self._forward_unread(self.unread, None)
+
+    def _forward_unread(self, reason: str, raw: bytes | None) -> None:
+        if rules := [rule for rule in self._rules if rule.on_request]:
+            self._ledger.unreadable(reason, rules)
+        else:
+            self._ledger.notes[reason] = None
+        self._forward(raw)
+
+    def _unknown_route(self) -> None:
+        path = Masker(self._policy.maskers).label(self._call.path)
+        reason = f"{self._call.method} {path} is not a route that Scoregate reads"
+        self._ledger.unreadable(reason, self._rules)
+        if self._ledger.blocked:
+            advice = "List it in pass_paths to allow it."
+            self.refuse(403, "route_not_inspected", f"Scoregate: {reason}. {advice}")
+        else:
+            self._forward(None)
+
+    def _forward(self, body: bytes | None, edited: bool = False) -> None:
+        """Call the upstream with this body, or with the request's own, unread."""
+        inbox = self._link.request
+        self.forwarded = not self._link.closed
+        if self.forwarded:
+            body = inbox.take_all() if body is None else body
+            self._link.steps.append(Forward(body, inbox.ended, edited))
+
+    def refuse(
+        self, status: int, code: str, message: str, headers: dict[str, str] | None = None
+    ) -> None:
+        self._link.request.take_all()
+        body = (self._call.api or OpenAIChat).error_body(status, code, message)
+        self._link.answer(
+            status, body, {"x-scoregate-action": self._ledger.action} | (headers or {})
+        )

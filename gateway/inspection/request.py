@@ -1,0 +1,110 @@
+"""Reading what the app sends, and applying the request rules to it.
+
+Only what follows the last assistant turn can fire a rule. Hits before it are masked, and a mask
+depends only on the turns up to its own, so the provider sees the same history every time.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gateway.core.conversation import Conversation, Turn
+from gateway.core.limits import Limits, Unreadable
+from gateway.inspection.examiner import Examiner
+from gateway.inspection.ledger import Ledger
+from gateway.inspection.origins import Origins
+from gateway.inspection.steps import Stop, Work
+from gateway.policy.policy import Policy, Rule
+from gateway.wire.compression import Inflater
+from gateway.wire.document import REMOVE, Object, Path, dump, parse, put
+from gateway.wire.formats.base import Format
+from gateway.wire.reading import Reading, Text
+from gateway.wire.request import Request
+
+_TEXT_COST = 300
+
+
+@dataclass(slots=True)
+class Body:
+    """A request that could be read."""
+
+    plain: bytes
+    request: Request
+    rest: Object
+    """What the format did not take: tool definitions, metadata, fields that it does not know."""
+
+
+def read(api: type[Format], path: str, raw: bytes, encoding: str, limits: Limits) -> Work[Body]:
+    """Raises `Unreadable`."""
+    parts = []
+    for part in Inflater(encoding, limits).inflate(raw):
+        parts.append(part)
+        if len(parts) % 16 == 0:
+            yield Stop.PAUSE
+    plain = b"".join(parts)
+    document = parse(plain, limits) if plain else {}
+    if type(document) is not dict:
+        raise Unreadable("its JSON is not an object")
+    return Body(plain, api.read_request(document, path), document)
+
+
+class RequestCheck:
+    def __init__(
+        self, rules: Sequence[Rule], body: Body, policy: Policy, ledger: Ledger, signed: bool
+    ) -> None:
+        self._body, self._signed = body, signed
+        self._origins = Origins(Conversation())
+        self.examiner = Examiner(
+            rules, body.request.conversation(), policy.limits, ledger, origins=self._origins
+        )
+        self.changes: list[tuple[Path, Any]] = []
+
+    def scan(self, opaque: frozenset[str]) -> Work[None]:
+        """Run the scorers that guard it. Raises `Unreadable` past a limit."""
+        guarded = any(rule.guards for rule in self.examiner.rules)
+        for item in self._texts(opaque):
+            if item.source.old and not guarded:
+                continue
+            track, _ = yield from self.examiner.write(item)
+            if (text := track.edited(item.text, 0)) is not None:
+                self.changes.append((item.path, item.restore(text)))
+            if self.examiner.spend(_TEXT_COST):
+                yield Stop.PAUSE
+
+    def _texts(self, opaque: frozenset[str]) -> Iterator[Text]:
+        said = self._body.request.said
+        last_answer = max(
+            (n for n, part in enumerate(said) if part.role == "assistant"), default=-1
+        )
+        reading = Reading()
+        reading.sweep(self._body.rest, (), opaque)
+        # Settings are sent again with every turn, as the system prompt is.
+        for item in reading.items:
+            assert type(item) is Text
+            yield self._marked(item, old=last_answer >= 0, extra=True)
+        for place, (role, texts) in enumerate(said):
+            old = place <= last_answer
+            for item in texts:
+                self._origins.add(Turn(role, item.text))
+                # The provider wrote and signed this itself, and would reject it if it were masked.
+                if not (old and item.source.signed):
+                    yield self._marked(item, old, extra=old or role == "system")
+
+    def _marked(self, item: Text, old: bool, extra: bool) -> Text:
+        source = item.source
+        signed = source.signed or self._signed
+        key = f"request.{source.key}"
+        return item._replace(source=replace(source, key=key, old=old, extra=extra, signed=signed))
+
+
+def repairs(request: Request, policy: Policy) -> list[tuple[Path, Any]]:
+    """Removing what an earlier block or redaction left of a turn, so that it can be sent back."""
+    ours = [path for path, beside in request.remnants if policy.has_marked(beside)]
+    return [(path, REMOVE) for path in reversed(ours)]
+
+
+def rewrite(body: Body, changes: list[tuple[Path, Any]], limits: Limits) -> bytes:
+    document = parse(body.plain, limits)
+    for path, value in changes:
+        put(document, path, value)
+    return dump(document)
