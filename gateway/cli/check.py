@@ -14,7 +14,7 @@ def main(arguments: Namespace) -> int:
     settings = Settings.from_variables(flags=flags)
     policy = read_policy(settings.config, settings.enforce)
     mode = "enforce" if policy.enforced else "shadow"
-    print(f"OK: {policy.name} is valid, with {len(policy.rules)} rules in {mode} mode.")
+    print(f"OK: {policy.name} is valid, in {mode} mode.")
     for rule in policy.rules:
         print(f"\n{rule.name}: {_summary(rule)}")
         print(f"  {_holding(rule)}")

@@ -130,6 +130,8 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
                 if any(map(str.strip, cells[len(names) :])):
                     problem = f"this row has more cells than the header. Quote any {delimiter!r}."
                     raise _BadRow(line, problem)
+                if not set(names[: len(cells)]) & set(_REPLY):
+                    raise _BadRow(line, "this row ends before its 'response' or 'text' cell.")
                 yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
             line = reader.line_num + 1
     except csv.Error as error:

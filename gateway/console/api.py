@@ -22,6 +22,8 @@ class EventsApi:
         return [web.get("/api/events", self._newest), web.get("/api/events/{id}", self._one)]
 
     async def _newest(self, request: web.Request) -> web.Response:
+        if set(request.query) - {"limit"}:
+            return problem(400, "the only parameter is limit")
         limit = request.query.get("limit", str(DEFAULT_LIMIT))
         if not (re.fullmatch("[0-9]{1,9}", limit) and 1 <= int(limit) <= MAX_LIMIT):
             return problem(400, f"limit must be a whole number from 1 to {MAX_LIMIT}")

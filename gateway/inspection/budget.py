@@ -1,6 +1,10 @@
 """The bound on the sum of all exchanges' buffers in a process."""
 
 
+class OverBudget(Exception):
+    pass
+
+
 class Budget:
     def __init__(self) -> None:
         self.used = 0

@@ -25,21 +25,21 @@ _PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 class PlainDecoder:
     """Joins a surrogate pair that arrived in two deltas, as a JavaScript client would."""
 
-    __slots__ = ("_carry", "_shifted_at", "_shifts", "length")
+    __slots__ = ("_shifted_at", "_shifts", "carry", "length")
 
     def __init__(self) -> None:
         self.length = 0
-        self._carry = ""
+        self.carry = ""
         self._shifted_at = array("q")
         self._shifts = array("q")
 
     def feed(self, raw: str, final: bool) -> str:
-        raw, self._carry = self._carry + raw, ""
+        raw, self.carry = self.carry + raw, ""
         if raw.isascii():
             self.length += len(raw)
             return raw
         if not final and "\ud800" <= raw[-1] <= "\udbff":
-            raw, self._carry = raw[:-1], raw[-1]
+            raw, self.carry = raw[:-1], raw[-1]
         for joined, pair in enumerate(_PAIR.finditer(raw), 1):
             self._shift(self.length + pair.end() - joined, 1)
         text = well_formed(_PAIR.sub(lambda pair: join_surrogates(pair[0]), raw))
@@ -110,14 +110,14 @@ class JsonDecoder(PlainDecoder):
             self._is_json = opening in _JSON_OPENINGS
         if not self._is_json:
             return super().feed(raw, final)
-        raw, self._carry = self._carry + raw, ""
+        raw, self.carry = self.carry + raw, ""
         parts: list[str] = []
         position = 0
         while position < len(raw):
             token = (_INSIDE if self._in_string else _OUTSIDE).match(raw, position)
             assert token is not None
             if not final and self._may_grow(token):
-                self._carry = raw[position:]
+                self.carry = raw[position:]
                 break
             parts.append(self._take(token))
             position = token.end()

@@ -62,6 +62,8 @@ class Delivery:
         self._holding_since: float | None = None if self.streams else time.monotonic()
         self._inflater: Inflater | None = None
         try:
+            if head.leads_away:
+                raise Unreadable("it redirects the client to a place that is not inspected")
             self._inflater = Inflater(head.encoding, self._limits)
         except Unreadable as reason:
             self._give_up(reason)
@@ -122,6 +124,8 @@ class Delivery:
                 yield from self._filter.finish()
             except Unreadable as reason:
                 self._give_up(reason)
+        if self.api.errored and not self._link.problem:
+            self._ledger.notes["the upstream reported an error in its stream"] = None
         if self._ledger.blocked or whole:
             yield from self._deliver()
         else:
@@ -173,6 +177,8 @@ class Delivery:
         self._ledger.unreadable(f"the reply cannot be read: {reason}", self._examiner.rules)
         self._scanning = False
         rest = self._filter.framing.rest()
+        if self._examiner.redacted_choices and not self.streams:
+            self._ledger.block_redactions("what was found cannot be redacted in a part-read reply")
         if self._ledger.blocked or self._relaying:
             return
         if not self._link.started:
@@ -210,7 +216,7 @@ class Delivery:
 
     def _arrived_whole(self) -> bool:
         link = self._link
-        said_so = self._filter.ended or self.api.finished
+        said_so = self._filter.ended or self.api.finished or self.api.errored
         if not link.reply.ended:
             if self._filter.ended and link.closed:  # Clients hang up as soon as they see the end.
                 link.problem = None
@@ -223,7 +229,7 @@ class Delivery:
             return False
         if self.streams and self._scanning and not said_so:
             link.problem = "the upstream's stream ended before the reply was finished"
-            # Where HTTP marks the end, the upstream meant to stop, and the tail is all there is.
+            # Where HTTP marks the end, the client gets the same clean end, less any doubtful tail.
             return self._head.delimited
         return True
 
@@ -249,7 +255,7 @@ class Delivery:
         code = "content_unscanned" if self._ledger.failed_closed else "content_blocked"
         as_error = self._policy.blocks_with_error
         if self._is_error or (as_error and not link.started):
-            status = self._head.status if self._is_error else 403
+            status = self._head.status if self._head.status >= 400 else 403
             body = dump(self.api.error_body(status, code, self._notice))
             self._send_whole(status, body, _DECODED | {"content-type": "application/json"})
             return

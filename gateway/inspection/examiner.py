@@ -122,7 +122,11 @@ class Examiner:
     def _open(self, source: Source) -> Track:
         if len(self.tracks) >= self._limits.pieces:
             raise PastLimit("its number of texts", self._limits, "pieces")
-        rules = [rule for rule in self.rules if rule.covers(source.channel, source.tool)]
+        rules = [
+            rule
+            for rule in self.rules
+            if rule.covers(source.channel, source.tool) or (source.any_channel and rule.guards)
+        ]
         if source.old:
             rules = [rule for rule in rules if rule.guards]
         by_scorer: dict[Named, list[Rule]] = {}
@@ -205,20 +209,22 @@ class Examiner:
         origin: Origin = "system"
         if finding.category not in watch.named.scorer.amounts:
             origin = self._origins.of(track.text(finding.start, finding.end))
+            self._effort += self._origins.size // 64
         source = track.source
         if not source.old:
             watch.findings[finding] = origin
         for rule in watch.rules:
             if origin in rule.ignore_origins or not rule.trigger.fires(*finding[2:]):
                 continue
-            redacts = source.old or rule.action == "redact"
+            silent = source.old or not rule.covers(source.channel, source.tool)
+            redacts = silent or rule.action == "redact"
             if redacts and source.signed:
                 watch.findings[finding] = origin
                 self.ledger.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
                 continue
             if source.old:
                 self.ledger.mask_history()
-            else:
+            elif not silent:
                 self.ledger.fire(rule)
             if redacts and rule.enforced:
                 track.redact(finding)

@@ -10,6 +10,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.reading import End, Reading, Source, Text
 
 _ASIDE = Source("comment", extra=True)
+_ERROR = Source("error", json=True, extra=True)
 _FRAME_COST = 200
 
 
@@ -53,7 +54,15 @@ class FrameFilter:
         """The input has ended properly."""
         if (rest := self.framing.rest()) or not self.framing.streams:
             yield from self._take(rest)
-        self._examiner.end_all(cut_short=self._ledger.blocked)
+        self._end_pieces()
+
+    def _end_pieces(self) -> None:
+        said_so = self.ended or self.api.finished
+        if self.framing.streams and (self.api.errored or not said_so):
+            self.held.drop_doubtful()
+            self._examiner.end_all(cut_short=True)
+        else:
+            self._examiner.end_all(cut_short=self._ledger.blocked)
 
     def release(self) -> None:
         for frame in self.held.release():
@@ -95,7 +104,7 @@ class FrameFilter:
             self.held.add(frame)
         if frame.last:
             self.ended = True
-            self._examiner.end_all()
+            self._end_pieces()
 
     def _read(self, frame: Frame, reading: Reading) -> None:
         message = self.framing.decode(frame.raw)
@@ -105,7 +114,7 @@ class FrameFilter:
         if message.data is None:
             return
         if self._is_error:
-            reading.sweep(message.data, (), frozenset())
+            reading.items.append(Text(_ERROR, message.data[0], (0,), whole=True))
             return
         frame.summary = self._summarise(message)
         if type(message.data) is dict:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.track import Track
-from gateway.wire.document import put
+from gateway.wire.document import Path, put
 from gateway.wire.framing.base import Message
 from gateway.wire.reading import Follower, Text
 
@@ -55,6 +55,7 @@ class HoldBack:
 
     def add(self, frame: Frame) -> None:
         frame.number = self._count = self._count + 1
+        frame.characters = 0
         for item, track, _ in frame.slots:
             frame.characters += len(item.text)
             if track.atomic:
@@ -62,6 +63,24 @@ class HoldBack:
         self.characters += frame.characters
         self.size += len(frame.raw) + _FRAME_OVERHEAD
         self._waiting.append(frame)
+
+    def drop_doubtful(self) -> None:
+        """The stream has broken off: drop what may be the start of a value, or of a tool call."""
+        doubtful = {track for track in self._examiner.tracks if track.is_doubtful()}
+        calls = {track.source.call for track in doubtful if track.atomic}
+
+        def is_doubtful(slot: Slot) -> bool:
+            item, track, offset = slot
+            held = track in doubtful and offset + len(item.text) > track.cleared
+            return held or track.source.call in calls
+
+        frames = [*self._cleared, *self._waiting]
+        self._cleared, self._waiting = [], deque()
+        self.characters = self.size = self._barrier = 0
+        for frame in frames:
+            waits = any(f.after and not self._examiner.has_ended(f.after) for f in frame.followers)
+            if not (waits or any(map(is_doubtful, frame.slots))):
+                self.add(frame)
 
     def release(self) -> Iterator[Frame]:
         """The frames that may leave now."""
@@ -87,21 +106,23 @@ class HoldBack:
         return frame
 
 
-def changes(frame: Frame, redacted_choices: set[int]) -> list[tuple[tuple[Any, ...], Any]]:
+def changes(frame: Frame, redacted_choices: set[int]) -> dict[Path, Any]:
     """The values to put into a cleared frame. None of them, for most frames."""
-    found = []
+    found: dict[Path, Any] = {}
     touched = set()
     for item, track, offset in frame.slots:
         if track.edits and (text := track.edited(item.text, offset)) is not None:
-            found.append((item.path, item.restore(text)))
+            value = item.restore(text)
+            # A string that was scanned in two ways can have two redactions, and must get both.
+            found[item.path] = value if found.get(item.path, value) == value else "[REDACTED]"
             touched.add(item.source.choice)
     for follower in frame.followers:
         if follower.choice in (touched if follower.same_frame else redacted_choices):
-            found.append((follower.path, follower.blank))
+            found[follower.path] = follower.blank
     return found
 
 
-def apply(message: Message, found: list[tuple[tuple[Any, ...], Any]]) -> None:
-    for path, value in found:
+def apply(message: Message, found: dict[Path, Any]) -> None:
+    for path, value in found.items():
         if path:
             put(message.data, path, value)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from gateway.core.limits import PastLimit, Unreadable
 from gateway.inspection import request as requests
-from gateway.inspection.budget import Claim
+from gateway.inspection.budget import Claim, OverBudget
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.link import Link
@@ -69,7 +69,7 @@ class Intake:
                 self._unreadable(PastLimit("its body", limits, "body_bytes"), None)
                 return
             if not self._claim.resize(link.request.total):
-                self._overloaded()
+                self._overloaded(None)
                 return
             if link.problem:
                 self._ledger.unscanned = "the request did not arrive whole"
@@ -80,12 +80,16 @@ class Intake:
         raw = link.request.take_all()
         self.size = len(raw)
         try:
-            body = yield from requests.read(call.api, call.path, raw, call.encoding, limits)
-            self.request = body.request
+            body = yield from requests.read(
+                call.api, call.path, raw, call.encoding, limits, self._claim
+            )
+            self.request, self.size = body.request, max(len(raw), len(body.plain))
             self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
             yield from self._check(call.api, body, raw)
         except Unreadable as reason:
             self._unreadable(reason, raw)
+        except OverBudget:
+            self._overloaded(raw)
 
     def _check(self, api: type[Format], body: requests.Body, raw: bytes) -> Work[None]:
         ledger, policy = self._ledger, self._policy
@@ -135,14 +139,14 @@ class Intake:
         else:
             self._forward_unread(reason, raw)
 
-    def _overloaded(self) -> None:
+    def _overloaded(self, raw: bytes | None) -> None:
         reason = str(PastLimit("the gateway's memory", self._policy.limits, "memory_bytes"))
         if any(rule.guards for rule in self._rules):
             self._ledger.unscanned = reason
             self.refuse(503, "overloaded", f"Scoregate: {reason}.", {"retry-after": "1"})
         else:
             self.unread = f"the request was not read: {reason}"
-            self._forward_unread(self.unread, None)
+            self._forward_unread(self.unread, raw)
 
     def _forward_unread(self, reason: str, raw: bytes | None) -> None:
         if rules := [rule for rule in self._rules if rule.on_request]:

@@ -41,6 +41,10 @@ class Ledger:
         if rule.enforced and action == "block":
             self.blocked = True
 
+    def block_redactions(self, why: str) -> None:
+        for rule in [rule for rule in self.fired if rule.guards]:
+            self.fire(rule, "block", why)
+
     def record(self, score: Score, rules: Iterable[Rule]) -> None:
         """Keep a score that has no spans, and apply the rules to it."""
         if score.value is not None or score not in self.scores:

@@ -16,6 +16,8 @@ class UpstreamHead:
     encoding: str = ""
     delimited: bool = True
     """HTTP itself will mark the end of the body. If not, a cut looks just like the end."""
+    leads_away: bool = False
+    """It is a redirect that the client would follow around the gateway."""
 
 
 class Inbox:

@@ -13,6 +13,10 @@ class Origins:
         self._said: defaultdict[str, str] = defaultdict(str)
         self._known: dict[str, Origin] = {}
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._said.values()))
+
     def add(self, turn: Turn) -> None:
         self._unread.append(turn)
 

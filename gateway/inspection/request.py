@@ -10,6 +10,7 @@ from typing import Any
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.limits import Limits, Unreadable
+from gateway.inspection.budget import Claim, OverBudget
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.origins import Origins
@@ -34,11 +35,16 @@ class Body:
     """What the format did not take: tool definitions, metadata, fields that it does not know."""
 
 
-def read(api: type[Format], path: str, raw: bytes, encoding: str, limits: Limits) -> Work[Body]:
+def read(
+    api: type[Format], path: str, raw: bytes, encoding: str, limits: Limits, claim: Claim
+) -> Work[Body]:
     """Raises `Unreadable`."""
-    parts = []
+    parts, size = [], 0
     for part in Inflater(encoding, limits).inflate(raw):
         parts.append(part)
+        size += len(part)
+        if not claim.resize(max(size, len(raw))):
+            raise OverBudget
         if len(parts) % 16 == 0:
             yield Stop.PAUSE
     plain = b"".join(parts)

@@ -6,6 +6,7 @@ that start. That is what makes overlapping findings merge the same way for every
 
 import heapq
 import io
+import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from gateway.scorers.base import Finding, Scanner
 from gateway.scorers.registry import Named
 from gateway.wire.reading import Source
 
+_PLAIN_WORDS = re.compile(r"(?:[^\W\d_]{0,15}+[\s.,:;!?\"'’)]{0,3}+){0,3}")
 _END = attrgetter("end")
 
 
@@ -56,6 +58,7 @@ class Track:
         self._to_redact: list[tuple[int, int, str]] = []
         self._covered = 0
         self._floor = 0
+        self._frontier = 0
 
     def append(self, raw: str, final: bool) -> str:
         """Take more of the piece, and return it as scorers see it."""
@@ -73,6 +76,13 @@ class Track:
 
     def piece(self) -> Piece:
         return Piece(self.source.key, self.text(), self.source.channel, tool=self.source.tool)
+
+    def is_doubtful(self) -> bool:
+        """Whether what is held of it could matter. The last word of any text is always held."""
+        if self.ended:
+            return False
+        tail = self.text(self._frontier) + self.decoder.carry
+        return self.atomic or _PLAIN_WORDS.fullmatch(tail) is None
 
     def reopen(self) -> None:
         """More has come after its end. What came before has left, and is past editing."""
@@ -93,6 +103,7 @@ class Track:
         while self._to_redact and self._to_redact[0][0] < frontier:
             start, negative_end, category = heapq.heappop(self._to_redact)
             self._edit(start, -negative_end, category)
+        self._frontier = frontier
         self.cleared = max(self.cleared, self.decoder.raw_offset(frontier))
 
     def _edit(self, start: int, end: int, category: str) -> None:

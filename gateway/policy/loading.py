@@ -109,6 +109,8 @@ class _Expander:
         if isinstance(node, str):
             # JSON is YAML too, but this parser leaves its escaped surrogate pairs apart.
             node = join_surrogates(node)
+            if re.fullmatch(r"\$[A-Z_][A-Z0-9_]*", node):
+                self._mistakes.append(Mistake(key, 'a variable needs braces: "${NAME}".'))
             return _VARIABLE.sub(lambda found: self._value(found, key), node)
         return node
 

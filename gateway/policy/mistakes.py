@@ -62,6 +62,8 @@ def translate(error: ValidationError, model: type[BaseModel], at: Key = ()) -> I
         key, kind = detail["loc"], detail["type"]
         if kind == "extra_forbidden":
             message = f"unknown key. {suggest(key[-1], _keys_at(model, key[:-1]))}"
+            if ":" in str(key[-1]):
+                message = "unknown key. Put a space after the colon."
         elif kind == "missing":
             if key[:-1] in misspelt:  # Most likely the same mistake, which is reported already.
                 continue

@@ -8,13 +8,15 @@ because a rewrite starts again from the bytes.
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gateway.core.reply import Channel
 from gateway.wire.document import Object, Path
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
+# What stands under these is the model's or a tool's own JSON, where "id" or "type" can hold text.
+_DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,8 @@ class Source:
     """It is scanned and redacted, but is no part of what the model said: a copy, or metadata."""
     signed: bool = False
     """The provider rejects it on a later turn if it was edited."""
+    any_channel: bool = False
+    """It may spell text of any channel, so rules on other channels mask it too, without firing."""
     old: bool = False
     """It is from an earlier turn of a request, so a hit in it is masked and fires no rule."""
 
@@ -89,7 +93,7 @@ class Reading:
         if isinstance(value, dict | list) and value:
             node[key] = None
             text = json.dumps(value, ensure_ascii=False)
-            self.items.append(Text(source, text, (*at, key), json.loads, True))
+            self.items.append(Text(replace(source, json=True), text, (*at, key), json.loads, True))
 
     def touch(self, source: Source) -> None:
         """Tie this frame to a piece that it has no text of, such as the start of a tool call."""
@@ -111,6 +115,8 @@ class Reading:
                 if not is_media(value):
                     path = (*at, key)
                     self.items.append(Text(_stray(path, value, like), value, path, str, True))
+            elif type(value) is dict and key in _DATA_KEYS:
+                self.take_object(node, at, key, _stray((*at, key), "{", like))
             elif type(value) is dict or type(value) is list:
                 self.sweep(value, (*at, key), opaque, like)
 

@@ -29,6 +29,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, name, encoding):
         ("a.csv", b"question,answer\na,b\n", "no column is named 'response'"),
         ("a.csv", b"user,response\na,b,c\n", "a.csv:2: this row has more cells"),
         ("a.csv", b'response\n"open\nnext\n', "a.csv:2: this row is not CSV"),
+        ("a.csv", b"user,response\nhello\n", "a.csv:2: this row ends before"),
         ("a.txt", b"one\ncaf\xe9", "a.txt:2: this is not UTF-8"),
     ],
 )

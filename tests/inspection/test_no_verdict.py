@@ -132,13 +132,47 @@ def test_a_cut_stream_stays_cut_and_loses_its_doubtful_tail():
     assert KEY[:8] not in run.event.excerpt
 
 
-def test_a_stream_that_just_stops_is_cut_unless_http_marks_its_end():
-    frames = chat.frames(["Use ", "sk"])[:3]
-    closed = stream(policy(GUARD), frames, delimited=False)
-    assert (closed.closed.cut, closed.fields["content"]) == (True, "Use ")
-    ended = stream(policy(GUARD), frames)
-    assert (ended.closed.cut, ended.body) == (False, b"".join(frames))
-    assert "before the reply was finished" in ended.event.error
+ERROR = chat.event({"error": {"message": "overloaded"}})
+
+
+@pytest.mark.parametrize("ending", [[], [ERROR], [ERROR, chat.DONE]])
+def test_a_stream_that_stops_early_loses_a_doubtful_tail_but_not_a_plain_word(ending):
+    frames = chat.frames(["Use ", KEY[:12]])[:3]
+    run = stream(policy(GUARD), [*frames, *ending])
+    assert (run.closed.cut, run.body) == (False, b"".join([*frames[:2], *ending]))
+    assert run.event.error or run.event.notes
+    assert KEY[:8] not in run.event.excerpt
+    plain = [*chat.frames(["Use ", "this"])[:3], *ending]
+    assert stream(policy("pii redact"), plain).body == b"".join(plain)
+    half = chat.frames([chat.call('{"cmd": "rm', "shell")])[:2]
+    assert stream(policy("pii block"), [*half, *ending]).body == b"".join([half[0], *ending])
+
+
+def test_a_stream_that_ends_with_its_connection_and_no_finish_is_cut():
+    assert stream(policy(GUARD), chat.frames(["Use "])[:2], delimited=False).closed.cut
+
+
+def test_a_find_is_not_let_out_because_the_rest_is_past_a_limit():
+    rules = policy(GUARD, on_error="pass", limits={"reply_text": 500})
+    run = buffered(rules, chat.completion(KEY, "x" * 500))
+    assert (KEY.encode() in run.body, run.event.applied) == (False, "block")
+
+
+def test_numbers_and_keys_in_an_error_are_scanned():
+    body = b'{"error": {"input": 4111111111111111, "dana@fernmail.net": 1}}'
+    run = buffered(policy("pii redact"), body, status=400)
+    assert run.body == b'{"error": {"input": "[REDACTED:credit_card]", "[REDACTED:email]": 1}}'
+
+
+def test_a_redirect_around_the_gateway_is_refused():
+    run = buffered(policy(GUARD), b"", status=307, leads_away=True)
+    assert (run.head.status, run.event.scanned) == (403, False)
+
+
+def test_a_compressed_request_is_charged_at_its_inflated_size():
+    body = gzip.compress(json.dumps(chat.request("x" * 10**6)).encode())
+    run = Run(policy(GUARD, limits={"memory_bytes": 10**5}), body, encoding="gzip")
+    assert (run.head.status, run.budget.used) == (503, 0)
 
 
 def test_hanging_up_after_the_end_mark_is_no_error():

@@ -199,3 +199,43 @@ def test_a_large_reply_is_scored_in_slices():
     run = buffered(policy("secrets redact"), chat.completion(f"{PROSE * 4000} {KEY}"))
     assert run.pauses > 10
     assert run.fields["content"].endswith("begin. [REDACTED:openai]")
+
+
+def test_unknown_copies_of_each_token_are_joined():
+    frames = [
+        chat.chunk({"content": part, "blocks": [{"thought": part}]}, text=part)
+        for part in chat.tokens(f"Card {CARD} ok")
+    ]
+    choices = [
+        d["choices"][0]
+        for d in chat.documents(stream(policy("pii redact"), [*frames, chat.DONE]).body)
+    ]
+    assert "".join(choice["text"] for choice in choices) == "Card [REDACTED:credit_card] ok"
+    assert "".join(c["delta"]["blocks"][0]["thought"] for c in choices).count("4") == 0
+
+
+def test_logprobs_that_spell_a_tool_call_follow_the_rule_on_tool_calls():
+    arguments = json.dumps({"card": CARD})
+    ahead = [chat.chunk({}, logprobs=logprobs(token)) for token in chat.tokens(arguments)]
+    rules = policy({"scorer": "pii", "action": "redact", "channels": ["tool_call"]})
+    body = stream(rules, [*ahead, *chat.frames([chat.call(arguments, "pay")])]).body
+    assert CARD[2:6].encode() not in body
+
+
+def test_under_redact_a_tool_call_streams():
+    frames = chat.frames([chat.call("", "write_file"), *map(chat.call, ['{"a": "b! ', "c! ", "d"])])
+    assert Run(policy("pii redact")).begin().feed(*frames[:5]).body == b"".join(frames[:4])
+
+
+def test_parallel_calls_that_have_ids_but_no_index_pass():
+    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    frames = chat.frames([{"tool_calls": [call]} for call in calls])
+    assert stream(policy("pii block"), frames).body == b"".join(frames)
+
+
+def test_no_key_is_opaque_inside_the_models_own_json():
+    body = chat.completion(
+        {"parsed": {"id": int(CARD)}} | {"tool_calls": [{"custom": {"input": {"n": int(CARD)}}}]}
+    )
+    run = buffered(policy("pii redact"), body)
+    assert (CARD.encode() in run.body, run.event.action) == (False, "redact")

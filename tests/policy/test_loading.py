@@ -47,6 +47,10 @@ MISTAKES = [
     ("rules:\n\t- a\n", "2", "not tabs"),
     ('rules: []\nnotice: "\\d"\n', "2", "single quotes"),
     ("rules: &a [*a]\n", "1: rules", "alias"),
+    ("rules: []\nnotice: $NOTICE\n", "2: notice", "needs braces"),
+    (rule("scorer: pii, action: log, apps: [web]"), "2: rules[0].apps[0]", "no app"),
+    (rule("scorer: refusal, action: log, direction: both"), "2: rules[0].direction", "replies"),
+    ("rules: []\napps: {a: {tokens: x}, b: {tokens: x}}", "2: apps.b.tokens", "its own"),
     ("", "1", "scoregate init"),
 ]
 

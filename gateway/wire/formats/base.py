@@ -37,6 +37,8 @@ class Format(ABC):
         """Choices that the provider itself refused or filtered."""
         self.finished = False
         """The reply has said that it is over."""
+        self.errored = False
+        """The stream has reported an error, so its open pieces were cut short."""
 
     @classmethod
     @abstractmethod

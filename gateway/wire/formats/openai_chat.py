@@ -13,6 +13,7 @@ from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Message
 from gateway.wire.reading import Follower, Reading, Source, Text, path_key
 from gateway.wire.request import OPAQUE, Request
+from gateway.wire.strays import Strays
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -31,10 +32,11 @@ _STAGE: dict[Channel, int] = {"reasoning": 0, "text": 1, "transcript": 1, "tool_
 class _Choice:
     """The pieces of one choice."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, opaque: frozenset[str]) -> None:
         self.number = number
         self.open: dict[str, Source] = {}
-        self.strays: set[str] = set()
+        self.strays = Strays(Source(str(number), choice=number), opaque)
+        self.call_ids: dict[int, tuple[str, int]] = {}
         self.tool_names: dict[str, str] = {}
         self.tokens = codecs.getincrementaldecoder("utf-8")("replace")
 
@@ -56,6 +58,15 @@ class _Choice:
         for source in self.open.values():
             reading.end(source)
         self.open.clear()
+        self.strays.end(reading)
+
+    def call_name(self, position: int, call_id: str) -> str:
+        """Some servers number no call, and send each at position 0 with an id of its own."""
+        known, generation = self.call_ids.get(position, (call_id, 0))
+        if call_id:
+            generation += bool(known) and call_id != known
+            self.call_ids[position] = (call_id, generation)
+        return f"tool_calls.{position}" + (f"_{generation}" if generation else "")
 
 
 class OpenAIChat(Format):
@@ -102,10 +113,12 @@ class OpenAIChat(Format):
         if data.get("usage"):
             self._usage = numbers_only(data["usage"])
         if data.get("error"):
-            self.finished = True
+            self.errored = True
         for node, at in children(data, (), "choices"):
             number = index(node, "index", int(at[-1]))
-            choice = self._choices.get(number) or self._choices.setdefault(number, _Choice(number))
+            choice = self._choices.get(number) or self._choices.setdefault(
+                number, _Choice(number, self.opaque)
+            )
             self._read_choice(choice, node, at, reading)
 
     def _read_choice(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
@@ -113,10 +126,14 @@ class OpenAIChat(Format):
         self._read_text(choice, node, at, reading)
         if node.get("logprobs"):
             self._read_logprobs(choice, node, at, reading)
+        if self.streams:
+            choice.strays.read(node, at, reading)
         reason = node.get("finish_reason")
         if reason == "content_filter":
             self.refused.add(choice.number)
-        if reason:
+        if reason == "error":
+            self.errored = True
+        elif reason:
             self.finished = True
             choice.finish(reading)
         elif len(choice.open) > 1:
@@ -151,10 +168,9 @@ class OpenAIChat(Format):
         for call, call_at in children(message, at, "tool_calls"):
             number = index(call, "index", int(call_at[-1])) if self.streams else call_at[-1]
             kind = "custom" if child(call, "custom") and not child(call, "function") else "function"
-            name = f"tool_calls.{number}"
+            numbered = call.get("index") is not None
+            name = choice.call_name(int(number), "" if numbered else string(call, "id"))
             self._read_call(choice, name, child(call, kind), (*call_at, kind), reading)
-        if self.streams:
-            self._read_strays(choice, message, at, reading)
 
     def _read_content(self, choice: _Choice, message: Object, at: Path, reading: Reading) -> None:
         def content() -> Source:
@@ -187,34 +203,22 @@ class OpenAIChat(Format):
     ) -> None:
         tool = choice.tool_names.get(name, "")
         fragment = string(call, "name")
-        if fragment and fragment != tool:  # Some servers repeat the name in every delta.
+        repeated = fragment == tool  # Some servers send the name in every delta.
+        if fragment and not repeated:
             if f"{name}.arguments" in choice.open and tool:
                 raise Unreadable("a tool call changed its name after its arguments began")
             tool = choice.tool_names[name] = tool + fragment
         traits = {"tool": tool or None, "call": f"{choice.number}.{name}"}
         label = choice.source(f"{name}.name", "tool_call", **traits)
         reading.touch(label)
-        reading.take(call, at, "name", label)
+        reading.take(call, at, "name", label, whole=repeated)
         for key in ("arguments", "input"):
             if call.get(key):
                 is_json = key == "arguments"
                 source = choice.source(f"{name}.{key}", "tool_call", json=is_json, **traits)
                 reading.take(call, at, key, source)
                 reading.take_object(call, at, key, source)
-
-    def _read_strays(self, choice: _Choice, delta: Object, at: Path, reading: Reading) -> None:
-        """Clients join an unknown string from delta to delta, so it is scanned joined too."""
-        present = set()
-        for key, value in delta.items():
-            if value and type(value) is str and key not in self.opaque:
-                present.add(name := path_key((key,)))
-                reading.take(delta, at, key, choice.source(name, "text", extra=True))
-        # It ends when other text comes without it, or its tail would hold the stream for good.
-        if reading.items:
-            for name in choice.strays - present:
-                if name in choice.open:
-                    reading.end(choice.open.pop(name))
-            choice.strays = present
+                reading.end(label)  # Or its tail would hold the arguments back.
 
     def _read_logprobs(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")
@@ -229,14 +233,14 @@ class OpenAIChat(Format):
             name = f"logprobs.{path_key((key,))}"
             is_json = self.request.structured and key == "content"
             spelled = "".join(_spelling(entry, choice.tokens) for entry in entries)
-            source = choice.source(name, channel, extra=True, json=is_json)
+            source = choice.source(name, channel, extra=True, json=is_json, any_channel=True)
             reading.items.append(Text(source, spelled, path, _nothing))
             others = (
                 other for entry in entries for other, _ in children(entry, (), "top_logprobs")
             )
-            if listed := "\n".join(string(other, "token") for other in others):
-                source = Source(f"{source.key}.top", channel, choice.number, extra=True)
-                reading.items.append(Text(source, listed, path, _nothing, whole=True))
+            if listed := "".join(f"{string(other, 'token')}\n\n" for other in others):
+                source = choice.source(f"{name}.top", channel, extra=True, any_channel=True)
+                reading.items.append(Text(source, listed, path, _nothing))
 
     def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
         facts = []

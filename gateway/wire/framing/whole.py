@@ -1,6 +1,6 @@
 """A body that is not streamed: one frame, complete when the input ends."""
 
-from gateway.core.limits import Limits, PastLimit, Unreadable
+from gateway.core.limits import Unreadable
 from gateway.wire.document import dump, parse
 from gateway.wire.framing.base import Framing, Message
 
@@ -26,22 +26,13 @@ class Whole(Framing):
 
 
 class ErrorBody(Whole):
-    """The body of an HTTP error: JSON if it is, and otherwise plain text."""
+    """The body of an HTTP error, which can be anything. It is read as one text."""
 
     keep_alive = b""
 
-    def __init__(self, limits: Limits) -> None:
-        super().__init__(limits)
-        self._plain = False
-
     def decode(self, frame: bytes) -> Message:
-        try:
-            return super().decode(frame)
-        except PastLimit:
-            raise
-        except Unreadable:
-            self._plain = True
-            return Message([frame.decode("utf-8", "surrogateescape")])
+        return Message([frame.decode("utf-8", "surrogateescape")])
 
     def rewrite(self, frame: bytes, message: Message) -> bytes:
-        return message.data[0].encode("utf-8", "replace") if self._plain else dump(message.data)
+        text: str = message.data[0]
+        return text.encode("utf-8", "surrogateescape")

@@ -1,0 +1,43 @@
+"""Unknown strings in a stream's deltas, which a client may join from frame to frame."""
+
+from dataclasses import replace
+from typing import Any
+
+from gateway.wire.document import Path
+from gateway.wire.reading import Reading, Source, Text, path_key
+
+_LONGER_THAN_A_TOKEN = 8
+
+
+class Strays:
+    """Scans each both alone and joined to those at the same place in the frames before it."""
+
+    def __init__(self, like: Source, opaque: frozenset[str]) -> None:
+        """`like` gives the channel, and a key for what the deltas belong to, such as a choice."""
+        self._like, self._opaque = like, opaque
+        self._open: dict[str, tuple[Source, str]] = {}
+
+    def read(self, delta: Any, at: Path, reading: Reading) -> None:
+        """Call it once the known fields have been taken from the frame."""
+        first = len(reading.items)
+        reading.sweep(delta, at, self._opaque, self._like)
+        if not reading.items:  # A frame with no text says nothing about what has ended.
+            return
+        earlier, self._open = self._open, {}
+        for item in reading.items[first:]:
+            if type(item) is not Text or item.restore is not str:
+                continue
+            key = f"{self._like.key}.{path_key(item.path[len(at) :])}"
+            source, last = earlier.get(key) or (replace(item.source, key=key), "")
+            self._open[key] = (source, item.text)
+            if item.text == last and len(last) >= _LONGER_THAN_A_TOKEN:
+                reading.end(source)  # A label that every frame repeats must not hold them all.
+            else:
+                reading.items.append(Text(source, item.text, item.path))
+        for key in earlier.keys() - self._open.keys():
+            reading.end(earlier[key][0])
+
+    def end(self, reading: Reading) -> None:
+        for source, _ in self._open.values():
+            reading.end(source)
+        self._open = {}
