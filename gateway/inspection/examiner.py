@@ -127,8 +127,10 @@ class Examiner:
             for rule in self.rules
             if rule.covers(source.channel, source.tool) or (source.any_channel and rule.guards)
         ]
-        if source.old:
+        if source.old or source.echo:
             rules = [rule for rule in rules if rule.guards]
+        if source.echo:
+            rules = [rule for rule in rules if not rule.scorer.scorer.reads_prompt]
         by_scorer: dict[Named, list[Rule]] = {}
         for rule in rules:
             if isinstance(rule.scorer.scorer, SpanScorer):
@@ -211,12 +213,12 @@ class Examiner:
             origin = self._origins.of(track.text(finding.start, finding.end))
             self._effort += self._origins.size // 64
         source = track.source
-        if not source.old:
+        if not (source.old or source.echo):
             watch.findings[finding] = origin
         for rule in watch.rules:
             if origin in rule.ignore_origins or not rule.trigger.fires(*finding[2:]):
                 continue
-            silent = source.old or not rule.covers(source.channel, source.tool)
+            silent = source.old or source.echo or not rule.covers(source.channel, source.tool)
             redacts = silent or rule.action == "redact"
             if redacts and source.signed:
                 watch.findings[finding] = origin

@@ -1,5 +1,7 @@
 """A reply's decoded bytes in, the bytes that may leave out."""
 
+from operator import attrgetter
+
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.holdback import Frame, HoldBack, Slot, apply, changes
@@ -12,6 +14,7 @@ from gateway.wire.reading import End, Reading, Source, Text
 _ASIDE = Source("comment", extra=True)
 _ERROR = Source("error", json=True, extra=True)
 _FRAME_COST = 200
+_is_echo = attrgetter("source.echo")
 
 
 class FrameFilter:
@@ -95,10 +98,10 @@ class FrameFilter:
             frame, reading = Frame(raw, [], []), Reading()
         frame.followers = reading.followers
         try:
-            for item in reading.items:
+            for item in sorted(reading.items, key=_is_echo):
                 if isinstance(item, End):
                     self._examiner.end(item.source)
-                else:
+                elif not item.source.echo or self._examiner.redacted_choices:
                     frame.slots.append(Slot(item, *(yield from self._examiner.write(item))))
         finally:
             self.held.add(frame)

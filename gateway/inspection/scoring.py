@@ -47,7 +47,7 @@ def tasks(examiner: Examiner, kind: type, refused: set[int]) -> list[Task]:
 
 def said(examiner: Examiner) -> list[Track]:
     """What the model said, without copies and metadata."""
-    return [track for track in examiner.tracks if track.received and not track.source.extra]
+    return [t for t in examiner.tracks if t.received and not (t.source.extra or t.source.echo)]
 
 
 def conclude(examiner: Examiner, refused: set[int]) -> Work[None]:

@@ -14,6 +14,20 @@ def _at(url: str | None, *hosts: str) -> UpstreamEntry:
 
 BUILT_IN = {
     "openai": _at("https://api.openai.com", "*.api.openai.com"),
+    "anthropic": _at("https://api.anthropic.com"),
+    "gemini": _at("https://generativelanguage.googleapis.com"),
+    "vertex": _at(
+        "https://aiplatform.googleapis.com",
+        "*-aiplatform.googleapis.com",
+        "aiplatform.*.rep.googleapis.com",
+    ),
+    "bedrock": _at(
+        None,
+        "bedrock-runtime.*.amazonaws.com",
+        "bedrock-runtime-fips.*.amazonaws.com",
+        "bedrock-mantle.*.api.aws",
+    ),
+    "cohere": _at("https://api.cohere.com", "api.cohere.ai"),
     "azure": _at(
         None, "*.openai.azure.com", "*.services.ai.azure.com", "*.cognitiveservices.azure.com"
     ),

@@ -37,6 +37,8 @@ class Source:
     """The provider rejects it on a later turn if it was edited."""
     any_channel: bool = False
     """It may spell text of any channel, so rules on other channels mask it too, without firing."""
+    echo: bool = False
+    """It only repeats the request, so it is no leak. It is masked if the reply is redacted."""
     old: bool = False
     """It is from an earlier turn of a request, so a hit in it is masked and fires no rule."""
 
@@ -145,4 +147,5 @@ def _stray(path: Path, value: str, like: Source | None) -> Source:
         json=value.startswith("{"),
         extra=True,
         signed=like.signed,
+        echo=like.echo,
     )

@@ -1,0 +1,276 @@
+"""Anthropic Messages, which Vertex and Bedrock carry too."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from gateway.core.conversation import Role
+from gateway.core.reply import Channel
+from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.framing.base import Message
+from gateway.wire.reading import Reading, Source
+from gateway.wire.request import OPAQUE, Remnant, Request
+from gateway.wire.strays import Strays
+
+_ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+}
+_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
+
+type _Summary = tuple[str, int, str]
+"""An event's type, its block's index, and the type of its block or delta."""
+
+
+class Anthropic(Format):
+    name = "anthropic"
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route("/v1/messages"),
+        Route(r"/publishers/anthropic/models/[^/]+:(?:stream)?rawPredict"),
+        Route(
+            r"/messages/count_tokens|/v1[^/]*/.*/anthropic/models/count-tokens:rawPredict",
+            reads_reply=False,
+        ),
+    )
+    opaque = frozenset(
+        {"id", "type", "role", "model", "stop_reason", "signature", "tool_use_id", "tool_id"}
+        | {"encrypted_content", "encrypted_index", "file_id", "media_type", "file_type"}
+        | {"service_tier", "inference_geo", "expires_at", "retrieved_at", "request_id"}
+        | {"error_code"}
+    )
+    request_opaque = OPAQUE | {"tool_use_id", "encrypted_index", "file_id", "media_type", "name"}
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._envelope: Object = {}
+        self._usage: Object = {}
+        self._tools: dict[str, str] = {}
+        self._blocks: dict[int, tuple[Source, Strays]] = {}
+        # Citations split one text into many blocks, so a run of text blocks is one piece.
+        self._text: Source | None = None
+        self._started = self._stopped = self._text_sent = False
+        self._open: tuple[int, str] | None = None
+        self._next_index = 0
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        in_path = _MODEL_IN_PATH.search(path)
+        request = Request(
+            model=string(body, "model") or (in_path[1] if in_path else None),
+            stream=bool(body.get("stream")),
+            structured=bool(
+                child(body, "output_format") or child(body, "output_config").get("format")
+            ),
+        )
+        request.content("system", body, (), "system", cls.request_opaque)
+        tools: dict[str, str] = {}
+        for message, at in children(body, (), "messages"):
+            role = _ROLES.get(string(message, "role"), "user")
+            if role == "assistant":
+                request.remnants += _remnants(message, at)
+            for block, block_at in children(message, at, "content"):
+                cls._read_sent_block(request, role, block, block_at, tools)
+            request.sweep(role, message, at, cls.request_opaque)
+        return request
+
+    @classmethod
+    def _read_sent_block(
+        cls, request: Request, role: Role, block: Object, at: Path, tools: dict[str, str]
+    ) -> None:
+        kind, opaque = string(block, "type"), cls.request_opaque
+        _drop_media(block)
+        if kind == "thinking":
+            signed = bool(block.get("signature"))
+            request.sweep(role, block, at, opaque, channel="reasoning", signed=signed)
+        elif kind.endswith("tool_use"):
+            tool = tools[string(block, "id")] = string(block, "name")
+            request.data(role, block, at, "input", "tool_call", tool)
+        elif kind.endswith("tool_result"):
+            request.sweep("tool", block, at, opaque, tool=tools.get(string(block, "tool_use_id")))
+        else:
+            request.sweep(role, block, at, opaque)
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
+        return {"type": "error", "error": error}
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        kind, number = string(data, "type") or event, index(data, "index", 0)
+        if kind == "message_start":
+            self._read_message(child(data, "message"), ("message",), reading)
+        elif kind == "content_block_start":
+            self._read_block(number, child(data, "content_block"), ("content_block",), reading)
+        elif kind == "content_block_delta":
+            self._read_delta(number, child(data, "delta"), reading)
+        elif kind == "content_block_stop":
+            self._end_block(number, reading)
+        elif kind == "message_delta":
+            self._usage |= numbers_only(data.get("usage"))
+            self._read_stop(child(data, "delta"), ("delta",), reading)
+        elif kind == "message_stop":
+            self._finish(reading)
+        elif kind == "error":
+            self.errored = True
+        else:
+            self._read_message(data, (), reading)
+
+    def _read_message(self, message: Object, at: Path, reading: Reading) -> None:
+        self._envelope |= {key: message[key] for key in ("id", "model") if message.get(key)}
+        self._usage |= numbers_only(message.get("usage"))
+        for block, block_at in children(message, at, "content"):
+            self._read_block(int(block_at[-1]), block, block_at, reading)
+            self._end_block(int(block_at[-1]), reading)
+        self._read_stop(message, at, reading)
+
+    def _read_stop(self, node: Object, at: Path, reading: Reading) -> None:
+        reading.take(node, at, "stop_sequence", Source("stop_sequence", echo=True), whole=True)
+        if node.get("stop_reason") == "refusal":
+            self.refused.add(0)
+        if node.get("stop_reason"):
+            self._finish(reading)
+
+    def _read_block(self, number: int, block: Object, at: Path, reading: Reading) -> None:
+        kind, key = string(block, "type"), f"content.{number}"
+        _drop_media(block)
+        if kind == "text":
+            source = self._text = self._text or Source(key, json=self.request.structured)
+            reading.take(block, at, "text", source)
+        else:
+            self._end_text(reading)
+            source = self._other_source(kind, key, block)
+        if kind == "thinking":
+            reading.take(block, at, "thinking", source)
+        elif source.call:
+            reading.touch(source)
+            name = Source(f"{key}.name", "tool_call", tool=source.tool, call=source.call)
+            reading.take(block, at, "name", name, whole=True)
+            reading.take_object(block, at, "input", source)
+        reading.sweep(block, at, self.opaque, source)
+        self._blocks[number] = (source, Strays(source, self.opaque))
+
+    def _other_source(self, kind: str, key: str, block: Object) -> Source:
+        if kind == "thinking":
+            return Source(key, "reasoning", signed=True)
+        if kind.endswith("tool_use"):
+            tool = self._tools[string(block, "id")] = string(block, "name")
+            return Source(key, "tool_call", tool=tool or None, call=key, json=True)
+        channel: Channel = "tool_result" if kind.endswith("tool_result") else "text"
+        return Source(key, channel, tool=self._tools.get(string(block, "tool_use_id")))
+
+    def _read_delta(self, number: int, delta: Object, reading: Reading) -> None:
+        if number not in self._blocks:  # Its start never came, but a client may show it anyway.
+            kinds = {"thinking": "thinking", "partial_json": "tool_use"}
+            kind = next((kind for key, kind in kinds.items() if key in delta), "text")
+            self._read_block(number, {"type": kind}, (), reading)
+        source, strays = self._blocks[number]
+        for key in ("text", "thinking", "partial_json"):
+            reading.take(delta, ("delta",), key, source)
+        if "signature" in delta and source.signed:
+            reading.end(source)
+        reading.sweep(child(delta, "citation"), ("delta", "citation"), self.opaque)
+        if "citation" not in delta:
+            strays.read(delta, ("delta",), reading)
+
+    def _end_block(self, number: int, reading: Reading) -> None:
+        if number in self._blocks:
+            source, strays = self._blocks[number]
+            strays.end(reading)
+            if source is not self._text:
+                reading.end(source)
+
+    def _end_text(self, reading: Reading) -> None:
+        if self._text:
+            reading.end(self._text)
+        self._text = None
+
+    def _finish(self, reading: Reading) -> None:
+        self.finished = True
+        self._end_text(reading)
+        for number in self._blocks:
+            self._end_block(number, reading)
+
+    def summarise(self, data: Object, event: str | None) -> _Summary:
+        inner = child(data, "content_block") or child(data, "delta")
+        return string(data, "type") or event or "", index(data, "index", 0), string(inner, "type")
+
+    def sent(self, summary: _Summary) -> None:
+        kind, number, inner = summary
+        self._started |= kind == "message_start"
+        self._stopped |= kind == "message_stop"
+        self._text_sent |= inner == "text_delta"
+        if kind == "content_block_start":
+            self._open, self._next_index = (number, inner), number + 1
+        elif kind == "content_block_stop":
+            self._open = None
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        # There is no refusal field, and with a schema the SDK's parser takes no text but JSON.
+        details = {"type": "refusal", "category": None, "explanation": notice}
+        stop = {"stop_reason": "refusal", "stop_sequence": None, "stop_details": details}
+        notice = "" if self.request.structured else notice
+        usage = {"input_tokens": 0, "output_tokens": 0} | self._usage
+        message = {"id": "msg_scoregate", "model": self.request.model or ""} | self._envelope
+        message |= {"type": "message", "role": "assistant", "content": [], "usage": usage}
+        if not self.streams:
+            content = [{"type": "text", "text": notice}] if notice else []
+            return [Message(message | stop | {"content": content})]
+        if self._stopped:
+            return []
+        opening = message | {"stop_reason": None, "stop_sequence": None}
+        return [
+            *([] if self._started else [_event("message_start", message=opening)]),
+            *self._close_with(notice),
+            _event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]}),
+            _event("message_stop"),
+        ]
+
+    def _close_with(self, notice: str) -> list[Message]:
+        events = []
+        number, kind = self._open or (self._next_index, "")
+        if notice and kind != "text":
+            if self._open:
+                events.append(_event("content_block_stop", index=number))
+            number, kind, block = self._next_index, "text", {"type": "text", "text": ""}
+            events.append(_event("content_block_start", index=number, content_block=block))
+        if notice:
+            delta = {"type": "text_delta", "text": f"\n\n{notice}" if self._text_sent else notice}
+            events.append(_event("content_block_delta", index=number, delta=delta))
+        return [*events, _event("content_block_stop", index=number)] if kind else events
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        return [Message(self.error_body(403, code, message), "error")]
+
+
+def _event(kind: str, **fields: object) -> Message:
+    # The SDK drops an event that has no `event:` line.
+    return Message({"type": kind, **fields}, kind)
+
+
+def _drop_media(node: Object) -> None:
+    """`data` is text in a plain document, and opaque in an image, a PDF or redacted thinking."""
+    if node.get("type") in ("base64", "redacted_thinking"):
+        node.pop("data", None)
+    for key in ("source", "content"):
+        if type(node.get(key)) is dict:
+            _drop_media(node[key])
+        for item, _ in children(node, (), key):
+            _drop_media(item)
+
+
+def _remnants(message: Object, at: Path) -> list[Remnant]:
+    """Thinking that a block cut off before its signature, and text that a redaction emptied."""
+    blocks = list(children(message, at, "content"))
+    text = "".join(string(block, "text") for block, _ in blocks)
+    return [
+        Remnant(path, text)
+        for block, path in blocks
+        if (block.get("type") == "thinking" and not block.get("signature"))
+        or (block.get("type") == "text" and not block.get("text"))
+        if text
+    ]

@@ -1,0 +1,50 @@
+"""Routes whose requests hold text but whose replies do not: embeddings, moderation, tokenizers."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from gateway.wire.document import Object, string
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.framing.base import Message
+from gateway.wire.reading import Reading
+from gateway.wire.request import OPAQUE, Request
+
+
+class Embeddings(Format):
+    name = "embeddings"
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route("/(?:embeddings|embed|moderations|tokenize)", reads_reply=False),
+        Route(":(?:embedContent|batchEmbedContents|computeTokens)", reads_reply=False),
+        Route("/models/[^/]*embedding[^/]*:predict", reads_reply=False),
+    )
+    opaque = frozenset()
+    request_opaque = OPAQUE | {"inlineData", "inline_data", "bytesBase64Encoded"}
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = Request(model=string(body, "model") or None)
+        if _has_token_ids(body.get("input")):
+            request.hidden_text = "it holds token ids instead of text"
+        request.sweep("user", body, (), cls.request_opaque)
+        return request
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        return OpenAIChat.error_body(status, code, message)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        """No route of this format has its reply read, so there is nothing to take or to end."""
+
+    def summarise(self, data: Object, event: str | None) -> None:
+        return None
+
+    def sent(self, summary: None) -> None:
+        return None
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        return self.failed("content_blocked", notice)
+
+
+def _has_token_ids(value: Any) -> bool:
+    return type(value) is list and any(type(v) is int or _has_token_ids(v) for v in value)
