@@ -1,0 +1,86 @@
+"""The pieces of one choice, in formats that never say when a text is over."""
+
+from dataclasses import replace
+from typing import Any
+
+from gateway.core.reply import Channel
+from gateway.wire.document import Object, Path, string
+from gateway.wire.reading import Follower, Reading, Source, Text
+from gateway.wire.strays import Strays
+
+# A piece ends when the answer moves on to a later stage. A step back ends nothing: the client
+# joins the text around it, so a value could be split there.
+_STAGE: dict[Channel, int] = {
+    "reasoning": 0,
+    "text": 1,
+    "transcript": 1,
+    "tool_call": 2,
+    "tool_result": 2,
+}
+
+
+class Answer:
+    def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
+        self.number = number
+        self.like = Source(str(number), choice=number)
+        self.strays = Strays(self.like, opaque)
+        self._structured = structured
+        self._open: dict[str, Source] = {}
+        self._calls = 0
+
+    def source(self, name: str, channel: Channel = "text", **traits: Any) -> Source:
+        """A piece that goes on from frame to frame."""
+        if name not in self._open:
+            self._open[name] = Source(f"{self.number}.{name}", channel, self.number, **traits)
+        return self._open[name]
+
+    def text(self) -> Source:
+        return self.source("text", json=self._structured)
+
+    def new_call(self, tool: str, channel: Channel = "tool_call") -> Source:
+        """The next tool call or result. Its pieces are made with `part_of`."""
+        self._calls += 1
+        key = f"{self.number}.{channel}.{self._calls}"
+        call = key if channel == "tool_call" else None
+        return Source(key, channel, self.number, tool or None, call, extra=True)
+
+    def read_tokens(
+        self, chosen: list[Object], others: list[Object], at: Path, reading: Reading
+    ) -> None:
+        """Logprobs at `at`. They can run ahead of the text that they spell, so they are scanned."""
+        reading.followers.append(Follower(at, None, self.number, same_frame=True))
+        spelled = "".join(string(entry, "token") for entry in chosen)
+        listed = "".join(f"{string(entry, 'token')}\n\n" for entry in others)
+        for name, text in (("logprobs", spelled), ("logprobs.top", listed)):
+            if text:
+                is_json = self._structured and name == "logprobs"
+                source = self.source(name, json=is_json, extra=True, any_channel=True)
+                reading.items.append(Text(source, text, at, lambda _: None))
+
+    def move_on(self, reading: Reading, first: int = 0) -> None:
+        """End the pieces of earlier stages that the items from `first` on added nothing to."""
+        written = {item.source for item in reading.items[first:] if type(item) is Text}
+        stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
+        for name, source in list(self._open.items()):
+            if _STAGE[source.channel] < stage and source not in written:
+                reading.end(self._open.pop(name))
+
+    def finish(self, reading: Reading) -> None:
+        for source in self._open.values():
+            reading.end(source)
+        self._open.clear()
+        self.strays.end(reading)
+
+
+def part_of(call: Source, name: str, json: bool = False) -> Source:
+    return replace(call, key=f"{call.key}.{name}", json=json, extra=False)
+
+
+def take_any(reading: Reading, node: Object, at: Path, key: str, source: Source) -> None:
+    """Claim a string or a structure as a whole piece."""
+    reading.take(node, at, key, source, whole=True)
+    reading.take_object(node, at, key, source)
+
+
+def after_text(notice: str, text_sent: bool) -> str:
+    return f"\n\n{notice}" if notice and text_sent else notice

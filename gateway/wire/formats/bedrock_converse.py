@@ -1,0 +1,215 @@
+"""Bedrock's Converse API."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from gateway.core.limits import Limits
+from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
+from gateway.wire.formats import bedrock_converse_request
+from gateway.wire.formats.base import Route
+from gateway.wire.formats.bedrock import Bedrock, is_error, read_trace
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.eventstream import EventStream
+from gateway.wire.framing.whole import Whole
+from gateway.wire.reading import Follower, Reading, Source
+from gateway.wire.request import Request
+
+# A signature comes after its text, so reasoning counts as signed unless the model says otherwise.
+_SIGNS_NOTHING = re.compile(
+    r"\b(?:amazon|deepseek|google|meta|minimax|mistral|moonshot(?:ai)?|nvidia|openai|qwen|zai)\."
+)
+_METADATA = Source("metadata", extra=True)
+
+type _Summary = list[tuple[str, int, bool]]
+"""For each event: its name, its block's index, and whether it has text."""
+
+
+@dataclass(slots=True)
+class _Block:
+    tool: Source | None = None
+    """The call or result that it holds."""
+    pieces: set[Source] = field(default_factory=set)
+    """Those that end with it. Text is not among them: citations split one text into blocks."""
+
+    def piece(self, source: Source) -> Source:
+        self.pieces.add(source)
+        return source
+
+
+class BedrockConverse(Bedrock):
+    name = "bedrock_converse"
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route("/model/.+/converse(?:-stream)?"),
+        Route("/model/.+/count-tokens", reads_reply=False),
+    )
+    request_opaque = bedrock_converse_request.OPAQUE
+    opaque = frozenset(
+        {"p", "role", "type", "stopReason", "toolUseId", "status", "signature", "redactedContent"}
+        | {"format", "bytes", "latency", "ttl", "invokedModelId"}
+    )
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._answer = Answer(0, self.opaque, request.structured)
+        self._signs = not _SIGNS_NOTHING.search(request.model or "")
+        self._blocks: dict[int, _Block] = {}
+        self._tools: dict[str, str] = {}
+        self._usage: Object = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+        self._metrics: Object = {"latencyMs": 0}
+        self._started = self._text_sent = False
+        self._unstopped: set[int] = set()
+        self._next_index = 0
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        return bedrock_converse_request.read(body, path)
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        if "eventstream" in content_type or (request.stream and "json" not in content_type):
+            return EventStream(limits)
+        return Whole(limits)
+
+    def _events(self, data: Object, event: str | None) -> list[tuple[str, Object, Path]]:
+        return [(event or "", data, ())]
+
+    def _event(self, name: str, **fields: object) -> Message:
+        return Message(fields, name)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        if is_error(event):
+            self.errored = True
+        elif self.streams:
+            for name, node, at in self._events(data, event):
+                self._read_event(name, node, at, reading)
+        else:
+            message = child(child(data, "output"), "message")
+            for block, at in children(message, ("output", "message"), "content"):
+                self._read_block(int(at[-1]), block, at, reading)
+            self._read_stop(data, (), reading)
+            self._read_metadata(data, (), reading)
+
+    def _read_event(self, name: str, node: Object, at: Path, reading: Reading) -> None:
+        number = index(node, "contentBlockIndex", 0)
+        if name in ("contentBlockStart", "contentBlockDelta"):
+            key = "start" if name == "contentBlockStart" else "delta"
+            self._read_block(number, child(node, key), (*at, key), reading)
+            self._answer.strays.read(node, at, reading)
+            self._answer.move_on(reading)
+        elif name == "contentBlockStop":
+            self._end_block(number, reading)
+        elif name == "messageStop":
+            self._read_stop(node, at, reading)
+            # The trace that follows can still block the reply, which then needs its own stop.
+            reading.touch(_METADATA)
+            reading.followers.append(Follower((), None, choice=-1, after=_METADATA))
+        elif name == "metadata":
+            self._read_metadata(node, at, reading)
+            reading.end(_METADATA)
+
+    def _read_block(self, number: int, node: Object, at: Path, reading: Reading) -> None:
+        """A whole block, its start or a delta: the three share their keys."""
+        block = self._blocks.setdefault(number, _Block())
+        reading.take(node, at, "text", self._answer.text())
+        if reasoning := child(node, "reasoningContent"):
+            self._read_reasoning(number, reasoning, (*at, "reasoningContent"), reading)
+        if use := child(node, "toolUse"):
+            self._read_call(block, use, (*at, "toolUse"), reading)
+        if node.get("toolResult"):
+            self._read_result(block, node, at, reading)
+        cited, cited_at = child(node, "citationsContent"), (*at, "citationsContent")
+        for part, part_at in children(cited, cited_at, "content"):
+            reading.take(part, part_at, "text", self._answer.text())
+        for citation, citation_at in (
+            *children(cited, cited_at, "citations"),
+            (child(node, "citation"), (*at, "citation")),
+        ):
+            if citation.get("sourceContent"):  # A quotation can hold half of a value.
+                reading.followers.append(Follower((*citation_at, "sourceContent"), []))
+            reading.sweep(citation, citation_at, self.opaque)
+
+    def _read_reasoning(self, number: int, node: Object, at: Path, reading: Reading) -> None:
+        if whole := child(node, "reasoningText"):
+            node, at = whole, (*at, "reasoningText")
+        signed = self._signs or bool(node.get("signature"))
+        source = Source(f"0.reasoning.{number}", "reasoning", signed=signed)
+        reading.take(node, at, "text", self._blocks[number].piece(source))
+        if node.get("signature"):
+            reading.end(source)
+
+    def _read_call(self, block: _Block, use: Object, at: Path, reading: Reading) -> None:
+        if name := string(use, "name"):
+            self._tools[string(use, "toolUseId")] = name
+        call = block.tool = block.tool or self._answer.new_call(name)
+        reading.touch(block.piece(call))
+        take_any(reading, use, at, "name", part_of(call, "name"))
+        arguments = block.piece(part_of(call, "input", json=self.streams))
+        reading.take(use, at, "input", arguments)
+        reading.take_object(use, at, "input", arguments)
+
+    def _read_result(self, block: _Block, node: Object, at: Path, reading: Reading) -> None:
+        result, result_at = child(node, "toolResult"), (*at, "toolResult")
+        tool = self._tools.get(string(result, "toolUseId"), "")
+        like = block.tool = block.tool or self._answer.new_call(tool, "tool_result")
+        for part, part_at in (
+            *children(result, result_at, "content"),
+            *children(node, at, "toolResult"),
+        ):
+            reading.take(part, part_at, "text", block.piece(part_of(like, "text")))
+            take_any(reading, part, part_at, "json", part_of(like, "json"))
+        reading.sweep({"toolResult": node.pop("toolResult")}, at, self.opaque, like)
+
+    def _end_block(self, number: int, reading: Reading) -> None:
+        for source in self._blocks.pop(number, _Block()).pieces:
+            reading.end(source)
+
+    def _read_stop(self, node: Object, at: Path, reading: Reading) -> None:
+        self.finished = True
+        if node.get("stopReason") in ("guardrail_intervened", "content_filtered"):
+            self.refused.add(0)
+        extras, extras_at = "additionalModelResponseFields", (*at, "additionalModelResponseFields")
+        echo = Source("stop_sequence", echo=True)
+        reading.take(child(node, extras), extras_at, "stop_sequence", echo, whole=True)
+        for number in list(self._blocks):
+            self._end_block(number, reading)
+        self._answer.finish(reading)
+
+    def _read_metadata(self, node: Object, at: Path, reading: Reading) -> None:
+        self._usage |= numbers_only(node.get("usage"))
+        self._metrics |= numbers_only(node.get("metrics"))
+        read_trace(node, at, "trace", reading)
+
+    def summarise(self, data: Object, event: str | None) -> _Summary:
+        return [
+            (name, index(node, "contentBlockIndex", 0), bool(child(node, "delta").get("text")))
+            for name, node, _ in self._events(data, event)
+        ]
+
+    def sent(self, summary: _Summary) -> None:
+        for name, number, has_text in summary:
+            self._started |= name == "messageStart"
+            self._text_sent |= has_text
+            if name == "contentBlockStop":
+                self._unstopped.discard(number)
+            elif name.startswith("contentBlock"):
+                self._unstopped.add(number)
+                self._next_index = max(self._next_index, number + 1)
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        counts = {"usage": self._usage, "metrics": self._metrics}
+        if not self.streams:
+            message = {"role": "assistant", "content": [{"text": notice}] if notice else []}
+            reply = {"output": {"message": message}, "stopReason": "content_filtered"}
+            return [Message(reply | counts)]
+        events = [] if self._started else [self._event("messageStart", role="assistant")]
+        for number in sorted(self._unstopped):
+            events.append(self._event("contentBlockStop", contentBlockIndex=number))
+        if notice:
+            number, delta = self._next_index, {"text": after_text(notice, self._text_sent)}
+            events.append(self._event("contentBlockDelta", contentBlockIndex=number, delta=delta))
+            events.append(self._event("contentBlockStop", contentBlockIndex=number))
+        stop = self._event("messageStop", stopReason="content_filtered")
+        return [*events, stop, self._event("metadata", **counts)]

@@ -1,0 +1,227 @@
+"""Gemini's generateContent, on the Gemini API and on Vertex."""
+
+import json
+from collections.abc import Sequence
+from typing import ClassVar
+
+from gateway.core.limits import Limits
+from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
+from gateway.wire.formats import gemini_request
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.json_array import JsonArray
+from gateway.wire.framing.sse import Sse
+from gateway.wire.framing.whole import Whole
+from gateway.wire.reading import Follower, Reading, Source, Text
+from gateway.wire.request import Request
+
+_FILTERED = frozenset(
+    {"SAFETY", "MODEL_ARMOR", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
+    | {"IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"}
+)
+_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    413: "INVALID_ARGUMENT",
+    429: "RESOURCE_EXHAUSTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+}
+_METADATA = ("groundingMetadata", "citationMetadata", "urlContextMetadata", "safetyRatings")
+
+type _Summary = list[tuple[int, str]]
+
+
+class _GeminiSse(Sse):
+    keep_alive = b"\n"  # The SDK raises on a comment.
+
+    def decode(self, frame: bytes) -> Message:
+        # An error in mid-stream comes as bare JSON.
+        if frame.lstrip().startswith(b"{"):
+            return Message(parse(frame, self.limits))
+        return super().decode(frame)
+
+
+class _Candidate(Answer):
+    """One candidate, and the function call whose arguments it may be streaming."""
+
+    _call: Source | None = None
+
+    def read_call(self, node: Object, at: Path, reading: Reading) -> None:
+        if node.get("name") or self._call is None:
+            self.end_call(reading)
+            self._call = self.new_call(string(node, "name"))
+            self._arguments: dict[str, Source] = {}
+        call = self._call
+        reading.touch(call)
+        take_any(reading, node, at, "name", part_of(call, "name"))
+        take_any(reading, node, at, "args", part_of(call, "args"))
+        for argument, argument_at in children(node, at, "partialArgs"):
+            self._read_argument(call, argument, argument_at, reading)
+        reading.sweep(node, at, Gemini.opaque, call)
+        if not node.get("willContinue"):
+            self.end_call(reading)
+
+    def _read_argument(self, call: Source, node: Object, at: Path, reading: Reading) -> None:
+        place = string(node, "jsonPath")
+        source = self._arguments.setdefault(place, part_of(call, f"args.{len(self._arguments)}"))
+        number = node.get("numberValue")
+        if isinstance(number, int | float):
+            digits = json.dumps(number).removesuffix(".0")
+            reading.items.append(
+                Text(source, digits, at, lambda text: {"jsonPath": place, "stringValue": text})
+            )
+        reading.take(node, at, "stringValue", source)
+        if not node.get("willContinue"):
+            reading.end(source)
+
+    def end_call(self, reading: Reading) -> None:
+        if self._call:
+            for source in (*self._arguments.values(), self._call):
+                reading.end(source)
+        self._call = None
+
+
+class Gemini(Format):
+    name = "gemini"
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route(":(?:stream)?generateContent"),
+        Route(":countTokens|/cachedContents", reads_reply=False),
+    )
+    request_opaque = gemini_request.OPAQUE
+    opaque = frozenset(
+        {"id", "role", "responseId", "modelVersion", "createTime", "thoughtSignature", "mimeType"}
+        | {"finishReason", "blockReason", "category", "probability", "severity", "modality"}
+        | {"trafficType", "serviceTier", "outcome", "language", "toolType", "urlRetrievalStatus"}
+        | {"fileSearchStore"}
+    )
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._candidates: dict[int, _Candidate] = {}
+        self._envelope: Object = {}
+        self._sent: set[tuple[int, str]] = set()
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        return gemini_request.read(body, path)
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        name = _STATUSES.get(status, "UNKNOWN")
+        return {"error": {"code": status, "message": message, "status": name}}
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        if super().framing(request, content_type, limits).streams:
+            return _GeminiSse(limits)
+        return JsonArray(limits) if request.stream else Whole(limits)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        self._envelope |= {k: data[k] for k in ("responseId", "modelVersion") if string(data, k)}
+        if usage := numbers_only(data.get("usageMetadata")):
+            self._envelope["usageMetadata"] = usage
+        if data.get("error"):
+            self.errored = True
+        for node, at in children(data, (), "candidates"):
+            number = index(node, "index", int(at[-1]))
+            if number not in self._candidates:
+                self._candidates[number] = _Candidate(number, self.opaque, self.request.structured)
+            self._read_candidate(self._candidates[number], node, at, reading)
+        if child(data, "promptFeedback").get("blockReason"):
+            self.refused.add(0)
+            self.finished = True
+
+    def _read_candidate(self, own: _Candidate, node: Object, at: Path, reading: Reading) -> None:
+        first = len(reading.items)
+        for part, part_at in children(child(node, "content"), (*at, "content"), "parts"):
+            self._read_part(own, part, part_at, reading)
+        said = len(reading.items) > first
+        self._read_copies(own, node, at, reading)
+        if self.streams:
+            own.strays.read(node, at, reading)
+            own.move_on(reading, first)
+        else:
+            reading.sweep(node, at, self.opaque, own.like)
+        reason = string(node, "finishReason")
+        if reason in _FILTERED:
+            self.refused.add(own.number)
+        if reason or said:
+            self.finished = bool(reason)
+        # Some models put a finishReason in every chunk, so a lone candidate ends with the stream.
+        if reason and self.request.choices > 1:
+            own.end_call(reading)
+            own.finish(reading)
+
+    def _read_part(self, own: _Candidate, part: Object, at: Path, reading: Reading) -> None:
+        if part.get("text"):
+            source = own.source("thought", "reasoning") if part.get("thought") else own.text()
+            reading.take(part, at, "text", source)
+        if type(part.get("functionCall")) is dict:
+            own.read_call(part["functionCall"], (*at, "functionCall"), reading)
+        for kind, (channel, key) in gemini_request.TOOL_PARTS.items():
+            if kind != "functionCall" and (node := child(part, kind)):
+                call = own.new_call(gemini_request.tool_name(kind, node), channel)
+                take_any(reading, node, (*at, kind), key, part_of(call, key))
+                reading.sweep(node, (*at, kind), self.opaque, call)
+        if spoken := child(part, "audioTranscription"):
+            transcript = own.source("transcript", "transcript")
+            reading.take(spoken, (*at, "audioTranscription"), "text", transcript)
+            if spoken.pop("words", None):
+                words = Follower((*at, "audioTranscription", "words"), None, own.number)
+                reading.followers.append(words._replace(after=transcript))
+        media = child(part, "inlineData")
+        if media.pop("data", None) and string(media, "mimeType").startswith("audio"):
+            transcript = own.source("transcript", "transcript")
+            speech = Follower((*at, "inlineData", "data"), "", own.number, after=transcript)
+            reading.followers.append(speech)
+
+    def _read_copies(self, own: _Candidate, node: Object, at: Path, reading: Reading) -> None:
+        if child(node, "groundingMetadata").get("groundingSupports"):
+            # A segment may quote half of a value, and its offsets go stale in any case.
+            supports = (*at, "groundingMetadata", "groundingSupports")
+            reading.followers.append(Follower(supports, [], own.number))
+        metadata = {key: node.pop(key) for key in _METADATA if key in node}
+        reading.sweep(metadata, at, self.opaque, own.like)
+        # This quotes a function call that the provider could not parse.
+        note = Source("finishMessage", choice=own.number, extra=True, any_channel=True)
+        reading.take(node, at, "finishMessage", note, whole=True)
+        if logprobs := child(node, "logprobsResult"):
+            del node["logprobsResult"]
+            chosen = [entry for entry, _ in children(logprobs, (), "chosenCandidates")]
+            others = [
+                entry
+                for step, _ in children(logprobs, (), "topCandidates")
+                for entry, _ in children(step, (), "candidates")
+            ]
+            own.read_tokens(chosen, others, (*at, "logprobsResult"), reading)
+
+    def summarise(self, data: Object, event: str | None) -> _Summary:
+        facts = []
+        for node, at in children(data, (), "candidates"):
+            number = index(node, "index", int(at[-1]))
+            parts = children(child(node, "content"), (), "parts")
+            if any(part.get("text") and not part.get("thought") for part, _ in parts):
+                facts.append((number, "text"))
+            if node.get("finishReason"):
+                facts.append((number, "finish"))
+        return facts
+
+    def sent(self, summary: _Summary) -> None:
+        self._sent.update(summary)
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        numbers = sorted({*range(self.request.choices), *self._candidates})
+        unfinished = [n for n in numbers if (n, "finish") not in self._sent] or numbers[:1]
+        candidates = [self._stopped(number, notice) for number in unfinished]
+        return [Message({"candidates": candidates} | self._envelope)]
+
+    def _stopped(self, number: int, notice: str) -> Object:
+        candidate: Object = {"index": number, "finishReason": "SAFETY"}
+        if self.request.structured or not notice:
+            return candidate | {"finishMessage": notice}
+        text = after_text(notice, (number, "text") in self._sent)
+        return candidate | {"content": {"role": "model", "parts": [{"text": text}]}}

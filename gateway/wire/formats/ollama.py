@@ -1,0 +1,139 @@
+"""Ollama's own API: chat and generate."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from gateway.core.conversation import Role
+from gateway.core.limits import Limits
+from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.document import REMOVE, Object, child, children, string
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.ndjson import Ndjson
+from gateway.wire.framing.whole import Whole
+from gateway.wire.reading import Follower, Reading
+from gateway.wire.request import OPAQUE, Request
+
+_ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool": "tool"}
+
+
+class _Ollama(Format):
+    """The two routes differ only in where the answer stands."""
+
+    name = "ollama"
+    opaque = frozenset(
+        {"id", "type", "role", "model", "created_at", "done_reason", "remote_model", "remote_host"}
+        | {"image", "images"}
+    )
+    request_opaque = OPAQUE | {"images", "name", "tool_name", "tool_call_id", "keep_alive"}
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._answer = Answer(0, self.opaque, request.structured)
+        self._envelope: Object = {"model": request.model or ""}
+        self._text_sent = False
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = Request(
+            model=string(body, "model") or None,
+            stream=bool(body.get("stream")),
+            structured=bool(body.get("format")),
+        )
+        if body.get("context"):
+            request.hidden_prompt = "it may be among the token ids in context"
+            request.hidden_text = "it holds token ids"
+        request.content("system", body, (), "system", cls.request_opaque)
+        cls._read_messages(request, body)
+        for key in ("prompt", "suffix", "input"):
+            request.content("user", body, (), key, cls.request_opaque)
+        return request
+
+    @classmethod
+    def _read_messages(cls, request: Request, body: Object) -> None:
+        tools: dict[str, str] = {}
+        for message, at in children(body, (), "messages"):
+            role = _ROLES.get(string(message, "role").lower(), "user")
+            for call, call_at in children(message, at, "tool_calls"):
+                function, function_at = child(call, "function"), (*call_at, "function")
+                # A result that names no call belongs to the last one.
+                name = tools[string(call, "id")] = tools[""] = string(function, "name")
+                request.data(role, function, function_at, "arguments", "tool_call", name)
+            request.content(role, message, at, "thinking", cls.request_opaque, channel="reasoning")
+            tool = string(message, "tool_name") or tools.get(string(message, "tool_call_id"))
+            tool = tool if role == "tool" else None
+            request.sweep(role, message, at, cls.request_opaque, tool=tool)
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        return {"error": message}
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        # A request that does not say gets a stream, which only the content type reveals.
+        if request.stream or "ndjson" in content_type:
+            return Ndjson(limits)
+        return Whole(limits)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        answer = self._answer
+        self._envelope |= {key: data[key] for key in ("model", "created_at") if string(data, key)}
+        for node, at, key in (
+            (child(data, "message"), ("message",), "content"),
+            (data, (), "response"),
+        ):
+            reading.take(node, at, "thinking", answer.source("thinking", "reasoning"))
+            reading.take(node, at, key, answer.text())
+            for entry, entry_at in children(node, at, "tool_calls"):
+                function = child(entry, "function")
+                call = answer.new_call(string(function, "name"))
+                for field in ("name", "arguments"):
+                    source = part_of(call, field, json=field == "arguments")
+                    take_any(reading, function, (*entry_at, "function"), field, source)
+        if chosen := [entry for entry, _ in children(data, (), "logprobs")]:
+            del data["logprobs"]
+            others = [other for entry in chosen for other, _ in children(entry, (), "top_logprobs")]
+            answer.read_tokens(chosen, others, ("logprobs",), reading)
+        if data.get("context"):  # The token ids of the prompt and the answer.
+            reading.followers.append(Follower(("context",), REMOVE))
+        if data.get("error"):
+            self.errored = True
+        elif self.streams:
+            answer.strays.read(data, (), reading)
+            answer.move_on(reading)
+        if data.get("done_reason") == "content_filter":
+            self.refused.add(0)
+        if data.get("done") and not self.errored:
+            self.finished = True
+            answer.finish(reading)
+
+    def summarise(self, data: Object, event: str | None) -> bool:
+        return bool(child(data, "message").get("content") or data.get("response"))
+
+    def sent(self, summary: bool) -> None:
+        self._text_sent |= summary
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        said = self._saying(after_text(notice, self._text_sent))
+        return [Message(self._envelope | said | {"done": True, "done_reason": "content_filter"})]
+
+    @abstractmethod
+    def _saying(self, text: str) -> Object: ...
+
+
+class OllamaChat(_Ollama):
+    routes: ClassVar[tuple[Route, ...]] = (Route("/api/chat"),)
+
+    def _saying(self, text: str) -> Object:
+        return {"message": {"role": "assistant", "content": text}}
+
+
+class OllamaGenerate(_Ollama):
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route("/api/generate"),
+        Route("/api/embed(?:dings)?", reads_reply=False),
+    )
+
+    def _saying(self, text: str) -> Object:
+        return {"response": text}
