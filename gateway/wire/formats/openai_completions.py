@@ -1,0 +1,74 @@
+"""OpenAI's legacy completions: chat's envelope, with plain text in place of a message."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from gateway.wire.document import Object, Path, child, children, index, string
+from gateway.wire.formats.base import Route
+from gateway.wire.formats.openai_chat import _MAX_CHOICES, OpenAIChat, _Choice
+from gateway.wire.framing.base import Message
+from gateway.wire.reading import Follower, Reading, Text
+from gateway.wire.request import Request
+
+
+class OpenAICompletions(OpenAIChat):
+    name = "openai_completions"
+    routes: ClassVar[tuple[Route, ...]] = (Route("/completions"),)
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = super().read_request(body, path)
+        prompt = body.get("prompt")
+        prompts = prompt if type(prompt) is list else [prompt]
+        if any(type(entry) in (int, list) for entry in prompts):
+            request.hidden_text = "it holds token ids"
+        # A flat list of token ids is one prompt.
+        count = sum(type(entry) in (str, list) for entry in prompts) or 1
+        request.choices = min(request.choices * count, _MAX_CHOICES)
+        for key in ("prompt", "suffix"):
+            request.content("user", body, (), key, cls.request_opaque)
+        return request
+
+    def _read_text(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+        if node.get("text"):
+            text = choice.source("text", "text", json=self.request.structured)
+            reading.take(node, at, "text", text)
+        if node.get("token_ids"):
+            reading.followers.append(Follower((*at, "token_ids"), None, choice.number))
+        # Mistral's /fim/completions and /agents/completions answer in chat's shape.
+        super()._read_text(choice, node, at, reading)
+
+    def _read_logprobs(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+        logprobs, path = child(node, "logprobs"), (*at, "logprobs")
+        chosen = "".join(token for token in _take_list(logprobs, "tokens") if type(token) is str)
+        ranks = (rank for rank in _take_list(logprobs, "top_logprobs") if type(rank) is dict)
+        others = "".join(f"{token}\n\n" for rank in ranks for token in rank)
+        for name, text in (("logprobs", chosen), ("logprobs.top", others)):
+            if text:
+                is_json = self.request.structured and name == "logprobs"
+                source = choice.source(name, "text", extra=True, any_channel=True, json=is_json)
+                reading.items.append(Text(source, text, path, lambda _: None))
+        # Every later `text_offset` is stale after a redaction, so this follows the whole choice.
+        reading.followers.append(Follower(path, None, choice.number))
+        super()._read_logprobs(choice, node, at, reading)
+
+    def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
+        return super().summarise(data, event) + [
+            (index(node, "index", int(at[-1])), "text")
+            for node, at in children(data, (), "choices")
+            if string(node, "text")
+        ]
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        messages = super().filtered(notice)
+        messages[0].data["object"] = "text_completion"
+        return messages
+
+    def _notice(self, number: int, notice: str) -> Object:
+        follows_text = notice and "text" in self._sent.get(number, ())
+        return {"text": f"\n\n{notice}" if follows_text else notice}
+
+
+def _take_list(node: Object, key: str) -> list[Any]:
+    found: list[Any] = node.pop(key) if type(node.get(key)) is list else []
+    return found

@@ -1,0 +1,251 @@
+"""The OpenAI Responses API, stored responses included."""
+
+import time
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.openai_responses_ending import (
+    TERMINAL,
+    Released,
+    Step,
+    notice_item,
+    step_of,
+)
+from gateway.wire.formats.openai_responses_item import OPAQUE, Item, follow_offsets
+from gateway.wire.formats.openai_responses_request import REQUEST_OPAQUE, read_request, wants_json
+from gateway.wire.framing.base import Message
+from gateway.wire.reading import Follower, Reading, Source, Text
+from gateway.wire.request import Request
+
+_ECHO = Source("echo", echo=True, extra=True)
+_ECHOED_TEXT = ("instructions", "tool_choice", "user", "safety_identifier", "prompt_cache_key")
+_ECHOED_DATA = (
+    *("instructions", "tool_choice", "tools", "text", "reasoning"),
+    *("metadata", "prompt", "prompt_cache_options"),
+)
+_APP_ROLES = ("user", "system", "developer")
+
+
+class _Field(NamedTuple):
+    """What a family of events is about."""
+
+    item: str
+    place: Path
+    """Where in the item. A name that ends in `_index` stands for that number in the event."""
+    key: str
+    """Where an `.added` or `.done` event has it."""
+
+
+_FIELDS = {
+    "output_text": _Field("message", ("content", "content_index", "text"), "text"),
+    "refusal": _Field("message", ("content", "content_index", "refusal"), "refusal"),
+    "content_part": _Field("message", ("content", "content_index"), "part"),
+    "reasoning_text": _Field("reasoning", ("content", "content_index", "text"), "text"),
+    "reasoning_summary_text": _Field("reasoning", ("summary", "summary_index", "text"), "text"),
+    "reasoning_summary_part": _Field("reasoning", ("summary", "summary_index"), "part"),
+    "function_call_arguments": _Field("function_call", ("arguments",), "arguments"),
+    "mcp_call_arguments": _Field("mcp_call", ("arguments",), "arguments"),
+    "custom_tool_call_input": _Field("custom_tool_call", ("input",), "input"),
+    "code_interpreter_call_code": _Field("code_interpreter_call", ("code",), "code"),
+    "shell_call_command": _Field("shell_call", ("action", "commands", "command_index"), "command"),
+    "shell_call_output_content": _Field("shell_call_output", ("output", "command_index"), "output"),
+    "audio.transcript": _Field("audio", ("transcript",), "transcript"),
+}
+
+
+class OpenAIResponses(Format):
+    name = "openai_responses"
+    routes: ClassVar[tuple[Route, ...]] = (
+        Route("/responses"),
+        Route("/responses/compact"),
+        Route("/responses/[^/]+/cancel"),
+        Route("/responses/[^/]+", "GET"),
+        Route("/responses/input_tokens", reads_reply=False),
+    )
+    opaque = OPAQUE
+    request_opaque = REQUEST_OPAQUE
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self._structured = request.structured
+        self._items: dict[int, Item] = {}
+        self._all_items: list[Item] = []
+        self._told: set[str] = set()
+        self._envelope: Object = {}
+        self._released = Released()
+        self._is_first_event = True
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        return read_request(body)
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        return OpenAIChat.error_body(status, code, message)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        if not self.streams:
+            self._read_response(data, (), reading, closing=True)
+            return
+        kind = _kind(data, event)
+        if kind in ("error", "failed") or data.get("error"):
+            self.errored = True
+        if response := child(data, "response"):
+            self._read_response(response, ("response",), reading, closing=kind in TERMINAL)
+        elif kind in ("output_item.added", "output_item.done"):
+            position = index(data, "output_index", 0)
+            closing = kind == "output_item.done"
+            self._read_item(position, child(data, "item"), ("item",), "item", reading, closing)
+        else:
+            self._read_event(kind, data, reading)
+        if kind in TERMINAL and not self.errored:
+            self.finished = True
+            for item in self._all_items:
+                item.end(reading)
+
+    def _read_response(self, response: Object, at: Path, reading: Reading, closing: bool) -> None:
+        self._keep_envelope(response)
+        # A stored response is fetched without the request that asked for JSON.
+        self._structured |= wants_json(response)
+        details = child(response, "incomplete_details")
+        if details.get("reason") == "content_filter":
+            self.refused.add(0)
+        if details.get("reason") in ("content_filter", "max_output_tokens"):
+            del details["reason"]  # An enumeration, under a key too common to list as opaque.
+        for key in _ECHOED_TEXT:
+            reading.take(response, at, key, _ECHO, whole=True)
+        for key in _ECHOED_DATA:
+            reading.take_object(response, at, key, _ECHO)
+        for node, node_at in children(response, at, "output"):
+            self._read_item(int(node_at[-1]), node, node_at, "response", reading, closing)
+
+    def _keep_envelope(self, response: Object) -> None:
+        for key in ("id", "model", "created_at"):
+            if type(response.get(key)) in (str, int, float):
+                self._envelope.setdefault(key, response[key])
+        if usage := numbers_only(response.get("usage")):
+            self._envelope["usage"] = usage
+
+    def _read_item(
+        self, position: int, node: Object, at: Path, lane: str, reading: Reading, closing: bool
+    ) -> None:
+        if node.get("role") in _APP_ROLES:  # Compaction hands the app's own turns back.
+            reading.sweep(node, at, self.request_opaque, _ECHO)
+            return
+        item = self._items.get(position)
+        if item is None or (item.kind, item.name) != (string(node, "type"), string(node, "name")):
+            item = self._new_item(position, node)
+        if item.kind in ("tool_search_output", "additional_tools"):
+            reading.take_object(node, at, "tools", _ECHO)
+        if any(part.get("refusal") for part, _ in children(node, at, "content")):
+            self.refused.add(0)
+        # A failed response repeats text that was cut short, and its tail is just as doubtful.
+        closing = closing and not (self.errored and item.is_open)
+        if not closing:
+            item.begin_call(reading)
+        item.read_state((), node, at, lane, reading, closing)
+        if closing:
+            item.end(reading)
+
+    def _new_item(self, position: int, node: Object) -> Item:
+        key = f"output.{len(self._all_items)}"
+        item = self._items[position] = Item(key, node, self._structured, self._told)
+        self._all_items.append(item)
+        return item
+
+    def _item_for(self, event: Object, kind: str) -> Item:
+        """A resumed stream can begin in the middle of an item."""
+        position = -1 if kind == "audio" else index(event, "output_index", -2)
+        if string(child(event, "part"), "type") == "reasoning_text":
+            kind = "reasoning"
+        return self._items.get(position) or self._new_item(position, {"type": kind})
+
+    def _read_event(self, kind: str, event: Object, reading: Reading) -> None:
+        family, _, stage = kind.rpartition(".")
+        field = _FIELDS.get(family)
+        item = self._item_for(event, field.item if field else family)
+        if family == "refusal":
+            self.refused.add(0)
+        if kind == "audio.delta":
+            transcript = item.source(("transcript",))
+            reading.touch(transcript)
+            if event.pop("delta", None):
+                reading.followers.append(Follower(("delta",), "", after=transcript))
+        elif kind == "audio.transcript.done":
+            item.end(reading)
+        elif field and stage == "delta":
+            self._read_delta(item, _place(field, event), event, reading)
+        elif field:
+            self._read_field(item, family, field, event, reading, closing=stage == "done")
+        follow_offsets(child(event, "annotation"), ("annotation",), reading)
+        if stage == "delta":
+            item.read_strays(family, event, reading)
+            return
+        if stage == "done":
+            item.end_lane(family, reading)
+        reading.sweep(event, (), self.opaque, item.like)
+
+    def _read_delta(self, item: Item, place: Path, event: Object, reading: Reading) -> None:
+        item.read_delta(place, event, (), "delta", reading)
+        if output := child(event, "delta"):
+            for key in ("stdout", "stderr"):
+                item.read_delta((*place, key), output, ("delta",), key, reading)
+        item.read_logprobs(event, (), "delta", reading)
+
+    def _read_field(
+        self, item: Item, family: str, field: _Field, event: Object, reading: Reading, closing: bool
+    ) -> None:
+        place, key = _place(field, event), field.key
+        if text := string(event, key):
+            event[key] = None
+            item.read_text(place, Text(item.like, text, (key,)), family, reading, closing)
+        for node, at in ((child(event, key), (key,)), *children(event, (), key)):
+            item.read_state(place, node, at, family, reading, closing)
+        item.read_logprobs(event, (), family, reading)
+        if closing and len(place) == 1:  # The call has no other arguments to wait for.
+            item.end_call(reading)
+
+    def summarise(self, data: Object, event: str | None) -> Step:
+        step = step_of(_kind(data, event), data)
+        if self._is_first_event:  # A resumed stream does not count from zero.
+            self._released.next_sequence, self._is_first_event = step.sequence or 0, False
+        return step
+
+    def sent(self, summary: Step) -> None:
+        self._released.add(summary)
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        response = {
+            "id": "resp_scoregate",
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": self.request.model or "",
+            **self._envelope,
+            "status": "incomplete",
+            "incomplete_details": {"reason": "content_filter"},
+            "error": None,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+        }
+        if self.streams:
+            return self._released.ending(response, notice, self._structured)
+        return [Message(response | {"output": [notice_item(notice, self._structured)]})]
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        # The documented event is flat, but the SDK raises only on a nested `error`.
+        nested = self.error_body(403, code, message)
+        return [self._released.event("error", code=code, message=message, param=None, **nested)]
+
+
+def _kind(data: Object, event: str | None) -> str:
+    return (string(data, "type") or event or "").removeprefix("response.")
+
+
+def _place(field: _Field, event: Object) -> Path:
+    return tuple(
+        index(event, str(step), 0) if str(step).endswith("_index") else step for step in field.place
+    )

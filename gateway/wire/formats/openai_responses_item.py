@@ -1,0 +1,176 @@
+"""One output item of a response, and the copies that a stream makes of its text.
+
+A string is known by its place in the item, such as `("content", 0, "text")`. The first text seen
+at a place is what the model said. The same text again is a copy, scanned in the same way.
+"""
+
+from dataclasses import replace
+
+from gateway.core.reply import Channel
+from gateway.wire.document import Object, Path, children, string
+from gateway.wire.formats.openai_logprobs import Tokens
+from gateway.wire.formats.openai_responses_request import RESULT_KEYS, is_call, is_result, tool_name
+from gateway.wire.reading import Follower, Reading, Source, Text, path_key
+from gateway.wire.strays import Strays
+
+OPAQUE = frozenset(
+    {"id", "object", "model", "role", "type", "status", "phase", "execution", "service_tier"}
+    | {"item_id", "call_id", "caller_id", "response_id", "previous_response_id", "container_id"}
+    | {"file_id", "vector_store_id", "approval_request_id", "comparison_response_id"}
+    | {"encrypted_content", "signature", "fingerprint", "obfuscation", "partial_image_b64"}
+    | {"truncation", "prompt_cache_retention", "payer", "severity", "source_type"}
+    | {"category_applied_input_types"}
+)
+
+_STREAMED = frozenset({"text", "refusal", "arguments", "input", "code", "stdout", "stderr"})
+_LABELS = frozenset({"server_label", "namespace", "created_by"})
+# The provider runs these itself, and their progress events are worth seeing as they come.
+_HOSTED = frozenset({"web_search_call", "file_search_call", "image_generation_call"})
+_CHANNELS: dict[str, Channel] = {"reasoning": "reasoning", "audio": "transcript"}
+
+
+class Item:
+    def __init__(self, key: str, node: Object, structured: bool, told: set[str]) -> None:
+        """`told` has the finished texts of the whole response."""
+        self.kind, self.name = string(node, "type"), string(node, "name")
+        self._key, self._structured, self._told = key, structured, told
+        self._is_tool = is_call(self.kind) or is_result(self.kind)
+        channel = _CHANNELS.get(self.kind, "text")
+        if self._is_tool:
+            channel = "tool_call" if is_call(self.kind) else "tool_result"
+        # Through a router, the signature comes last, so the format has to give it away.
+        signed = bool(node.get("signature")) or "anthropic" in string(node, "format")
+        tool = tool_name(node) if self._is_tool else None
+        self.like = Source(key, channel, tool=tool, signed=signed and channel == "reasoning")
+        self._call = replace(self.like, call=key, extra=True) if channel == "tool_call" else None
+        self._sources: dict[Path, Source] = {}
+        self._heard: dict[Path, list[str]] = {}
+        self._open: dict[str, Source] = {}
+        self._strays: dict[str, Strays] = {}
+        self._tokens: dict[str, Tokens] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._open)
+
+    def source(self, place: Path, looks_like_json: bool = False) -> Source:
+        found = self._sources.get(place)
+        if found is None:
+            found = self._sources[place] = self._describe(place, looks_like_json)
+        return found
+
+    def _describe(self, place: Path, looks_like_json: bool) -> Source:
+        if self._is_answer(place):
+            return replace(self.like, key=f"{self._key}.text", json=self._structured)
+        source = replace(self.like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
+        if not self._is_tool:
+            return replace(source, extra=place[-1] not in ("text", "refusal", "transcript"))
+        if self._call is None or place[0] in RESULT_KEYS:
+            return replace(source, channel="tool_result", extra=place[0] in _LABELS)
+        is_json = looks_like_json or place == ("arguments",)
+        return replace(source, call=self._key, json=is_json, extra=place[0] in _LABELS)
+
+    def _is_answer(self, place: Path) -> bool:
+        """A client shows a message's text parts as one text, so they are one piece."""
+        is_text = len(place) == 3 and place[0] == "content" and place[2] == "text"
+        return is_text and self.kind == "message"
+
+    def read_delta(self, place: Path, node: Object, at: Path, key: str, reading: Reading) -> None:
+        if text := string(node, key):
+            self._heard.setdefault(place, []).append(text)
+            reading.take(node, at, key, self._keep_open(self.source(place)))
+
+    def read_state(
+        self, place: Path, node: Object, at: Path, lane: str, reading: Reading, closing: bool
+    ) -> None:
+        """Read what an event says stands at `place`. Events of one kind share a `lane`."""
+        self._read_followers(node, at, lane, reading)
+        found = Reading()
+        found.sweep(node, at, OPAQUE)
+        for text in found.items:
+            assert type(text) is Text
+            self.read_text((*place, *text.path[len(at) :]), text, lane, reading, closing)
+
+    def read_text(
+        self, place: Path, text: Text, lane: str, reading: Reading, closing: bool
+    ) -> None:
+        source = self.source(place, text.source.json)
+        heard = "".join(self._heard.get(place, ()))
+        # The final response can number its items differently from the stream before it.
+        repeats = text.text == heard or (lane == "response" and text.text in self._told)
+        joined = self._is_answer(place)
+        grows = not closing and text.restore is str and _is_streamed(place)
+        if repeats or heard:
+            if closing and not joined:
+                self._end(source, reading)
+            source = replace(source, key=f"{source.key}.{lane}", extra=source.extra or repeats)
+        if text.restore is not str:
+            source = replace(source, json=True)
+        if joined or grows:
+            self._keep_open(source)
+        self._heard[place] = [text.text]
+        if lane != "response":
+            self._told.add(text.text)
+        reading.items.append(text._replace(source=source, whole=not (joined or grows)))
+
+    def _read_followers(self, node: Object, at: Path, lane: str, reading: Reading) -> None:
+        if self.kind == "image_generation_call":
+            node.pop("result", None)
+        for part, part_at in ((node, at), *children(node, at, "content")):
+            self.read_logprobs(part, part_at, lane, reading)
+            for annotation, annotation_at in children(part, part_at, "annotations"):
+                follow_offsets(annotation, annotation_at, reading)
+
+    def read_logprobs(self, node: Object, at: Path, lane: str, reading: Reading) -> None:
+        if node.get("logprobs"):
+            if lane not in self._tokens:
+                text = replace(self.like, key=f"{self._key}.{lane}", json=self._structured)
+                self._tokens[lane] = Tokens(text, blank=[])
+            self._tokens[lane].read_entries(node, at, reading)
+
+    def read_strays(self, lane: str, event: Object, reading: Reading) -> None:
+        """What is left of a delta event, joined to the events of its kind before it."""
+        if lane not in self._strays:
+            key = f"{self._key}.delta{len(self._strays)}"
+            self._strays[lane] = Strays(replace(self.like, key=key), OPAQUE)
+        self._strays[lane].read(event, (), reading)
+
+    def begin_call(self, reading: Reading) -> None:
+        """Tie the frame that announces a call to the arguments that follow it."""
+        if self._call and self.kind not in _HOSTED:
+            reading.touch(self._keep_open(self._call))
+
+    def end_lane(self, lane: str, reading: Reading) -> None:
+        if lane in self._strays:
+            self._strays[lane].end(reading)
+
+    def end_call(self, reading: Reading) -> None:
+        if self._call:
+            self._end(self._call, reading)
+
+    def end(self, reading: Reading) -> None:
+        for source in list(self._open.values()):
+            self._end(source, reading)
+        for strays in self._strays.values():
+            strays.end(reading)
+        for tokens in self._tokens.values():
+            tokens.end(reading)
+
+    def _keep_open(self, source: Source) -> Source:
+        self._open[source.key] = source
+        return source
+
+    def _end(self, source: Source, reading: Reading) -> None:
+        if self._open.pop(source.key, None):
+            reading.end(source)
+
+
+def _is_streamed(place: Path) -> bool:
+    return place[-1] in _STREAMED or place[:2] == ("action", "commands")
+
+
+def follow_offsets(annotation: Object, at: Path, reading: Reading) -> None:
+    """A redaction moves the text, so an annotation's offsets go to the start of it."""
+    for key in ("start_index", "end_index", "index"):
+        if annotation.get(key):
+            reading.followers.append(Follower((*at, key), 0))

@@ -1,0 +1,75 @@
+"""What an app sends to the Responses API."""
+
+from gateway.core.conversation import Role
+from gateway.wire.document import Object, Path, child, children, string
+from gateway.wire.request import OPAQUE, Request
+
+REQUEST_OPAQUE = OPAQUE | {
+    *("call_id", "approval_request_id", "caller_id", "container_id", "previous_response_id"),
+    *("conversation", "file_id", "file_ids", "vector_store_ids", "connector_id", "fingerprint"),
+    *("file_data", "input_audio", "detail", "status", "phase", "name", "include"),
+}
+
+_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+_STORED = ("previous_response_id", "conversation", "prompt")
+RESULT_KEYS = ("output", "outputs", "result", "results", "error")
+"""Where an item holds what a tool gave back."""
+
+
+def is_call(kind: str) -> bool:
+    return kind.endswith("_call") or kind in ("mcp_approval_request", "program")
+
+
+def is_result(kind: str) -> bool:
+    return kind.endswith("_output") or kind == "mcp_list_tools"
+
+
+def tool_name(item: Object) -> str:
+    """A built-in tool goes by its type: `web_search` for a `web_search_call`."""
+    kind = string(item, "type")
+    return string(item, "name") or kind.removesuffix("_output").removesuffix("_call")
+
+
+def wants_json(body: Object) -> bool:
+    return string(child(child(body, "text"), "format"), "type").startswith("json")
+
+
+def read_request(body: Object) -> Request:
+    request = Request(
+        model=string(body, "model") or None,
+        stream=bool(body.get("stream")),
+        structured=wants_json(body),
+    )
+    # Fetching or cancelling a stored response sends no body.
+    if not body or any(body.get(key) for key in _STORED):
+        request.hidden_prompt = "the prompt is stored at the provider"
+    request.content("system", body, (), "instructions", REQUEST_OPAQUE)
+    tools: dict[str, str] = {}
+    for item, at in children(body, (), "input"):
+        _read_item(request, item, at, tools)
+    if type(body.get("input")) is str:
+        request.content("user", body, (), "input", REQUEST_OPAQUE)
+    request.content("user", child(body, "prompt"), ("prompt",), "variables", REQUEST_OPAQUE)
+    return request
+
+
+def _read_item(request: Request, item: Object, at: Path, tools: dict[str, str]) -> None:
+    kind = string(item, "type")
+    if kind == "reasoning":
+        signed = bool(item.get("signature"))
+        request.sweep("assistant", item, at, REQUEST_OPAQUE, channel="reasoning", signed=signed)
+    elif is_call(kind):
+        tool = tools[string(item, "call_id")] = tool_name(item)
+        if kind == "image_generation_call":
+            item.pop("result", None)
+        results = {key: item.pop(key) for key in RESULT_KEYS if item.get(key)}
+        request.data("assistant", item, at, "arguments", "tool_call", tool)
+        request.sweep("assistant", item, at, REQUEST_OPAQUE, channel="tool_call", tool=tool)
+        request.sweep("tool", results, at, REQUEST_OPAQUE, tool=tool)
+    elif is_result(kind):
+        # With `previous_response_id`, the call that names a function is out of sight.
+        built_in = None if kind.startswith(("function", "custom")) else tool_name(item)
+        named = tools.get(string(item, "call_id")) or string(item, "name") or built_in
+        request.sweep("tool", item, at, REQUEST_OPAQUE, tool=named)
+    else:
+        request.sweep(_ROLES.get(string(item, "role"), "user"), item, at, REQUEST_OPAQUE)
