@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.core.reply import Channel
-from gateway.wire.document import Object, Path, string
-from gateway.wire.reading import Follower, Reading, Source, Text
+from gateway.wire.document import Object, Path
+from gateway.wire.formats.openai_logprobs import Tokens
+from gateway.wire.reading import Reading, Source, Text
 from gateway.wire.strays import Strays
 
 # A piece ends when the answer moves on to a later stage. A step back ends nothing: the client
@@ -24,6 +25,7 @@ class Answer:
         self.number = number
         self.like = Source(str(number), choice=number)
         self.strays = Strays(self.like, opaque)
+        self.tokens = Tokens(Source(f"{number}.text", choice=number, json=structured))
         self._structured = structured
         self._open: dict[str, Source] = {}
         self._calls = 0
@@ -44,19 +46,6 @@ class Answer:
         call = key if channel == "tool_call" else None
         return Source(key, channel, self.number, tool or None, call, extra=True)
 
-    def read_tokens(
-        self, chosen: list[Object], others: list[Object], at: Path, reading: Reading
-    ) -> None:
-        """Logprobs at `at`. They can run ahead of the text that they spell, so they are scanned."""
-        reading.followers.append(Follower(at, None, self.number, same_frame=True))
-        spelled = "".join(string(entry, "token") for entry in chosen)
-        listed = "".join(f"{string(entry, 'token')}\n\n" for entry in others)
-        for name, text in (("logprobs", spelled), ("logprobs.top", listed)):
-            if text:
-                is_json = self._structured and name == "logprobs"
-                source = self.source(name, json=is_json, extra=True, any_channel=True)
-                reading.items.append(Text(source, text, at, lambda _: None))
-
     def move_on(self, reading: Reading, first: int = 0) -> None:
         """End the pieces of earlier stages that the items from `first` on added nothing to."""
         written = {item.source for item in reading.items[first:] if type(item) is Text}
@@ -64,12 +53,15 @@ class Answer:
         for name, source in list(self._open.items()):
             if _STAGE[source.channel] < stage and source not in written:
                 reading.end(self._open.pop(name))
+        if stage > _STAGE["text"] and not any(source.any_channel for source in written):
+            self.tokens.end(reading)
 
     def finish(self, reading: Reading) -> None:
         for source in self._open.values():
             reading.end(source)
         self._open.clear()
         self.strays.end(reading)
+        self.tokens.end(reading)
 
 
 def part_of(call: Source, name: str, json: bool = False) -> Source:

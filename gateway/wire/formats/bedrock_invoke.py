@@ -10,7 +10,9 @@ from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.bedrock import Bedrock, is_error, model_in, read_trace
 from gateway.wire.formats.bedrock_converse import BedrockConverse
 from gateway.wire.formats.bedrock_prompted import Prompted
+from gateway.wire.formats.cohere_v1 import CohereV1
 from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.openai_completions import OpenAICompletions
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import ChunkStream
 from gateway.wire.framing.whole import Whole
@@ -18,6 +20,7 @@ from gateway.wire.reading import Reading
 from gateway.wire.request import Request
 
 _GUARDRAIL_ACTION = "amazon-bedrock-guardrailAction"
+_COHERE_CHAT_KEYS = frozenset({"event_type", "chat_history", "response_id", "generation_id"})
 _NOVA_EVENTS = (
     *("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop"),
     *("messageStop", "metadata"),
@@ -34,9 +37,20 @@ class _Nova(BedrockConverse):
         return Message({name: fields})
 
 
+_BY_MODEL: tuple[tuple[str, type[Format]], ...] = (
+    ("claude-v", Prompted),
+    ("claude-instant", Prompted),
+    ("claude", Anthropic),
+    ("nova", _Nova),
+    ("command-r", CohereV1),
+    ("jamba", OpenAIChat),
+    ("openai.", OpenAIChat),
+)
+
+
 def _family_of_request(body: Object, model: str) -> type[Format]:
     if "messages" not in body:
-        return Prompted
+        return CohereV1 if "message" in body else Prompted
     if "anthropic_version" in body or "anthropic." in model:
         return Anthropic
     parts = (
@@ -54,17 +68,17 @@ def _family_of_reply(data: Object) -> type[Format]:
         return Anthropic
     if child(data, "output") or any(name in data for name in _NOVA_EVENTS[:-1]):
         return _Nova
-    choices = [choice for choice, _ in children(data, (), "choices")]
-    if "choices" in data and not any("text" in choice for choice in choices):
-        return OpenAIChat
-    return Prompted
+    if "choices" in data:
+        is_text = any("text" in choice for choice, _ in children(data, (), "choices"))
+        return OpenAICompletions if is_text else OpenAIChat
+    return CohereV1 if _COHERE_CHAT_KEYS & data.keys() else Prompted
 
 
 class BedrockInvoke(Bedrock):
     name = "bedrock_invoke"
     routes: ClassVar[tuple[Route, ...]] = (Route("/model/.+/invoke(?:-with-response-stream)?"),)
     request_opaque = frozenset().union(
-        *(family.request_opaque for family in (Anthropic, _Nova, OpenAIChat, Prompted))
+        *(family.request_opaque for family in (Anthropic, _Nova, OpenAIChat, CohereV1, Prompted))
     )
     opaque = frozenset()
 
@@ -94,13 +108,14 @@ class BedrockInvoke(Bedrock):
             self.errored |= is_error(event)
             return
         inner = self._family(data)
-        if data.pop(_GUARDRAIL_ACTION, None) == "INTERVENED":
+        if intervened := data.pop(_GUARDRAIL_ACTION, None) == "INTERVENED":
             self.refused.add(0)
         read_trace(data, (), "amazon-bedrock-trace", reading)
         inner.read(data, None, reading)
         self.refused |= inner.refused
         self.errored |= inner.errored
-        self.finished |= inner.finished or "amazon-bedrock-invocationMetrics" in data
+        # A guardrail that blocks ends the stream with no other mark. One that masks goes on.
+        self.finished = inner.finished or intervened or "amazon-bedrock-invocationMetrics" in data
         reading.sweep(data, (), inner.opaque)
         data.clear()  # What is left is opaque in this family.
 
@@ -121,6 +136,4 @@ class BedrockInvoke(Bedrock):
     def _expected_family(self) -> type[Format]:
         """For a reply that was blocked before any of it could be read."""
         model = self.request.model or ""
-        if "anthropic." in model:
-            return Anthropic
-        return _Nova if "nova" in model else Prompted
+        return next((api for word, api in _BY_MODEL if word in model), Prompted)

@@ -1,6 +1,5 @@
 """The models on Bedrock's Invoke that take one prompt and continue it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from gateway.wire.request import OPAQUE, Request
 
 class _Shape(NamedTuple):
     models: str
-    """A regex for the model ids that answer in this shape."""
+    """A word in the ids of the models that answer in this shape."""
     listed: str | None
     """The key of the list of answers. Without one, the reply is the answer."""
     text: str
@@ -35,11 +34,10 @@ _SHAPES = (
     _Shape("claude", None, "completion", "stop_reason", "refusal"),
     _Shape("mistral", "outputs", "text", "stop_reason", "content_filtered"),
     _Shape("ai21", "completions", "text", "finishReason", "content_filtered", inner="data"),
-    _Shape("", "choices", "text", "finish_reason", "content_filter"),
     _TITAN_CHUNK,
     _COHERE._replace(listed=None),
 )
-_TOKEN_LISTS = ("tokens", "token_likelihoods", "logprobs")
+_TOKEN_LISTS = ("tokens", "token_likelihoods")
 _MEDIA = frozenset({"images", "image", "base64", "inputImage", "init_image", "maskImage", "bytes"})
 
 
@@ -49,14 +47,14 @@ class Prompted(Bedrock):
     name = "bedrock_invoke"
     request_opaque = OPAQUE | _MEDIA | {"conditionImage", "anthropic_version", "base64String"}
     opaque = _MEDIA | {
-        *("id", "type", "object", "model", "system_fingerprint", "response_type", "embeddings"),
+        *("id", "type", "response_type", "embeddings"),
         *("completionReason", "finish_reason", "finishReason", "stop_reason", "embedding"),
     }
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
         self._answers: dict[int, Answer] = {}
-        self._shape = next(s for s in _SHAPES if re.search(s.models, request.model or ""))
+        self._shape = next((s for s in _SHAPES if s.models in (request.model or "")), _TITAN)
         if streams and self._shape is _TITAN:
             self._shape = _TITAN_CHUNK
         self._text_sent: set[int] = set()
@@ -75,9 +73,9 @@ class Prompted(Bedrock):
         for shape in _SHAPES:
             if shape.listed:
                 for node, at in children(data, (), shape.listed):
-                    yield shape, index(node, "index", int(at[-1])), node, at
+                    yield shape, _number(node, int(at[-1])), node, at
             elif shape.text in data:
-                yield shape, index(data, "index", 0), data, ()
+                yield shape, _number(data, 0), data, ()
 
     def read(self, data: Object, event: str | None, reading: Reading) -> None:
         self._read_echoes(data, reading)
@@ -97,13 +95,14 @@ class Prompted(Bedrock):
 
     def _read_answer(self, answer: Answer, node: Object, at: Path, reading: Reading) -> None:
         shape = self._shape
-        reason = node.get(shape.reason) or node.get("stop_reason")
+        reason = node.get(shape.reason)
         if shape.inner:
             node, at = child(node, shape.inner), (*at, shape.inner)
         reading.take(node, at, shape.text, answer.text())
         for key in _TOKEN_LISTS:
             if node.get(key):
-                answer.read_tokens(_tokens(node.pop(key)), [], (*at, key), reading)
+                answer.tokens.read(_spelling(node, key), (), (*at, key), reading)
+                del node[key]
         if self.streams:
             answer.strays.read(node, at, reading)
         if reason == shape.filtered:
@@ -134,13 +133,16 @@ class Prompted(Bedrock):
         return said | {"index": number, shape.reason: shape.filtered} | ending
 
 
-def _tokens(listed: object) -> list[Object]:
-    """Token lists of every family, as objects that have a `token`."""
-    entries = listed.get("tokens") if type(listed) is dict else listed
-    tokens = []
-    for entry in entries if type(entries) is list else ():
-        if type(entry) is dict:
-            entry = string(child(entry, "generatedToken") or entry, "token")
-        if type(entry) is str:  # AI21 writes white space with marks of its own.
-            tokens.append({"token": entry.replace("▁", " ").replace("<|newline|>", "\n")})
-    return tokens
+def _number(node: Object, default: int) -> int:
+    found = node.get("index")
+    # Under a guardrail, Bedrock writes Titan's integers as floats.
+    if type(found) is float and found.is_integer():
+        return int(found)
+    return index(node, "index", default)
+
+
+def _spelling(node: Object, key: str) -> str:
+    entries = (child(entry, "generatedToken") or entry for entry, _ in children(node, (), key))
+    spelled = "".join(string(entry, "token") for entry in entries)
+    # AI21 writes white space with marks of its own.
+    return spelled.replace("\u2581", " ").replace("<|newline|>", "\n")

@@ -191,13 +191,14 @@ class Gemini(Format):
         reading.take(node, at, "finishMessage", note, whole=True)
         if logprobs := child(node, "logprobsResult"):
             del node["logprobsResult"]
-            chosen = [entry for entry, _ in children(logprobs, (), "chosenCandidates")]
-            others = [
-                entry
+            chosen = children(logprobs, (), "chosenCandidates")
+            spelled = "".join(string(entry, "token") for entry, _ in chosen)
+            others = (
+                string(entry, "token")
                 for step, _ in children(logprobs, (), "topCandidates")
                 for entry, _ in children(step, (), "candidates")
-            ]
-            own.read_tokens(chosen, others, (*at, "logprobsResult"), reading)
+            )
+            own.tokens.read(spelled, others, (*at, "logprobsResult"), reading)
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         facts = []

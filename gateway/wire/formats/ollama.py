@@ -91,10 +91,7 @@ class _Ollama(Format):
                 for field in ("name", "arguments"):
                     source = part_of(call, field, json=field == "arguments")
                     take_any(reading, function, (*entry_at, "function"), field, source)
-        if chosen := [entry for entry, _ in children(data, (), "logprobs")]:
-            del data["logprobs"]
-            others = [other for entry in chosen for other, _ in children(entry, (), "top_logprobs")]
-            answer.read_tokens(chosen, others, ("logprobs",), reading)
+        answer.tokens.read_entries(data, (), reading)
         if data.get("context"):  # The token ids of the prompt and the answer.
             reading.followers.append(Follower(("context",), REMOVE))
         if data.get("error"):
