@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from gateway.core.conversation import Role
+from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.cohere_base import ECHO, Cohere
@@ -120,7 +121,7 @@ class CohereV2(Cohere):
             message = {"role": "assistant", "content": [{"type": "text", "text": notice}]}
             reply = {"id": self._id or "scoregate", "message": message, "finish_reason": "ERROR"}
             return [Message(reply | {"usage": self._usage})]
-        position, text = self._next_block, f"\n\n{notice}" if self._text_sent else notice
+        position, text = self._next_block, after_text(notice, self._text_sent)
         opening = {"message": {"content": {"type": "text", "text": ""}}}
         block = [
             _event("content-start", index=position, delta=opening),

@@ -50,10 +50,10 @@ class Cohere(Format):
         if name := string(call, "name"):
             self._tools[number] = name
         traits: Object = {"tool": self._tools.get(number), "call": f"tool_calls.{number}"}
-        arguments = self._source(f"tool_calls.{number}", "tool_call", json=True, **traits)
-        reading.touch(arguments)
         label = Source(f"tool_calls.{number}.name", "tool_call", **traits)
         reading.take(call, at, "name", label, whole=True)
+        arguments = self._source(f"tool_calls.{number}", "tool_call", json=True, **traits)
+        reading.touch(arguments)
         reading.take(call, at, key, arguments)
         reading.take_object(call, at, key, arguments)
 

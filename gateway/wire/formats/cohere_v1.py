@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
+from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.cohere_base import ECHO, FOUND, Cohere
@@ -183,7 +184,7 @@ class CohereV1(Cohere):
 
     def _ending(self, reason: str, notice: str) -> list[Message]:
         released = "".join(self._text_sent)
-        notice = f"\n\n{notice}" if released and notice else notice
+        notice = after_text(notice, bool(released))
         response = self._envelope | {"text": released + notice, "finish_reason": reason}
         if not self.streams:
             return [Message(response)]

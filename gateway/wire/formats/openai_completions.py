@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.openai_chat import _MAX_CHOICES, OpenAIChat, _Choice
@@ -65,8 +66,7 @@ class OpenAICompletions(OpenAIChat):
         return messages
 
     def _notice(self, number: int, notice: str) -> Object:
-        follows_text = notice and "text" in self._sent.get(number, ())
-        return {"text": f"\n\n{notice}" if follows_text else notice}
+        return {"text": after_text(notice, "text" in self._sent.get(number, ()))}
 
 
 def _take_list(node: Object, key: str) -> list[Any]:

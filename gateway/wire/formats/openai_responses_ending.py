@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import NamedTuple
 
+from gateway.wire.answer import after_text
 from gateway.wire.document import Object, child, children, index, string
 from gateway.wire.framing.base import Message
 
@@ -65,7 +66,9 @@ class Released:
             return []
         events = []
         if not self._begun:
-            opening = dict(response, status="in_progress", incomplete_details=None, output=[])
+            opening: Object = dict(
+                response, status="in_progress", incomplete_details=None, output=[]
+            )
             events.append(self.event("response.created", response=opening))
         for position, message in self._open_messages.items():
             parts = sorted(self._deltas.get(position, {}).items())
@@ -74,8 +77,7 @@ class Released:
             events.append(self.event("response.output_item.done", output_index=position, item=item))
         output = [item for _, item in sorted(self._done.items())]
         if notice:
-            if not as_refusal and any(map(_has_text, output)):
-                notice = f"\n\n{notice}"
+            notice = after_text(notice, not as_refusal and any(map(_has_text, output)))
             events += self._notice_events(notice, as_refusal)
             output.append(notice_item(notice, as_refusal))
         return [*events, self.event("response.incomplete", response=response | {"output": output})]

@@ -66,7 +66,8 @@ class Item:
         if not self._is_tool:
             return replace(source, extra=place[-1] not in ("text", "refusal", "transcript"))
         if self._call is None or place[0] in RESULT_KEYS:
-            return replace(source, channel="tool_result", extra=place[0] in _LABELS)
+            is_listing = place[0] in _LABELS or place[0] == "tools"
+            return replace(source, channel="tool_result", extra=is_listing)
         is_json = looks_like_json or place == ("arguments",)
         return replace(source, call=self._key, json=is_json, extra=place[0] in _LABELS)
 
@@ -86,6 +87,7 @@ class Item:
         """Read what an event says stands at `place`. Events of one kind share a `lane`."""
         self._read_followers(node, at, lane, reading)
         found = Reading()
+        found.take(node, at, "name", self.like)  # A call reads name first, as it does in a stream.
         found.sweep(node, at, OPAQUE)
         for text in found.items:
             assert type(text) is Text
