@@ -1,6 +1,6 @@
 """Every command's flags. It imports nothing heavy, so that `--help` is quick."""
 
-from argparse import ArgumentParser
+from argparse import REMAINDER, ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
 
@@ -27,6 +27,22 @@ def parser() -> ArgumentParser:
     run.add_argument("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
     run.add_argument("--roles", help="any of proxy,worker,console (default: all)")
     _enforce(run)
+    _upstream(run)
+    run.add_argument("--tls-cert", metavar="FILE", help="serve the proxy's port over TLS (PEM)")
+    run.add_argument("--tls-key", metavar="FILE", help="its key, unless the same file holds it")
+
+    execute = command(
+        "exec",
+        "Run a program through the gateway, starting one if none is running.",
+        "Set SCOREGATE_TOKEN to run it as one of the policy's apps.",
+    )
+    _config(execute)
+    _enforce(execute)
+    execute.add_argument("--port", help="the proxy's port (default: a gateway on 8080, or any)")
+    execute.add_argument("--console-port", metavar="PORT", help="default: any that is free")
+    execute.add_argument("--data-dir", metavar="DIR", help="default: .scoregate")
+    _upstream(execute)
+    execute.add_argument("program", nargs=REMAINDER, metavar="-- CMD...", help="what to run")
 
     demo = command("demo", "Watch a scripted shop assistant leak, and the gateway stop it.")
     demo.add_argument("--port", help="the proxy's port (default: 8080 if free)")
@@ -56,6 +72,13 @@ def _config(command: ArgumentParser) -> None:
     command.add_argument(
         "--config", metavar="FILE", help="the policy (default: ./scoregate.yaml, or the built-in)"
     )
+
+
+def _upstream(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--upstream-ca", metavar="FILE", help="more roots to trust in upstreams (PEM)"
+    )
+    command.add_argument("--upstream-proxy", metavar="URL", help="a proxy to reach upstreams by")
 
 
 def _enforce(command: ArgumentParser) -> None:

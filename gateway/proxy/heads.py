@@ -7,29 +7,33 @@ from mitmproxy.proxy.layers.http import ErrorCode
 
 from gateway.inspection.link import UpstreamHead
 from gateway.inspection.steps import Head
-from gateway.proxy.routing import Refused
-from gateway.wire.document import dump
+from gateway.proxy.routing import Refused, format_of
+from gateway.wire.document import Object, dump
 from gateway.wire.formats.openai_chat import OpenAIChat
 
 # They describe the upstream's bytes, which the client may not be getting.
 _DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "etag")
 
+_CHALLENGES = {401: "www-authenticate", 407: "proxy-authenticate"}
+
 _CAUSES = (
+    (r"upstream proxy .*: 407", "the upstream proxy did not accept the gateway's credentials"),
+    (r"upstream proxy", "the upstream proxy refused the connection"),
     (r"certificate", "the upstream's TLS certificate could not be verified"),
     (r"tls|ssl", "the TLS handshake with the upstream failed"),
     (r"not known|name resolution|nodename", "the upstream's host name could not be resolved"),
     (r"destination unknown", "the upstream's address is the gateway's own"),
-    (r"upstream proxy", "the upstream proxy refused the connection"),
 )
 
 
-def upstream_head(response: http.Response) -> UpstreamHead:
+def upstream_head(response: http.Response, leads_away: bool = False) -> UpstreamHead:
     headers = response.headers
     return UpstreamHead(
         status=response.status_code,
         content_type=headers.get("content-type", ""),
         encoding=headers.get("content-encoding", ""),
         delimited=response.is_http2 or "content-length" in headers or _is_chunked(headers),
+        leads_away=leads_away,
     )
 
 
@@ -40,6 +44,7 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
         # A new object, since mitmproxy goes on reading the upstream's body by the old one.
         response = upstream.copy()
         if response.status_code != head.status:
+            response.headers.pop("location", None)
             response.status_code, response.reason = (
                 head.status,
                 http.status_codes.RESPONSES[head.status],
@@ -65,9 +70,19 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
     return response
 
 
-def refusal(refused: Refused) -> http.Response:
-    body = OpenAIChat.error_body(refused.status, refused.code, f"Scoregate: {refused.message}")
-    return http.Response.make(refused.status, dump(body), {"content-type": "application/json"})
+def refusal(refused: Refused, request: http.Request | None = None) -> http.Response:
+    """An error in the shape that the request's SDK reads."""
+    api = (request and format_of(request)) or OpenAIChat
+    body = api.error_body(refused.status, refused.code, f"Scoregate: {refused.message}")
+    response = json_response(refused.status, body)
+    if challenge := _CHALLENGES.get(refused.status):
+        scheme = "Basic" if refused.status == 407 else "Scoregate"
+        response.headers[challenge] = f'{scheme} realm="Scoregate"'
+    return response
+
+
+def json_response(status: int, body: Object) -> http.Response:
+    return http.Response.make(status, dump(body), {"content-type": "application/json"})
 
 
 def failure_cause(message: str, code: ErrorCode) -> str:

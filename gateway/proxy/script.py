@@ -1,12 +1,15 @@
 """Scoregate inside stock `mitmdump -s` or `mitmweb -s`, set up by SCOREGATE_* variables."""
 
+import asyncio
 import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from mitmproxy import ctx
 from mitmproxy.addonmanager import Loader
+from mitmproxy.proxy.mode_specs import ProxyMode
 
 from gateway.policy.mistakes import PolicyError
 from gateway.proxy import authority
@@ -15,37 +18,65 @@ from gateway.proxy.settings import required_options
 from gateway.runtime import logs
 from gateway.runtime.banner import banner
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.settings import Settings, StartError
+from gateway.runtime.settings import Settings, StartError, is_loopback
 
 
 class Script:
     def __init__(self) -> None:
-        self.addons: list[Scoregate] = []
+        self.addons: list[object] = []
 
     def load(self, loader: Loader) -> None:
         logs.configure(own_process=False)
         try:
             settings = Settings.from_variables(os.environ)
-            self._gateway = Gateway(
-                replace(settings, host=ctx.options.listen_host or settings.host)
-            )
+            listen_host = ctx.options.listen_host or settings.host
+            self._must_move = not ctx.options.listen_host
+            # A mode can name its own address, as in `--mode regular@0.0.0.0:8080`.
+            hosts = [ProxyMode.parse(mode).listen_host(listen_host) for mode in ctx.options.mode]
+            widest = min(hosts, key=is_loopback, default=listen_host)
+            self._gateway = Gateway(replace(settings, host=widest))
+            addon = Scoregate(self._gateway)
+            folder = Path(ctx.options.confdir).expanduser()
+            self._bundle, roots = authority.prepare(folder, settings.upstream_ca)
             self._gateway.start()
         except (PolicyError, StartError) as error:
-            # mitmproxy would log an exception and go on, as a proxy that inspects nothing.
-            print(error, file=sys.stderr, flush=True)
-            os._exit(2)
-        self.addons.append(Scoregate(self._gateway))
-        changes = required_options(self._gateway) | {"listen_host": self._gateway.settings.host}
+            _give_up(str(error))
+        addon.control.bundle = self._bundle
+        self.addons += [addon, _Stopper(self._gateway)]
+        changes = required_options(roots) | {"listen_host": listen_host}
+        if ctx.options.ssl_verify_upstream_trusted_ca and not settings.upstream_ca:
+            del changes["ssl_verify_upstream_trusted_ca"]
         if "flow_detail" in ctx.options:
             changes["flow_detail"] = 0  # The flow log prints query strings, where keys travel.
         ctx.options.update(**changes)
 
     def running(self) -> None:
+        self._starting = asyncio.create_task(self._start())
+
+    async def _start(self) -> None:
+        server = ctx.master.addons.get("proxyserver")
+        if self._must_move:
+            # mitmproxy chose every interface before it loaded any script.
+            await server.servers.update([])
+            if not await server.setup_servers():
+                _give_up(f"cannot listen on {ctx.options.listen_host}.")
         self._gateway.proxy_ready()
-        addresses = ctx.master.addons.get("proxyserver").listen_addrs()
-        bundle = authority.prepare(Path(ctx.options.confdir).expanduser())
+        addresses = server.listen_addrs()
         port = addresses[0][1] if addresses else None
-        print(banner(self._gateway, port, bundle), file=sys.stderr, flush=True)
+        print(banner(self._gateway, port, self._bundle), file=sys.stderr, flush=True)
+
+
+class _Stopper:
+    """Comes after the addon, whose last events have to be published first."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
 
     def done(self) -> None:
         self._gateway.stop()
+
+
+def _give_up(message: str) -> NoReturn:
+    # mitmproxy would log an exception and go on, as a proxy that inspects nothing.
+    print(message, file=sys.stderr, flush=True)
+    os._exit(2)

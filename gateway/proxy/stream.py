@@ -1,14 +1,15 @@
 """Drives one exchange from inside mitmproxy.
 
 mitmproxy's public hooks cannot hold a stream, end one early or cancel its upstream, so this
-subclasses its `HttpStream`. That is not public API: everything that depends on it is here, the
-version is bounded in pyproject.toml, and tests/proxy fails loudly if it changes.
+subclasses its `HttpStream`. That is not public API: all that depends on it is here and in
+`connections`, the version is bounded in pyproject.toml, and tests/proxy fails loudly if it changes.
 """
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, Protocol
 
+import structlog
 from mitmproxy import http
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
@@ -16,10 +17,14 @@ from mitmproxy.proxy.layers import TCPLayer
 from mitmproxy.proxy.layers import http as layer
 from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 
+from gateway.core.limits import PastLimit
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
-from gateway.proxy.heads import client_head, failure_cause, refusal, upstream_head
-from gateway.proxy.routing import Refused, Unread, is_own_address
+from gateway.policy.policy import Policy
+from gateway.proxy.egress import Egress
+from gateway.proxy.heads import client_head, failure_cause, upstream_head
+from gateway.proxy.redirects import steer
+from gateway.proxy.routing import Unread, is_own_address
 
 type Commands = Generator[commands.Command, Any, None]
 type Check = Generator[commands.Command, Any, bool]
@@ -27,35 +32,35 @@ type Check = Generator[commands.Command, Any, bool]
 GUARDED = "scoregate_guarded"
 """Set in the metadata of each flow that this module handles."""
 
+_SHUT_DOWN = "the gateway shut down"
+
 
 class Host(Protocol):
     """The addon, as a stream needs it."""
 
-    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | Unread | Refused: ...
+    egress: Egress
+    stopping: bool
+
+    @property
+    def policy(self) -> Policy: ...
+    def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
+    def route(
+        self, flow: http.HTTPFlow, by_base_url: bool
+    ) -> Exchange | Unread | http.Response: ...
     def record(self, record: Record) -> None: ...
     def finish_later(self, exchange: Exchange) -> None: ...
 
 
-class GatewayLayer(layer.HttpLayer):
-    host: Host
-
-    def make_stream(self, stream_id: int) -> Commands:
-        stream = self.streams[stream_id] = GatewayStream(self.context.fork(), stream_id, self.host)
-        yield from self.event_to_child(stream, events.Start())
-
-
-def adopt(context: Context, host: Host) -> None:
-    """Make the HTTP layers that mitmproxy has just chosen create our streams."""
-    for found in context.layers:
-        if type(found) is layer.HttpLayer:
-            found.__class__ = GatewayLayer
-            found.host = host  # type: ignore[attr-defined]
-
-
 class GatewayStream(layer.HttpStream):
-    def __init__(self, context: Context, stream_id: int, host: Host) -> None:
+    def __init__(
+        self, context: Context, stream_id: int, host: Host, unsent: Callable[[], int]
+    ) -> None:
         super().__init__(context, stream_id)
+        self.upgrades = False
         self._host = host
+        self._unsent = unsent
+        self._uncounted = 0
+        self._by_base_url = False
         self._exchange: Exchange | None = None
         self._forwarded = False
         self._upstream_open = False
@@ -67,12 +72,50 @@ class GatewayStream(layer.HttpStream):
         if self._over:
             # Events that were queued behind the end. mitmproxy would log them, withheld text too.
             return
-        if self._exchange is not None:
+        if isinstance(event, layer.ResponseData) and self._is_stalled(len(event.data)):
+            yield from self._cut_stalled()
+        elif self._exchange is not None:
             yield from self._drive(self._exchange, event)
         elif isinstance(event, layer.RequestHeaders):
             yield from self._begin(event)
         else:
             yield from super()._handle_event(event)
+
+    def _is_stalled(self, arriving: int) -> bool:
+        """HTTP/2 has no backpressure in mitmproxy: it buffers whatever a client does not take."""
+        limit = self._host.policy.limits.held_bytes
+        self._uncounted += arriving
+        if self._uncounted < limit // 16:  # Counting walks the whole buffer.
+            return False
+        self._uncounted = 0
+        return self._unsent() > limit
+
+    def _cut_stalled(self) -> Commands:
+        past = PastLimit("what waits for it", self._host.policy.limits, "held_bytes")
+        cause = f"the client stopped reading: {past}"
+        self._upstream_open = True
+        yield from self._close(cut=True)
+        if exchange := self._exchange:
+            exchange.upstream_failed(cause)
+            exchange.client_left()
+            yield from self._pump(exchange)
+        else:
+            structlog.get_logger().warning("unread stream cut", cause=cause)
+
+    def handle_connect(self) -> Commands:
+        self.flow.response = self._host.open_tunnel(self.flow)
+        yield from super().handle_connect()
+
+    def handle_connect_regular(self) -> Commands:
+        via = self._host.egress.via(self.flow.request.host, self.flow.request.port)
+        if self.flow.response:
+            yield layer.DropStream(self.stream_id)
+            yield from self.handle_connect_finish()  # type: ignore[no-untyped-call]
+        elif via:
+            self.context.server.via = via
+            yield from self.handle_connect_upstream()  # type: ignore[no-untyped-call]
+        else:
+            yield from super().handle_connect_regular()  # type: ignore[no-untyped-call]
 
     def check_invalid(self, request: bool) -> Check:
         self.flow.metadata[GUARDED] = True  # The first call after the flow exists.
@@ -95,14 +138,13 @@ class GatewayStream(layer.HttpStream):
         yield from super()._handle_event(event)
         if self.client_state != self.state_consume_request_body:
             return
-        by_base_url = (self.mode is layer.HTTPMode.regular and names_no_host) or is_own_address(
-            request.host, request.port, self.context.client
-        )
-        routed = self._host.route(self.flow, by_base_url)
-        if isinstance(routed, Refused):
-            self.flow.response = refusal(routed)
-        if self.flow.response is not None:
-            yield from self._answer(self.flow.response)
+        own = is_own_address(request.host, request.port, self.context.client)
+        self._by_base_url = own or (self.mode is layer.HTTPMode.regular and names_no_host)
+        routed = self.flow.response or self._host.route(self.flow, self._by_base_url)
+        self.upgrades = "upgrade" in request.headers
+        if isinstance(routed, http.Response):
+            self.flow.response = routed
+            yield from self._answer(routed)
         elif isinstance(routed, Exchange):
             self._exchange = routed
             yield from self._pump(routed)
@@ -118,7 +160,11 @@ class GatewayStream(layer.HttpStream):
     def state_wait_for_response_headers(self, event: layer.ResponseHeaders) -> Commands:
         """Only traffic that is not read gets here, and it is never buffered."""
         event.response.stream = True
+        self._steer(event.response)
         yield from super().state_wait_for_response_headers(event)
+
+    def _steer(self, response: http.Response) -> bool:
+        return steer(self.flow.request, response, self._by_base_url, self._host.policy.upstreams)
 
     def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
         if isinstance(event, layer.ResponseData):
@@ -135,8 +181,10 @@ class GatewayStream(layer.HttpStream):
             yield from self._take_request(exchange, event)
         elif isinstance(event, layer.ResponseProtocolError):
             self._upstream_open = False
-            exchange.upstream_failed(failure_cause(event.message, event.code))
+            self._fail(exchange, event.message, event.code)
         elif isinstance(event, layer.RequestProtocolError):
+            if self._host.stopping:
+                exchange.upstream_failed(_SHUT_DOWN)
             exchange.client_left()
             yield from self._close(cut=True)
         elif isinstance(event, events.Wakeup):
@@ -146,6 +194,11 @@ class GatewayStream(layer.HttpStream):
             else:
                 self._resume = None
         yield from self._pump(exchange)
+
+    def _fail(self, exchange: Exchange, message: str, code: ErrorCode) -> None:
+        exchange.upstream_failed(
+            _SHUT_DOWN if self._host.stopping else failure_cause(message, code)
+        )
 
     def _take_request(
         self, exchange: Exchange, event: layer.RequestData | layer.RequestEndOfMessage
@@ -160,11 +213,9 @@ class GatewayStream(layer.HttpStream):
             yield SendHttp(event, self.context.server)
 
     def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
-        if 100 <= response.status_code < 200 and response.status_code != 101:
-            return
         self.flow.response = response
         yield layer.HttpResponseHeadersHook(self.flow)
-        exchange.reply_head(upstream_head(response))
+        exchange.reply_head(upstream_head(response, leads_away=not self._steer(response)))
 
     def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
         """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
@@ -216,6 +267,7 @@ class GatewayStream(layer.HttpStream):
                 case _ if self._over:
                     pass
                 case Send(data):
+                    self._uncounted += len(data)
                     yield self._to_client(layer.ResponseData(self.stream_id, data))
                 case Head() as head:
                     response = client_head(head, self.flow.request, self.flow.response)
@@ -235,12 +287,14 @@ class GatewayStream(layer.HttpStream):
             request.headers["content-length"] = str(len(forward.body))
         if forward.complete:
             request.data.content = forward.body
+            if request.is_http2 and forward.body:  # An HTTP/1 upstream may not take chunks.
+                request.headers["content-length"] = str(len(forward.body))
             yield layer.HttpRequestHook(self.flow)
         server, error = yield layer.GetHttpConnection(
             (request.host, request.port), request.scheme == "https", self.flow.server_conn.via
         )
         if error:
-            exchange.upstream_failed(failure_cause(error, ErrorCode.CONNECT_FAILED))
+            self._fail(exchange, error, ErrorCode.CONNECT_FAILED)
             return
         self.context.server = self.flow.server_conn = server
         self._upstream_open = True

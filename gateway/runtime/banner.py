@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.settings import is_loopback
 
 
 def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
@@ -24,7 +25,7 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
         f"  Bus      {'Redis' if policy.redis_url else 'embedded'}; data in {settings.data_dir}",
     ]
     if port is not None:
-        proxy = f"http://{host}:{port}"
+        proxy = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
         own = [
             u.name for u in policy.upstreams if u.address and u.name in policy.upstreams.configured
         ]
@@ -32,11 +33,18 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
             "",
             "Send an app through it by base URL:",
             f"  export OPENAI_BASE_URL={proxy}/openai/v1",
+            f"  export ANTHROPIC_BASE_URL={proxy}/anthropic",
+            f"  export GOOGLE_GEMINI_BASE_URL={proxy}/gemini",
+            f"  export OLLAMA_HOST={proxy}/ollama",
             *(f"  # {name}: {proxy}/{name}/..." for name in own),
             "or as a forward proxy:",
             f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy}",
             f"  export SSL_CERT_FILE={shlex.quote(str(bundle))}",
         ]
+        if not is_loopback(settings.host):
+            lines += [
+                "Each request needs an app's token: the proxy password, or x-scoregate-token."
+            ]
     if "console" in settings.roles:
         # A token from the environment is the operator's secret, and logs get collected.
         token = "$SCOREGATE_CONSOLE_TOKEN" if settings.console_token else gateway.console_token

@@ -9,7 +9,7 @@ from gateway.policy.policy import Policy
 from gateway.runtime import logs
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.services import Services
-from gateway.runtime.settings import Settings, StartError
+from gateway.runtime.settings import Settings, StartError, is_loopback
 from gateway.scorers.base import SlowScorer
 
 
@@ -17,6 +17,11 @@ class Gateway:
     def __init__(self, settings: Settings, policy: Policy | None = None) -> None:
         self.settings = settings
         self.policy = policy = policy or read_policy(settings.config, settings.enforce)
+        if "proxy" in settings.roles and not is_loopback(settings.host) and not policy.apps:
+            raise StartError(
+                f"listening on {settings.host} lets other machines in, so the policy has to give "
+                'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
+            )
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
         scorers = dict.fromkeys(rule.scorer for rule in policy.rules)
         self._services = Services(

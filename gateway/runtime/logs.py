@@ -3,7 +3,6 @@
 import logging
 import os
 import queue
-import sys
 import threading
 import traceback
 from typing import Any
@@ -20,12 +19,13 @@ _FLUSH_SECONDS = 1
 class _Output:
     """Renders and writes on its own thread, since a pipe that nobody reads blocks its writer."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
         self._lines: queue.Queue[EventDict | threading.Event] = queue.Queue(_BACKLOG)
         self._dropped = 0
         self._render: Processor = (
             structlog.dev.ConsoleRenderer(sort_keys=False, pad_event_to=0, pad_level=False)
-            if sys.stdout.isatty()
+            if os.isatty(descriptor)
             else structlog.processors.JSONRenderer()
         )
         threading.Thread(target=self._write, name="log", daemon=True).start()
@@ -56,7 +56,7 @@ class _Output:
             try:
                 # Not sys.stdout: its lock, held by a blocked daemon thread, would stop the exit.
                 while data:
-                    data = data[os.write(1, data) :]
+                    data = data[os.write(self._descriptor, data) :]
             except OSError:
                 self._dropped += 1
 
@@ -64,13 +64,13 @@ class _Output:
 _output: _Output | None = None
 
 
-def configure(own_process: bool = True, level: int = logging.INFO) -> None:
+def configure(own_process: bool = True, level: int = logging.INFO, descriptor: int = 1) -> None:
     global _output
-    _output = _output or _Output()
+    _output = _output or _Output(descriptor)
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="%H:%M:%S" if sys.stdout.isatty() else "iso"),
+            structlog.processors.TimeStamper(fmt="%H:%M:%S" if os.isatty(descriptor) else "iso"),
             _output,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),

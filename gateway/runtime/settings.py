@@ -1,10 +1,12 @@
 """How a process is run. Each setting is a flag of `scoregate run` and a SCOREGATE_* variable."""
 
+import ipaddress
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 ROLES = ("proxy", "worker", "console")
 
@@ -32,6 +34,26 @@ def switch(text: str) -> bool:
     return text.lower() in ("1", "true", "yes", "on")
 
 
+def proxy_url(text: str) -> str:
+    text = text if "://" in text else f"http://{text}"
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Its message can quote the password.
+        valid = False
+    if not valid:
+        raise ValueError("should be a URL such as http://user:password@proxy.example:3128")
+    return text
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower().rstrip(".") == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
 PARSERS: dict[str, Callable[[str], Any]] = {
     "config": Path,
     "host": str,
@@ -41,6 +63,10 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "roles": role_set,
     "enforce": switch,
     "console_token": str,
+    "upstream_ca": Path,
+    "upstream_proxy": proxy_url,
+    "tls_cert": Path,
+    "tls_key": Path,
 }
 
 
@@ -54,6 +80,14 @@ class Settings:
     roles: frozenset[str] = frozenset(ROLES)
     enforce: bool = False
     console_token: str | None = field(default=None, repr=False)
+    upstream_ca: Path | None = None
+    upstream_proxy: str | None = field(default=None, repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.tls_key and not self.tls_cert:
+            raise StartError("--tls-key needs --tls-cert.")
 
     @classmethod
     def from_variables(

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from tests.proxy.peers import Authority
 from tests.support.provider import Provider
 from tests.support.running import Running
 
@@ -36,3 +37,8 @@ def gateway(request, tmp_path_factory, provider, dead_port):
     folder = tmp_path_factory.mktemp("gateway")
     with Running(folder, policy, mitmdump=request.param == "mitmdump") as running:
         yield running
+
+
+@pytest.fixture(scope="package")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))

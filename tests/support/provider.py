@@ -48,6 +48,7 @@ class Provider:
     def reply(self, chunks, content_type="application/json", status=200, headers=None):
         """A chunk is bytes, CUT, STALL, or an Event to wait for. `chunks` may be a function."""
         self.requests = []
+        self.interim = b""
         self.script = (status, {"content-type": content_type} | (headers or {}), chunks)
 
     def stream(self, chunks, **rest):
@@ -72,6 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
         provider.requests.append(seen)
         status, headers, chunks = provider.script
         chunked = "content-length" not in headers
+        self.wfile.write(provider.interim)
         self.send_response(status)
         for name, value in (
             headers | ({"transfer-encoding": "chunked"} if chunked else {})

@@ -1,0 +1,97 @@
+"""`scoregate exec`"""
+
+import asyncio
+import os
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from gateway.cli.exec import child, variables
+from gateway.cli.exec.remote import Remote
+from gateway.cli.exec.summary import summary
+from gateway.runtime import logs
+from gateway.runtime.gateway import Gateway
+from gateway.runtime.policy_file import read_policy
+from gateway.runtime.settings import ROLES, Settings, StartError
+
+LOG_FILE = "exec.log"
+
+
+def main(arguments: Namespace) -> int:
+    program: list[str] = arguments.program
+    program = program[1:] if program[:1] == ["--"] else program
+    if not program:
+        raise StartError("name a program, as in: scoregate exec -- python app.py")
+    settings = Settings.from_variables(flags=vars(arguments))
+    token = os.environ.get("SCOREGATE_TOKEN") or None
+
+    def given(name: str) -> bool:
+        return bool(getattr(arguments, name) or os.environ.get(f"SCOREGATE_{name.upper()}"))
+
+    remote = Remote.find(settings, token) if settings.port else None
+    if remote:
+        with remote:
+            difference = _difference(remote, settings, arguments)
+            if difference is None:
+                return _through_running(remote, program, token)
+        if given("port"):
+            raise StartError(
+                f"the gateway on port {settings.port} {difference}. "
+                "Pass --port 0 to start another for this command."
+            )
+    # Free ports by default: a second command must not come to rely on a gateway about to stop.
+    own = replace(
+        settings,
+        host="127.0.0.1",
+        port=settings.port if given("port") else 0,
+        console_port=settings.console_port if given("console_port") else 0,
+        roles=frozenset(ROLES),
+        upstream_proxy=settings.upstream_proxy or variables.inherited_proxy(os.environ),
+        tls_cert=None,
+        tls_key=None,
+    )
+    return asyncio.run(_through_own(Gateway(own), program, token))
+
+
+def _difference(remote: Remote, settings: Settings, arguments: Namespace) -> str | None:
+    """Why the running gateway is not the one that was asked for."""
+    if settings.enforce and not remote.facts["enforced"]:
+        return "is in shadow mode"
+    if settings.config:
+        hashes = {read_policy(settings.config, enforce).hash for enforce in (False, True)}
+        if remote.facts["policy_hash"] not in hashes:
+            return "has another policy"
+    if arguments.upstream_ca or arguments.upstream_proxy:
+        return "has its own upstream settings"
+    if not os.access(remote.facts["bundle"], os.R_OK):
+        return "keeps its CA where this user cannot read it"
+    return None
+
+
+def _through_running(remote: Remote, program: list[str], token: str | None) -> int:
+    url = variables.proxy_address(remote.url, remote.run, token or remote.run)
+    code = asyncio.run(child.run(program, variables.for_child(os.environ, url, remote.facts)))
+    print(summary(remote.tally(), remote.facts, f"the gateway at {remote.url}"), file=sys.stderr)
+    return code
+
+
+async def _through_own(gateway: Gateway, program: list[str], token: str | None) -> int:
+    # Imported late: with a gateway already running, mitmproxy would only slow the start.
+    from gateway.cli.serving import serving
+    from gateway.proxy.control import describe
+
+    if token and gateway.policy.app_for(token) is None:
+        raise StartError("SCOREGATE_TOKEN does not belong to any app in the policy.")
+    log = gateway.settings.data_dir / LOG_FILE
+    try:
+        log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        logs.configure(descriptor=os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+    except OSError as error:
+        raise StartError(f"cannot write {log}: {error.strerror}.") from None
+    async with serving(gateway) as proxy:
+        assert proxy is not None
+        facts = describe(gateway.policy, proxy.bundle)
+        url = variables.proxy_address(f"http://127.0.0.1:{proxy.port}", "app", token)
+        code = await child.run(program, variables.for_child(os.environ, url, facts))
+    print(summary(proxy.addon.tally, facts, f"its log is {log}"), file=sys.stderr)
+    return code

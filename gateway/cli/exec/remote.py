@@ -1,0 +1,55 @@
+"""A gateway that is already running on this machine."""
+
+import http.client
+import json
+import time
+from typing import Any, Self
+
+from gateway.proxy.tally import CONTROL_PATH, Tally
+from gateway.runtime.settings import Settings, StartError
+
+_RUNS = f"{CONTROL_PATH}/runs"
+_PATIENCE = 5
+
+
+class Remote:
+    def __init__(self, port: int, token: str | None) -> None:
+        self._port, self._token = port, token
+        self.url = f"http://127.0.0.1:{port}"
+        self.facts = self._ask("POST", _RUNS)
+        self.run: str = self.facts.get("run", "")
+
+    @classmethod
+    def find(cls, settings: Settings, token: str | None) -> Self | None:
+        remote = cls(settings.port, token)
+        error = remote.facts.get("error")
+        if isinstance(error, dict) and error.get("code") in ("wrong_token", "token_required"):
+            raise StartError(f"set SCOREGATE_TOKEN to a token of the gateway at {remote.url}.")
+        return remote if remote.run else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._ask("DELETE", f"{_RUNS}/{self.run}")
+
+    def tally(self) -> Tally | None:
+        """None if the gateway has stopped. Scoring can outlast a reply, so wait for the last."""
+        deadline = time.monotonic() + _PATIENCE
+        while "open" in (counts := self._ask("GET", f"{_RUNS}/{self.run}")):
+            if not counts["open"] or time.monotonic() > deadline:
+                return Tally(**counts)
+            time.sleep(0.05)
+        return None
+
+    def _ask(self, method: str, path: str) -> dict[str, Any]:
+        connection = http.client.HTTPConnection("127.0.0.1", self._port, timeout=_PATIENCE)
+        try:
+            headers = {"x-scoregate-token": self._token} if self._token else {}
+            connection.request(method, path, headers=headers)
+            answer = json.loads(connection.getresponse().read())
+        except (OSError, ValueError, http.client.HTTPException):
+            return {}
+        finally:
+            connection.close()
+        return answer if isinstance(answer, dict) else {}

@@ -1,0 +1,69 @@
+"""Who is calling, and where they may go."""
+
+import base64
+from dataclasses import dataclass
+
+from mitmproxy import http
+
+from gateway.policy.policy import Policy
+from gateway.policy.upstreams import canonical_host, host_matches
+from gateway.proxy.routing import Refused
+from gateway.proxy.tally import RUN_PREFIX
+
+_WEB_PORTS = (80, 443)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    app: str | None = None
+    run: str | None = None
+    """The run of `scoregate exec` that it belongs to."""
+
+
+def identify(
+    request: http.Request, policy: Policy, tunnel: Caller | None, as_proxy: bool, exposed: bool
+) -> Caller | Refused:
+    """Take the credentials off a request. What its tunnel was opened with comes first."""
+    user, password = _proxy_credentials(request.headers.pop("proxy-authorization", ""))
+    run = user if user.startswith(RUN_PREFIX) else None
+    # Some clients send no user name without a password, so a run with no token repeats its name.
+    tokens = ("" if password == run else password, request.headers.pop("x-scoregate-token", ""))
+    # With no apps, no rule depends on who calls, and credentials are meant for something else.
+    apps = [policy.app_for(token) for token in tokens if token and policy.apps]
+    status = 407 if as_proxy else 401
+    if None in apps:
+        return Refused(status, "wrong_token", "this token does not belong to any app.")
+    tunnel = tunnel or Caller()
+    app = tunnel.app or next(iter(apps), None)
+    if app is None and exposed:
+        advice = "send an app's token as the proxy password, or in x-scoregate-token."
+        return Refused(status, "token_required", advice)
+    return Caller(app, tunnel.run or run)
+
+
+def check_reach(policy: Policy, host: str, port: int) -> Refused | None:
+    """Beyond loopback, the gateway is not a relay to anywhere else."""
+    host = canonical_host(host)
+    patterns = list(policy.tunnel_hosts)
+    for upstream in policy.upstreams:
+        address = upstream.address
+        if address and (canonical_host(address.host), address.port) == (host, port):
+            return None
+        patterns += upstream.hosts
+    for pattern in patterns:
+        names_port = not host_matches(pattern, host, 0)
+        if host_matches(pattern, host, port) and (names_port or port in _WEB_PORTS):
+            return None
+    problem = f"{host}:{port} is neither an upstream nor in the policy's tunnel_hosts."
+    return Refused(403, "host_not_allowed", problem)
+
+
+def _proxy_credentials(header: str) -> tuple[str, str]:
+    scheme, _, value = header.strip().partition(" ")
+    if scheme.lower() != "basic":
+        return "", value.strip() or scheme
+    try:
+        user, colon, password = base64.b64decode(value).decode().partition(":")
+    except ValueError:
+        return "", header
+    return (user, password) if colon else ("", header)

@@ -1,0 +1,105 @@
+"""The connections under the streams. Like `stream`, this leans on mitmproxy's internals."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any
+
+from mitmproxy import connection, ctx
+from mitmproxy.proxy import commands, events
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as layer
+
+from gateway.proxy.stream import GatewayStream, Host
+
+type Commands = Generator[commands.Command, Any, None]
+
+_CONNECTIONS_PER_ADDRESS = 256
+_INTERIM = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
+
+
+def widen(client: connection.Client) -> None:
+    """Each HTTP/2 stream needs its own connection to an HTTP/1 upstream. mitmproxy allows five."""
+    handler = ctx.master.addons.get("proxyserver").connections[client.id]
+    handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ADDRESS))
+
+
+async def close_all(seconds: float) -> None:
+    """Hang up on every client, while the event loop is still there to record it."""
+    handlers = ctx.master.addons.get("proxyserver").connections
+    for handler in list(handlers.values()):
+        if (transport := handler.transports.get(handler.client)) and transport.handler:
+            transport.handler.cancel()
+    deadline = asyncio.get_running_loop().time() + seconds
+    while handlers and asyncio.get_running_loop().time() < deadline:
+        await asyncio.sleep(0.01)
+
+
+def adopt(context: Context, host: Host) -> None:
+    """Make the HTTP layers that mitmproxy has just chosen create our streams."""
+    for found in context.layers:
+        if type(found) is layer.HttpLayer:
+            found.__class__ = GatewayLayer
+            found.host = host  # type: ignore[attr-defined]
+
+
+def is_upgrading(context: Context) -> bool:
+    """Whether a connection is being opened for a WebSocket, which needs HTTP/1."""
+    return any(isinstance(found, GatewayLayer) and found.upgrading for found in context.layers)
+
+
+class GatewayLayer(layer.HttpLayer):
+    host: Host
+    upgrading = False
+
+    def make_stream(self, stream_id: int) -> Commands:
+        client = self.connections[self.context.client]
+        h2 = client.h2_conn if isinstance(client, layer.Http2Server) else None
+
+        def unsent() -> int:
+            # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
+            return sum(len(part.data) for part in h2.stream_buffers.get(stream_id, ())) if h2 else 0
+
+        stream = GatewayStream(self.context.fork(), stream_id, self.host, unsent)
+        self.streams[stream_id] = stream
+        yield from self.event_to_child(stream, events.Start())
+
+    def get_connection(self, event: layer.GetHttpConnection, *, reuse: bool = True) -> Commands:
+        event.via = self.host.egress.via(*event.address) or event.via
+        stream = self.command_sources[event]
+        self.upgrading = isinstance(stream, GatewayStream) and stream.upgrades
+        self._forget_dead_connections()
+        yield from super().get_connection(event, reuse=reuse and not self.upgrading)
+
+    def register_connection(self, command: layer.RegisterHttpConnection) -> Commands:
+        client = self.connections[command.connection].context.layers[-1]
+        if type(client) is layer.Http1Client:
+            client.__class__ = _Http1Client
+            client.state = client.read_headers
+        yield from super().register_connection(command)
+
+    def _forget_dead_connections(self) -> None:
+        """mitmproxy keeps each one, and repeats its failure, for as long as the client stays."""
+        in_use = {self.context.client, *self.waiting_for_establishment}
+        in_use.update(stream.context.server for stream in self.streams.values())
+        for server in [found for found in self.connections if found not in in_use]:
+            server.error = None
+            if server.timestamp_end and server.state is connection.ConnectionState.CLOSED:
+                del self.connections[server]
+
+
+class _Http1Client(layer.Http1Client):
+    def send(self, event: layer.HttpEvent) -> Commands:
+        if isinstance(event, layer.RequestHeaders) and event.request.is_http2:
+            headers = event.request.headers
+            if not event.end_stream and "content-length" not in headers:
+                headers["transfer-encoding"] = "chunked"  # HTTP/2 marks a body's end by itself.
+        yield from super().send(event)
+
+    def read_headers(self, event: events.ConnectionEvent) -> Commands:
+        """Skip interim replies, such as 103 Early Hints. mitmproxy takes one for the reply."""
+        while isinstance(event, events.DataReceived) and _INTERIM.match(bytes(self.buf)):
+            if self.buf.maybe_extract_lines() is None:
+                return
+        yield from super().read_headers(event)

@@ -1,0 +1,41 @@
+"""The routes by which `scoregate exec` finds a running gateway and asks what a command did."""
+
+import secrets
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from gateway.policy.policy import Policy
+from gateway.proxy.tally import CONTROL_PATH, RUN_PREFIX, Tally
+
+_MAX_RUNS = 256
+
+
+def describe(policy: Policy, bundle: Path | None) -> dict[str, Any]:
+    hosts = [upstream.address.host for upstream in policy.upstreams if upstream.address]
+    return {
+        "policy": policy.name,
+        "policy_hash": policy.hash,
+        "enforced": policy.enforced,
+        "bundle": str(bundle),
+        "hosts": hosts + [host for upstream in policy.upstreams for host in upstream.hosts],
+    }
+
+
+class Control:
+    def __init__(self) -> None:
+        self.bundle: Path | None = None
+        self.runs: dict[str, Tally] = {}
+
+    def answer(self, method: str, path: str, policy: Policy) -> dict[str, Any] | None:
+        runs = f"{CONTROL_PATH}/runs"
+        if (method, path) == ("POST", runs):
+            if len(self.runs) >= _MAX_RUNS:  # A killed `exec` never deletes its run.
+                del self.runs[next(iter(self.runs))]
+            name = RUN_PREFIX + secrets.token_hex(12)
+            self.runs[name] = Tally()
+            return describe(policy, self.bundle) | {"run": name}
+        name = path.removeprefix(f"{runs}/")
+        if name not in self.runs or method not in ("GET", "DELETE"):
+            return None
+        return asdict(self.runs[name] if method == "GET" else self.runs.pop(name))
