@@ -11,7 +11,8 @@ from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as layer
 
-from gateway.proxy.stream import GatewayStream, Host
+from gateway.proxy.host import Host
+from gateway.proxy.stream import GatewayStream
 
 type Commands = Generator[commands.Command, Any, None]
 

@@ -60,14 +60,20 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
     if "content-encoding" in head.headers:
         for name in _DIGESTS:
             headers.pop(name, None)
+    delimit(response, request)
+    return response
+
+
+def delimit(response: http.Response, request: http.Request) -> None:
+    """Mark the body's end in the way that the client's version of HTTP needs."""
+    headers = response.headers
     if request.is_http2 or request.is_http10 or "content-length" in headers:
         headers.pop("transfer-encoding", None)
-    elif head.status not in (101, 204, 304):
+    elif response.status_code not in (101, 204, 304):
         # Without it, a client cannot tell a cut stream from a finished one.
         headers["transfer-encoding"] = "chunked"
         if response.is_http10:
             response.http_version = "HTTP/1.1"
-    return response
 
 
 def refusal(refused: Refused, request: http.Request | None = None) -> http.Response:

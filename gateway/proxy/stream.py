@@ -7,7 +7,7 @@ subclasses its `HttpStream`. That is not public API: all that depends on it is h
 
 import time
 from collections.abc import Callable, Generator
-from typing import Any, Protocol
+from typing import Any
 
 import structlog
 from mitmproxy import http
@@ -20,11 +20,10 @@ from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 from gateway.core.limits import PastLimit
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
-from gateway.policy.policy import Policy
-from gateway.proxy.egress import Egress
-from gateway.proxy.heads import client_head, failure_cause, upstream_head
+from gateway.proxy.heads import client_head, delimit, failure_cause, upstream_head
+from gateway.proxy.host import Host
 from gateway.proxy.redirects import steer
-from gateway.proxy.routing import Unread, is_own_address
+from gateway.proxy.routing import is_own_address
 
 type Commands = Generator[commands.Command, Any, None]
 type Check = Generator[commands.Command, Any, bool]
@@ -33,22 +32,6 @@ GUARDED = "scoregate_guarded"
 """Set in the metadata of each flow that this module handles."""
 
 _SHUT_DOWN = "the gateway shut down"
-
-
-class Host(Protocol):
-    """The addon, as a stream needs it."""
-
-    egress: Egress
-    stopping: bool
-
-    @property
-    def policy(self) -> Policy: ...
-    def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
-    def route(
-        self, flow: http.HTTPFlow, by_base_url: bool
-    ) -> Exchange | Unread | http.Response: ...
-    def record(self, record: Record) -> None: ...
-    def finish_later(self, exchange: Exchange) -> None: ...
 
 
 class GatewayStream(layer.HttpStream):
@@ -78,8 +61,8 @@ class GatewayStream(layer.HttpStream):
             yield from self._drive(self._exchange, event)
         elif isinstance(event, layer.RequestHeaders):
             yield from self._begin(event)
-        else:
-            yield from super()._handle_event(event)
+        elif self.context.client.alpn == b"h2" or not isinstance(event, layer.ResponseTrailers):
+            yield from super()._handle_event(event)  # mitmproxy cannot send trailers in HTTP/1.
 
     def _is_stalled(self, arriving: int) -> bool:
         """HTTP/2 has no backpressure in mitmproxy: it buffers whatever a client does not take."""
@@ -162,6 +145,11 @@ class GatewayStream(layer.HttpStream):
         event.response.stream = True
         self._steer(event.response)
         yield from super().state_wait_for_response_headers(event)
+
+    def start_response_stream(self) -> Commands:
+        if self.flow.response and self.flow.response.is_http2:
+            delimit(self.flow.response, self.flow.request)
+        yield from super().start_response_stream()
 
     def _steer(self, response: http.Response) -> bool:
         return steer(self.flow.request, response, self._by_base_url, self._host.policy.upstreams)

@@ -137,6 +137,8 @@ def test_an_http1_client_reaches_an_http2_upstream(gateway, modern):
     response = gateway.post(chat.request(stream=True), f"/modern{PATH}")
     assert chat.assemble(response.content)["finish"] == "content_filter"
     assert (response.http_version, modern.versions[-1]) == ("HTTP/1.1", "2")
+    unread = gateway.http.get(f"{gateway.url}/modern/v1/models")
+    assert (unread.content, unread.headers["transfer-encoding"]) == (modern.rest, "chunked")
 
 
 def test_http2_on_both_sides_survives_cancelled_streams(gateway, modern):
@@ -193,6 +195,8 @@ def test_a_signed_request_by_base_url_is_told_the_ways_in(gateway):
     message = response.json()["error"]["message"]
     assert response.status_code == 400
     assert "forward proxy" in message and "bearer token" in message
+    bedrock = gateway.http.post(**signed(SigV4Auth, f"{gateway.url}/bedrock/model/m/converse"))
+    assert bedrock.json()["message"] == message
 
 
 def test_a_websocket_is_refused_under_a_guard(gateway):

@@ -1,0 +1,25 @@
+"""The addon, as a stream needs it."""
+
+from typing import Protocol
+
+from mitmproxy import http
+
+from gateway.inspection.exchange import Exchange
+from gateway.inspection.steps import Record
+from gateway.policy.policy import Policy
+from gateway.proxy.egress import Egress
+from gateway.proxy.routing import Unread
+
+
+class Host(Protocol):
+    egress: Egress
+    stopping: bool
+
+    @property
+    def policy(self) -> Policy: ...
+    def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
+    def route(
+        self, flow: http.HTTPFlow, by_base_url: bool
+    ) -> Exchange | Unread | http.Response: ...
+    def record(self, record: Record) -> None: ...
+    def finish_later(self, exchange: Exchange) -> None: ...
