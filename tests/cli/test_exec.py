@@ -1,0 +1,168 @@
+import json
+import random
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from gateway.cli.exec.variables import for_child, inherited_proxy
+from tests.proxy.peers import Authority
+from tests.support import chat, fakes
+from tests.support.provider import Provider
+from tests.support.running import BIN, Running, environment, scoregate
+
+KEY = fakes.openai_key(random.Random(5))
+OPENAI_SCRIPT = """
+import openai
+messages = [{"role": "user", "content": "Hello"}]
+reply = openai.OpenAI().chat.completions.create(model="m", messages=messages)
+print(reply.choices[0].finish_reason)
+"""
+BOTOCORE_SCRIPT = """
+import sys, botocore.session
+client = botocore.session.Session().create_client(
+    "bedrock-runtime", "us-east-1", endpoint_url=sys.argv[1],
+    aws_access_key_id="test-id", aws_secret_access_key="test-secret")
+messages = [{"role": "user", "content": [{"text": "Hello"}]}]
+print(client.converse(modelId="m", messages=messages)["stopReason"])
+"""
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="module")
+def provider(authority):
+    with Provider(authority.server()) as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory, authority, provider):
+    policy = {
+        "upstreams": {"mock": {"url": provider.url}},
+        "apps": {"lab": {"tokens": ["lab:token"]}},
+        "rules": [{"scorer": "secrets", "action": "block", "except_apps": ["lab"]}],
+    }
+    folder = tmp_path_factory.mktemp("running")
+    with Running(folder, policy, "--upstream-ca", authority.root) as running:
+        yield running
+
+
+def through(running, *program, flags=(), **variables):
+    arguments = ("exec", "--port", running.port, *flags, "--", *program)
+    return scoregate(*arguments, cwd=running.folder, **variables)
+
+
+def curl(provider):
+    if not shutil.which("curl"):
+        pytest.skip("curl is not installed")
+    return "curl", "-sS", f"{provider.url}/v1/chat/completions", "-d", json.dumps(chat.request())
+
+
+def test_an_unmodified_script_has_its_leak_blocked(tmp_path, authority, provider):
+    provider.reply([chat.completion(KEY)])
+    policy = {
+        "mode": "shadow",
+        "upstreams": {"mock": {"url": provider.url}},
+        "rules": [{"scorer": "secrets", "action": "block"}],
+    }
+    (tmp_path / "policy.yaml").write_text(json.dumps(policy))
+    result = scoregate(
+        *("exec", "--port", 0, "--config", "policy.yaml", "--enforce"),
+        *("--upstream-ca", authority.root, "--", sys.executable, "-c", OPENAI_SCRIPT),
+        cwd=tmp_path,
+        OPENAI_BASE_URL=f"{provider.url}/v1",
+        OPENAI_API_KEY="unused",
+        NO_PROXY="localhost,127.0.0.1",
+    )
+    assert (result.returncode, result.stdout) == (0, "content_filter\n"), result.stderr
+    assert "1 LLM call: 1 blocked." in result.stderr and "secrets:block (1)" in result.stderr
+    assert len(provider.requests) == 1
+
+
+def test_a_running_gateway_is_used_and_only_this_command_is_counted(running, provider):
+    provider.reply([chat.completion(KEY)])
+    running.post(chat.request())
+    result = through(running, *curl(provider))
+    assert "content_filter" in result.stdout, result.stderr
+    assert "1 LLM call: 1 blocked." in result.stderr and running.url in result.stderr
+
+
+def test_botocore_goes_through(running, provider):
+    message = {"role": "assistant", "content": [{"text": KEY}]}
+    provider.reply(
+        [json.dumps({"output": {"message": message}, "stopReason": "end_turn"}).encode()]
+    )
+    result = through(running, sys.executable, "-c", BOTOCORE_SCRIPT, provider.url)
+    assert result.stdout.strip() in ("guardrail_intervened", "content_filtered"), result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_nodes_fetch_goes_through(running, provider):
+    provider.reply([chat.completion(KEY)])
+    script = (
+        "fetch(process.argv[1], {method: 'POST', body: process.argv[2]})"
+        ".then((reply) => reply.text()).then(console.log)"
+    )
+    url = f"{provider.url}/v1/chat/completions"
+    result = through(running, "node", "-e", script, url, json.dumps(chat.request()))
+    assert "content_filter" in result.stdout and "1 blocked" in result.stderr, result.stderr
+
+
+def test_a_token_makes_the_command_an_app(running, provider):
+    provider.reply([chat.completion(KEY)])
+    assert KEY in through(running, *curl(provider), SCOREGATE_TOKEN="lab:token").stdout
+    refused = through(running, "true", SCOREGATE_TOKEN="wrong")
+    assert refused.returncode == 2 and "SCOREGATE_TOKEN" in refused.stderr
+
+
+def test_a_running_gateway_with_another_policy_is_not_used(running):
+    (running.folder / "other.yaml").write_text("rules: []")
+    result = through(running, "true", flags=("--config", "other.yaml"))
+    assert result.returncode == 2 and "another policy" in result.stderr
+    assert through(running, "true", flags=("--config", "policy.yaml")).returncode == 0
+
+
+def test_the_exit_code_is_passed_on_and_silence_is_explained(running):
+    result = through(running, "sh", "-c", "exit 7")
+    assert result.returncode == 7 and "saw no LLM traffic. Likely reasons" in result.stderr
+    assert through(running, "sh", "-c", "kill -TERM $$").returncode == 128 + signal.SIGTERM
+    assert through(running, "./no-such-program").returncode == 127
+    assert through(running).returncode == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_reach_the_program(tmp_path, number):
+    script = (
+        f"import signal, sys, time; signal.signal({number:d}, lambda *_: sys.exit(9));"
+        "print(flush=True); time.sleep(30)"
+    )
+    with subprocess.Popen(
+        [BIN / "scoregate", "exec", "--port", "0", "--", sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=environment(),
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(number)
+        assert process.wait(20) == 9
+
+
+def test_no_proxy_keeps_only_what_hides_no_upstream():
+    facts = {"bundle": "bundle.pem", "hosts": ["127.0.0.1", "api.llm.test:443", "*.cloud.test"]}
+    inherited = {"no_proxy": "*,localhost,127.0.0.0/8,.llm.test,a.cloud.test,db.test"}
+    variables = for_child(inherited, "http://gateway", facts)
+    assert variables["NO_PROXY"] == variables["no_proxy"] == "db.test"
+
+
+def test_the_programs_own_proxy_becomes_the_upstream_proxy():
+    assert inherited_proxy({"HTTPS_PROXY": "proxy.test:3128"}) == "http://proxy.test:3128"
+    assert inherited_proxy({"HTTPS_PROXY": "http://127.0.0.1:8080"}) is None
+    assert inherited_proxy({}) is None
