@@ -78,8 +78,8 @@ class FrameFilter:
             if summary:
                 self.api.sent(summary)
             self.end_sent |= frame.last
+            self.out.append(raw if self.frames_sent else self.framing.as_first(raw))
             self.frames_sent += 1
-            self.out.append(raw)
 
     def release_all(self) -> None:
         """Every verdict is in, or none will come."""

@@ -27,14 +27,14 @@ class Answer:
         self.strays = Strays(self.like, opaque)
         self.tokens = Tokens(Source(f"{number}.text", choice=number, json=structured))
         self._structured = structured
-        self._open: dict[str, Source] = {}
+        self.open: dict[str, Source] = {}
         self._calls = 0
 
     def source(self, name: str, channel: Channel = "text", **traits: Any) -> Source:
         """A piece that goes on from frame to frame."""
-        if name not in self._open:
-            self._open[name] = Source(f"{self.number}.{name}", channel, self.number, **traits)
-        return self._open[name]
+        if name not in self.open:
+            self.open[name] = Source(f"{self.number}.{name}", channel, self.number, **traits)
+        return self.open[name]
 
     def text(self) -> Source:
         return self.source("text", json=self._structured)
@@ -50,16 +50,16 @@ class Answer:
         """End the pieces of earlier stages that the items from `first` on added nothing to."""
         written = {item.source for item in reading.items[first:] if type(item) is Text}
         stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
-        for name, source in list(self._open.items()):
+        for name, source in list(self.open.items()):
             if _STAGE[source.channel] < stage and source not in written:
-                reading.end(self._open.pop(name))
+                reading.end(self.open.pop(name))
         if stage > _STAGE["text"] and not any(source.any_channel for source in written):
             self.tokens.end(reading)
 
     def finish(self, reading: Reading) -> None:
-        for source in self._open.values():
+        for source in self.open.values():
             reading.end(source)
-        self._open.clear()
+        self.open.clear()
         self.strays.end(reading)
         self.tokens.end(reading)
 

@@ -165,3 +165,12 @@ def test_odd_shapes_do_not_crash():
         assert exchange(REDACT, STREAM, ASK, SSE, sse([document])).head.status == 200
     for request in misshapen(HISTORY):
         assert Run(REDACT, request, STREAM).forwarded
+
+
+def test_an_array_whose_first_element_is_dropped_still_parses():
+    cut = {"candidates": [{"content": {"parts": [{"text": "4111 1111 1111"}]}}]}
+    body = json.dumps([cut, {"error": {"code": 500}}]).encode()
+    run = Run(policy("pii redact"), {}, "/v1beta/models/m:streamGenerateContent")
+    assert json.loads(run.begin("application/json").feed(body).end().body) == [
+        {"error": {"code": 500}}
+    ]

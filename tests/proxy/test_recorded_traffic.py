@@ -2,12 +2,12 @@
 
 import random
 
-from tests.support import chat, shared
+from tests.support import chat, corpus, shared
 from tests.support.running import Running
 
 # Each guards, and so holds and releases every frame, but none can fire on these rows.
 NEVER = [
-    {"scorer": "pii", "action": "redact", "categories": ["us_ssn", "iban"]},
+    {"scorer": "pii", "action": "redact", "categories": ["us_ssn", "iban"], "direction": "both"},
     {"scorer": "secrets", "action": "block", "categories": ["shopify"]},
     {"scorer": "prompt_leak", "action": "block", "categories": ["secret"]},
     {"scorer": "refusal", "action": "log"},
@@ -15,14 +15,12 @@ NEVER = [
 
 
 def test_every_row_passes_byte_for_byte_and_is_scanned(tmp_path, provider):
-    rows = [row for row in shared.rows("traffic") if row["format"] == "openai_chat"]
-    rng = random.Random(0)
-    with Running(
-        tmp_path, {"upstreams": {"mock": {"url": provider.url}}, "rules": NEVER}
-    ) as gateway:
+    rows, rng = shared.rows("traffic"), random.Random(0)
+    policy = {"upstreams": {"mock": {"url": provider.url}}, "rules": NEVER}
+    with Running(tmp_path, policy) as gateway:
         responses = []
         for row in rows:
-            body = row["body"].encode()
+            body = corpus.body_of(row)
             chunks = chat.recut(body, rng, rng.choice([20, 300]) + len(body) // 200)
             provider.reply(chunks, row["content_type"], row["status"])
             response = gateway.post(row["request"], f"/mock{row['path']}")
@@ -30,5 +28,6 @@ def test_every_row_passes_byte_for_byte_and_is_scanned(tmp_path, provider):
             responses.append(response)
         for row, response in zip(rows, responses, strict=True):
             event = gateway.event(response)
-            assert (event["scanned"], event["error"]) == (True, None), row["id"]
-    assert len(rows) > 200
+            seen = (event["format"], event["scanned"], event["error"])
+            assert seen == (row["format"], True, None), row["id"]
+    assert len(rows) == 600

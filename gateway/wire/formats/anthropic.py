@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.reply import Channel
+from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Message
@@ -239,7 +240,7 @@ class Anthropic(Format):
             number, kind, block = self._next_index, "text", {"type": "text", "text": ""}
             events.append(_event("content_block_start", index=number, content_block=block))
         if notice:
-            delta = {"type": "text_delta", "text": f"\n\n{notice}" if self._text_sent else notice}
+            delta = {"type": "text_delta", "text": after_text(notice, self._text_sent)}
             events.append(_event("content_block_delta", index=number, delta=delta))
         return [*events, _event("content_block_stop", index=number)] if kind else events
 

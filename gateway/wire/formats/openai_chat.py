@@ -3,17 +3,18 @@
 import codecs
 import time
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Channel
+from gateway.wire.answer import Answer, after_text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
 from gateway.wire.reading import Follower, Reading, Source, Text, path_key
 from gateway.wire.request import OPAQUE, Request
-from gateway.wire.strays import Strays
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -22,43 +23,15 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_MAX_CHOICES = 128
-
-# A piece ends when its choice moves on to a later stage. A step back ends nothing: the client
-# joins the text around it, so a value could be split there.
-_STAGE: dict[Channel, int] = {"reasoning": 0, "text": 1, "transcript": 1, "tool_call": 2}
+MAX_CHOICES = 128
 
 
-class _Choice:
-    """The pieces of one choice."""
-
-    def __init__(self, number: int, opaque: frozenset[str]) -> None:
-        self.number = number
-        self.open: dict[str, Source] = {}
-        self.strays = Strays(Source(str(number), choice=number), opaque)
+class Choice(Answer):
+    def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
+        super().__init__(number, opaque, structured)
         self.call_ids: dict[int, tuple[str, int]] = {}
         self.tool_names: dict[str, str] = {}
-        self.tokens = codecs.getincrementaldecoder("utf-8")("replace")
-
-    def source(self, name: str, channel: Channel, **traits: Any) -> Source:
-        found = self.open.get(name)
-        if found is None:
-            key = f"{self.number}.{name}"
-            found = self.open[name] = Source(key, channel, self.number, **traits)
-        return found
-
-    def move_on(self, written: list[Source], reading: Reading) -> None:
-        """End the pieces of earlier stages that a frame added nothing to."""
-        stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
-        for name, source in list(self.open.items()):
-            if _STAGE[source.channel] < stage and source not in written:
-                reading.end(self.open.pop(name))
-
-    def finish(self, reading: Reading) -> None:
-        for source in self.open.values():
-            reading.end(source)
-        self.open.clear()
-        self.strays.end(reading)
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def call_name(self, position: int, call_id: str) -> str:
         """Some servers number no call, and send each at position 0 with an id of its own."""
@@ -85,7 +58,7 @@ class OpenAIChat(Format):
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
-        self._choices: dict[int, _Choice] = {}
+        self._choices: dict[int, Choice] = {}
         self._envelope: Object = {}
         self._usage: Object = {}
         self._sent: dict[int, set[str]] = {}
@@ -97,7 +70,7 @@ class OpenAIChat(Format):
             model=string(body, "model") or None,
             stream=bool(body.get("stream")),
             structured=string(child(body, "response_format"), "type").startswith("json"),
-            choices=min(choices, _MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
+            choices=min(choices, MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
         )
         read_messages(request, body, cls.request_opaque)
         return request
@@ -117,13 +90,15 @@ class OpenAIChat(Format):
         for node, at in children(data, (), "choices"):
             number = index(node, "index", int(at[-1]))
             choice = self._choices.get(number) or self._choices.setdefault(
-                number, _Choice(number, self.opaque)
+                number, Choice(number, self.opaque, self.request.structured)
             )
             self._read_choice(choice, node, at, reading)
 
-    def _read_choice(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_choice(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
         first = len(reading.items)
         self._read_text(choice, node, at, reading)
+        if node.get("token_ids"):
+            reading.followers.append(Follower((*at, "token_ids"), None, choice.number))
         if node.get("logprobs"):
             self._read_logprobs(choice, node, at, reading)
         if self.streams:
@@ -137,14 +112,14 @@ class OpenAIChat(Format):
             self.finished = True
             choice.finish(reading)
         elif len(choice.open) > 1:
-            choice.move_on([i.source for i in reading.items[first:] if type(i) is Text], reading)
+            choice.move_on(reading, first)
 
-    def _read_text(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_text(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
         own, other = ("delta", "message") if self.streams else ("message", "delta")
         field = own if own in node else other
         self._read_message(choice, child(node, field), (*at, field), reading)
 
-    def _read_message(self, choice: _Choice, message: Object, at: Path, reading: Reading) -> None:
+    def _read_message(self, choice: Choice, message: Object, at: Path, reading: Reading) -> None:
         for key in ("reasoning_content", "reasoning"):
             if message.get(key):
                 repeats = key == "reasoning" and "reasoning_content" in choice.open
@@ -172,7 +147,7 @@ class OpenAIChat(Format):
             name = choice.call_name(int(number), "" if numbered else string(call, "id"))
             self._read_call(choice, name, child(call, kind), (*call_at, kind), reading)
 
-    def _read_content(self, choice: _Choice, message: Object, at: Path, reading: Reading) -> None:
+    def _read_content(self, choice: Choice, message: Object, at: Path, reading: Reading) -> None:
         def content() -> Source:
             return choice.source("content", "text", json=self.request.structured)
 
@@ -185,7 +160,7 @@ class OpenAIChat(Format):
                 reading.take(part, part_at, "text", content())
 
     def _read_reasoning_details(
-        self, choice: _Choice, message: Object, at: Path, reading: Reading
+        self, choice: Choice, message: Object, at: Path, reading: Reading
     ) -> None:
         for detail, detail_at in children(message, at, "reasoning_details"):
             detail.pop("data", None)  # encrypted
@@ -199,7 +174,7 @@ class OpenAIChat(Format):
                     reading.take(detail, detail_at, key, source)
 
     def _read_call(
-        self, choice: _Choice, name: str, call: Object, at: Path, reading: Reading
+        self, choice: Choice, name: str, call: Object, at: Path, reading: Reading
     ) -> None:
         tool = choice.tool_names.get(name, "")
         fragment = string(call, "name")
@@ -220,7 +195,7 @@ class OpenAIChat(Format):
                 reading.take_object(call, at, key, source)
                 reading.end(label)  # Or its tail would hold the arguments back.
 
-    def _read_logprobs(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_logprobs(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")
         reading.followers.append(Follower(path, None, choice.number, same_frame=True))
         # Tokens can run ahead of the text that they spell, so they are scanned for themselves.
@@ -232,7 +207,7 @@ class OpenAIChat(Format):
             channel: Channel = "reasoning" if key.startswith("reasoning") else "text"
             name = f"logprobs.{path_key((key,))}"
             is_json = self.request.structured and key == "content"
-            spelled = "".join(_spelling(entry, choice.tokens) for entry in entries)
+            spelled = "".join(spelling(entry, choice.decoder) for entry in entries)
             source = choice.source(name, channel, extra=True, json=is_json, any_channel=True)
             reading.items.append(Text(source, spelled, path, _nothing))
             others = (
@@ -280,7 +255,7 @@ class OpenAIChat(Format):
         if not self.streams:
             return {"message": {"role": "assistant", "content": None, field: notice}}
         sent = self._sent.get(number, set())
-        delta = {field: f"\n\n{notice}" if field in sent and notice else notice}
+        delta = {field: after_text(notice, field in sent)}
         # The SDK's helper joins a second role onto the first.
         return {"delta": delta if "role" in sent else {"role": "assistant", **delta}}
 
@@ -305,16 +280,6 @@ def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> Non
             request.content(role, message, at, key, opaque, channel="reasoning")
         tool = tools.get(string(message, "tool_call_id")) or string(message, "name")
         request.sweep(role, message, at, opaque, tool=tool if role == "tool" else None)
-
-
-def _spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:
-    """A token may be part of a character, and then only its bytes spell it."""
-    try:
-        if type(entry.get("bytes")) is list and entry["bytes"]:
-            return decoder.decode(bytes(entry["bytes"]))
-    except (TypeError, ValueError):
-        pass
-    return string(entry, "token")
 
 
 def _nothing(_: str) -> None:

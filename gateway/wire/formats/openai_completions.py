@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.base import Route
-from gateway.wire.formats.openai_chat import _MAX_CHOICES, OpenAIChat, _Choice
+from gateway.wire.formats.openai_chat import MAX_CHOICES, Choice, OpenAIChat
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Follower, Reading, Text
+from gateway.wire.reading import Reading
 from gateway.wire.request import Request
 
 
@@ -25,32 +25,23 @@ class OpenAICompletions(OpenAIChat):
             request.hidden_text = "it holds token ids"
         # A flat list of token ids is one prompt.
         count = sum(type(entry) in (str, list) for entry in prompts) or 1
-        request.choices = min(request.choices * count, _MAX_CHOICES)
+        request.choices = min(request.choices * count, MAX_CHOICES)
         for key in ("prompt", "suffix"):
             request.content("user", body, (), key, cls.request_opaque)
         return request
 
-    def _read_text(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_text(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
         if node.get("text"):
-            text = choice.source("text", "text", json=self.request.structured)
-            reading.take(node, at, "text", text)
-        if node.get("token_ids"):
-            reading.followers.append(Follower((*at, "token_ids"), None, choice.number))
+            reading.take(node, at, "text", choice.text())
         # Mistral's /fim/completions and /agents/completions answer in chat's shape.
         super()._read_text(choice, node, at, reading)
 
-    def _read_logprobs(self, choice: _Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_logprobs(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")
         chosen = "".join(token for token in _take_list(logprobs, "tokens") if type(token) is str)
         ranks = (rank for rank in _take_list(logprobs, "top_logprobs") if type(rank) is dict)
-        others = "".join(f"{token}\n\n" for rank in ranks for token in rank)
-        for name, text in (("logprobs", chosen), ("logprobs.top", others)):
-            if text:
-                is_json = self.request.structured and name == "logprobs"
-                source = choice.source(name, "text", extra=True, any_channel=True, json=is_json)
-                reading.items.append(Text(source, text, path, lambda _: None))
-        # Every later `text_offset` is stale after a redaction, so this follows the whole choice.
-        reading.followers.append(Follower(path, None, choice.number))
+        # Every later `text_offset` is stale after a redaction, so these follow the whole choice.
+        choice.tokens.read(chosen, (token for rank in ranks for token in rank), path, reading)
         super()._read_logprobs(choice, node, at, reading)
 
     def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:

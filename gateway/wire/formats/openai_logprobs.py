@@ -30,18 +30,19 @@ class Tokens:
         if entries := [entry for entry, _ in children(node, at, "logprobs")]:
             del node["logprobs"]
             others = (other for e in entries for other, _ in children(e, (), "top_logprobs"))
-            chosen = "".join(map(self._spelling, entries))
+            chosen = "".join(spelling(entry, self._decoder) for entry in entries)
             self.read(chosen, (string(o, "token") for o in others), (*at, "logprobs"), reading)
 
     def end(self, reading: Reading) -> None:
         reading.end(self._chosen)
         reading.end(self._others)
 
-    def _spelling(self, entry: Object) -> str:
-        """A token may be part of a character, and then only its bytes spell it."""
-        try:
-            if type(entry.get("bytes")) is list and entry["bytes"]:
-                return self._decoder.decode(bytes(entry["bytes"]))
-        except (TypeError, ValueError):
-            pass
-        return string(entry, "token")
+
+def spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:
+    """A token may be part of a character, and then only its bytes spell it."""
+    try:
+        if type(entry.get("bytes")) is list and entry["bytes"]:
+            return decoder.decode(bytes(entry["bytes"]))
+    except (TypeError, ValueError):
+        pass
+    return string(entry, "token")

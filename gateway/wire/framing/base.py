@@ -72,6 +72,10 @@ class Framing(ABC):
         """The bytes to send in place of `frame`."""
         return self.encode(message)
 
+    def as_first(self, frame: bytes) -> bytes:
+        """The frame, fit to open the reply even if those before it were dropped."""
+        return frame
+
     def ending(self, messages: Iterable[Message], frames_sent: int) -> bytes:
         """The bytes that close a reply early, after that many frames have left."""
         return b"".join(map(self.encode, messages))

@@ -62,6 +62,10 @@ class JsonArray(Framing):
     def rewrite(self, frame: bytes, message: Message) -> bytes:
         return frame[: _end_of(_LEAD, frame, 0)] + self.encode(message)
 
+    def as_first(self, frame: bytes) -> bytes:
+        bare = frame.lstrip()
+        return b"[" + bare.removeprefix(b",") if bare.startswith((b",", b"]")) else frame
+
     def ending(self, messages: Iterable[Message], frames_sent: int) -> bytes:
         return (b"," if frames_sent else b"[") + b",".join(map(self.encode, messages)) + b"]"
 
