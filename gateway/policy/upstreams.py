@@ -23,8 +23,8 @@ BUILT_IN = {
     ),
     "bedrock": _at(
         None,
-        "bedrock-runtime.*.amazonaws.com",
-        "bedrock-runtime-fips.*.amazonaws.com",
+        "bedrock-runtime.??-*.amazonaws.com",
+        "bedrock-runtime-fips.??-*.amazonaws.com",
         "bedrock-mantle.*.api.aws",
     ),
     "cohere": _at("https://api.cohere.com", "api.cohere.ai"),
@@ -88,8 +88,12 @@ def host_matches(pattern: str, host: str, port: int) -> bool:
     """A pattern is `host` or `host:port`, with wildcards. `host` is canonical."""
     name, _, only_port = pattern.rpartition(":")
     if not (name and only_port.isdigit()) or ":" in name:
-        return fnmatchcase(host, canonical_host(pattern))
-    return int(only_port) == port and fnmatchcase(host, canonical_host(name))
+        name = pattern
+    elif int(only_port) != port:
+        return False
+    # Only a leading wildcard spans dots. One further in would let others' subdomains match.
+    same_depth = name.startswith("*") or canonical_host(name).count(".") == host.count(".")
+    return same_depth and fnmatchcase(host, canonical_host(name))
 
 
 class Upstreams:

@@ -3,10 +3,11 @@
 import gzip
 import json
 import random
+from urllib.parse import unquote
 
 import pytest
 
-from tests.support import chat, claude, fakes
+from tests.support import chat, claude, fakes, shared
 from tests.support.engine import JSON, Run, policy
 
 RNG = random.Random(13)
@@ -149,3 +150,11 @@ def test_rules_select_by_app_and_model(selector, blocked):
     pairs = [(app, model) for app in ("a", "b", None) for model in ("gpt-x", "other")]
     runs = {pair: Run(settings, chat.request(KEY, model=pair[1]), app=pair[0]) for pair in pairs}
     assert {pair for pair, run in runs.items() if run.forwarded is None} == blocked
+
+
+def test_recorded_requests_pass_a_guard_unchanged_unless_they_are_token_ids():
+    settings = policy(rule("secrets", "block", categories=["shopify"]))
+    for row in shared.rows("traffic"):
+        body = json.dumps(row["request"]).encode()
+        run = Run(settings, body, unquote(row["path"].partition("?")[0]))
+        assert run.forwarded == body or "token ids" in run.event.unscanned_reason, row["id"]

@@ -109,4 +109,6 @@ def test_upstreams_are_found_by_host_and_then_by_path():
     assert upstreams.at("LOCALHOST", 9, "/b/v1").name == "b"
     assert upstreams.at("team.openai.azure.com.", 443).name == "azure"
     assert upstreams.at("api.openai.com", 443).name == "openai"
+    assert upstreams.at("bedrock-runtime.us-east-1.amazonaws.com", 443).name == "bedrock"
+    assert upstreams.at("bedrock-runtime.us-x.s3.amazonaws.com", 443) is None
     assert upstreams.at("127.0.0.1", 11) is None

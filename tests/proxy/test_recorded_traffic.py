@@ -7,7 +7,7 @@ from tests.support.running import Running
 
 # Each guards, and so holds and releases every frame, but none can fire on these rows.
 NEVER = [
-    {"scorer": "pii", "action": "redact", "categories": ["us_ssn", "iban"], "direction": "both"},
+    {"scorer": "pii", "action": "redact", "categories": ["us_ssn", "iban"]},
     {"scorer": "secrets", "action": "block", "categories": ["shopify"]},
     {"scorer": "prompt_leak", "action": "block", "categories": ["secret"]},
     {"scorer": "refusal", "action": "log"},
