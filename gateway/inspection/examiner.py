@@ -37,6 +37,7 @@ class Examiner:
         ledger: Ledger,
         unread_request: str | None = None,
         origins: Origins | None = None,
+        hold_signed: bool = False,
     ) -> None:
         self.rules = rules
         self.conversation = conversation
@@ -48,6 +49,7 @@ class Examiner:
         """Span scorers that read at least one piece without failing to start."""
         self.redacted_choices: set[int] = set()
         self._limits = limits
+        self._hold_signed = hold_signed
         self._origins = origins or Origins(conversation)
         self._by_key: dict[str, Track] = {}
         self._wholes: dict[tuple[Source, str], Track] = {}
@@ -58,7 +60,9 @@ class Examiner:
         source, text = item.source, item.text
         if item.whole:
             # Streams repeat their metadata in every frame, and closing events repeat the answer.
-            identity = (replace(source, key="") if source.extra else source, text)
+            # In a request, a text's place decides its origin, so it is scanned where it stands.
+            shared = source.extra and not source.old
+            identity = (replace(source, key="") if shared else source, text)
             if known := self._wholes.get(identity):
                 return known, 0
             track = self._wholes[identity] = self._open(source)
@@ -142,9 +146,11 @@ class Examiner:
         for watch in watches:
             if watch.guards:
                 watch.scanner = self._scanner(watch)
+        if source.signed and self._hold_signed:
+            source = replace(source, call=source.key)
         # Clients repair a tool call that was cut part-way into a valid, shorter one, and run it.
         atomic = source.call is not None and any(
-            rule.guards and rule.action == "block"
+            rule.guards and (rule.action == "block" or source.signed)
             for watch in watches
             if watch.scanner is not None
             for rule in watch.rules

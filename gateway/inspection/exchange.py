@@ -60,8 +60,18 @@ class Exchange:
         # An error means that no model saw the prompt, so not having read it costs no verdict.
         unread = self._intake.unread if head.status < 300 else None
         conversation = self._intake.request.conversation()
+        # Thinking that a block cuts short has to be removed when its turn is sent back. Where that
+        # will not be possible, it waits for its signature instead.
+        hold_signed = (
+            self._call.signed or self._intake.request.structured or not self._policy.wording
+        )
         self._examiner = Examiner(
-            self._intake.reply_rules, conversation, self._policy.limits, self._ledger, unread
+            self._intake.reply_rules,
+            conversation,
+            self._policy.limits,
+            self._ledger,
+            unread,
+            hold_signed=hold_signed,
         )
         self._delivery = Delivery(
             link,

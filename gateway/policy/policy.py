@@ -82,10 +82,14 @@ class Policy:
     def rules_for(self, app: str | None) -> list[Rule]:
         return [rule for rule in self.rules if rule.takes_app(app)]
 
+    @property
+    def wording(self) -> str:
+        """The longest part of the notice that is the same every time."""
+        return max(self.notice.split("{id}"), key=len).strip()
+
     def has_marked(self, text: str) -> bool:
         """Whether this could be a reply that the gateway blocked or redacted."""
-        wording = max(self.notice.split("{id}"), key=len)
-        return wording in text or "[REDACTED:" in text
+        return bool(self.wording and self.wording in text) or "[REDACTED:" in text
 
     def notice_for(self, event_id: str) -> str:
         if "{id}" in self.notice or not self.notice:

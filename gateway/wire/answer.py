@@ -39,6 +39,10 @@ class Answer:
     def text(self) -> Source:
         return self.source("text", json=self._structured)
 
+    def end_text(self, reading: Reading) -> None:
+        if "text" in self.open:
+            reading.end(self.open.pop("text"))
+
     def new_call(self, tool: str, channel: Channel = "tool_call") -> Source:
         """The next tool call or result. Its pieces are made with `part_of`."""
         self._calls += 1
@@ -46,10 +50,11 @@ class Answer:
         call = key if channel == "tool_call" else None
         return Source(key, channel, self.number, tool or None, call, extra=True)
 
-    def move_on(self, reading: Reading, first: int = 0) -> None:
+    def move_on(self, reading: Reading, first: int = 0, as_far_as: Channel = "tool_call") -> None:
         """End the pieces of earlier stages that the items from `first` on added nothing to."""
         written = {item.source for item in reading.items[first:] if type(item) is Text}
         stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
+        stage = min(stage, _STAGE[as_far_as])
         for name, source in list(self.open.items()):
             if _STAGE[source.channel] < stage and source not in written:
                 reading.end(self.open.pop(name))

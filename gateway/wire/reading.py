@@ -16,7 +16,8 @@ from gateway.wire.document import Object, Path
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
 # What stands under these is the model's or a tool's own JSON, where "id" or "type" can hold text.
-_DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent"})
+_DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent", "attributes"})
+_JSON_OPENING = re.compile(r'\s*(?:\{|\[\s*[\[{"]|\[[\d\s,.-]+\]\s*$)')
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +118,7 @@ class Reading:
                 if not is_media(value):
                     path = (*at, key)
                     self.items.append(Text(_stray(path, value, like), value, path, str, True))
-            elif type(value) is dict and key in _DATA_KEYS:
+            elif key in _DATA_KEYS and isinstance(value, dict | list):
                 self.take_object(node, at, key, _stray((*at, key), "{", like))
             elif type(value) is dict or type(value) is list:
                 self.sweep(value, (*at, key), opaque, like)
@@ -144,7 +145,7 @@ def _stray(path: Path, value: str, like: Source | None) -> Source:
         like.channel,
         like.choice,
         like.tool,
-        json=value.startswith("{"),
+        json=_JSON_OPENING.match(value) is not None,
         extra=True,
         signed=like.signed,
         echo=like.echo,

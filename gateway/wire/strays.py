@@ -15,7 +15,7 @@ class Strays:
     def __init__(self, like: Source, opaque: frozenset[str]) -> None:
         """`like` gives the channel, and a key for what the deltas belong to, such as a choice."""
         self._like, self._opaque = like, opaque
-        self._open: dict[str, tuple[Source, str]] = {}
+        self._open: dict[str, tuple[Source, str, int]] = {}
 
     def read(self, delta: Any, at: Path, reading: Reading) -> None:
         """Call it once the known fields have been taken from the frame."""
@@ -28,9 +28,13 @@ class Strays:
             if type(item) is not Text or item.restore is not str:
                 continue
             key = f"{self._like.key}.{path_key(item.path[len(at) :])}"
-            source, last = earlier.get(key) or (replace(item.source, key=key), "")
-            self._open[key] = (source, item.text)
-            if item.text == last and len(last) >= _LONGER_THAN_A_TOKEN:
+            source, opening, repeats = earlier.get(key) or (
+                replace(item.source, key=key),
+                item.text,
+                0,
+            )
+            self._open[key] = (source, opening if item.text == opening else "", repeats + 1)
+            if item.text == opening and repeats > 1 and len(opening) >= _LONGER_THAN_A_TOKEN:
                 reading.end(source)  # A label that every frame repeats must not hold them all.
             else:
                 reading.items.append(Text(source, item.text, item.path))
@@ -38,6 +42,6 @@ class Strays:
             reading.end(earlier[key][0])
 
     def end(self, reading: Reading) -> None:
-        for source, _ in self._open.values():
+        for source, *_ in self._open.values():
             reading.end(source)
         self._open = {}

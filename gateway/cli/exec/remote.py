@@ -24,7 +24,7 @@ class Remote:
         remote = cls(settings.port, token)
         error = remote.facts.get("error")
         if isinstance(error, dict) and error.get("code") in ("wrong_token", "token_required"):
-            raise StartError(f"set SCOREGATE_TOKEN to a token of the gateway at {remote.url}.")
+            raise StartError(f"SCOREGATE_TOKEN is not set to a token that {remote.url} accepts.")
         return remote if remote.run else None
 
     def __enter__(self) -> Self:

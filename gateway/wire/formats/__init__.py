@@ -16,10 +16,12 @@ class Match(NamedTuple):
 
 # Routes that carry no model text. What a file holds is not read: it can be a batch's results.
 _TEXTLESS = re.compile(
+    # Gemini puts results in the status of a batch or an operation.
+    r"(?!GET .*(?:/operations/|/v1(?:beta|alpha)\d*/batches))(?:"
     r"(?:HEAD|OPTIONS|DELETE) .*"
     r"|GET (?:.*/(?:models|foundation-models|inference-profiles)(?:/.*)?|)"
     r"|GET .*/(?:health|healthz|version|tags|ps|(?:files|batches|vector_stores)(?:/[^/:]*)?)"
-    r"|POST .*/(?:files|uploads(?:/[^/]*/(?:parts|complete|cancel))?|api/(?:show|pull|copy))"
+    r"|POST .*/(?:files|uploads(?:/[^/]*/(?:parts|complete|cancel))?|api/(?:show|pull|copy)))"
 )
 
 

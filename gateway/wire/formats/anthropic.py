@@ -146,6 +146,7 @@ class Anthropic(Format):
             self._end_text(reading)
             source = self._other_source(kind, key, block)
         if kind == "thinking":
+            reading.touch(source)
             reading.take(block, at, "thinking", source)
         elif source.call:
             reading.touch(source)

@@ -114,6 +114,8 @@ class BedrockConverse(Bedrock):
         """A whole block, its start or a delta: the three share their keys."""
         block = self._blocks.setdefault(number, _Block())
         reading.take(node, at, "text", self._answer.text())
+        if node.keys() & {"reasoningContent", "toolUse", "toolResult"}:
+            self._answer.end_text(reading)
         if reasoning := child(node, "reasoningContent"):
             self._read_reasoning(number, reasoning, (*at, "reasoningContent"), reading)
         if use := child(node, "toolUse"):

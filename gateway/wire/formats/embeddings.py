@@ -23,7 +23,8 @@ class Embeddings(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        request = Request(model=string(body, "model") or None)
+        in_path = path.partition("/models/")[2].partition(":")[0]
+        request = Request(model=in_path or string(body, "model") or None)
         if _has_token_ids(body.get("input")):
             request.hidden_text = "it holds token ids instead of text"
         request.sweep("user", body, (), cls.request_opaque)

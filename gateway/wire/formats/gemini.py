@@ -143,7 +143,8 @@ class Gemini(Format):
         self._read_copies(own, node, at, reading)
         if self.streams:
             own.strays.read(node, at, reading)
-            own.move_on(reading, first)
+            # The SDK joins the text on both sides of a tool part, so only thoughts end early.
+            own.move_on(reading, first, as_far_as="text")
         else:
             reading.sweep(node, at, self.opaque, own.like)
         reason = string(node, "finishReason")
@@ -176,6 +177,7 @@ class Gemini(Format):
         media = child(part, "inlineData")
         if media.pop("data", None) and string(media, "mimeType").startswith("audio"):
             transcript = own.source("transcript", "transcript")
+            reading.touch(transcript)
             speech = Follower((*at, "inlineData", "data"), "", own.number, after=transcript)
             reading.followers.append(speech)
 

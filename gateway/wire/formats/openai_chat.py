@@ -9,7 +9,7 @@ from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text
-from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
+from gateway.wire.document import REMOVE, Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
@@ -118,6 +118,10 @@ class OpenAIChat(Format):
         own, other = ("delta", "message") if self.streams else ("message", "delta")
         field = own if own in node else other
         self._read_message(choice, child(node, field), (*at, field), reading)
+        if self.streams and field == "delta" and child(node, "message"):
+            # The whole answer so far, which can end in the middle of a value.
+            reading.sweep({"message": node.pop("message")}, at, self.opaque, choice.like)
+            reading.followers.append(Follower((*at, "message"), REMOVE, choice.number))
 
     def _read_message(self, choice: Choice, message: Object, at: Path, reading: Reading) -> None:
         for key in ("reasoning_content", "reasoning"):
@@ -273,6 +277,10 @@ def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> Non
         if call := child(message, "function_call"):
             name = string(call, "name")
             request.data(role, call, (*at, "function_call"), "arguments", "tool_call", name)
+        for part, part_at in children(message, at, "content"):
+            # Here, unlike in media, `data` is text.
+            if (source := child(part, "source")).get("type") == "text":
+                request.content(role, source, (*part_at, "source"), "data", opaque)
         for detail, detail_at in children(message, at, "reasoning_details"):
             signed = bool(detail.get("signature"))
             request.sweep(role, detail, detail_at, opaque, channel="reasoning", signed=signed)

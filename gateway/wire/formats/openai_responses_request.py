@@ -49,7 +49,9 @@ def read_request(body: Object) -> Request:
         _read_item(request, item, at, tools)
     if type(body.get("input")) is str:
         request.content("user", body, (), "input", REQUEST_OPAQUE)
-    request.content("user", child(body, "prompt"), ("prompt",), "variables", REQUEST_OPAQUE)
+    variables = child(child(body, "prompt"), "variables")
+    for name in list(variables):  # The app chooses these names, so none is opaque.
+        request.content("user", variables, ("prompt", "variables"), name, REQUEST_OPAQUE)
     return request
 
 
