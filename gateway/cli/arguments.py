@@ -62,10 +62,38 @@ def parser() -> ArgumentParser:
     scan.add_argument("file", help="rows have response, and may have system and user; - is stdin")
     _config(scan)
     scan.add_argument("--json", action="store_true", help="one line per row, with every score")
-    scan.add_argument(
+    _format(scan)
+    _evaluation(command("eval", "Measure a scorer on labelled JSONL or CSV files."))
+    return root
+
+
+def _evaluation(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="rows as for scan, each with a label or spans")
+    add("--scorer", required=True, metavar="NAME", help="or several, with commas between")
+    _config(command)
+    add("--categories", metavar="A,B", help="count only these (default: all)")
+    add("--threshold", type=float, default=0.5, help="default: 0.5")
+    add(
+        "--false-alarm-rate",
+        type=float,
+        default=0.01,
+        metavar="RATE",
+        help="find the threshold that meets it (default: 0.01)",
+    )
+    add("--by", default="source", metavar="COLUMN", help="group the rows by it (default: source)")
+    add("--assume", choices=("positive", "negative"), help="the label of rows that have none")
+    add("--exact", action="store_true", help="spans must match exactly, not just overlap")
+    add("--worst", type=int, default=5, metavar="N", help="mistakes of each kind (default: 5)")
+    add("--plot", type=Path, metavar="FILE", help="draw the threshold sweep: .png, .svg or .pdf")
+    add("--json", action="store_true", help="print every figure as one JSON object")
+    _format(command)
+
+
+def _format(command: ArgumentParser) -> None:
+    command.add_argument(
         "--format", choices=("jsonl", "csv", "text"), help="default: by its name, then its content"
     )
-    return root
 
 
 def _config(command: ArgumentParser) -> None:

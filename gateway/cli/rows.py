@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.conversation import Conversation, Role, Turn
-from gateway.core.text import well_formed
-from gateway.runtime.policy_file import decode
+from gateway.core.text import decode, well_formed
 from gateway.runtime.settings import StartError
 
 _REPLY = ("response", "text")

@@ -5,19 +5,14 @@ import json
 from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
-from itertools import batched
 
+from gateway.cli.examining import examine_rows, preview
 from gateway.cli.rows import Row, read_rows
 from gateway.core.score import Score
-from gateway.inspection.masking import Masker
-from gateway.inspection.offline import Examined, examine
+from gateway.inspection.offline import Examined
 from gateway.policy.policy import Policy
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
-from gateway.scorers.base import SlowScorer
-
-_ROWS_AT_ONCE = 8
-_PREVIEW_CHARS = 160
 
 
 def main(arguments: Namespace) -> int:
@@ -30,35 +25,15 @@ def main(arguments: Namespace) -> int:
 
 async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
     counts: Counter[str] = Counter()
-    try:
-        for batch in batched(rows, _ROWS_AT_ONCE):
-            results = await asyncio.gather(*(_examine(policy, row) for row in batch))
-            for row, result in zip(batch, results, strict=True):
-                counts[result.ledger.action] += 1
-                if as_json:
-                    print(json.dumps(_as_json(result)))
-                else:
-                    _show(policy, row, result)
-    finally:
-        for rule in policy.rules:
-            if isinstance(rule.scorer.scorer, SlowScorer):
-                await rule.scorer.scorer.close()
+    async for row, result in examine_rows(policy, rows):
+        counts[result.ledger.action] += 1
+        if as_json:
+            print(json.dumps(_as_json(result)))
+        else:
+            _show(policy, row, result)
     if not as_json:
         tally = ", ".join(f"{counts[a]} {a}" for a in ("pass", "log", "redact", "block"))
         print(f"{len(rows)} scanned under {policy.name}: {tally}.")
-
-
-async def _examine(policy: Policy, row: Row) -> Examined:
-    result = examine(policy, row.text, row.conversation)
-    for task, reply in result.slow:
-        assert isinstance(task.named.scorer, SlowScorer)
-        try:
-            scores = [task.named.sign(score) for score in await task.named.scorer.score(reply)]
-        except Exception as error:
-            scores = [task.named.failure(error)]
-        for score in scores:
-            result.ledger.record(score, task.rules)
-    return result
 
 
 def _as_json(result: Examined) -> dict[str, object]:
@@ -85,9 +60,8 @@ def _show(policy: Policy, row: Row, result: Examined) -> None:
     if ledger.unscanned:
         print(f"  unscanned: {ledger.unscanned}")
         return
-    masked = Masker(policy.maskers, row.conversation).mask(row.text)
     # repr() keeps a reply's escape sequences from acting on the terminal.
-    print(f"  {masked[:_PREVIEW_CHARS]!r}{'…' if len(masked) > _PREVIEW_CHARS else ''}")
+    print(f"  {preview(policy, row)!r}")
 
 
 def _describe(score: Score) -> str:

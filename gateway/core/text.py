@@ -1,10 +1,16 @@
 """Text helpers that scorers and the engine must agree on."""
 
+import json
 import re
 import unicodedata
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_ALNUM = re.compile(r"[\W_]+")
+
+
+def decode(data: bytes) -> str:
+    """A file's text: UTF-8, or the UTF-16 that Windows tools write, with or without a mark."""
+    return data.decode(json.detect_encoding(data))
 
 
 def well_formed(text: str) -> str:

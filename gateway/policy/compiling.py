@@ -1,13 +1,14 @@
 """Building a policy's scorers and rules, and refusing those that cannot be honoured."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from gateway.core.verdict import Trigger
-from gateway.policy.mistakes import Key, Mistake, Mistakes, suggest, translate
+from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest, translate
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.policy.upstreams import BUILT_IN, Upstreams
@@ -41,7 +42,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
                 mistakes.append(Mistake((*at, "name"), "another rule has this name. Change one."))
             rules.append(rule)
         elif entry.scorer not in specs:
-            mistakes.append(Mistake((*at, "scorer"), _unknown_scorer(entry.scorer, file)))
+            mistakes.append(Mistake((*at, "scorer"), _unknown_scorer(entry.scorer, file.scorers)))
     if mistakes:
         raise Mistakes(mistakes)
 
@@ -53,6 +54,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         hash=digest,
         enforced=file.mode == "enforce",
         rules=tuple(rules),
+        scorers=scorers,
         maskers=tuple({named.fingerprint: named for named in maskers}.values()),
         blocks_with_error=file.block_style == "error",
         notice=file.notice,
@@ -67,6 +69,17 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         },
         tunnel_hosts=tuple(file.tunnel_hosts),
     )
+
+
+def logging_only(policy: Policy, names: Iterable[str]) -> Policy:
+    """The policy with no rules but one that logs each of these scorers. Raises `PolicyError`."""
+    file, rules = PolicyFile(rules=[]), []
+    for name in names:
+        if name not in policy.scorers and name not in registry.DEFAULTS:
+            raise PolicyError(f"{policy.name}: {name}: {_unknown_scorer(name, policy.scorers)}")
+        scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.setting)
+        rules.append(_rule(RuleEntry(scorer=name, action="log"), name, scorer, file))
+    return replace(policy, rules=tuple(rules))
 
 
 def _upstream_mistakes(file: PolicyFile) -> Iterator[Mistake]:
@@ -109,10 +122,10 @@ def _build(name: str, spec: dict[str, Any], setting: Setting) -> Named:
         raise Mistakes([Mistake((*at, *error.key), str(error))]) from None
 
 
-def _unknown_scorer(name: str, file: PolicyFile) -> str:
+def _unknown_scorer(name: str, entries: Iterable[str]) -> str:
     if name in registry.TYPES:
         return f"'{name}' is a type. Give it an entry under 'scorers', and name that entry here."
-    return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *file.scorers})}"
+    return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *entries})}"
 
 
 def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:

@@ -64,6 +64,7 @@ class Policy:
     hash: str
     enforced: bool
     rules: tuple[Rule, ...]
+    scorers: Mapping[str, Named]
     maskers: tuple[Named, ...]
     """The scorers whose findings are hidden in all that is stored or queued."""
     blocks_with_error: bool

@@ -1,9 +1,9 @@
 """Finding and reading the policy."""
 
-import json
 import os
 from pathlib import Path
 
+from gateway.core.text import decode
 from gateway.policy.loading import BUILT_IN, built_in_text, load
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
@@ -25,8 +25,3 @@ def read_policy(path: Path | None, enforce: bool = False) -> Policy:
         line = error.object[: error.start].count(b"\n") + 1
         raise PolicyError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
     return load(text, str(path), variables=os.environ, folder=path.parent, enforce=enforce)
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, or the UTF-16 that Windows tools write, with or without a byte-order mark."""
-    return data.decode(json.detect_encoding(data))

@@ -12,7 +12,10 @@ from gateway.scorers.base import Scorer, Setting
 
 # Imported on first use, so that a policy pays only for the types it names.
 TYPES = {
+    "keywords": "gateway.scorers.keywords:Keywords",
     "likert": "gateway.scorers.likert:Likert",
+    "markdown_exfiltration": "gateway.scorers.markdown_exfiltration:MarkdownExfiltration",
+    "plagiarism": "gateway.scorers.plagiarism:Plagiarism",
     "pii": "gateway.scorers.pii:Pii",
     "prompt_leak": "gateway.scorers.prompt_leak:PromptLeak",
     "refusal": "gateway.scorers.refusal:Refusal",
@@ -20,7 +23,7 @@ TYPES = {
     "secrets": "gateway.scorers.secrets:Secrets",
 }
 
-DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak")
+DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak", "markdown_exfiltration")
 """Types that a rule can name without an entry under `scorers`."""
 
 

@@ -20,7 +20,7 @@ def documents(body, content_type):
         found = [json.loads(message.payload) for message in messages]
         return [json.loads(base64.b64decode(d["bytes"])) if "bytes" in d else d for d in found]
     lines = [line.strip() for line in body.split(b"\n") if line.strip()]
-    if lines[0].startswith((b"data:", b"event:", b":")):
+    if not lines or lines[0].startswith((b"data:", b"event:", b":")):
         payloads = (line[5:].strip() for line in lines if line.startswith(b"data:"))
         return [json.loads(payload) for payload in payloads if payload != b"[DONE]"]
     if "ndjson" in content_type or "stream+json" in content_type:

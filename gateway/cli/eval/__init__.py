@@ -1,0 +1,106 @@
+"""`scoregate eval`"""
+
+import asyncio
+import json
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from gateway.cli.eval import report as reports
+from gateway.cli.eval.labels import truth
+from gateway.cli.eval.measures import Case, Tally, judge_row, judge_spans, worst
+from gateway.cli.examining import examine_rows, preview
+from gateway.cli.rows import read_rows
+from gateway.policy.compiling import logging_only
+from gateway.policy.mistakes import suggest
+from gateway.policy.policy import Policy
+from gateway.runtime.policy_file import read_policy
+from gateway.runtime.settings import Settings, StartError
+
+
+def main(arguments: Namespace) -> int:
+    if not 0 < arguments.threshold <= 1:
+        raise StartError("--threshold should be above 0, and at most 1.")
+    if not 0 <= arguments.false_alarm_rate <= 1:
+        raise StartError("--false-alarm-rate should be from 0 to 1, such as 0.01 for 1%.")
+    if arguments.plot:
+        reports.require_plotting()
+    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config)
+    policy = logging_only(policy, _listed(arguments.scorer))
+    cases = asyncio.run(_score(policy, arguments))
+    if not cases:
+        raise StartError("there are no rows to measure.")
+    report = _report(policy, cases, arguments)
+    if arguments.json:
+        print(json.dumps(reports.as_json(report)))
+    else:
+        reports.show(report)
+    if arguments.plot:
+        reports.plot(report, arguments.plot)
+    return 0
+
+
+def _listed(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",")]
+
+
+def _categories(policy: Policy, chosen: str | None) -> set[str]:
+    known = {category for rule in policy.rules for category in rule.scorer.scorer.categories}
+    for category in _listed(chosen) if chosen else ():
+        if category not in known:
+            raise StartError(f"there is no category '{category}'. {suggest(category, known)}")
+    return set(_listed(chosen)) if chosen else known
+
+
+async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
+    categories = _categories(policy, arguments.categories)
+    assumed = None if arguments.assume is None else arguments.assume == "positive"
+    # Every label is read first, so that a mistake in one costs no judge calls.
+    labelled = [
+        (file, row, truth(row, file, assumed))
+        for file in arguments.files
+        for row in read_rows(file, arguments.format)
+    ]
+    cases: list[Case] = []
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Scoring", total=len(labelled))
+        async for row, result in examine_rows(policy, [row for _, row, _ in labelled]):
+            file, _, label = labelled[len(cases)]
+            scores = [s for s in result.ledger.scores if s.category in (None, *categories)]
+            if isinstance(label, bool):
+                due, undue = judge_row(scores, label)
+            else:
+                marked = [span for span in label if span.category in categories]
+                due, undue = judge_spans(scores, marked, arguments.exact)
+            group = str(row.fields.get(arguments.by.lower()) or "").strip() or Path(file).name
+            undetermined = all(score.value is None for score in result.ledger.scores)
+            cases.append(Case(row, file, group, due, undue, undetermined))
+            bar.advance(task)
+    return cases
+
+
+def _report(policy: Policy, cases: list[Case], arguments: Namespace) -> reports.Report:
+    groups: defaultdict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        groups[case.group].append(case)
+    tally, threshold = Tally(cases), arguments.threshold
+    return reports.Report(
+        scorer=arguments.scorer,
+        overall=tally.at(threshold),
+        groups={name: Tally(own).at(threshold) for name, own in sorted(groups.items())},
+        sweep=[tally.at(step / 100) for step in range(1, 101)],
+        target_rate=arguments.false_alarm_rate,
+        at_target=tally.lowest_threshold(arguments.false_alarm_rate),
+        mistakes=[
+            {"kind": kind, "value": value, "file": case.file, "line": case.row.line}
+            | {"text": preview(policy, case.row)}
+            for kind, value, case in worst(cases, threshold, max(arguments.worst, 0))
+        ],
+    )

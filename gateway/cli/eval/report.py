@@ -1,0 +1,140 @@
+"""Showing an evaluation: as tables, as JSON, and as a picture."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gateway.cli.eval.measures import Figures, Rate
+from gateway.runtime.settings import StartError
+
+_RATES = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "false_alarm_rate": "False alarms",
+}
+_BAR_WIDTH = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    scorer: str
+    overall: Figures
+    groups: dict[str, Figures]
+    sweep: list[Figures]
+    target_rate: float
+    at_target: Figures | None
+    mistakes: list[dict[str, Any]]
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    def plain(figures: Figures) -> dict[str, Any]:
+        rates = {key: rate._asdict() for key in _RATES if (rate := getattr(figures, key))}
+        return asdict(figures) | rates
+
+    return {
+        "scorer": report.scorer,
+        "overall": plain(report.overall),
+        "groups": {name: plain(figures) for name, figures in report.groups.items()},
+        "sweep": [plain(figures) for figures in report.sweep],
+        "target_rate": report.target_rate,
+        "at_target": plain(report.at_target) if report.at_target else None,
+        "mistakes": report.mistakes,
+    }
+
+
+def show(report: Report) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 140
+    overall = report.overall
+    console.print(f"{report.scorer} at threshold {overall.threshold:g}, with 95% intervals")
+    table = _table("", "Rows", "Found", "Missed", "False")
+    groups = (
+        [*report.groups.items(), ("all", overall)]
+        if len(report.groups) > 1
+        else report.groups.items()
+    )
+    for name, figures in groups:
+        counts = (figures.rows, figures.found, figures.missed, figures.false)
+        rates = (_interval(getattr(figures, key)) for key in _RATES)
+        table.add_row(repr(name)[1:-1], *map(str, counts), *rates)
+    console.print(table)
+    if overall.undetermined:
+        console.print(f"{overall.undetermined} rows got no verdict, and count as not flagged.\n")
+
+    table = _table("Threshold")
+    for figures in report.sweep[9::10]:
+        table.add_row(f"{figures.threshold:.1f}", *(_bar(getattr(figures, key)) for key in _RATES))
+    console.print(table)
+    console.print(_advice(report))
+    if report.mistakes:
+        console.print("\nWorst mistakes, masked:")
+    for mistake in report.mistakes:
+        # repr() keeps a reply's escape sequences from acting on the terminal.
+        line = "  {file}:{line}  {kind}, {value:.2f}  {text!r}".format_map(mistake)
+        console.print(line, soft_wrap=True)
+
+
+def _table(*first: str) -> Table:
+    table = Table(
+        *first, *_RATES.values(), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    for column in table.columns:
+        column.overflow = "fold"
+    return table
+
+
+def _interval(rate: Rate | None) -> str:
+    return f"{rate.value:.3f} ({rate.low:.3f}-{rate.high:.3f})" if rate else "-"
+
+
+def _bar(rate: Rate | None) -> str:
+    return (
+        f"{'█' * round(rate.value * _BAR_WIDTH):·<{_BAR_WIDTH}} {rate.value:.3f}" if rate else "-"
+    )
+
+
+def _advice(report: Report) -> str:
+    target, found = f"{report.target_rate * 100:g}%", report.at_target
+    if report.overall.false_alarm_rate is None:
+        return "There are no negative rows, so false alarms cannot be measured."
+    if found is None:
+        return f"No threshold keeps false alarms within {target}."
+    return (
+        f"The lowest threshold that keeps false alarms within {target} is {found.threshold:g}: "
+        f"false alarms {_interval(found.false_alarm_rate)}, recall {_interval(found.recall)}."
+    )
+
+
+def require_plotting() -> None:
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        command = "pip install '/path/to/scoregate[plot]'"
+        raise StartError(f"--plot needs the plot extra: {command}") from None
+
+
+def plot(report: Report, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for key, label in _RATES.items():
+        points = [(f.threshold, *rate) for f in report.sweep if (rate := getattr(f, key))]
+        if points:
+            thresholds, values, lows, highs = zip(*points, strict=True)
+            axes.plot(thresholds, values, label=label)
+            axes.fill_between(thresholds, lows, highs, alpha=0.15)
+    axes.axvline(report.overall.threshold, color="grey", linestyle=":")
+    title = f"{report.scorer} on {report.overall.rows:,} rows, with 95% intervals"
+    axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(-0.02, 1.02), title=title)
+    axes.legend()
+    try:
+        figure.savefig(path, dpi=150)
+    except (OSError, ValueError) as error:
+        raise StartError(f"cannot write {path}: {error}") from None
