@@ -7,6 +7,7 @@ It needs presidio-analyzer and spaCy's en_core_web_sm. Rows with no `spans` coun
 
 import sys
 
+import tldextract
 from presidio_analyzer import AnalyzerEngine
 from presidio_analyzer.nlp_engine import SpacyNlpEngine
 
@@ -28,6 +29,8 @@ THRESHOLDS = (0.4, 0.5)
 
 
 def main() -> None:
+    # Its email check would otherwise download a suffix list; the packaged one is repeatable.
+    tldextract.extract = tldextract.TLDExtract(suffix_list_urls=())
     language = SpacyNlpEngine(models=[{"lang_code": "en", "model_name": "en_core_web_sm"}])
     analyzer = AnalyzerEngine(nlp_engine=language)
     for file in sys.argv[1:]:

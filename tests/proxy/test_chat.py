@@ -160,3 +160,16 @@ def test_block_style_error_raises_in_the_sdk_after_one_attempt(tmp_path, provide
         with pytest.raises(openai.APIError, match="blocked by policy"):
             list(gateway.openai().chat.completions.create(**ASK, stream=True))
         assert len(provider.requests) == 1
+
+
+def test_a_timer_releases_an_unguarded_reply_that_trickles(tmp_path, provider):
+    go_on = threading.Event()
+    provider.reply([b"\n", go_on, chat.completion("Hi")])
+    policy = {"upstreams": {"mock": {"url": provider.url}}, "rules": []}
+    with Running(tmp_path, policy) as gateway:
+        url = f"{gateway.url}/mock/v1/chat/completions"
+        with gateway.http.stream("POST", url, json=ASK, timeout=10) as response:
+            parts = response.iter_raw()
+            assert next(parts) == b"\n"
+            go_on.set()
+            assert b"".join(parts) == chat.completion("Hi")
