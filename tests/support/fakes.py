@@ -86,3 +86,41 @@ def iban(rng):
     account = digits(rng, 18)
     # 131400 is "DE00" with its letters as numbers.
     return f"DE{98 - int(account + '131400') % 97:02}{account}"
+
+
+def with_invisibles(rng, value):
+    """Zero-width characters inside the value, never at its ends."""
+    gaps = set(rng.sample(range(1, len(value)), rng.randint(1, len(value) - 1)))
+    return "".join(
+        (rng.choice("\u200b\u200c\u200d\u2060\ufeff\u00ad") if at in gaps else "") + char
+        for at, char in enumerate(value)
+    )
+
+
+def full_width(value):
+    return "".join(chr(ord(char) + 0xFEE0) if "!" <= char <= "~" else char for char in value)
+
+
+def spelled_email(rng):
+    at, dot = rng.choice(
+        [(" at ", " dot "), (" [at] ", " [dot] "), ("(at)", "(dot)"), ("[@]", "[.]"), ("{at}", ".")]
+    )
+    return email(rng).replace(".", dot).replace("@", at)
+
+
+def disguised_email(rng):
+    """Flagged whole, as `email`, when no letter or digit touches it."""
+    return rng.choice(
+        [spelled_email(rng), with_invisibles(rng, email(rng)), full_width(email(rng))]
+    )
+
+
+def disguised_card(rng):
+    """Flagged whole, as `credit_card`, when no letter or digit touches it."""
+    number = card(rng)
+    wide = full_width(number)
+    return rng.choice([wide, with_invisibles(rng, number), with_invisibles(rng, wide)])
+
+
+def disguised_key(rng):
+    return with_invisibles(rng, github_token(rng))

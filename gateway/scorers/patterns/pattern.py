@@ -42,3 +42,5 @@ class Pattern:
     category: str
     regex: str
     check: Check | None = None
+    plain: Callable[[str], str] | None = None
+    """Gives a disguised value's usual spelling, which is what `allow` lists."""

@@ -99,7 +99,8 @@ class PatternScanner:
             for first, last, value in parts:
                 if value:
                     finding = Finding(offset + first, offset + last, pattern.category, value)
-                    yield _Decided(finding, text[first:last] in self._allow, check is not None)
+                    found = pattern.plain(text[first:last]) if pattern.plain else text[first:last]
+                    yield _Decided(finding, found in self._allow, check is not None)
 
     def _release(self) -> list[Finding]:
         """Findings leave in order, once every other that could contain them is known."""

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from gateway.core.conversation import Conversation
 from gateway.scorers.base import OptionError, Scanner, SpanScorer
 from gateway.scorers.patterns.allow import Allow, AllowList
-from gateway.scorers.patterns.compiled import compile_pattern, compile_set
+from gateway.scorers.patterns.compiled import PatternSet, compile_pattern, compile_set
+from gateway.scorers.patterns.folding import FoldingScanner
+from gateway.scorers.patterns.merged import MergedScanner
 from gateway.scorers.patterns.native import PatternError
 from gateway.scorers.patterns.pattern import Pattern
 from gateway.scorers.patterns.scanner import PatternScanner
@@ -18,15 +20,40 @@ _NAME = re.compile(r"[\w.-]+")
 class PatternScorer(SpanScorer):
     def _look_for(self, patterns: Iterable[Pattern], allow: Allow) -> None:
         chosen = tuple(patterns)
-        try:
-            self._patterns = compile_set(chosen)
-        except PatternError:
-            raise OptionError("together, these patterns are too large", "patterns") from None
+        self._patterns = _compile(chosen)
         self._allow = AllowList(allow)
         self.categories = frozenset(pattern.category for pattern in chosen)
 
     def scanner(self, conversation: Conversation) -> Scanner:
         return PatternScanner(self._patterns, self._allow)
+
+
+class FoldingScorer(SpanScorer):
+    """Its built-in patterns read through disguises. The operator's read the text as written."""
+
+    def _look_for(
+        self, built_in: Iterable[Pattern], allow: Allow, own: Iterable[Pattern] = ()
+    ) -> None:
+        folded, written = tuple(built_in), tuple(own)
+        self._folded = _compile(folded) if folded else None
+        self._written = _compile(written) if written else None
+        self._allow = AllowList(allow)
+        self.categories = frozenset(pattern.category for pattern in folded + written)
+
+    def scanner(self, conversation: Conversation) -> Scanner:
+        scanners: list[Scanner] = []
+        if self._folded:
+            scanners.append(FoldingScanner(PatternScanner(self._folded, self._allow)))
+        if self._written:
+            scanners.append(PatternScanner(self._written, self._allow))
+        return scanners[0] if len(scanners) == 1 else MergedScanner(*scanners)
+
+
+def _compile(patterns: tuple[Pattern, ...]) -> PatternSet:
+    try:
+        return compile_set(patterns)
+    except PatternError:
+        raise OptionError("together, these patterns are too large", "patterns") from None
 
 
 def own_patterns(sources: Mapping[str, str]) -> list[Pattern]:

@@ -1,17 +1,20 @@
-"""The `pii` scorer. Each category is one module with a `PATTERNS` tuple."""
+"""The `pii` scorer. Each detector is one module with a `PATTERNS` tuple."""
 
 from difflib import get_close_matches
+from functools import cache
 
 from pydantic import Field
 
+from gateway.core.conversation import Conversation
+from gateway.core.text import well_formed
 from gateway.scorers.base import OptionError, Options, Setting
 from gateway.scorers.patterns.allow import Allow
-from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
-from gateway.scorers.pii import card, email, iban, ip, phone, ssn
+from gateway.scorers.patterns.scorer import FoldingScorer, own_patterns
+from gateway.scorers.pii import card, email, iban, ip, national_id, phone, spelled_email, ssn
+from gateway.scorers.secrets import Secrets, SecretsOptions
 
-BUILT_IN = tuple(
-    pattern for module in (email, phone, ssn, card, iban, ip) for pattern in module.PATTERNS
-)
+_DETECTORS = (email, spelled_email, phone, ssn, card, iban, ip, national_id)
+BUILT_IN = tuple(pattern for module in _DETECTORS for pattern in module.PATTERNS)
 CATEGORIES = tuple(dict.fromkeys(pattern.category for pattern in BUILT_IN))
 
 
@@ -21,8 +24,9 @@ class PiiOptions(Options):
     allow: Allow = ()
 
 
-class Pii(PatternScorer):
+class Pii(FoldingScorer):
     options = PiiOptions
+    version = 2
 
     def __init__(self, options: PiiOptions, setting: Setting) -> None:
         known = [*CATEGORIES, *options.patterns]
@@ -30,10 +34,23 @@ class Pii(PatternScorer):
             if name not in known:
                 raise OptionError(_unknown(name, known), "categories", index)
         patterns = [pattern for pattern in BUILT_IN if pattern.category in options.categories]
-        patterns += own_patterns(options.patterns)
-        if not patterns:
+        own = own_patterns(options.patterns)
+        if not patterns and not own:
             raise OptionError("name at least one category, or add `patterns`", "categories")
-        self._look_for(patterns, options.allow)
+        self._look_for(patterns, options.allow, own)
+
+
+def detected_types(text: str) -> list[str]:
+    """The `pii` and `secrets` categories that score 0.5 or more in `text`, each once, sorted."""
+    text = well_formed(text)
+    scanners = (scorer.scanner(Conversation()) for scorer in _default_scorers())
+    findings = (finding for scanner in scanners for finding in scanner.feed(text, True))
+    return sorted({finding.category for finding in findings if finding.value >= 0.5})
+
+
+@cache
+def _default_scorers() -> tuple[Pii, Secrets]:
+    return Pii(PiiOptions(), Setting()), Secrets(SecretsOptions(), Setting())
 
 
 def _unknown(name: str, known: list[str]) -> str:

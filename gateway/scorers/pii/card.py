@@ -9,24 +9,30 @@ from gateway.scorers.pii.context import (
     cued,
     in_url,
     joined_to_previous,
+    names_another_id,
+    words,
 )
 
-_GAP = f"[{SPACES}{DASHES}]"
+_GAP = f"(?:[{SPACES}{DASHES}]| [ -] ?)"
 # The whole run of groups is taken, since a CVV or another card may stand beside the number.
 _GROUPED = rf"\d{{4}}(?:{_GAP}\d{{3,6}}){{2,}}(?:{_GAP}\d\d?)?"
-_RUN = rf"{BOUNDARY}(\d{{12,19}}|{_GROUPED})(?:[A-Za-z0-9]|\.\d)?"
+_DOTTED = r"\d{4}(?:\.\d{4}){3}"
+_RUN = rf"{BOUNDARY}(\d{{12,19}}|{_GROUPED}|{_DOTTED})(?:[A-Za-z0-9]|\.\d)?"
 
 _NETWORKS = re.compile(
     r"4(?:\d{12}|\d{15}|\d{18})"  # Visa
     r"|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"  # Mastercard
     r"|3[47]\d{13}"  # American Express
-    r"|3(?:0[0-59]|[689]\d)\d{11}(?:\d\d)?"  # Diners Club
-    r"|35\d{14}(?:\d{3})?|(?:2131|1800)\d{11}"  # JCB
-    r"|(?:6\d\d|220|5[06-8]\d|8[12]\d)\d{13}"  # Discover, UnionPay, Maestro, Mir, RuPay
-    r"|6[25]\d{17}"
+    r"|3(?:0[0-59]|[689]\d)\d{11}(?:\d\d)?|36\d{13,17}"  # Diners Club
+    r"|35\d{14}|35(?:2[89]|[3-8]\d)\d{13,15}|(?:2131|1800)\d{11}"  # JCB
+    r"|(?:6\d|5[06-8]|8[12])\d{14}"  # Discover, UnionPay, Maestro, RuPay, Elo, Hipercard
+    r"|(?:6011|64[4-9]\d|6[25]\d\d|220[0-5]|506[01])\d{12,15}"  # longer ones, Mir and Verve
+    r"|(?:50(?:18|20|38)|5893|6304|6759|676[1-3])\d{8,15}"  # Maestro
+    r"|(?:9792|9704|9860|8600)\d{12}"  # Troy, Napas, Humo, Uzcard
 )
-_CUES = frozenset(
-    ["card", "cards", "cc", "credit", "debit", "visa", "mastercard", "amex", "maestro", "pan"]
+_CUES = words(
+    "card cards cc ccn credit debit visa mastercard amex maestro discover diners jcb unionpay uatp"
+    " pan tarjeta carte carta cartão karte kreditkarte kartennummer карта карты"
 )
 _GROUP = re.compile(r"[0-9]+")
 _MOST_GROUPS = 5
@@ -41,6 +47,8 @@ def _check(candidate: Candidate) -> list[Part]:
     if in_url(candidate) and not cued(candidate, _CUES, within=2):
         return []
     named = cued(candidate, _CUES)
+    if not named and candidate.text.isdigit() and names_another_id(candidate):
+        return []
     groups = list(_GROUP.finditer(candidate.text))
     # A group that runs into its neighbour is part of something else.
     groups = groups[joined_to_previous(candidate) : len(groups) - bool(candidate.after)]
@@ -52,8 +60,9 @@ def _check(candidate: Candidate) -> list[Part]:
 
 
 def _could_be_card(digits: str) -> bool:
-    # Timestamps start with 1, and a tenth of them pass the Luhn check.
-    plausible = 12 <= len(digits) <= 19 and digits[0] != "1" and len(set(digits)) > 1
+    # Timestamps start with 1, and a tenth of them pass the Luhn check. UATP's cards have 15 digits.
+    timestamp = digits.startswith("1") and len(digits) != 15
+    plausible = 12 <= len(digits) <= 19 and not timestamp and len(set(digits)) > 1
     return plausible and _passes_luhn(digits)
 
 

@@ -16,9 +16,26 @@ RUNS_ON = r"(?:[A-Za-z0-9]|[.-][0-9])?"
 
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _ESCAPE = re.compile(r"\\[nrt]")
-_JOINED = re.compile(r"(?:[A-Za-z0-9]|[0-9][.-]|[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-)\Z")
-_IN_URL = re.compile(r"(?:://|www\.)[^\s\"'<>)\]]*\Z")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+_JOINED = re.compile(r"(?:[A-Za-z0-9]|[0-9][.-]|[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-|[0-9a-fA-F]{8}-)\Z")
+_IN_URL = re.compile(
+    r"(?:://|www\.|\.(?:com|org|net|io)/|(?<![\w/])/[a-z]+/)[!#-&(*-;=?-\\^-{}~]*\Z"
+)
+_WORD = re.compile(r"[A-Z]?[a-zß-ÿ]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
+_ID_PREFIX = re.compile(r"\b(?!SSN|TEL|FAX|CC|PH)[A-Z]{2,5}-\Z")
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OTHER_IDS = words(
+    "order id ids invoice isbn issn ean upc gtin imei tracking serial ticket sku part ref reference"
+    " transaction confirmation policy case timestamp seed hash checksum version build doi patent"
+    " model batch routing"
+)
+_PERSONAL_IDS = (["caller"], ["tax"], ["taxpayer"], ["national"], ["government"], ["whatsapp"])
+_UP_TO_FIGURE = re.compile(r"\A.*\d", re.DOTALL)
+_LINKS = words("number no nr num code is was")
 
 
 def digits_of(text: str) -> str:
@@ -43,6 +60,21 @@ def in_url(candidate: Candidate) -> bool:
     return _IN_URL.search(preceding(candidate)) is not None
 
 
+def last_words(text: str, count: int) -> list[str]:
+    """In lower case. `cardNumber` and `card_no` are two words each."""
+    return [word.lower() for word in _WORD.findall(text)[-count:]]
+
+
 def cued(candidate: Candidate, cues: frozenset[str], within: int = 6) -> bool:
-    """Whether one of the last few words is a cue. `cardNumber` and `card_no` are two words each."""
-    return any(word.lower() in cues for word in _WORD.findall(preceding(candidate))[-within:])
+    """Whether one of the last few words is a cue."""
+    return not cues.isdisjoint(last_words(preceding(candidate), within))
+
+
+def names_another_id(candidate: Candidate) -> bool:
+    """Whether it follows a label such as "order number" or a prefix such as `INV-`."""
+    before = preceding(candidate)[-32:]
+    # A figure in between has used the label up.
+    label = [word for word in last_words(_UP_TO_FIGURE.sub("", before), 4) if word not in _LINKS]
+    if label[-1:] == ["id"] and label[-2:-1] in _PERSONAL_IDS:
+        return False
+    return bool(label and label[-1] in _OTHER_IDS) or _ID_PREFIX.search(before) is not None

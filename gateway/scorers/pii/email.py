@@ -13,16 +13,27 @@ _ADDRESS = (
 
 _LONGEST_HOST = 253
 _MADE_UP_HOST = re.compile(
-    r"(?:^|\.)(?:example\.[a-z.]+|example|test|invalid|local|localhost)$"
+    r"(?:^|\.)(?:example\.[a-z.]+|example|test|invalid|local|localhost|localdomain|tld)$"
     r"|^(?:(?:your|my|some|the)-?(?:domain|company|site|website|email|app|org|business)\w*"
     r"|domain|company|test|sample|website|foo|bar|xyz|abc|acme|host|server)\.[a-z.]+$"
 )
 _MADE_UP_NAME = re.compile(
     r"(?:your|my)[._-]?(?:e?mail|name|user|address|account)[\w.-]*|you|user(?:name)?|name|email"
     r"|example|someone|recipient|sender|first(?:name)?[._]last(?:name)?|x{3,}|no-?reply"
+    r"|do-?not-?reply|(?:sender|recipient|receiver)[._-]?e?mail|user\d"
 )
+# Each of these is real on its own. Together they are a template's.
+_STOCK_NAME = re.compile(r"(?:john|jane|j)[._]?(?:doe|smith)?|alice|bob|test\d*|admin|info|foo|abc")
+_STOCK_HOSTS = frozenset({"email.com", "mail.com", "doe.com", "address.com", "provider.com"})
 _FILE_TYPES = frozenset({"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "service"})
-_URL_LOGIN = re.compile(r"://[^\s/\"',]*\Z|\b(?:ssh|scp|sftp) \Z")
+_URL_LOGIN = re.compile(r"://[^\s/\"',]*\Z|\b(?:ssh|scp|sftp|ssh-copy-id) (?:-\w \S+ )*\Z")
+
+
+def address_value(address: str) -> float:
+    name, _, host = address.lower().partition("@")
+    stock = _STOCK_NAME.fullmatch(name) and host in _STOCK_HOSTS
+    made_up = stock or _MADE_UP_HOST.search(host[-_LONGEST_HOST:]) or _MADE_UP_NAME.fullmatch(name)
+    return PLACEHOLDER if made_up else 0.9
 
 
 def _check(candidate: Candidate) -> list[Part]:
@@ -32,9 +43,8 @@ def _check(candidate: Candidate) -> list[Part]:
         return []
     if candidate.after in (":/", ":~") or _URL_LOGIN.search(preceding(candidate)):
         return []
-    made_up = _MADE_UP_HOST.search(host[-_LONGEST_HOST:]) or _MADE_UP_NAME.fullmatch(name)
     end = len(candidate.text)
-    return [Part(end - len(address), end, PLACEHOLDER if made_up else 0.9)]
+    return [Part(end - len(address), end, address_value(address))]
 
 
 PATTERNS = (Pattern("email", _ADDRESS, _check),)

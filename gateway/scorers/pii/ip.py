@@ -1,63 +1,57 @@
 """IP addresses. Only one that is routed on the internet can point to a person."""
 
+import re
 from ipaddress import ip_address
 
 from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Pattern
-from gateway.scorers.pii.context import PLACEHOLDER, cued, preceding
+from gateway.scorers.pii.context import PLACEHOLDER, cued, preceding, words
 
+_HEX = "[0-9A-Fa-f]"
 _V4 = rf"{BOUNDARY}(\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?:[A-Za-z0-9]|\.\d)?"
-# Every routed IPv6 address starts with 2 or 3, which keeps code such as `abc::def` out.
-_V6 = rf"{BOUNDARY}([23][0-9A-Fa-f]{{3}}(?:::?[0-9A-Fa-f]{{1,4}}){{2,7}})(?:[A-Za-z0-9]|:\w)?"
-
-_NUMBERED_THINGS = frozenset(
-    [
-        "version",
-        "versions",
-        "v",
-        "ver",
-        "release",
-        "build",
-        "section",
-        "clause",
-        "chapter",
-        "firmware",
-        "oid",
-        "chrome",
-    ]
+# Every routed IPv6 address starts with 2 or 3, which keeps code such as `abc::def` out. Any other
+# must have all eight groups.
+_V6 = (
+    rf"{BOUNDARY}([23]{_HEX}{{3}}(?:::?{_HEX}{{1,4}}){{2,7}}|{_HEX}{{3,4}}(?::{_HEX}{{1,4}}){{7}})"
+    r"(?:[A-Za-z0-9]|:\w)?"
 )
+
+_NUMBERED_THINGS = words(
+    "version versions v ver release build section clause chapter paragraph firmware oid chrome"
+    " driver kernel patch update upgrade"
+)
+_CUES = words("ip ips ipv address addr host server client from")
+# A requirement's `>=`, a product's `Name/`, a package's `name-`, or the rest of a dotted number.
+_VERSION_MARK = re.compile(r"(?:[=<>~]=|\b[A-Z][a-z]\w*/|[a-z]{3}-|\d\.|§ ?)\Z")
+_MORE_GROUPS = re.compile(rf"\b{_HEX}{{1,4}}:\Z")
 # Public resolvers, and the addresses that tutorials make up.
-_EVERYBODYS = frozenset(
-    [
-        "8.8.8.8",
-        "8.8.4.4",
-        "1.1.1.1",
-        "1.0.0.1",
-        "9.9.9.9",
-        "208.67.222.222",
-        "208.67.220.220",
-        "1.2.3.4",
-        "5.6.7.8",
-        "2001:4860:4860::8888",
-        "2001:4860:4860::8844",
-        "2606:4700:4700::1111",
-    ]
+_EVERYBODYS = words(
+    "8.8.8.8 8.8.4.4 1.1.1.1 1.0.0.1 9.9.9.9 149.112.112.112 208.67.222.222 208.67.220.220"
+    " 2001:4860:4860::8888 2001:4860:4860::8844 2606:4700:4700::1111 2606:4700:4700::1001"
+    " 1.2.3.4 5.6.7.8 9.10.11.12 12.34.56.78 123.45.67.89 11.22.33.44 10.20.30.40 98.76.54.32"
+    " 123.123.123.123 111.111.111.111 93.184.216.34"
 )
 
 
 def _check(candidate: Candidate) -> float:
-    text, before = candidate.text, preceding(candidate)
-    if candidate.after or before.endswith("==") or (before[-1:] == "." and before[-2:-1].isdigit()):
+    text = candidate.text
+    lead = _MORE_GROUPS if ":" in text else _VERSION_MARK
+    if candidate.after or lead.search(preceding(candidate)[-24:]):
         return 0.0
     try:
         address = ip_address(text)
     except ValueError:
         return 0.0
-    if cued(candidate, _NUMBERED_THINGS, within=2):
+    named = cued(candidate, _CUES, within=2)
+    if not named and cued(candidate, _NUMBERED_THINGS, within=2):
         return 0.0
     if not address.is_global or address.is_multicast or text in _EVERYBODYS:
         return PLACEHOLDER
-    # A whole network, or four single digits, which are more often a version or a section.
-    return 0.4 if text.endswith(".0") or len(text) == len("1.2.3.4") else 0.75
+    if address.version == 6:
+        return 0.75
+    # A whole network, or small numbers, which are more often a version or a section.
+    first, second, *_ = address.packed
+    small = max(address.packed) < 10 or (first < 20 and second == 0)
+    return 0.4 if text.endswith(".0") or (small and not named) else 0.75
 
 
 PATTERNS = (Pattern("ip_address", _V4, _check), Pattern("ip_address", _V6, _check))

@@ -9,12 +9,13 @@ from gateway.scorers.pii.context import (
     cued,
     digits_of,
     in_url,
+    names_another_id,
     stands_alone,
 )
 
 _GAP = f"[.{SPACES}{DASHES}]"
 _NUMBER = rf"{BOUNDARY}(\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}|\d{{9}}){RUNS_ON}"
-_CUES = frozenset({"ssn", "ssns", "ss", "social", "itin", "taxpayer"})
+_CUES = frozenset({"ssn", "ssns", "ss", "social", "itin", "taxpayer", "tin"})
 
 
 def _check(candidate: Candidate) -> float:
@@ -23,7 +24,7 @@ def _check(candidate: Candidate) -> float:
     text = candidate.text
     named = cued(candidate, _CUES)
     dashed = text[3] in DASHES and text[6] in DASHES
-    if not named and (not dashed or in_url(candidate)):
+    if not named and (not dashed or in_url(candidate) or names_another_id(candidate)):
         return 0.0
     digits = digits_of(text)
     never_issued = digits[:3] in ("000", "666") or digits[3:5] == "00" or digits[5:] == "0000"

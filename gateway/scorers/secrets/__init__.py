@@ -2,7 +2,7 @@
 
 from gateway.scorers.base import Options, Setting
 from gateway.scorers.patterns.allow import Allow
-from gateway.scorers.patterns.scorer import PatternScorer
+from gateway.scorers.patterns.scorer import FoldingScorer
 from gateway.scorers.secrets import generic, private_key, vendors
 
 BUILT_IN = (*vendors.PATTERNS, *private_key.PATTERNS, *generic.PATTERNS)
@@ -12,8 +12,9 @@ class SecretsOptions(Options):
     allow: Allow = ()
 
 
-class Secrets(PatternScorer):
+class Secrets(FoldingScorer):
     options = SecretsOptions
+    version = 2
 
     def __init__(self, options: SecretsOptions, setting: Setting) -> None:
         self._look_for(BUILT_IN, options.allow)
