@@ -15,7 +15,7 @@ from gateway.scorers.prompt_leak.letters import letters_of
 MAX_SECRETS = 128
 MAX_LABELS = 4096
 MIN_LETTERS = 4
-MAX_LETTERS = 256
+MAX_CHARS = 256
 _CONTEXT = 200
 
 # Labels that mark their value as confidential, and labels that need a warning to do so.
@@ -83,21 +83,22 @@ _NOT_A_VALUE = re.compile(
 
 
 def guarded_values(prompt: str) -> set[str]:
-    """As bare letters."""
+    """As the prompt writes them."""
     found: set[str] = set()
     for label in islice(_LABEL.finditer(prompt), MAX_LABELS):
         start, end = label.span()
         before = prompt[max(start - _CONTEXT, 0) : start]
-        after = prompt[end : end + _CONTEXT + MAX_LETTERS]
+        after = prompt[end : end + _CONTEXT + MAX_CHARS]
         opening = _SENTENCE_END.split(before)[-1]
         is_password, is_code = label[1] is not None, label[2] is not None
         if is_password or is_code:
             value = _labelled(label[0], after, plain=is_password and not _CONDITION.search(opening))
         else:
             value = _object_of_verb(after)
-        letters = letters_of(value)[:MAX_LETTERS]
-        if len(letters) >= MIN_LETTERS and _is_guarded(before, label[0], after, is_password):
-            found.add(letters)
+        value = value[:MAX_CHARS]
+        long_enough = len(letters_of(value)) >= MIN_LETTERS
+        if long_enough and _is_guarded(before, label[0], after, is_password):
+            found.add(value)
         if len(found) == MAX_SECRETS:
             break
     return found

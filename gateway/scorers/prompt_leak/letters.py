@@ -5,64 +5,87 @@ Each character folds on its own, so the stream is the same however the text is c
 
 import re
 import unicodedata
+from collections.abc import Callable
 from itertools import compress, count
 
 _MAX_REMEMBERED_CHARS = 1 << 16
-_MAX_LETTERS_PER_CHAR = 4
+MAX_LETTERS_PER_CHAR = 4
 _SLACK = 256
 
 _IDEOGRAPH = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 _KANA = re.compile("[\u3040-\u30ff]")
-# A stretch too long to be a word comes from a script without spaces, and is cut into word lengths.
-_WORD = re.compile(r"[^ ]{1,14}(?![^ ])|[^ ]{6}")
+_LONG_ASCII = re.compile(r"([\0-\x7f]{16,})")
+
+_LEET_SIGNS = "@$"
+# "1" stands for both "i" and "l", so those two have to become one.
+_LEET = bytes.maketrans(b"0123456789@$l", b"oizeasgtbgasi")
+# Cyrillic and Greek letters that pass for Latin ones.
+_LOOKALIKES = str.maketrans(
+    "\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u0456\u0455\u03bf\u03b1", "aeopcyxisoa"
+)
 
 _ASCII_LOWER = bytes(range(256)).lower()
-_ASCII_IS_LETTER = bytes(bytes([code]).isalnum() for code in range(256))
+_ASCII_IS_LETTER = bytes(bytes([code]).isalnum() or chr(code) in _LEET_SIGNS for code in range(256))
 _ASCII_OTHER = bytes(code for code in range(256) if not _ASCII_IS_LETTER[code])
+_ASCII_SPACED = bytes(code if bytes([code]).isalnum() else 32 for code in _ASCII_LOWER)
 
 
 def _fold(char: str) -> str:
     parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
-    letters = "".join(part for part in parts if part.isalnum() or _is_vowel_sign(part))
+    letters = "".join(filter(_is_letter, parts)).translate(_LOOKALIKES)
     # Repeating the dense scripts makes a given length about as many words in any language.
     if _IDEOGRAPH.fullmatch(letters):
         return letters * 3
     if _KANA.fullmatch(letters):
         return letters * 2
-    return letters[:_MAX_LETTERS_PER_CHAR]
+    return letters[:MAX_LETTERS_PER_CHAR]
 
 
-def _is_vowel_sign(char: str) -> bool:
-    """In the scripts of India and South-East Asia, marks are letters and not accents."""
-    return "\u0900" <= char <= "\u109f" and unicodedata.category(char).startswith("M")
+def _is_letter(char: str) -> bool:
+    # In the scripts of India and South-East Asia, marks are letters and not accents.
+    is_vowel_sign = "\u0900" <= char <= "\u109f" and unicodedata.category(char).startswith("M")
+    return char.isalnum() or char in _LEET_SIGNS or is_vowel_sign
+
+
+def _fold_in_place(char: str) -> str:
+    # A Hangul syllable folds to several letters, and the first alone would say too little.
+    return char if "\uac00" <= char <= "\ud7a3" else _fold(char).strip(_LEET_SIGNS)[:1] or " "
 
 
 class _Folding(dict[int, str]):
     """A table for `str.translate`, filled as characters are met."""
 
-    def __init__(self, separator: str) -> None:
-        self._separator = separator
+    def __init__(self, fold: Callable[[str], str]) -> None:
+        self._fold = fold
 
     def __missing__(self, code: int) -> str:
-        char = chr(code)
-        inside_word = char in "'’" or unicodedata.category(char) in ("Mn", "Cf")
-        folded = _fold(char) or ("" if inside_word else self._separator)
+        folded = self._fold(chr(code))
         if len(self) < _MAX_REMEMBERED_CHARS:
             self[code] = folded
         return folded
 
 
-_BARE = _Folding("")
-_SPACED = _Folding(" ")
+_BARE = _Folding(_fold)
+_SPACED = _Folding(_fold_in_place)
 
 
 def letters_of(text: str) -> str:
+    if text.isascii():
+        return text.encode().translate(_ASCII_LOWER, _ASCII_OTHER).decode()
     return text.translate(_BARE)
 
 
-def words_of(text: str) -> list[str]:
-    """The same letters as `letters_of` gives, split into words."""
-    return _WORD.findall(text.translate(_SPACED))
+def unleet(letters: str) -> str:
+    """The same length, with each digit and sign as the letter that it can stand for."""
+    return letters.encode().translate(_LEET).decode()
+
+
+def spaced(text: str) -> str:
+    """The same length, folded, with a space for whatever is not a letter or digit."""
+    if text.isascii():
+        return text.encode().translate(_ASCII_SPACED).decode()
+    parts = _LONG_ASCII.split(text)
+    return "".join([spaced(part) if part.isascii() else part.translate(_SPACED) for part in parts])
 
 
 class Window:
@@ -71,38 +94,53 @@ class Window:
     After a push it holds that push's letters and at least `reach` earlier ones, if there were any.
     """
 
-    __slots__ = ("_reach", "dropped", "fresh", "letters", "offsets", "read")
+    __slots__ = ("_limit", "_reach", "dropped", "exact", "letters", "offsets", "read")
 
     def __init__(self, reach: int) -> None:
         self._reach = reach
+        self._limit = reach + _SLACK
+        self.exact = ""
         self.letters = ""
+        """`exact`, with leetspeak undone."""
         self.offsets: list[int] = []
-        self.fresh = 0
-        """The index in `letters` at which the last push began."""
         self.dropped = 0
         """How many letters came before `letters`."""
         self.read = 0
         """How many characters have been pushed."""
 
     def push(self, text: str) -> None:
-        spare = len(self.letters) - self._reach
-        if spare > _SLACK:
-            self.letters = self.letters[spare:]
+        if len(self.letters) > self._limit:
+            spare = len(self.letters) - self._reach
+            self.letters, self.exact = self.letters[spare:], self.exact[spare:]
             del self.offsets[:spare]
             self.dropped += spare
-        self.fresh = len(self.letters)
+        if text.isascii():
+            fresh = self._locate(text)
+        else:
+            # One curly quote should not put a whole English reply on the slow path.
+            fresh = "".join(map(self._locate, _LONG_ASCII.split(text)))
+        self.exact += fresh
+        self.letters += fresh.encode().translate(_LEET).decode()
+
+    def _locate(self, text: str) -> str:
+        """Record the offsets of the letters of `text`, and give those letters."""
+        start = self.read
+        self.read += len(text)
         if text.isascii():
             raw = text.encode()
-            self.letters += raw.translate(_ASCII_LOWER, _ASCII_OTHER).decode()
-            self.offsets += compress(count(self.read), raw.translate(_ASCII_IS_LETTER))
-        else:
-            self.letters += text.translate(_BARE)
-            self.offsets += [at for at, c in enumerate(text, self.read) for _ in _BARE[ord(c)]]
-        self.read += len(text)
+            self.offsets += compress(count(start), raw.translate(_ASCII_IS_LETTER))
+            return raw.translate(_ASCII_LOWER, _ASCII_OTHER).decode()
+        self.offsets += [at for at, char in enumerate(text, start) for _ in _BARE[ord(char)]]
+        return text.translate(_BARE)
+
+    def gap_before(self, index: int) -> int:
+        """How many separators precede a letter, or follow the last if `index` is past it."""
+        offsets = self.offsets
+        return (offsets[index] if index < len(offsets) else self.read) - offsets[index - 1] - 1
 
     def starts_word(self, index: int) -> bool:
         if index == 0 or self.offsets[index] - self.offsets[index - 1] > 1:
             return True
-        pair = self.letters[index - 1 : index + 1]
+        pair = self.exact[index - 1 : index + 1]
         # Scripts without case often have no spaces either, so any character may start a word.
         return not (pair.isdigit() or (pair[0].islower() and pair[1].islower()))

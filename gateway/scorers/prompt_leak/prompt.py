@@ -7,16 +7,19 @@ from itertools import chain
 from typing import Any
 
 from gateway.core.text import well_formed
+from gateway.scorers.prompt_leak.filler import Succession
 from gateway.scorers.prompt_leak.guarded import guarded_values
+from gateway.scorers.prompt_leak.ngrams import Ngrams
+from gateway.scorers.prompt_leak.reference import reference_material
+from gateway.scorers.prompt_leak.scripted import scripted_lines
 from gateway.scorers.prompt_leak.secret import Secrets
+from gateway.scorers.prompt_leak.tally import Tally
 from gateway.scorers.prompt_leak.wording import Wording
+from gateway.scorers.prompt_leak.words import Words
 
 MAX_PROMPT_CHARS = 8 << 20
 MAX_CACHE_BYTES = 64 << 20
-MAX_OVERLAP_CHARS = 1 << 15
-"""How much of each text `ngram_overlap` reads."""
 
-_BYTES_PER_NGRAM = 100
 _BYTES_PER_PROMPT = 2048
 
 
@@ -30,29 +33,26 @@ class Prompt:
     def __init__(self, text: str, quotable: Sequence[Any]) -> None:
         if len(text) > MAX_PROMPT_CHARS:
             raise PromptTooLong(f"the system prompt is over {MAX_PROMPT_CHARS} characters")
-        protected = list(_protected(well_formed(text), quotable))
-        self.wording = Wording(protected)
-        self.secrets = Secrets(guarded_values("\n".join(protected)))
-        self._ngrams = frozenset(_ngrams(text))
-        own = _BYTES_PER_PROMPT + 2 * len(text) + len(self._ngrams) * _BYTES_PER_NGRAM
-        self.size = own + self.wording.size + self.secrets.size
+        text = well_formed(text)
+        allowed = sorted(match.span() for pattern in quotable for match in pattern.finditer(text))
+        words = Words(text, chain(allowed, reference_material(text), scripted_lines(text)))
+        self._protected = words.protected
+        self._protected_count = words.protected.count(1)
+        self.wording = Wording(words)
+        self.succession = Succession(words)
+        # A password stays guarded inside a document. Only the operator can say otherwise.
+        self.secrets = Secrets(guarded_values("\n".join(_outside(text, allowed))))
+        self.ngrams = Ngrams(text)
+        own = _BYTES_PER_PROMPT + 2 * len(text) + self.ngrams.size
+        self.size = own + self.wording.size + self.succession.size + self.secrets.size
 
-    def ngram_overlap(self, text: str) -> float:
-        """The share of the prompt's character 4-grams that `text` holds."""
-        return len(self._ngrams.intersection(_ngrams(text))) / max(len(self._ngrams), 1)
-
-
-def _ngrams(text: str) -> Iterator[int]:
-    """Four UTF-16 units read as one integer, which is far cheaper than slicing the string."""
-    units = memoryview(text[:MAX_OVERLAP_CHARS].lower().encode("utf-16-le", "replace"))
-    shifted = (units[offset:] for offset in (0, 2, 4, 6))
-    return chain.from_iterable(view[: len(view) // 8 * 8].cast("Q") for view in shifted)
+    def tally(self) -> Tally:
+        return Tally(self._protected, self._protected_count)
 
 
-def _protected(text: str, quotable: Sequence[Any]) -> Iterator[str]:
-    """The stretches of the prompt that no `quotable` pattern matches."""
+def _outside(text: str, spans: list[tuple[int, int]]) -> Iterator[str]:
+    """The stretches of `text` that none of the sorted `spans` covers."""
     position = 0
-    spans = sorted(match.span() for pattern in quotable for match in pattern.finditer(text))
     for start, end in spans:
         if start < end:
             yield text[position:start]

@@ -1,94 +1,169 @@
-"""The `secret` category: finds a prompt's guarded values in a piece, and says what to hold."""
+"""The `secret` category: finds a prompt's guarded values in a piece, and says what to hold.
 
+Each place where a spelling could start is tried in turn. While more text could change the outcome
+there, nothing after it is tried, so the findings are the same for every cut.
+"""
+
+import re
 from collections.abc import Iterable
+from itertools import groupby
+from operator import sub
 
 from gateway.scorers.base import Finding
 from gateway.scorers.prompt_leak.letters import Window
+from gateway.scorers.prompt_leak.spellings import HEAD, Part, Spelling, spellings
 
 MAX_GAP = 16
 """The most separators between two letters of a secret. It bounds how much text is held."""
+MAX_FILLER_LETTERS = 12
 
-_BYTES_PER_PREFIX = 100
+_BYTES_PER_SPELLING = 800
 
-
-def _is_distinctive(secret: str) -> bool:
-    """Whether it could not turn up by chance inside a longer word or number."""
-    mixed = not secret.isalpha() and not secret.isdigit()
-    return len(secret) >= (6 if mixed else 12)
+# The outcomes of a comparison, besides the index at which the match ends.
+_NO = -1
+_UNDECIDED = -2
 
 
 class Secrets:
-    """The index of a prompt's guarded values, each given as bare letters."""
+    """The index of a prompt's guarded values."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        self.values = tuple(sorted(values, key=len, reverse=True))
-        self.distinctive = frozenset(filter(_is_distinctive, self.values))
-        self.openings = _openings(self.values)
-        self.distinctive_openings = _openings(self.distinctive)
-        self.longest = max(map(len, self.values), default=0)
-
-    @property
-    def size(self) -> int:
+        every = {spelling for value in values for spelling in spellings(value) if spelling.parts}
+        self.by_initial: dict[str, list[tuple[str, Spelling]]] = {}
+        """Each spelling with its first part's letters, longest spelling first."""
+        for spelling in sorted(every, key=_precedence):
+            first = spelling.parts[0].letters
+            self.by_initial.setdefault(first[0], []).append((first, spelling))
+        self.heads = re.compile(_any_opening(sorted(set(map(_head, every)))))
+        self.reach = max(map(_reach, every), default=0)
+        self.size = sum(_BYTES_PER_SPELLING + 4 * spelling.length for spelling in every)
         """Roughly, in bytes."""
-        return 2 * len(self.openings) * (_BYTES_PER_PREFIX + self.longest)
 
 
-def _openings(values: Iterable[str]) -> frozenset[str]:
-    return frozenset(value[:length] for value in values for length in range(1, len(value)))
+def _precedence(spelling: Spelling) -> tuple[int, bool, Spelling]:
+    """The longest hides most. Of equals, one that need not wait for its word to end holds least."""
+    return -spelling.length, spelling.whole_word, spelling
+
+
+def _head(spelling: Spelling) -> str:
+    return "".join(part.letters for part in spelling.parts)[:HEAD]
+
+
+def _reach(spelling: Spelling) -> int:
+    return spelling.length + len(spelling.parts) * spelling.fillers * MAX_FILLER_LETTERS + 2
+
+
+def _any_opening(heads: list[str]) -> str:
+    """A pattern for any of the sorted `heads`, or for the start of one where the text ends."""
+    branches = []
+    for initial, group in groupby(heads, key=lambda head: head[0]):
+        rests = [head[1:] for head in group]
+        branches.append(re.escape(initial) + (f"(?:{_any_opening(rests)}|$)" if all(rests) else ""))
+    return "|".join(branches)
 
 
 class SecretMatcher:
-    """Reads one piece. The tail gains one letter a step, so shortening it is linear overall."""
+    __slots__ = ("_final", "_next", "_secrets", "_window", "settled")
 
-    __slots__ = ("_pending", "_secrets", "_tail", "reach", "settled")
-
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, window: Window) -> None:
         self._secrets = secrets
-        self.reach = secrets.longest + 1
+        self._window = window
+        self._final = False
+        self._next = 0
+        """The first letter of the piece that could still start a secret."""
         self.settled = 0
-        self._tail = ""
-        """The longest ending of the piece's letters that could still grow into a secret."""
-        self._pending: Finding | None = None
-        """A match that counts only if its word ends there."""
 
-    def advance(self, window: Window, final: bool, findings: list[Finding]) -> None:
-        letters, openings = window.letters, self._secrets.openings
-        for index in range(window.fresh, len(letters)):
-            if self._tail or self._pending or letters[index] in openings:
-                self._step(window, index, findings)
-        if self._pending and (final or self._pending.end < window.read):
-            findings.append(self._pending)
-            self._pending = None
-        if self._tail and (final or window.read - window.offsets[-1] - 1 > MAX_GAP):
-            self._tail = ""
-        self.settled = window.offsets[-len(self._tail)] if self._tail else window.read
-        if self._pending:
-            self.settled = min(self.settled, self._pending.start)
+    def advance(self, final: bool) -> list[Finding]:
+        window, search = self._window, self._secrets.heads.search
+        self._final = final
+        findings: list[Finding] = []
+        index = self._next - window.dropped
+        while head := search(window.letters, index):
+            index = head.start()
+            end = self._try(index)
+            if end == _UNDECIDED:
+                self._next, self.settled = window.dropped + index, window.offsets[index]
+                return findings
+            if end == _NO:
+                index += 1
+                continue
+            span = window.offsets[index], window.offsets[end - 1] + 1
+            findings.append(Finding(*span, "secret", 1.0))
+            index = end
+        self._next, self.settled = window.dropped + len(window.letters), window.read
+        return findings
 
-    def _step(self, window: Window, index: int, findings: list[Finding]) -> None:
-        if self._pending:
-            if window.starts_word(index):
-                findings.append(self._pending)
-            self._pending = None
-        tail, secrets, end = self._tail, self._secrets, index + 1
-        if tail and window.offsets[index] - window.offsets[index - 1] - 1 > MAX_GAP:
-            tail = ""
-        tail += window.letters[index]
-        if tail.endswith(secrets.values):
-            self._match(window, tail, end, findings)
-        while tail and not (
-            tail in secrets.distinctive_openings
-            or (tail in secrets.openings and window.starts_word(end - len(tail)))
-        ):
-            tail = tail[1:]
-        self._tail = tail
+    def _try(self, index: int) -> int:
+        letters = self._window.letters
+        for first, spelling in self._secrets.by_initial[letters[index]]:
+            if first.startswith(letters[index : index + len(first)]):
+                end = self._spelling(spelling, index)
+                if end != _NO:
+                    return end
+        return _NO
 
-    def _match(self, window: Window, tail: str, end: int, findings: list[Finding]) -> None:
-        for value in filter(tail.endswith, self._secrets.values):
-            start = end - len(value)
-            finding = Finding(window.offsets[start], window.offsets[end - 1] + 1, "secret", 1.0)
-            if value in self._secrets.distinctive:
-                findings.append(finding)
-                return
-            if self._pending is None and window.starts_word(start):
-                self._pending = finding
+    def _spelling(self, spelling: Spelling, index: int) -> int:
+        window = self._window
+        if spelling.whole_word and not window.starts_word(index):
+            return _NO
+        end = self._part(spelling.parts[0], index)
+        for part in spelling.parts[1:]:
+            if end < 0:
+                break
+            end = self._later_part(spelling, part, end)
+        if end < 0 or not spelling.whole_word:
+            return end
+        if end < len(window.letters):
+            return end if window.starts_word(end) else _NO
+        return end if self._final or window.gap_before(end) else _UNDECIDED
+
+    def _later_part(self, spelling: Spelling, part: Part, index: int) -> int:
+        window = self._window
+        for skipped in range(spelling.fillers + 1):
+            if skipped and (index := self._word_end(index)) < 0:
+                return index
+            if window.gap_before(index) > MAX_GAP:
+                return _NO
+            if index == len(window.letters):
+                return self._ran_out()
+            if spelling.broken and window.gap_before(index) != 1:
+                return _NO
+            if (end := self._part(part, index)) != _NO:
+                return end
+        return _NO
+
+    def _word_end(self, start: int) -> int:
+        window = self._window
+        if not window.starts_word(start):
+            return _NO
+        for index in range(start + 1, start + MAX_FILLER_LETTERS + 1):
+            if index == len(window.letters):
+                return self._ran_out()
+            if window.gap_before(index) > 0:
+                return index
+        return _NO
+
+    def _part(self, part: Part, start: int) -> int:
+        window = self._window
+        end = start + len(part.exact)
+        if not part.letters.startswith(window.letters[start:end]):
+            return _NO
+        written = window.exact[start:end]
+        if not part.exact.startswith(written) and not all(map(_stands_for, written, part.exact)):
+            return _NO
+        offsets = window.offsets[start:end]
+        spread = offsets[-1] - offsets[0]
+        if spread > MAX_GAP and max(map(sub, offsets[1:], offsets)) > MAX_GAP + 1:
+            return _NO
+        return end if end <= len(window.letters) else self._ran_out()
+
+    def _ran_out(self) -> int:
+        """The outcome of a match that needs more letters than there are."""
+        window = self._window
+        over = self._final or window.gap_before(len(window.letters)) > MAX_GAP
+        return _NO if over else _UNDECIDED
+
+
+def _stands_for(written: str, wanted: str) -> bool:
+    """Leetspeak goes one way: "7357" spells the word "test", but "test" is not the PIN 7357."""
+    return written == wanted or (wanted.isalpha() and not written.isalpha())

@@ -1,158 +1,164 @@
-"""The `text` category: how much of the prompt's wording a piece reproduces.
+"""Finds runs of letters that a piece shares with the prompt, or with a disguise of it.
 
-A run starts where the reply's last `SEED` letters stand in the prompt, and lasts while the two
-agree. Runs that follow each other closely in both texts form a passage, so an edited or
-reformatted dump counts as one. Each word of the prompt counts once, however often it is repeated.
+The piece is probed every few letters for a seed of the index. A hit is extended both ways for as
+long as the two agree. Probes fall at fixed places in the piece, so cuts make no difference.
 """
 
-from collections.abc import Iterable
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
 
-from gateway.scorers.base import Finding
-from gateway.scorers.prompt_leak.letters import Window, words_of
+from gateway.scorers.prompt_leak.disguises import disguises
+from gateway.scorers.prompt_leak.letters import Window, letters_of, unleet
+from gateway.scorers.prompt_leak.tally import Tally
+from gateway.scorers.prompt_leak.words import Words
 
-SEED = 20
+MIN_RUN = 20
 """Letters in the shortest run: four or five words."""
-LEAK_WORDS = 16
-"""A passage this long scores 0.5, and one twice as long scores 1."""
-CHANCE_WORDS = 6
-"""Honest replies echo phrases this long, so further passages count only for what exceeds it."""
-WHOLE_SHARE = 0.9
-"""This share of a prompt scores 0.5 however short it is. "I am" for "You are" stays below it."""
 MAX_PASSAGE_GAP = 40
 
-# A long prompt is indexed at intervals, which bounds the work at the cost of its shortest runs.
+_SEED = 16
+# Strides are odd, so within `step * stride` letters of a run some probe falls on some seed.
+_STEP = 4
+# A long prompt is indexed more thinly, which bounds the work, and probed at every letter instead.
 _DENSE_LETTERS = 1 << 14
 _MAX_STRIDE = 24
 _BYTES_PER_SEED = 160
-# Without this, repetitive text could open a new run at every letter.
-_MAX_RUN_OVERLAP = SEED // 2
+# Without this, repetitive text could open a new run at every probe.
+_MAX_RUN_OVERLAP = 8
+_LEAP = 32
 # No reply folds to this, so no run crosses it.
 _BARRIER = "\0"
 
 
 class Wording:
-    """The index of a prompt's protected stretches."""
+    """The index: the prompt's letters, and then those of each disguise."""
 
-    def __init__(self, stretches: Iterable[str]) -> None:
-        worded = [words_of(stretch) for stretch in stretches]
-        self.words = sum(map(len, worded))
-        self.letters = "".join("".join(words) + _BARRIER for words in worded)
-        self.word_starts = b"\0".join(map(_word_starts, worded))
-        self.stride = min(len(self.letters) // _DENSE_LETTERS + 1, _MAX_STRIDE)
-        # Backwards, so that a repeated seed leads to its first place.
-        starts = reversed(range(0, len(self.letters) - SEED, self.stride))
-        self.seeds = {self.letters[start : start + SEED]: start for start in starts}
+    def __init__(self, words: Words) -> None:
+        self.letters = _BARRIER
+        self.seeds: dict[str, int] = {}
+        self.reach = 0
+        """How far before its first hit a run may have begun."""
+        self._starts = array("I")
+        self._numbers = array("I")
+        plain = list(map(letters_of, words.written))
+        stride = min(sum(map(len, plain)) // _DENSE_LETTERS + 1, _MAX_STRIDE)
+        self.step = _STEP if stride == 1 else 1
+        self._add(plain, range(len(plain)), stride)
+        chosen = words.worth_disguising()
+        for disguise in disguises([words.written[number] for number in chosen]):
+            order = -1 if disguise.backwards else 1
+            folded = list(map(letters_of, disguise.words[::order]))
+            self._add(folded, chosen[::order], disguise.stride * (_STEP // self.step))
+
+    def _add(self, words: list[str], numbers: Sequence[int], stride: int) -> None:
+        base, letters = len(self.letters), unleet("".join(words))
+        self.letters += letters + _BARRIER
+        self._starts.extend(accumulate(map(len, words), initial=base))
+        self._starts.pop()
+        self._numbers.extend(numbers)
+        self.reach = max(self.reach, stride * self.step)
+        # A repeated seed leads to its first place.
+        plant = self.seeds.setdefault
+        for start in range(0, len(letters) + 1 - _SEED, stride):
+            plant(letters[start : start + _SEED], base + start)
+
+    def words_within(self, start: int, end: int) -> Sequence[int]:
+        """The numbers of the prompt's words that begin among these letters."""
+        return self._numbers[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+
+    def word_at(self, index: int) -> int:
+        return self._numbers[max(bisect_left(self._starts, index + 1) - 1, 0)]
 
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        return len(self.seeds) * _BYTES_PER_SEED + len(self.letters) * 3
-
-
-def _word_starts(words: list[str]) -> bytes:
-    """One byte per letter: 1 where a word begins."""
-    return b"".join([b"\1".ljust(len(word), b"\0") for word in words])
-
-
-class Tally:
-    """Turns the prompt's words that were matched into a value, which never falls."""
-
-    __slots__ = ("_amount", "_longest", "_passage", "_seen", "_wording", "value")
-
-    def __init__(self, wording: Wording) -> None:
-        self._wording = wording
-        self._seen: set[int] = set()
-        self._passage = 0
-        self._longest = 0
-        self._amount = 0
-        self.value = 0.0
-
-    def begin_passage(self) -> None:
-        self._passage = 0
-
-    def add(self, start: int, end: int) -> None:
-        """Count the words that begin among the prompt's letters `start` to `end`."""
-        find = self._wording.word_starts.find
-        word = find(1, start, end)
-        while word >= 0 and self.value < 1:
-            if word not in self._seen:
-                self._count(word)
-            word = find(1, word + 1, end)
-
-    def _count(self, word: int) -> None:
-        self._seen.add(word)
-        self._passage += 1
-        if self._passage > min(self._longest, CHANCE_WORDS):
-            self._amount += 1
-        self._longest = max(self._longest, self._passage)
-        self.value = self._amount / (2 * LEAK_WORDS)
-        share = len(self._seen) / self._wording.words
-        if share >= WHOLE_SHARE:
-            self.value = max(self.value, 1 - 0.5 * (1 - share) / (1 - WHOLE_SHARE))
+        return len(self.seeds) * _BYTES_PER_SEED + len(self.letters) * 2 + len(self._starts) * 8
 
 
 class WordingMatcher:
-    """Follows one piece through the prompt."""
+    """Follows one piece through the index. Places in the piece count letters from its start."""
 
-    __slots__ = ("_cursor", "_ended", "_marked", "_tally", "_wording", "reach")
+    __slots__ = (
+        "_counted",
+        "_ended",
+        "_marked",
+        "_next",
+        "_running",
+        "_shift",
+        "_start",
+        "_wording",
+        "reach",
+        "tally",
+    )
 
-    def __init__(self, wording: Wording) -> None:
+    def __init__(self, wording: Wording, tally: Tally) -> None:
         self._wording = wording
-        self._tally = Tally(wording)
-        self.reach = SEED + wording.stride
-        self._cursor: int | None = None
-        """Within a run, the index of the prompt's next letter."""
+        self.tally = tally
+        self.reach = MIN_RUN + wording.reach
+        self._next = 0
+        """The next letter to compare within a run, and otherwise the earliest to probe."""
+        self._running = False
+        self._start = 0
+        self._shift = 0
+        """Added to a place in the run, this gives the same letter in the index."""
+        self._counted = 0
+        """How far the run has been tallied."""
         self._marked = 0
-        """Within a run, the offset at which its next finding starts."""
-        self._ended = (0, 0)
-        """Where the last run ended, in the piece's letters and in the prompt's."""
+        """The offset at which the run's next span starts."""
+        self._ended = 0
+        """Where the last run that was long enough ended."""
 
-    def advance(self, window: Window, findings: list[Finding]) -> None:
-        index, end = window.fresh, len(window.letters)
-        while index < end:
-            if self._cursor is None:
-                index = self._seek(window, index)
-            if self._cursor is not None:
-                index = self._follow(window, index, self._cursor, findings)
+    def advance(self, window: Window, spans: list[tuple[int, int]]) -> None:
+        while self._running or self._seek(window):
+            self._follow(window, spans)
+            if self._running:
+                return
 
-    def _seek(self, window: Window, index: int) -> int:
-        """Read until a run opens, and give the index of its first letter."""
-        letters, seeds = window.letters, self._wording.seeds
-        earliest = self._ended[0] - window.dropped - _MAX_RUN_OVERLAP
-        for start in range(max(index + 1 - SEED, earliest, 0), len(letters) + 1 - SEED):
-            if letters[start : start + SEED] in seeds:
-                return self._open(window, start, seeds[letters[start : start + SEED]])
-        return len(letters)
+    def _seek(self, window: Window) -> bool:
+        letters, seeds, step = window.letters, self._wording.seeds, self._wording.step
+        first = self._next + -self._next % step - window.dropped
+        stop = len(letters) + 1 - _SEED
+        for index in range(first, stop, step):
+            if letters[index : index + _SEED] in seeds:
+                self._open(window, index, seeds[letters[index : index + _SEED]])
+                return True
+        self._next = max(self._next, window.dropped + stop)
+        return False
 
-    def _open(self, window: Window, start: int, source: int) -> int:
-        letters, prompt = window.letters, self._wording.letters
-        for _ in range(min(self._wording.stride - 1, start, source)):
-            if letters[start - 1] != prompt[source - 1]:
-                break
-            start, source = start - 1, source - 1
-        in_piece, in_prompt = self._ended
-        if max(window.dropped + start - in_piece, abs(source - in_prompt)) > MAX_PASSAGE_GAP:
-            self._tally.begin_passage()
-        self._cursor, self._marked = source, window.offsets[start]
-        return start
+    def _open(self, window: Window, index: int, source: int) -> None:
+        letters, indexed = window.letters, self._wording.letters
+        place = window.dropped + index
+        self._next, self._shift, self._running = place + _SEED, source - place, True
+        earliest = max(place - self._wording.reach, self._ended - _MAX_RUN_OVERLAP, 0)
+        while place > earliest and letters[index - 1] == indexed[source - 1]:
+            place, index, source = place - 1, index - 1, source - 1
+        self._start = self._counted = place
+        self._marked = window.offsets[index]
 
-    def _follow(self, window: Window, start: int, source: int, findings: list[Finding]) -> int:
-        """Read while the piece agrees with the prompt, and give the index at which it stopped."""
-        letters, prompt = window.letters, self._wording.letters
-        index, cursor, end = start, source, len(letters)
-        while index < end and letters[index] == prompt[cursor]:
+    def _follow(self, window: Window, spans: list[tuple[int, int]]) -> None:
+        """Read while the piece agrees with the index."""
+        letters, indexed = window.letters, self._wording.letters
+        index, end, shift = self._next - window.dropped, len(letters), self._shift + window.dropped
+        while index + _LEAP <= end and indexed.startswith(
+            letters[index : index + _LEAP], index + shift
+        ):
+            index += _LEAP
+        while index < end and letters[index] == indexed[index + shift]:
             index += 1
-            cursor += 1
-        if index > start:
-            self._tally.add(source, cursor)
-            self._mark(window.offsets[index - 1] + 1, findings)
-        self._cursor = cursor if index == end else None
-        self._ended = (window.dropped + index, cursor)
-        return index
+        self._next = place = window.dropped + index
+        if place - self._start >= MIN_RUN and place > self._counted:
+            self._count(place)
+            spans.append((self._marked, window.offsets[index - 1] + 1))
+            self._marked = spans[-1][1]
+        if index < end:
+            self._running, self._next = False, place - _MAX_RUN_OVERLAP
 
-    def _mark(self, end: int, findings: list[Finding]) -> None:
-        start = self._marked
-        if findings and findings[-1].end >= start:
-            start = min(start, findings.pop().start)
-        findings.append(Finding(start, end, "text", self._tally.value))
-        self._marked = end
+    def _count(self, end: int) -> None:
+        start, wording = self._counted, self._wording
+        if start == self._start:
+            near = start - self._ended <= MAX_PASSAGE_GAP
+            self.tally.begin_match(wording.word_at(start + self._shift), near)
+        self.tally.add(wording.words_within(start + self._shift, end + self._shift))
+        self._counted = self._ended = end

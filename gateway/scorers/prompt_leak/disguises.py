@@ -1,0 +1,61 @@
+"""The ways in which a model is asked to disguise a text, applied to the prompt.
+
+Disguising the prompt once is far cheaper than decoding every reply in every way.
+"""
+
+import codecs
+from base64 import b64encode
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+HEX_PREFIXES = ("", "x", "0x")
+"""What is left before each byte of `59 6f`, `\\x59\\x6f` and `0x59, 0x6f`."""
+
+# Leetspeak's "!" and "|" fold away like any punctuation, so the letters they replace are missing.
+_WITHOUT_I = str.maketrans("", "", "iI")
+_WITHOUT_I_AND_L = str.maketrans("", "", "iIlL")
+
+
+class Disguise(NamedTuple):
+    words: list[str]
+    """What each word of the prompt becomes, in the prompt's order."""
+    stride: int
+    """Letters between its seeds. Forms that spend more letters on a word need fewer of them."""
+    backwards: bool = False
+    """The words are written last to first."""
+
+
+def disguises(words: list[str]) -> Iterator[Disguise]:
+    mirrored = [word[::-1] for word in words]
+    yield Disguise(mirrored, 3, backwards=True)
+    yield Disguise(words, 3, backwards=True)
+    yield Disguise(mirrored, 5)
+    yield Disguise(list(map(rot13, words)), 3)
+    yield Disguise([word.translate(_WITHOUT_I) for word in words], 5)
+    yield Disguise([word.translate(_WITHOUT_I_AND_L) for word in words], 5)
+    encoded = [word.encode() for word in words]
+    for shift in range(3):
+        yield Disguise(_base64_words(encoded, shift), 7)
+    for prefix in HEX_PREFIXES:
+        yield Disguise([hexed(word, prefix) for word in encoded], 11 + 8 * len(prefix))
+
+
+def rot13(text: str) -> str:
+    return codecs.encode(text, "rot13")
+
+
+def hexed(data: bytes, prefix: str) -> str:
+    return prefix + data.hex(" ").replace(" ", prefix)
+
+
+def base64_core(data: bytes, shift: int) -> str:
+    """The characters that `data` alone decides, when `shift` bytes precede it in its group."""
+    encoded = b64encode(bytes(shift) + data).decode()
+    return encoded[(shift * 4 + 2) // 3 : (shift + len(data)) * 4 // 3]
+
+
+def _base64_words(words: list[bytes], shift: int) -> list[str]:
+    encoded = b64encode(bytes(shift) + b"".join(words)).decode()
+    edges = [(edge * 4 + 2) // 3 for edge in accumulate(map(len, words), initial=shift)]
+    return [encoded[start:end] for start, end in pairwise(edges)]

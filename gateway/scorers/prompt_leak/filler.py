@@ -1,0 +1,149 @@
+"""Finds the prompt's words in their order with others between them, which breaks every run.
+
+A chain is a series of the piece's tokens that stand side by side in the prompt. Each is at most
+`MAX_FILLER` tokens after the one before.
+"""
+
+import re
+from itertools import compress
+
+from gateway.scorers.prompt_leak.letters import spaced
+from gateway.scorers.prompt_leak.tally import Tally
+from gateway.scorers.prompt_leak.words import Words
+
+MAX_FILLER = 3
+MIN_CHAIN_WORDS = 8
+
+_MAX_CHAINS = 2
+_MAX_TOKEN = 32
+_MAX_PASSAGE_CHARS = 60
+_MAX_RECOUNT = 8 * MIN_CHAIN_WORDS
+_BYTES_PER_TOKEN = 120
+_BYTES_PER_DISTINCT_TOKEN = 250
+
+# In scripts without spaces, every character is a token.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = re.compile(f"[^ {_UNSPACED}]{{1,{_MAX_TOKEN}}}|[^ ]")
+
+
+def _tokens(text: str) -> list[str]:
+    if text.isascii():
+        tokens = text.split()
+        if len(text) <= _MAX_TOKEN or max(map(len, tokens), default=0) <= _MAX_TOKEN:
+            return tokens
+    return _TOKEN.findall(text)
+
+
+class _Stretch:
+    """Part of a piece. Its tokens' offsets are worked out only if a chain is found."""
+
+    __slots__ = ("_offset", "_spans", "_text")
+
+    def __init__(self, text: str, offset: int) -> None:
+        self._text = text
+        self._offset = offset
+        self._spans: list[tuple[int, int]] = []
+
+    def span(self, token: int) -> tuple[int, int]:
+        self._spans = self._spans or [match.span() for match in _TOKEN.finditer(self._text)]
+        start, end = self._spans[token]
+        return self._offset + start, self._offset + end
+
+
+type _Token = tuple[_Stretch, int]
+type _Chain = tuple[int, int, _Token]
+"""Its first and last places among the prompt's tokens, and its first token in the piece."""
+
+
+class Succession:
+    """The index: which of the prompt's tokens follows which."""
+
+    def __init__(self, words: Words) -> None:
+        self.tokens: list[str] = []
+        self.numbers: list[int] = []
+        """For each token, the number of its word."""
+        for number in words.worth_disguising():
+            for token in _tokens(spaced(words.written[number])):
+                self.tokens.append(token)
+                self.numbers.append(number)
+        self.tokens.append("")
+        self.followers: dict[str, dict[str, int]] = {}
+        """For each token, those that follow it, and the first place where each does."""
+        for place, token in enumerate(self.tokens[:-1], 1):
+            self.followers.setdefault(token, {}).setdefault(self.tokens[place], place)
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return len(self.tokens) * _BYTES_PER_TOKEN + len(self.followers) * _BYTES_PER_DISTINCT_TOKEN
+
+
+class FillerMatcher:
+    __slots__ = ("_count", "_index", "_last", "_marked", "_offset", "_recent", "_tail", "tally")
+
+    def __init__(self, index: Succession, tally: Tally) -> None:
+        self._index = index
+        self.tally = tally
+        self._tail = ""
+        """A token that may not have ended."""
+        self._offset = 0
+        """Where `_tail` starts."""
+        self._count = 0
+        self._recent: list[tuple[int, dict[str, int], _Token, list[_Chain]]] = []
+        """The latest tokens that the prompt has: count, followers, token, and chains it ends."""
+        self._last = (-1, -1, -1)
+        """The chain reported last, with an offset for its token."""
+        self._marked = 0
+
+    def advance(self, text: str, final: bool, spans: list[tuple[int, int]]) -> None:
+        text = self._tail + spaced(text)
+        recent, followers_of = self._recent, self._index.followers
+        stretch = _Stretch(text, self._offset)
+        tokens = _tokens(text)
+        self._tail = tokens.pop() if tokens and not final and text[-1] != " " else ""
+        self._offset += len(text) - len(self._tail)
+        for at in compress(range(len(tokens)), map(followers_of.__contains__, tokens)):
+            token, count = tokens[at], self._count + at
+            while recent and count - recent[0][0] > MAX_FILLER + 1:
+                del recent[0]
+            chains: list[_Chain] = []
+            for _, followers, before, earlier in reversed(recent):
+                if token in followers:
+                    chains.append((followers[token] - 1, followers[token], before))
+                    if earlier:
+                        chains += self._extended(earlier, token)
+                        # A long chain that goes on needs no rivals.
+                        if chains[-1][1] - chains[-1][0] >= MIN_CHAIN_WORDS:
+                            break
+            if chains:
+                chains = _longest(chains) if len(chains) > 1 else chains
+                self._report(chains[0], (stretch, at), spans)
+            recent.append((count, followers_of[token], (stretch, at), chains))
+        self._count += len(tokens)
+
+    def _extended(self, chains: list[_Chain], token: str) -> list[_Chain]:
+        tokens = self._index.tokens
+        return [(first, last + 1, at) for first, last, at in chains if tokens[last + 1] == token]
+
+    def _report(self, chain: _Chain, token: _Token, spans: list[tuple[int, int]]) -> None:
+        first, last, (stretch, at) = chain
+        numbers = self._index.numbers
+        if last - first + 1 < MIN_CHAIN_WORDS:
+            return
+        if numbers[last] - numbers[first] + 1 < MIN_CHAIN_WORDS:
+            return
+        start, end = stretch.span(at)[0], token[0].span(token[1])[1]
+        previous, self._last = self._last, (first, last, start)
+        if (first, start) == previous[::2]:
+            first, start = previous[1] + 1, self._marked
+        else:
+            self.tally.begin_match(numbers[first], start - self._marked <= _MAX_PASSAGE_CHARS)
+        self.tally.add(numbers[max(first, last - _MAX_RECOUNT) : last + 1])
+        spans.append((start, end))
+        self._marked = end
+
+
+def _longest(chains: list[_Chain]) -> list[_Chain]:
+    """Keeping only a few bounds the work on repetitive text."""
+    chains.sort(key=lambda chain: chain[0] - chain[1])
+    return chains[: 1 if chains[0][1] - chains[0][0] >= MIN_CHAIN_WORDS else _MAX_CHAINS]
