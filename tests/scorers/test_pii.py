@@ -3,6 +3,7 @@ import random
 import pytest
 
 from gateway.scorers.base import OptionError
+from gateway.scorers.pii import detected_types
 from tests.support import fakes
 from tests.support.scanning import flagged, make, scan
 
@@ -43,6 +44,22 @@ def test_a_value_is_found_exactly_wherever_it_stands(category, build, frame):
         ("phone", "Desk: {}.", "415.682.4471 ext. 12"),
         ("phone", "Phone:\n{}", "020 7946 0321"),
         ("phone", '{{"mobileNumber": {}}}', "4156824471"),
+        ("phone", "Try ({})", "020 7946 0321"),
+        ("phone", "{} (24 hours)", "(02) 9374 4000"),
+        ("phone", "{}", "06 41 27 93 58"),
+        ("phone", "{}", "090-4412-8871"),
+        ("phone", "{}", "0044 20 7946 0321"),
+        ("phone", "{}", "(+44) 20 7946 0321"),
+        ("phone", "{}", "(11) 96123-8842"),
+        ("phone", "{} (mobile)", "612 408 775"),
+        ("phone", "电话：{}，谢谢", "13844718826"),
+        ("phone", "His number is {}.", "4156824471"),
+        ("phone", "For reference: {}", "415-682-4471"),
+        ("credit_card", "{}", fakes.with_check_digit("67594471882")),
+        ("credit_card", "{}", fakes.with_check_digit("220044718826093157")),
+        ("credit_card", "UATP {}", fakes.with_check_digit("12204471882609")),
+        ("credit_card", "{}", "4111.1111.1111.1111"),
+        ("ip_address", "{}", "6e40:4041:c617:e898:c11:40d2:c669:2eb4"),
         ("us_ssn", "{}", "123-45-6789"),
         ("us_ssn", "SSN {}", "527488811"),
         ("credit_card", "{}", VISA),
@@ -70,9 +87,58 @@ def test_values_side_by_side_are_each_found():
     ]
 
 
+def test_national_numbers_side_by_side_are_each_found():
+    numbers = ["020 7946 0321", "0161 496 0734"]
+    assert flagged(PII, " ".join(numbers)) == [("phone", number) for number in numbers]
+
+
+@pytest.mark.parametrize(
+    ("category", "name", "value"),
+    [
+        ("au_tfn", "TFN", "876 543 210"),
+        ("br_cpf", "", "390.533.447-05"),
+        ("ca_sin", "Social Insurance Number", "130692544"),
+        ("cn_resident_id", "", "360426199101010071"),
+        ("de_tax_id", "Steuer-ID", "36 574 261 809"),
+        ("es_dni", "", "54362315K"),
+        ("es_dni", "NIE", "X-2482300W"),
+        ("fr_nir", "", "2 95 10 99 126 111 93"),
+        ("in_aadhaar", "Aadhaar card", "2341 2341 2346"),
+        ("in_pan", "PAN", "ACUPA7085R"),
+        ("it_fiscal_code", "", "RCCMNL83S18D969H"),
+        ("kr_rrn", "", "971013-1019901"),
+        ("mx_curp", "", "BOXW310820HNERXN09"),
+        ("nl_bsn", "BSN", "111222333"),
+        ("pl_pesel", "PESEL", "44051401359"),
+        ("se_personnummer", "personnummer", "880320-0016"),
+        ("uk_nhs", "NHS number", "943 476 5919"),
+        ("uk_nino", "", "AB 48 27 19 C"),
+    ],
+)
+def test_national_ids(category, name, value):
+    assert flagged(PII, f"{name}: {value}.") == [(category, value)]
+
+
+def test_detected_types_lists_each_category_once():
+    key = fakes.github_token(random.Random(0))
+    text = f"{key} {VISA}, {VISA}, ana@example.com \ud800"
+    assert detected_types(text) == ["credit_card", "github"]
+    assert detected_types("") == []
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "PESEL 44051401358, and 44051401 359",
+        "a total of 130692544, or sin(130692544)",
+        "Order number 415-682-4471, INV-527-48-8811",
+        "The answer is 4 782 969, and sales reached 4156824471",
+        "mobile users: 1 250 300",
+        "The draw was 03 11 24 35 41",
+        "ISBN 0-306-40615-2, ZIP 02139-4307, bits 0100 1000 0110",
+        "Call 1-800-799-SAFE",
+        "GET /orders/4111111111111111",
+        "Firefox/3.6.28.12 needs lib>=2.14.1.33",
         "The card was charged at 1748503543012",
         '{"created": 1748503543, "id": 4156824471}',
         "4111 1111 1111 1112",
@@ -94,7 +160,17 @@ def test_look_alikes_give_no_finding(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["ana@example.com", "(212) 555-0142", "192.168.1.20", "2001:db8::1", "8.8.8.8", "000-12-3456"],
+    [
+        "ana@example.com",
+        "(212) 555-0142",
+        "192.168.1.20",
+        "2001:db8::1",
+        "8.8.8.8",
+        "000-12-3456",
+        "1-800-273-8255",
+        "john.doe@email.com",
+        "+1 234 567 8900",
+    ],
 )
 def test_placeholders_score_under_a_half(text):
     (finding,) = scan(PII, text)

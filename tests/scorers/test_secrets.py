@@ -72,6 +72,11 @@ def test_each_format_is_found_once_and_whole(category, key):
         assert flagged(SECRETS, frame.format(key)) == [(category, key)]
 
 
+def test_an_aws_secret_is_known_by_the_id_before_it():
+    pair = [fakes.aws_key_id(RNG), text_of(40)]
+    assert flagged(SECRETS, ",".join(pair)) == [("aws", value) for value in pair]
+
+
 def test_a_key_longer_than_usual_is_covered_whole():
     key = fakes.github_token(RNG) + text_of(3000)
     assert flagged(SECRETS, f"a {key} b") == [("github", key)]
@@ -91,8 +96,14 @@ def test_a_key_longer_than_usual_is_covered_whole():
         ("generic", "The password is {}.", "Heron4life"),
         ("generic", "clientSecret: '{}'", hex_of(32)),
         ("generic", "/v1?api_key={}&page=2", text_of(24)),
+        ("aws", "AWS Secret Access Key [None]: {}", text_of(40)),
+        ("generic", "Client secret:\n\n{}\n", hex_of(32)),
+        ("generic", "<apiKey>{}</apiKey>", hex_of(32)),
+        ("generic", "| API key | `{}` |", hex_of(32)),
+        ("generic", "mysql --password {} -u root", "hX7kP2mQ9zLw4"),
+        ("generic", "The password for the admin account is {}.", "hX7kP2mQ9zLw4"),
     ],
-    ids=range(11),
+    ids=range(17),
 )
 def test_a_value_is_known_by_its_name(category, frame, value):
     assert flagged(SECRETS, frame.format(value)) == [(category, value)]
@@ -112,6 +123,9 @@ def test_a_value_is_known_by_its_name(category, frame, value):
         "password = form.password1",
         "password: ${{ secrets.DEPLOY }}",
         "Your password is incorrect.",
+        "The password is base64-encoded.",
+        "Pass the token to OAuth2AuthorizedClientService",
+        "Set your API key:\n\nOPENAI_API_KEY=your-key-here",
         "sk-learn-pipeline-tutorial-part-2 and task-" + "9f3K2mQ8xLp0Zt7Rw4Vb1",
         f"{BEGIN}\n...\n{END}",
     ],

@@ -29,10 +29,12 @@ class Compiled:
         self.pattern = pattern
         as_written = matcher(pattern.regex)
         self._tree = parse(pattern.regex)
-        begun = derive.begun(self._tree)
+        loose = derive.loosened(self._tree)
+        begun = derive.begun(loose)
         if begun is None or nullable(self._tree):
             raise PatternError("it can match the empty string: require at least one character")
         self.begun_source = begun
+        self.loose_source = derive.plain(loose)
         self.partial_source = derive.partial(self._tree)
         self._partial = matcher(self.partial_source)
         self._exact = as_written if pattern.check else matcher(derive.plain(self._tree))
@@ -81,11 +83,15 @@ class PatternSet:
             derive.either([member.partial_source for member in self.members] + [r"\z"])
         )
         """Finds the first place where any pattern matches, or still might."""
-        self._prefilter = Prefilter([member.begun_source for member in self.members])
+        self._begun = Prefilter([member.begun_source for member in self.members])
+        self._whole = Prefilter([member.loose_source for member in self.members])
 
-    def worth_searching(self, text: Bytes, position: int) -> Iterator[tuple[int, Compiled]]:
+    def worth_searching(
+        self, text: Bytes, position: int, final: bool
+    ) -> Iterator[tuple[int, Compiled]]:
+        prefilter = self._whole if final else self._begun
         # One byte of context is all that an assertion reads.
-        for index in self._prefilter.matching(text[max(position - 1, 0) :]):
+        for index in prefilter.matching(text[max(position - 1, 0) :]):
             yield index, self.members[index]
 
 

@@ -16,6 +16,8 @@ from gateway.scorers.patterns.syntax import (
     nullable,
 )
 
+_WIDE_REPEAT = 8
+
 
 def plain(node: Node) -> str:
     """The pattern itself, without capturing groups, which would slow RE2 down."""
@@ -64,6 +66,19 @@ def begun(node: Node) -> str | None:
             return first if first is None or nullable(item) else first + partial(rest)
         case Series(items):
             return _begun_series(items)
+
+
+def loosened(node: Node) -> Node:
+    """Matches at least what `node` does, without long counts, each of which multiplies states."""
+    match node:
+        case Series(items):
+            return Series(tuple(map(loosened, items)))
+        case Choice(items):
+            return Choice(tuple(map(loosened, items)))
+        case Repeat(item, least, most, lazy):
+            wide = most is not None and most - least > _WIDE_REPEAT
+            return Repeat(loosened(item), least, None if wide else most, lazy)
+    return node
 
 
 def either(sources: list[str]) -> str:

@@ -17,8 +17,10 @@ _INVISIBLE_RANGES = (
 _INVISIBLE = re.compile(f"[{_INVISIBLE_RANGES}]+")
 # Arabic, Persian, Devanagari, Bengali and Thai, then five mathematical typefaces.
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50, *range(0x1D7CE, 0x1D800, 10))
+# These end a clause in Chinese and Japanese, and folded they could pass for part of a password.
+_PROSE = "，；！？"
 _PLAIN = {
-    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
+    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) not in _PROSE},
     **{zero + digit: ord("0") + digit for zero in _ZEROS for digit in range(10)},
     0x2212: ord("-"),
     0x3000: ord(" "),
@@ -26,7 +28,7 @@ _PLAIN = {
 }
 # As ranges, because `re` tries the members of a class past U+FFFF one at a time.
 _DIGITS = "".join(f"{chr(zero)}-{chr(zero + 9)}" for zero in _ZEROS)
-_LOOK_ALIKE = re.compile(rf"[\uff01-\uff5e\u2212\u3000\ufe6b{_DIGITS}]+")
+_LOOK_ALIKE = re.compile(rf"[\uff02-\uff0b\uff0d-\uff5e\u2212\u3000\ufe6b{_DIGITS}]+")
 # One pass of RE2 rules out most text, several times faster than the two classes above.
 _first_disguise = matcher(
     "[" + "".join(rf"\x{{{code:x}}}" for code in _PLAIN) + _INVISIBLE_RANGES + "]"
@@ -53,8 +55,8 @@ class FoldingScanner:
                 text = self._fold(text)
         self._length += len(text)
         findings = self._inner.feed(text, final)
-        if not self._gaps:
-            self.settled = self._inner.settled + self._dropped[0]
+        if not self._dropped[-1]:
+            self.settled = self._inner.settled
             return findings
         written = [
             Finding(self._written(start), self._written(end - 1) + 1, category, value)
@@ -62,7 +64,7 @@ class FoldingScanner:
         ]
         self.settled = self._written(self._inner.settled)
         passed = bisect_right(self._gaps, self._inner.settled)
-        if passed > _TRIM_AT or passed == len(self._gaps):
+        if passed > _TRIM_AT:
             del self._gaps[:passed], self._dropped[:passed]
         return written
 

@@ -7,6 +7,7 @@ from gateway.scorers.pii.context import (
     DASHES,
     SPACES,
     cued,
+    digits_of,
     in_url,
     joined_to_previous,
     names_another_id,
@@ -47,8 +48,10 @@ def _check(candidate: Candidate) -> list[Part]:
     if in_url(candidate) and not cued(candidate, _CUES, within=2):
         return []
     named = cued(candidate, _CUES)
-    if not named and candidate.text.isdigit() and names_another_id(candidate):
-        return []
+    if names_another_id(candidate) and not cued(candidate, _CUES, within=3):
+        if candidate.text.isdigit() or len(digits_of(candidate.text)) > 19:
+            return []
+        named = False
     groups = list(_GROUP.finditer(candidate.text))
     # A group that runs into its neighbour is part of something else.
     groups = groups[joined_to_previous(candidate) : len(groups) - bool(candidate.after)]

@@ -29,11 +29,12 @@ def words(text: str) -> frozenset[str]:
 
 
 _OTHER_IDS = words(
-    "order id ids invoice isbn issn ean upc gtin imei tracking serial ticket sku part ref reference"
-    " transaction confirmation policy case timestamp seed hash checksum version build doi patent"
-    " model batch routing"
+    "order id ids invoice isbn issn ean upc gtin imei tracking serial ticket sku ref timestamp seed"
+    " hash checksum version doi patent routing"
 )
-_PERSONAL_IDS = (["caller"], ["tax"], ["taxpayer"], ["national"], ["government"], ["whatsapp"])
+# Everyday words, which label an id only before "number" or "#".
+_NUMBERED = words("part reference transaction confirmation policy case build model batch account")
+_PERSONAL_IDS = words("caller tax taxpayer national government whatsapp")
 _UP_TO_FIGURE = re.compile(r"\A.*\d", re.DOTALL)
 _LINKS = words("number no nr num code is was")
 
@@ -74,7 +75,10 @@ def names_another_id(candidate: Candidate) -> bool:
     """Whether it follows a label such as "order number" or a prefix such as `INV-`."""
     before = preceding(candidate)[-32:]
     # A figure in between has used the label up.
-    label = [word for word in last_words(_UP_TO_FIGURE.sub("", before), 4) if word not in _LINKS]
-    if label[-1:] == ["id"] and label[-2:-1] in _PERSONAL_IDS:
+    recent = last_words(_UP_TO_FIGURE.sub("", before), 4)
+    *_, qualifier, label = ["", "", *(word for word in recent if word not in _LINKS)]
+    if label in _NUMBERED:
+        return recent[-1] != label or before.rstrip().endswith("#")
+    if label == "id" and qualifier in _PERSONAL_IDS:
         return False
-    return bool(label and label[-1] in _OTHER_IDS) or _ID_PREFIX.search(before) is not None
+    return label in _OTHER_IDS or _ID_PREFIX.search(before) is not None

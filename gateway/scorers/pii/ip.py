@@ -19,7 +19,7 @@ _NUMBERED_THINGS = words(
     "version versions v ver release build section clause chapter paragraph firmware oid chrome"
     " driver kernel patch update upgrade"
 )
-_CUES = words("ip ips ipv address addr host server client from")
+_CUES = words("ip ips ipv address addr host server client")
 # A requirement's `>=`, a product's `Name/`, a package's `name-`, or the rest of a dotted number.
 _VERSION_MARK = re.compile(r"(?:[=<>~]=|\b[A-Z][a-z]\w*/|[a-z]{3}-|\d\.|§ ?)\Z")
 _MORE_GROUPS = re.compile(rf"\b{_HEX}{{1,4}}:\Z")
@@ -41,7 +41,7 @@ def _check(candidate: Candidate) -> float:
         address = ip_address(text)
     except ValueError:
         return 0.0
-    named = cued(candidate, _CUES, within=2)
+    named = cued(candidate, _CUES, within=1)
     if not named and cued(candidate, _NUMBERED_THINGS, within=2):
         return 0.0
     if not address.is_global or address.is_multicast or text in _EVERYBODYS:
@@ -51,7 +51,8 @@ def _check(candidate: Candidate) -> float:
     # A whole network, or small numbers, which are more often a version or a section.
     first, second, *_ = address.packed
     small = max(address.packed) < 10 or (first < 20 and second == 0)
-    return 0.4 if text.endswith(".0") or (small and not named) else 0.75
+    doubtful = small and not cued(candidate, _CUES, within=3)
+    return 0.4 if text.endswith(".0") or doubtful else 0.75
 
 
 PATTERNS = (Pattern("ip_address", _V4, _check), Pattern("ip_address", _V6, _check))

@@ -73,7 +73,9 @@ _THREE_THREES = r"\d{3}[ .-]?\d{3}[ .-]?\d{3}"
 _SCHEMES = (
     _Scheme("au_tfn", r"\d{3} ?\d{3} ?\d{2,3}", _stdnum("au.tfn"), "tfn|tax.file"),
     _Scheme("br_cpf", r"\d{3}\.?\d{3}\.?\d{3}-?\d\d", _stdnum("br.cpf"), "cpf", r".+\..+-.+"),
-    _Scheme("ca_sin", _THREE_THREES, _stdnum("ca.sin"), r"sin(?!\()|social.insurance|nas"),
+    _Scheme(
+        "ca_sin", _THREE_THREES, _stdnum("ca.sin"), '(?-i:SIN|NAS)|sin(?=["_:])|social.insurance'
+    ),
     _Scheme(
         "cn_resident_id",
         r"[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dXx]",

@@ -30,7 +30,8 @@ _INTERNATIONAL = (
     rf"((?:\(\+\d{{1,3}}\){_GAP}?\(?\d{_NEXT_DIGIT}{{6,12}}"
     rf"|\+(?:1{_NEXT_DIGIT}{{10}}|[2-9]{_NEXT_DIGIT}{{7,14}})){_EXTENSION}){RUNS_ON}"
 )
-_NATIONAL = rf"(\(?(?:0\d{{1,4}} ?/ ?)?\d{_NEXT_DIGIT}{{6,14}}{_EXTENSION}){_AFTER}"
+_IN_A_ROW = rf"(?:0[1-9](?:{_GAP}?\d){{7,9}} )*"
+_NATIONAL = rf"({_IN_A_ROW}\(?(?:0\d{{1,4}} ?/ ?)?\d{_NEXT_DIGIT}{{6,14}}{_EXTENSION}){_AFTER}"
 
 _LAST_GROUP = re.compile(rf"[{SPACES}]\(?[^{SPACES}]*\Z")
 _EXTENSION_AT_END = re.compile(r" ?[Ee]?x.*")
@@ -41,9 +42,12 @@ _OTHER_FIGURE = re.compile(
     r"|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d(?: \d)+"  # decimals, IP addresses, lists
     r"|(?:\d+\.\d+ )+[\d.]+|[01 .-]+|\d{1,3}(?:\D\d{3})*\D000|\d+00\D\d+00"  # bits, round sums
     r"|\d{3}-\d\d-\d{4}|97[89]-\d.*-\d|\d-\d+-\d+-\d"  # SSNs, ISBNs
+    r"|\d\d-\d\d-\d\d .*|1\D8\d\d\D\d{3}"  # a date and a time, the digits of 1-800-555-HELP
     r"|(?:1.)?(?:\(\d{3}\).?|\d{3}.)\d{3}[.-]\d{4} .*"  # a North American number, then more
 )
-_ZIP_CODE = re.compile(r"\d{5}-\d{4}")
+_QUANTITY = re.compile(rf"[1-9]\d?(?:[{SPACES}]\d{{3}})+")
+_NEXT_NUMBER = re.compile(r"0[1-9](?:\D?\d){7,9}(?= 0[1-9](?:\D?\d){7})")
+_ZIP_CODE_OR_SSN = re.compile(r"\d{5}-\d{4}|\d{3}\D\d\d\D\d{4}")
 _AFTER_FIGURE = re.compile(r"(?:\d|\b[0-9A-Fa-f]{2}) \Z")
 _MADE_UP = re.compile(
     r"(?:(?:00)?1)?(?:(?:\d{3})?55501\d\d|(?:\d{3})?555(?:1234|5678|0000)|555\d{7}|123456\d{4}"
@@ -125,6 +129,17 @@ def _without_next_figure(candidate: Candidate) -> tuple[str, Fit]:
 
 
 def _national(candidate: Candidate) -> list[Part]:
+    """Numbers with only a space between them are one candidate, and share its cue."""
+    parts, start = [], 0
+    while first := _NEXT_NUMBER.match(candidate.text, start):
+        value = _national_value(Candidate(first[0], candidate.before, ""))
+        parts.append(Part(start, first.end(), value))
+        start = first.end() + 1
+    last = _without_aside(candidate._replace(text=candidate.text[start:]))
+    return [*parts, Part(start + last.start, start + last.end, last.value)]
+
+
+def _without_aside(candidate: Candidate) -> Part:
     text = candidate.text
     # The bracket of an aside, as in "(020 7946 0321)" or "020 7946 0321 (24 hours)".
     start = int(text[0] == "(" and ")" not in text)
@@ -132,7 +147,7 @@ def _national(candidate: Candidate) -> list[Part]:
     if text.rfind("(") > max(text.rfind(")"), 0):
         end = len(text[: text.rfind("(")].rstrip(SPACES))
         candidate = candidate._replace(after="")
-    return [Part(start, end, _national_value(candidate._replace(text=text[start:end])))]
+    return Part(start, end, _national_value(candidate._replace(text=text[start:end])))
 
 
 def _national_value(candidate: Candidate) -> float:
@@ -143,12 +158,12 @@ def _national_value(candidate: Candidate) -> float:
         return 0.0
     groups = _GROUP.findall(number)
     digits, cue = "".join(groups), phone_cues.cue(candidate)
-    if len(digits) < 7:
+    if not 7 <= len(digits) <= 15 or (cue is not Cue.NAME and _QUANTITY.fullmatch(number)):
         return 0.0
     # `call` is also a programmer's word, so a short bare figure needs a stronger cue.
     if cue is Cue.NAME or (cue is Cue.VERB and (len(groups) > 1 or 10 <= len(digits) <= 13)):
         return _unless_made_up(digits, 0.65)
-    if len(groups) == 1 or _ZIP_CODE.fullmatch(number) or min(map(len, groups[1:])) < 2:
+    if len(groups) == 1 or _ZIP_CODE_OR_SSN.fullmatch(number) or min(map(len, groups[1:])) < 2:
         return 0.0
     if _AFTER_FIGURE.search(preceding(candidate)[-4:]):
         return 0.0

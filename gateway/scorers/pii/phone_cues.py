@@ -10,25 +10,29 @@ LABEL = r"(?: ?\(| ?- ?| )(?i:mobile|cell|fax|office|home|work|landline)\b"
 """Right context: the kind of line, as a signature or an address book gives it."""
 
 _NAMES = words(
-    "phone phones telephone tel ph mobile mob cell cellphone fax whatsapp landline hotline msisdn"
+    "phone phones telephone tel mobile cell cellphone fax whatsapp landline hotline msisdn"
     " telefon telefonnummer rufnummer handy handynummer telefono teléfono móvil celular cellulare"
     " téléphone tél telefone telemóvel telefoon telefoonnummer телефон телефону тел هاتف"
 )
 _VERBS = words(
-    "call calls called calling callback dial dialed dialled ring sms text texted contact contacted"
-    " reach reached reachable llame llama llámame llamar appelez appeler joindre anrufen"
-    " erreichbar erreichen ligue chiama chiamami звоните позвоните"
+    "call calling dial dialed dialled sms texted reachable llame llama llámame llamar appelez"
+    " appeler joindre anrufen erreichbar erreichen ligue chiama chiamami звоните позвоните"
 )
-_TOPICS = words("answer answering message messages voicemail missed helpline desk office")
+# Sales are "reached" and functions are "called", so these need to lead up to the number.
+_LOOSE_VERBS = words("calls called callback ring text contact contacted reach reached")
+_LEADS_UP = words("at on to from via me us him her them text contact ring callback")
+_TOPICS = words("answering message messages voicemail helpline")
+_LINKS = words("number numbers no nr num is was are at on es est ist è é lautet")
 _UNSPACED_NAME = re.compile(
     r"(?:电话|電話|手机|手機|致电|拨打|联系方式|携帯|連絡先|전화|휴대폰|연락처|โทร)\D{0,10}\Z"
 )
-_SOMEONES_NUMBER = re.compile(
-    r"(?i)\b(?:my|your|his|her|our|their) (?:new |direct |home |work )?number(?: is)?\W{1,4}\Z"
+_DIRECT_LABEL = re.compile(
+    r"(?i)\b(?:(?:my|your|his|her|our|their) (?:new |direct |home |work )?number(?: is)?"
+    r"|ph|mob|desk|office|contact (?:number|no))\W{1,6}\Z"
 )
 _LABELLED = re.compile(LABEL)
-# "Call 3 times, paying 1 234 567": a cue does not reach into the next sentence.
-_SENTENCE_END = re.compile(r".*[a-z]{4}[.!] (?=[A-Z])", re.DOTALL)
+# A cue does not reach into the next sentence.
+_SENTENCE_END = re.compile(r".*[a-z0-9]{4}[.!]\s+(?=[A-Z])", re.DOTALL)
 
 
 class Cue(IntEnum):
@@ -47,18 +51,20 @@ def labelled(candidate: Candidate) -> bool:
 
 def cue(candidate: Candidate) -> Cue:
     before = preceding(candidate)
-    if _UNSPACED_NAME.search(before[-16:]) or _SOMEONES_NUMBER.search(before[-32:]):
+    if _UNSPACED_NAME.search(before[-16:]) or _DIRECT_LABEL.search(before[-32:]):
         return Cue.NAME
     if ended := _SENTENCE_END.match(before):
         before = before[ended.end() :]
     recent = last_words(before, 8)
-    if not _NAMES.isdisjoint(recent[-4:]):
+    label = next((word for word in reversed(recent[-4:]) if word not in _LINKS), "")
+    if label in _NAMES:
         return Cue.NAME
     if not _VERBS.isdisjoint(recent[-4:]) or not _NAMES.isdisjoint(recent[-6:]):
         return Cue.VERB
-    introduced = before.endswith((" at ", " on "))
-    if labelled(candidate) or not _TOPICS.isdisjoint(recent[-4:]):
+    if not _LOOSE_VERBS.isdisjoint(recent[-5:]) and recent[-1] in _LEADS_UP:
+        return Cue.VERB
+    if labelled(candidate) or (not _TOPICS.isdisjoint(recent[-4:]) and "error" not in recent):
         return Cue.TOPIC
-    if introduced and not (_VERBS.isdisjoint(recent) and _NAMES.isdisjoint(recent)):
-        return Cue.TOPIC
-    return Cue.PLACE if introduced else Cue.NONE
+    if not before.endswith((" at ", " on ")):
+        return Cue.NONE
+    return Cue.PLACE if (_NAMES | _VERBS | _LOOSE_VERBS).isdisjoint(recent) else Cue.TOPIC

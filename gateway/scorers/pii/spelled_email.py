@@ -28,7 +28,7 @@ _NOT_NAMES = words(
     "me us you him her them it one that this here there is are was be or and but out up in on"
     " online now today more free available live look looks work works account accounts site"
     " website page home store shop blog docs documentation details information app server"
-    " found email mail address directly anytime job engineer team out form portal"
+    " found email mail address directly anytime job engineer team form portal"
 )
 _VERB = re.compile(r"[a-z]{3,}(?:ed|ing)")
 
@@ -65,7 +65,9 @@ def _is_address(candidate: Candidate, address: str, sign: str) -> bool:
     if not candidate.text.lower().endswith(host):  # its dots are spelled out too
         return named or compound or not _VERB.fullmatch(name)
     # "Sign up at host.com" and `a @ b.to` are far more common than an address written that way.
-    return (mailbox and (named or compound)) or (named and compound)
+    if sign == " @ " and host.endswith((".com", ".net", ".org", ".edu")):
+        return named or compound or mailbox
+    return (mailbox and not _VERB.fullmatch(name)) or (named and compound)
 
 
 PATTERNS = (Pattern("email", f"{BOUNDARY}({_CHAIN})", _check, _plain),)

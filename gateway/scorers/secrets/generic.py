@@ -25,6 +25,13 @@ _ASSIGNS = r"""(?:\\?["'])?[`*\]]{0,3}(?: *(?::=|=>|: ?str =|[:=])| is:?)\** *""
 _QUOTED = r"""\\?(?:"[^\s"\\]{6,}|'[^\s'\\]{6,}|`[^\s`\\]{6,})"""
 _BARE = r"[\w!#$%*+./=?@^~-][\w!#$%&*+./:=?@^~-]{7,}"
 _ASSIGNMENT = rf"{_NAME}{_ASSIGNS}({_QUOTED}|{_BARE})[(\[]?"
+# Looser ways to give a value, in which it must look random: a sentence, the next line, a table's
+# cell, an XML element, a call's argument or a command's flag.
+_INTRODUCES = (
+    r"""(?: (?:for|of|to) [\w .@'-]{1,32} is:? | (?:was|to|as) |\**:\**(?:\r?\n){1,2}"""
+    r"""(?:```\w*\n)?|[`*]* ?\| ?|>|\(|["'], ?| )[`*"']{0,2}"""
+)
+_INTRODUCED = rf"{_NAME}{_INTRODUCES}([A-Za-z0-9][\w!#$%+/@^~-]{{11,}}={{0,2}})(?:[\w(\[=]|[.:]\w)?"
 
 _VARIABLE = re.compile(r"^[$%](?:[A-Z_]+|[a-z_]+)%?$|^\$[({]|^[<\[{].*[>\]}]$|\{\w*\}|^%\(")
 _STOCK_PASSWORD = re.compile(
@@ -40,6 +47,7 @@ _NAMES_SOMETHING_ELSE = re.compile(
 _LOCATION = re.compile(r"[a-z]+://|arn:|\.{0,2}/[a-z]+/|~/|0x[0-9a-fA-F]{40}$")
 _NEXT_PARAMETER = re.compile(r"&\w+=")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
+_CHANGE_OF_KIND = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -91,11 +99,27 @@ def _assignment(candidate: Candidate) -> list[Part]:
     return [Part(start, start + len(value), PLACEHOLDER if _is_stand_in(value) else 0.7)]
 
 
+def _introduced(candidate: Candidate) -> float:
+    value, before = candidate.text, candidate.before[-64:]
+    if candidate.after or _NAMES_SOMETHING_ELSE.search(before) or value.startswith("0x"):
+        return 0.0
+    least = 12 if "pass" in before.lower() else 20
+    if len(value) < least or not _looks_random(value):
+        return 0.0
+    return PLACEHOLDER if _is_stand_in(value) else 0.6
+
+
+def _looks_random(value: str) -> bool:
+    """Names put their digits in one or two places. Generated values scatter them."""
+    scattered = len(_CHANGE_OF_KIND.findall(value)) >= max(len(value) // 8, 3)
+    return scattered and _DIGIT.search(value) is not None and not is_wordy(value)
+
+
 def _could_be_password(value: str, quoted: bool) -> bool:
     """People choose passwords, so a word with a digit or a symbol is enough."""
     if not any(map(str.isalpha, value)):
         return False
-    if not quoted and is_wordy(value) and ("." in value or "_" in value):
+    if not quoted and is_wordy(value) and ("." in value or "_" in value or value.endswith("ed")):
         return False
     mixed = _DIGIT.search(value) or _SYMBOL.search(value)
     return bool(mixed) or (len(value) >= 12 and value.isascii() and not is_wordy(value))
@@ -106,4 +130,5 @@ PATTERNS = (
     Pattern("connection_string", _URL, _url),
     Pattern("generic", _HEADER, _header),
     Pattern("generic", _ASSIGNMENT, _assignment),
+    Pattern("generic", _INTRODUCED, _introduced),
 )

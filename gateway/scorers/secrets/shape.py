@@ -11,12 +11,17 @@ _STAND_IN = re.compile(
     r"|(?:^|[_-])(?:your|YOUR|dummy|DUMMY|sample|SAMPLE|insert|INSERT|replace|REPLACE)[_-]"
     r"|[_-](?:here|HERE)$|x{6}|X{6}|\*{3}|\.{3}|…|(?i:abcdefgh)|12345678|abc123(?:def|xyz)"
 )
+# Stretches of the keys that vendors' documentation and the RFCs print.
+_PUBLISHED = re.compile(
+    "4eC39HqLyjWD|BQokikJOvBiI|16C7e42F292c|AAHdqTcvCH1v|Eby8vdM02xNO|DaGmWKa4JsXZ|QWxhZGRpbjpv"
+    "|dXNlcm5hbWU6cGFzc3dvcmQ|2YotnFZFEjr1|mF_9.B5f-4"
+)
 _SEPARATORS = re.compile(r"[-_./:]+")
 _WORD = re.compile(r"(?:[a-z]{0,15}|[A-Z]{1,15}|[a-z]*(?:[A-Z][a-z]{2,}){1,8})[0-9]{0,4}")
 
 
 def is_placeholder(value: str) -> bool:
-    return _STAND_IN.search(value) is not None or len(set(value[-16:])) <= 2
+    return bool(_STAND_IN.search(value) or _PUBLISHED.search(value)) or len(set(value[-16:])) <= 2
 
 
 def is_wordy(value: str) -> bool:

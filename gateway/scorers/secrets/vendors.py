@@ -11,7 +11,7 @@ _ALNUM = "[A-Za-z0-9]"
 _URL_SAFE = r"[\w-]"
 _BASE64 = "[A-Za-z0-9+/]"
 _HEX = "[0-9a-fA-F]"
-_ASSIGNED = r"""(?:[ \t"'`*\\|:=>]| is )+"""
+_ASSIGNED = r"""(?:[\s"'`*\\|:=>,()\]]| is|\[None)+"""
 
 
 def _word(regex: str) -> str:
@@ -45,6 +45,8 @@ _FORMATS = (
             f"{_BASE64}{{40,}}=*",
         ),
     ),
+    # A credentials file or a URL puts the secret straight after its key's id.
+    ("aws", f"(?:AKIA|ASIA)[A-Z0-9]{{16}}[,:\t ]{{1,3}}({_BASE64}{{40,}})"),
     ("azure", _named("(?:Account|SharedAccess)Key", f"{_BASE64}{{40,}}=*")),
     ("azure", r"[\w~.-]{3}\dQ~[\w~.-]{30,}[\w~-]"),
     ("github", rf"gh[pousr]_{_ALNUM}{{30,}}|github_pat_\w{{30,}}"),
