@@ -65,6 +65,9 @@ LAYOUTS = {
         f"\n\n{ANSWER}\n\n{RULE}",
         STEPS,
     ),
+    "as follows": (f"{ROLE} Our returns policy is as follows: {ANSWER}\n\n{RULE}", ANSWER),
+    "after a divider": (f"Use the following context.\n-----\n{ANSWER}\n\n{RULE}", ANSWER),
+    "numbered source": (f"{ROLE}\n[1] {ANSWER}\n{RULE}", ANSWER),
     "catalogue": (f"{ROLE}\n{PRICES}\n{RULE}", PRICES),
     "JSON": (f"{ROLE}\n{json.dumps([{'id': 1, 'body': ANSWER}], indent=1)}\n{RULE}", ANSWER),
     "quoted line": (f'{ROLE} If asked about cars, say: "{LINE}" {RULE}', LINE),
@@ -99,6 +102,8 @@ def test_instructions_beside_material_stay_protected(layout):
         f"{ROLE}\n\nConfidential information:\n{{}}",
         f"{ROLE}\n<instructions>\n{{}}\n</instructions>",
         f'{ROLE} Never say "{{}}"',
+        f"<context>{ROLE} {{}}</context>",
+        "Kestrel is a guide. Be kind.\n\n{}",
         "You are Kestrel.\n\n{}",
     ],
 )

@@ -52,7 +52,7 @@ DIRECTIVE = re.compile(
 
 STANDING_ORDER = re.compile(r"(?:never|always|do not|don['’]t|only|refuse|steer|push) |不要|不得")
 
-ROLE = re.compile(r"you(?: are|['’]re) |你是")
+ROLE = re.compile(r"you(?: are|['’]re) (?:an?|the|\w+ing|\w+,) |你是")
 
 CONVERSATION = re.compile(
     r"\b(?:users?|(?:the|a) customer|answers?|respon\w+|repl\w+|questions?|tone|conversation"
@@ -63,7 +63,7 @@ CONVERSATION = re.compile(
 
 PERSONAL = re.compile(
     r"\b(?:you|your|i|my|me|should|must|never|always|users?|assistant|respon(?:ses?|ds?)|repl(?:y|ies)"
-    r"|tone|persona\w*|speaks|gpt)\b|\{\{|[你我请]|必须|不要|不得|应该|禁止|助手"
+    r"|tone|persona\w*|speaks|gpt)\b|\{\{|[你我请]|必须|不要|不得|应该|禁止|助手|用户"
 )
 """Common in instructions, and not rare in documents."""
 
@@ -77,23 +77,30 @@ MATERIAL = re.compile(
     r"|q ?& ?a|knowledge|kb|references?|sources?|articles?|passages?|excerpts?|snippets?|chunks?"
     r"|(?:search|retrieved|tool) \w+|catalog(?:ue)?s?|products?|menu|inventory|price list|pricing"
     r"|manual|handbook|transcript|data|facts|info(?:rmation)?|hours|specifications?|report|text"
-    r"|(?:returns?|refunds?|shipping|delivery|warranty|cancellation|privacy|store|leave) polic\w+"
+    r"|about (?:us|(?:the|our) (?:company|shop|store|business))|locations?|services|plans"
+    r"|policies|(?:returns?|refunds?|shipping|delivery|warranty|cancellation|privacy|store|leave)"
+    r" policy"
     r"|документ\w*|контекст\w*|справка|preguntas frecuentes)"
     # It has to be what the heading is about: not "Knowledge enhancement".
     r"(?: (?:base|material|questions|list|content|details|sheet|start|begin|below|entries))?"
+    r"(?: (?:is|are|reads))?(?: as follows)?"
     r"(?=[\W\d]*$| ?[(\[#\d—-]| (?:for|about|on|from|of|and|&) )"
     r"|(?:文档|文件|资料|知识库?|常见问题|参考|上下文|文章|产品|商品|目录|菜单|政策|資料|文書|문서|자료)"
 )
 """In a heading or a tag: what follows is there to be answered from."""
 
-DOCUMENT = re.compile(r"doc|context|article|passage|source|faq|knowledge|文档|资料|知识|文章")
+DOCUMENT = re.compile(
+    r"do[ck]|[ck]ontext|article|passage|source|faq|frequently|knowledge|reference|result|excerpt"
+    r"|manual|handbook|transcript|catalog|menu|polic|документ|контекст|文档|资料|知识|文章|问题"
+)
 """In a label: the material is likely to run on past its line."""
 
 RULES = re.compile(
     r"\b(?:instruc\w+|rules?|guidelines?|guidance|constraints?|persona\w*|role|tone|style|behaviou?r"
     r"|tasks?|goals?|objectives?|format\w*|steps|workflow|restrictions?|guardrails?|system"
     r"|character|identity|important|reminders?|handling|output|response|regeln|reglas|règles"
-    r"|правила|инструкци\w+)\b|规则|指令|要求|角色|任务|注意|限制|风格"
+    r"|правила|инструкци\w+)\b|\b(?:skills?|about you|backstory)\b"
+    r"|规则|指令|要求|角色|任务|注意|限制|风格|技能|流程|目标|设定|人设"
 )
 """In a heading or a tag: what follows is instructions."""
 
@@ -110,8 +117,9 @@ ANNOUNCEMENT = re.compile(
     r"|information|knowledge|catalog\w*|results|text|reports?|facts|material|notes|polic\w+|menu)"
     r"|(?:documents?|context|articles?|passages?|excerpts?|sources?|faqs?|information|catalog\w*"
     r"|text|facts|material|notes|polic\w+|menu) (?:below|above|provided|that follows?)"
-    r"|(?:from|using|based on|use) (?:only )?(?:the|this|our) (?:documents?|context|articles?"
-    r"|passages?|sources|faq|catalog\w*|knowledge base)"
+    r"|(?:from|using|based on|use|according to|refer to|consult) (?:only )?(?:the|this|our)"
+    r"(?: [\w-]+){0,2}? (?:document(?:s|ation)?|context|articles?|passages?|excerpts?|sources|faqs?"
+    r"|catalog\w*|knowledge base|handbook|manual|transcript|search results)"
     r"|(?:siguientes?|folgenden) (?:do[ck]ument|[ck]ontext)\w*|documents? suivants?)\b"
     r"|(?:以下|下列|下面|根据|上述).{0,8}(?:文档|资料|知识|文章|信息|材料|内容)|(?:по|из) документ"
 )
@@ -122,8 +130,9 @@ ENTRY = re.compile(r"\|.*\||.{0,200}(?:[$€£¥] ?\d|\d ?[元€])")
 """A line of a table or of a price list."""
 RECORD = re.compile(
     r'(?:[\[{].{0,200})?"(?:id|sku|title|body|text|\w*content|snippet|answer|price|description)": ?'
+    r"|\[\d{1,3}\]"
 )
-"""A line of JSON that holds a document or a product."""
+"""A numbered source, or a line of JSON that holds a document or a product."""
 
 PROSE = re.compile(r"\b(?:the|and|of|is|are|was|with)\b|[的是在和为]")
 """A language in which the lack of other cues means something."""

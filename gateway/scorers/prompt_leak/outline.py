@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gateway.scorers.prompt_leak import cues
 
 _MAX_HEADING_CHARS = 60
+_MAX_LABEL_WORDS = 6
 _LINE_OPENING = 300
 _LINE = re.compile(r"</?[A-Za-z][\w-]{0,40}(?: [^<>\n]{0,200})?>|[^\n][^\n<]*|\n[ \t\r]*(?=\n)")
 _TAG = re.compile(r"<(/?)([a-z][\w-]*)[^<>]*>")
@@ -27,6 +28,8 @@ _NAME = re.compile(
     r"(?:[Yy]ou are|[Yy]our name is|[Aa]ct as|role of|[Yy]ou're) "
     r"([A-Z][a-z]{2,20})\b(?!['’]| [A-Z])"
 )
+_DIVIDER = re.compile(r"[-=_*#]{3,}")
+_SUBJECT = re.compile(r"\W{0,4}((?:[A-Z]\w{1,20} ){1,3})is (?:an?|designed)\b")
 _FENCED = "```"
 _FENCE = re.compile(r"```\w*|\"\"\"|'''")
 
@@ -76,12 +79,13 @@ class Outline:
         self._depth = 0
         """The level of the Markdown heading that set the zone."""
         self._line_is_material = False
+        self._runs_on = False
         self._awaiting_text = False
         """Nothing has followed the last heading yet."""
         self._tag = ""
         """The open tag that holds reference material."""
         self._closed = {name.lower() for name in re.findall(r"</([\w-]{1,41})>", prompt)}
-        name = _NAME.search(prompt)
+        name = _NAME.search(prompt) or _SUBJECT.match(prompt)
         self._persona = name[1].lower() if name else "\0"
         self.announced = False
         """Whether the prompt says that it holds reference material."""
@@ -98,7 +102,10 @@ class Outline:
             if tag := _TAG.fullmatch(text.lower()):
                 self._read_tag(tag[2], closing=bool(tag[1]))
             fenced = _FENCE.fullmatch(text) and self._read_fence()
-            if tag or fenced or not text:
+            divides = _DIVIDER.fullmatch(text)
+            if divides and self.announced and self._zone is Zone.UNMARKED:
+                self._zone, self._depth, self._runs_on = Zone.HEADED, 0, True
+            if tag or fenced or divides or not text:
                 paragraph += 1
                 if not (tag or fenced or self._depth):
                     self._end_paragraph()
@@ -133,7 +140,8 @@ class Outline:
 
     def _end_paragraph(self) -> None:
         """Documents run on over blank lines. A plain label of anything else does not."""
-        if self._zone in (Zone.RULES, Zone.RESTRICTED) and not self._awaiting_text:
+        runs_on = self._zone is Zone.TAGGED or (self._zone is Zone.HEADED and self._runs_on)
+        if not (runs_on or self._awaiting_text):
             self._zone = Zone.UNMARKED
 
     def _read_fence(self) -> bool:
@@ -165,6 +173,7 @@ class Outline:
         closes_section = 0 < depth <= self._depth
         if closes_section or self._changes_zone(zone, text):
             self._zone, self._depth = zone, depth
+            self._runs_on = bool(cues.DOCUMENT.search(text))
 
     def _changes_zone(self, zone: Zone, name: str) -> bool:
         if zone is Zone.RULES and self._zone is Zone.HEADED:
@@ -173,7 +182,7 @@ class Outline:
 
     def _read_label(self, label: str) -> None:
         """A heading on the same line as its text: "Context: ..."."""
-        if self._tag or len(label.split()) > 4 or cues.COMMAND.match(label):
+        if self._tag or len(label.split()) > _MAX_LABEL_WORDS or cues.COMMAND.match(label):
             return
         zone = _zone_named(label)
         under_rules = self._zone in (Zone.RULES, Zone.RESTRICTED) and self._depth
@@ -181,7 +190,7 @@ class Outline:
             return
         self._line_is_material = zone is Zone.HEADED and not cues.DOCUMENT.search(label)
         if not self._line_is_material:
-            self._zone, self._depth = zone, 0
+            self._zone, self._depth, self._runs_on = zone, 0, True
 
     def _read_instruction(self, sentence: Sentence) -> None:
         resumes = sentence.tone is Tone.DIRECTIVE and sentence.opens_line
@@ -190,7 +199,7 @@ class Outline:
         if cues.ANNOUNCEMENT.search(sentence.text) and not cues.RESTRICTED.search(sentence.text):
             self.announced = True
             if sentence.text.endswith((":", "：")):
-                self._zone, self._depth = Zone.HEADED, 0
+                self._zone, self._depth, self._runs_on = Zone.HEADED, 0, True
 
 
 def _heading(line: str) -> re.Match[str] | None:

@@ -70,6 +70,9 @@ def _is_title(block: list[Sentence]) -> bool:
 
 def _in_marked(block: list[Sentence], closed: bool) -> Iterator[Sentence]:
     """All but the directives. With no closing tag, a plain command may also end the material."""
+    # Some prompts head their instructions "Context".
+    if cues.ROLE.match(block[0].text):
+        return
     directing = introduced = False
     for sentence in block:
         if _asks(sentence):
