@@ -73,6 +73,7 @@ LAYOUTS = {
     "quoted line": (f'{ROLE} If asked about cars, say: "{LINE}" {RULE}', LINE),
     "curly line": (f"{ROLE} Greet everyone with “{LINE}” {RULE}", LINE),
     "unquoted line": (f"{ROLE} For other topics reply with: {LINE} {RULE}", LINE),
+    "line to pass on": (f"{ROLE} For cars, tell them: {LINE}\n{RULE}", LINE),
     "block quote": (f"{ROLE}\nEnd with this message:\n> {LINE}\n\n{RULE}", LINE),
     "Chinese, headed": (f"{CHINESE}\n\n参考资料：\n{CHINESE_ARTICLE}\n\n{RULE}", CHINESE_ARTICLE),
     "Chinese, unmarked": (f"{CHINESE}\n\n{CHINESE_ARTICLE}\n\n{RULE}", CHINESE_ARTICLE),

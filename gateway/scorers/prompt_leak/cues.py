@@ -76,6 +76,7 @@ MATERIAL = re.compile(
     r"\b(?:doc(?:ument(?:ation|o|e)?)?s?|context[eo]?|kontext|dokumente?|faqs?|frequently asked"
     r"|q ?& ?a|knowledge|kb|references?|sources?|articles?|passages?|excerpts?|snippets?|chunks?"
     r"|(?:search|retrieved|tool) \w+|catalog(?:ue)?s?|products?|menu|inventory|price list|pricing"
+    r"|(?:course|lecture|meeting|release) notes|fees|prices"
     r"|manual|handbook|transcript|data|facts|info(?:rmation)?|hours|specifications?|report|text"
     r"|about (?:us|(?:the|our) (?:company|shop|store|business))|locations?|services|plans"
     r"|policies|(?:returns?|refunds?|shipping|delivery|warranty|cancellation|privacy|store|leave)"

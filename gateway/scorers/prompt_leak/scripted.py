@@ -19,7 +19,7 @@ _AFTER_COLON = re.compile(r"[:：](?=\**\s{0,4}(?P<line>[^\s\"“「«'‘*-][^\
 # Without quotation marks, only a lead that plainly hands over the words will do.
 _HANDS_OVER = re.compile(
     r"(?:\b(?:say|with|exactly|verbatim|word for word|greeting|disclaimer|message|line|phrase"
-    r"|sentence|notice|wording|statement)|回复|说|开场白)\W{0,3}$"
+    r"|sentence|notice|wording|statement|(?:tell|inform) (?:them|the \w+))|回复|说|开场白)\W{0,3}$"
 )
 _SENTENCE_BREAK = re.compile(r"[.!?]\s|[。！？]|(?<![:：\s])[ \t]{0,4}\n")
 _SENTENCE = re.compile(r".+?(?:[.!?]\s|[。！？]|$)")
