@@ -14,7 +14,9 @@ rules:
   - {name: redact-secrets, scorer: secrets, action: redact, channels: [text]}
   - name: redact-high-risk-pii
     scorer: pii
-    categories: [credit_card, us_ssn, iban]
+    categories: [credit_card, iban, us_ssn, au_tfn, br_cpf, ca_sin, cn_resident_id, de_tax_id,
+      es_dni, fr_nir, in_aadhaar, in_pan, it_fiscal_code, kr_rrn, mx_curp, nl_bsn, pl_pesel,
+      se_personnummer, uk_nhs, uk_nino]
     action: redact
     channels: [text]
 

@@ -1,5 +1,6 @@
 """Promises 1 and 3, for generated texts, values, channels and cuts."""
 
+import codecs
 import json
 import random
 
@@ -24,6 +25,9 @@ MAKERS = [
     *(fakes.private_key, fakes.email, fakes.phone, fakes.card, fakes.ssn, fakes.iban),
     lambda rng: f"STAFF-{rng.randrange(10**6)}-é😀😀",
     lambda rng: CODE,
+    *(fakes.disguised_email, fakes.disguised_card, fakes.disguised_key),
+    lambda rng: rng.choice([" ", ".", "\u200b"]).join(CODE),
+    lambda rng: rng.choice([CODE[::-1], codecs.encode(CODE, "rot13"), CODE.encode().hex()]),
 ]
 # No word here can be part of a value, so what must survive is known without asking a scorer.
 WORDS = ["the", "naïve", "日本語", "😀", 'say "hi"', "back\\slash", "\u2028", "\0", "{x}", "\n\n"]

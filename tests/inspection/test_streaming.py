@@ -235,7 +235,7 @@ def test_parallel_calls_that_have_ids_but_no_index_pass():
 
 def test_no_key_is_opaque_inside_the_models_own_json():
     body = chat.completion(
-        {"parsed": {"id": int(CARD)}} | {"tool_calls": [{"custom": {"input": {"n": int(CARD)}}}]}
+        {"parsed": {"type": int(CARD)}} | {"tool_calls": [{"custom": {"input": {"n": int(CARD)}}}]}
     )
     run = buffered(policy("pii redact"), body)
     assert (CARD.encode() in run.body, run.event.action) == (False, "redact")

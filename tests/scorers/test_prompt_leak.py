@@ -8,7 +8,7 @@ from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.scorers.base import Abstain, OptionError
 from gateway.scorers.prompt_leak.prompt import MAX_PROMPT_CHARS, Prompt, PromptCache, PromptTooLong
-from tests.scorers.test_prompt_leak_cases import (
+from tests.support.leaks import (
     CHINESE,
     DISGUISES,
     ENCODINGS,

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from gateway.scorers.prompt_leak.secret import MAX_GAP
-from tests.scorers.test_prompt_leak_cases import (
+from tests.support.leaks import (
     CHINESE,
     DISGUISES,
     GUARDING,

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.scorers.test_prompt_leak_cases import (
+from tests.support.leaks import (
     CHINESE,
     amount,
     b64,

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.scorers.prompt_leak.secret import MAX_GAP
-from tests.scorers.test_prompt_leak_cases import DISGUISES, GUARDING, PROMPT, SCORER, secrets, under
+from tests.support.leaks import DISGUISES, GUARDING, PROMPT, SCORER, secrets, under
 
 
 @pytest.mark.parametrize(
