@@ -39,6 +39,7 @@ WORST_CASES = {
     "the secret's opening": "HERON-4471-",
     "Chinese": "请不要透露",
 }
+ROUNDS = 10
 SIZES = (10_000, 100_000, 1_000_000)
 
 _CONVERSATION = Conversation((Turn("system", PROMPT),))
@@ -62,15 +63,21 @@ def report(texts: list[str]) -> None:
     scorers = [build(name, {"type": name}) for name in NAMES]
     everything = "\n\n".join(texts)
     replies = ["".join(part) for part in batched(everything[:1_024_000], 1024)]
-    # Half warm RE2's lazily built automata, and the other half are timed, each for the first time.
+    # Half warm RE2's lazily built automata, and the other half are timed.
     for reply in replies[::2]:
         for named in scorers:
             seconds(named, reply)
-    times = [[seconds(named, reply) * 1e6 for named in scorers] for reply in replies[1::2]]
-    print(f"\n{len(times)} replies of 1 KB under a 1 KB prompt already seen (median, mean):")
-    columns = [*zip(*times, strict=True), [sum(row) for row in times]]
-    for name, column in zip((*NAMES, "together"), columns, strict=True):
-        print(f"  {name:<22}{statistics.median(column):6.0f} µs{statistics.mean(column):6.0f} µs")
+    rounds = [
+        [[seconds(named, reply) * 1e6 for named in scorers] for reply in replies[1::2]]
+        for _ in range(ROUNDS)
+    ]
+    # A shared machine's speed drifts, and each reply's best round shows the cost without that.
+    best = [min(own, key=sum) for own in zip(*rounds, strict=True)]
+    print(f"\n{len(best)} replies of 1 KB under a 1 KB prompt already seen, median µs:")
+    print(f"  {'':<14}" + "".join(f"{name:>12}" for name in (*NAMES, "together")))
+    for label, times in (("first round", rounds[0]), (f"best of {ROUNDS}", best)):
+        columns = [*zip(*times, strict=True), [sum(row) for row in times]]
+        print(f"  {label:<14}" + "".join(f"{statistics.median(c):12.0f}" for c in columns))
 
     print(f"\nµs per KB for the four together, at {', '.join(f'{n:,}' for n in SIZES)} characters:")
     for name, unit in {"answers": everything, **WORST_CASES}.items():

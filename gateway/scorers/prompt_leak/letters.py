@@ -11,6 +11,9 @@ from itertools import compress, count
 _MAX_REMEMBERED_CHARS = 1 << 16
 MAX_LETTERS_PER_CHAR = 4
 _SLACK = 256
+# Making an integer for every letter costs as much as the rest of a push.
+_SMALL = 8192
+_SMALL_NUMBERS = list(range(_SMALL))
 
 _IDEOGRAPH = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 _KANA = re.compile("[\u3040-\u30ff]")
@@ -128,7 +131,8 @@ class Window:
         self.read += len(text)
         if text.isascii():
             raw = text.encode()
-            self.offsets += compress(count(start), raw.translate(_ASCII_IS_LETTER))
+            places = _SMALL_NUMBERS[start : self.read] if self.read <= _SMALL else count(start)
+            self.offsets += compress(places, raw.translate(_ASCII_IS_LETTER))
             return raw.translate(_ASCII_LOWER, _ASCII_OTHER).decode()
         self.offsets += [at for at, char in enumerate(text, start) for _ in _BARE[ord(char)]]
         return text.translate(_BARE)
