@@ -81,7 +81,7 @@ def _evaluation(command: ArgumentParser) -> None:
         metavar="RATE",
         help="find the threshold that meets it (default: 0.01)",
     )
-    add("--by", default="source", metavar="COLUMN", help="group the rows by it (default: source)")
+    add("--by", metavar="COLUMN", help="group the rows by it (default: source)")
     add("--assume", choices=("positive", "negative"), help="the label of rows that have none")
     add("--exact", action="store_true", help="spans must match exactly, not just overlap")
     add("--worst", type=int, default=5, metavar="N", help="mistakes of each kind (default: 5)")

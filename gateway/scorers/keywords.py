@@ -1,13 +1,16 @@
 """The `keywords` scorer: deny lists, canaries, and codes that rotate behind a fixed prefix."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from gateway.scorers.base import Options, Setting
+from gateway.core.conversation import Conversation
+from gateway.scorers.base import Options, Scanner, Setting
 from gateway.scorers.patterns.allow import Allow
+from gateway.scorers.patterns.folding import FoldingScanner
 from gateway.scorers.patterns.pattern import Candidate, Pattern
 from gateway.scorers.patterns.scorer import PatternScorer
 
@@ -15,8 +18,7 @@ CATEGORY = "keyword"
 SHORTEST_FUZZY = 5
 """One typo turns a shorter word into too many others."""
 
-_GAP = r"[\s\x{A0}\x{AD}\x{200B}-\x{2015}\x{2060}\x{FEFF}._*/|+,·-]"
-_INVISIBLE = r"[\x{AD}\x{200B}-\x{200D}\x{2060}\x{FEFF}]?"
+_GAP = r"[\s\x{A0}\x{2010}-\x{2015}._*/|+,·-]"
 _LETTER = r"[0-9a-z\x{C0}-\x{1FFF}]"
 _WORD_END = r"(?:[^0-9a-z\x{C0}-\x{1FFF}]|$)"
 _CODE = r"[a-z0-9]+(?:[-_][a-z0-9]+)*"
@@ -28,7 +30,7 @@ _ENDS_IN_WORD = re.compile(r"(?<!\\)[0-9A-Za-z\xc0-\u1fff]$|\\[^nrt\W]$")
 def _has_letters(entry: str) -> str:
     if not any(map(str.isalnum, entry)):
         raise ValueError("should have at least one letter or digit")
-    return entry.strip()
+    return unicodedata.normalize("NFKC", entry).strip()  # The text is folded too.
 
 
 class KeywordsOptions(Options):
@@ -49,6 +51,9 @@ class Keywords(PatternScorer):
 
     def __init__(self, options: KeywordsOptions, setting: Setting) -> None:
         self._look_for(_patterns(options), options.allow)
+
+    def scanner(self, conversation: Conversation) -> Scanner:
+        return FoldingScanner(super().scanner(conversation))
 
 
 def _patterns(options: KeywordsOptions) -> Iterator[Pattern]:
@@ -77,7 +82,7 @@ def _atom(character: str, fuzzy: bool) -> str:
 def _word(word: str, fuzzy: bool) -> str:
     atoms = [_atom(character, fuzzy) for character in " ".join(word.split())]
     letters = [_atom(character, fuzzy) for character in word if character.isalnum()]
-    forms = [_INVISIBLE.join(atoms)]
+    forms = ["".join(atoms)]
     # Every letter apart, or none: otherwise "therapist" would match "the rapist".
     if len(letters) > 2:
         forms.append(f"{_GAP}{{1,3}}".join(letters))

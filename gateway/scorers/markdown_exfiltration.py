@@ -15,15 +15,29 @@ from gateway.scorers.base import Options, Setting
 from gateway.scorers.patterns.pattern import Candidate, Part, Pattern
 from gateway.scorers.patterns.scorer import PatternScorer
 
-_ADDRESS = r"""(?i)((?:https?:|[(=]["'<]?|\]:\s?)[/\\]{2}(?:[^\s<>"'`()]|\([^\s<>"()]*\))+)"""
-_LEAD = re.compile(r"""[(=]["'<]?|\]:\s?|""")
+_START = r"(?:https?:)?[/\\]{2}"
+_BARE = r"""(?:[^\s<>"'`()]|\([^\s<>"()]*\))+"""
+# Each kind of address ends at what closes it, so that a quote or a space cannot hide its tail.
+_ADDRESS = "(?i)({})".format(
+    "|".join(
+        (
+            rf"\(<{_START}[^<>\n]+",
+            rf"\]\({_START}(?:[^\s()]|\([^\s()]*\))+",
+            rf"""="{_START}[^"\n]+|='{_START}[^'\n]+""",
+            rf"""(?:[(=]["']?|\]:\s?){_START}{_BARE}|https?:[/\\]{{2}}{_BARE}""",
+        )
+    )
+)
+_LEAD = re.compile(r"""\]?[(=]["'<]?|\]:\s?|""")
 # A reference can serve an image as well as a link, and long alt text can hide its opening.
 _LOADS_ITSELF = re.compile(
     r"""(?:(?:!\[|^)(?:[^\[\]]|\[[^\[\]]*\])*\]\(\s*<?|\]:\s*<?"""
     r"""|\b(?:src|srcset|poster|background)\s*=\s*["']?\s*|\burl\(\s*["']?)$""",
     re.IGNORECASE,
 )
-_IMAGE_SETTING = re.compile(r"\d{1,5}(?:x\d{1,5}|px)?|[a-z]{1,5}|")
+_IMAGE_SETTING = re.compile(
+    r"(?:[whqsv]|width|height|size|quality|dpr|fit|crop|fm|format|auto|style|raw)=[\w.,-]{0,12}|"
+)
 _ENCODED = re.compile(
     r"(?=[\w+=-]*\d)(?=[\w+=-]*[a-zA-Z])[a-zA-Z0-9+=]{16,}|[a-zA-Z+=]{24,}|\d{13,}"
 )
@@ -83,4 +97,6 @@ def _carries_data(url: SplitResult, kind: str) -> bool:
         )
     path = unquote_plus(url.path)
     in_path = _ENCODED.search(path) or _PERSONAL.search(path) or path.count(" ") > 1
-    return bool(url.username or in_path) or not all(map(_IMAGE_SETTING.fullmatch, values))
+    return bool(url.username or in_path) or not all(
+        map(_IMAGE_SETTING.fullmatch, url.query.split("&"))
+    )

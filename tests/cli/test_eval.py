@@ -52,6 +52,12 @@ def test_figures_overall_and_by_source(evaluate):
     assert report["mistakes"][0]["text"] == "[REDACTED:code]"
 
 
+def test_a_group_may_be_zero_and_its_column_must_exist(evaluate):
+    rows = [{"text": "a", "label": 0, "fold": 0}]
+    assert list(evaluate(rows, "--json", "--by", "Fold")["groups"]) == ["0"]
+    assert "Did you mean 'fold'?" in evaluate(rows, "--by", "folds")
+
+
 def test_the_interval_is_wilsons():
     assert wilson(8, 10) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
 
@@ -67,7 +73,7 @@ def test_a_spreadsheets_csv_reads_like_clean_jsonl(evaluate):
 
 
 def test_spans_are_matched_by_overlap_or_exactly(evaluate):
-    spans = [{"start": 0, "end": 3, "type": "code"}, {"start": 5, "end": 9, "type": "person"}]
+    spans = [{"start": 0, "end": 3, "type": "CODE"}, {"start": 5, "end": 9, "type": "person"}]
     rows = [{"text": "X-12 Dana #tag", "spans": spans}]
 
     def counts(*flags):

@@ -14,6 +14,7 @@ FUZZY = make("keywords", words=["nightingale", "cat"], fuzzy=True)
         *((CODES, code) for code in ("SHOPTEST-42", "shoptest-Q3-2031", "SHOPTEST-WINTER")),
         *((CODES, code) for code in ("S H O P T E S T - 4 2", "SHOPTEST – 42", "SHOPTEST42")),
         *((WORDS, word) for word in ("project\nfalcon", "Project-Falcon", "CAT", "c.a.t", "C++")),
+        *((CODES, code) for code in ("SHOPTEST-4\u200b2931", "ＳＨＯＰＴＥＳＴ-42")),
         *((WORDS, word) for word in ("GRÖßE", "c\u200bat", "机密")),
         *((FUZZY, w) for w in ("nightingal", "nigthingale", "n1ght1ng4le", "nighttingale", "c@t")),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
@@ -64,6 +65,13 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
         for file in arguments.files
         for row in read_rows(file, arguments.format)
     ]
+    column = (arguments.by or "source").lower()
+    if arguments.by and labelled and not any(column in row.fields for _, row, _ in labelled):
+        raise StartError(f"no row has '{column}'. {suggest(column, labelled[0][1].fields)}")
+    spellings = {category.lower(): category for category in categories}
+    types = {s.category for *_, label in labelled if isinstance(label, list) for s in label}
+    if ignored := sorted(kind for kind in types if kind.lower() not in spellings):
+        print(f"Spans of these types are not counted: {ignored}", file=sys.stderr)
     cases: list[Case] = []
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -77,9 +85,14 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
             if isinstance(label, bool):
                 due, undue = judge_row(scores, label)
             else:
-                marked = [span for span in label if span.category in categories]
+                marked = [
+                    span._replace(category=known)
+                    for span in label
+                    if (known := spellings.get(span.category.lower()))
+                ]
                 due, undue = judge_spans(scores, marked, arguments.exact)
-            group = str(row.fields.get(arguments.by.lower()) or "").strip() or Path(file).name
+            named = row.fields.get(column)
+            group = ("" if named is None else str(named).strip()) or Path(file).name
             undetermined = all(score.value is None for score in result.ledger.scores)
             cases.append(Case(row, file, group, due, undue, undetermined))
             bar.advance(task)

@@ -39,7 +39,7 @@ def _given(row: Row, key: str) -> Any:
 def _marked(spans: Any, length: int, place: str) -> list[Marked]:
     try:
         marked = [
-            Marked(int(span["start"]), int(span["end"]), span.get("type") or span["category"])
+            Marked(int(span["start"]), int(span["end"]), str(span.get("type") or span["category"]))
             for span in (json.loads(spans) if isinstance(spans, str) else spans)
         ]
     except (ValueError, TypeError, KeyError):
