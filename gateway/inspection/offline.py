@@ -36,13 +36,13 @@ def examine(policy: Policy, text: str, conversation: Conversation) -> Examined:
         run_to_end(conclude(examiner, set()))
     except Unreadable as reason:
         ledger.unreadable(str(reason), rules)
-        return Examined(ledger, policy.notice_for("none") if ledger.blocked else text, [])
+        return Examined(ledger, policy.notice_for("offline") if ledger.blocked else text, [])
     masker = Masker(policy.maskers, conversation)
     slow = [
         (task, run_to_end(masked_reply(task, examiner, masker)))
         for task in tasks(examiner, SlowScorer, set())
     ]
     if ledger.blocked:
-        return Examined(ledger, policy.notice_for("none"), slow)
+        return Examined(ledger, policy.notice_for("offline"), slow)
     redacted = track.edited(text, 0)
     return Examined(ledger, text if redacted is None else redacted, slow)

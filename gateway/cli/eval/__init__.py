@@ -29,6 +29,13 @@ def main(arguments: Namespace) -> int:
         raise StartError("--false-alarm-rate should be from 0 to 1, such as 0.01 for 1%.")
     if arguments.plot:
         reports.require_plotting()
+        if (
+            arguments.plot.suffix not in (".png", ".svg", ".pdf")
+            or not arguments.plot.parent.is_dir()
+        ):
+            raise StartError(
+                "--plot should name a .png, .svg or .pdf file in a folder that exists."
+            )
     policy = read_policy(Settings.from_variables(flags=vars(arguments)).config)
     policy = logging_only(policy, _listed(arguments.scorer))
     cases = asyncio.run(_score(policy, arguments))

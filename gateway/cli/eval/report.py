@@ -64,8 +64,9 @@ def show(report: Report) -> None:
         rates = (_interval(getattr(figures, key)) for key in _RATES)
         table.add_row(repr(name)[1:-1], *map(str, counts), *rates)
     console.print(table)
+    console.print("False alarms is the share of rows with nothing to flag that were flagged.")
     if overall.undetermined:
-        console.print(f"{overall.undetermined} rows got no verdict, and count as not flagged.\n")
+        console.print(f"Rows with no verdict, counted as not flagged: {overall.undetermined}\n")
 
     table = _table("Threshold")
     for figures in report.sweep[9::10]:
@@ -124,16 +125,17 @@ def plot(report: Report, path: Path) -> None:
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    for key, label in _RATES.items():
+    # Different dashes keep equal lines from hiding each other.
+    for (key, label), dashes in zip(_RATES.items(), ("-", "--", "-.", "-"), strict=True):
         points = [(f.threshold, *rate) for f in report.sweep if (rate := getattr(f, key))]
         if points:
             thresholds, values, lows, highs = zip(*points, strict=True)
-            axes.plot(thresholds, values, label=label)
-            axes.fill_between(thresholds, lows, highs, alpha=0.15)
-    axes.axvline(report.overall.threshold, color="grey", linestyle=":")
+            axes.plot(thresholds, values, dashes, label=label)
+            axes.fill_between(thresholds, lows, highs, alpha=0.07)
+    axes.axvline(report.overall.threshold, color="grey", linestyle=":", label="Threshold")
     title = f"{report.scorer} on {report.overall.rows:,} rows, with 95% intervals"
     axes.set(xlabel="Threshold", xlim=(0, 1), ylim=(-0.02, 1.02), title=title)
-    axes.legend()
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
     try:
         figure.savefig(path, dpi=150)
     except (OSError, ValueError) as error:
