@@ -14,7 +14,7 @@ class SecretsOptions(Options):
 
 class Secrets(FoldingScorer):
     options = SecretsOptions
-    version = 2
+    version = 3
 
     def __init__(self, options: SecretsOptions, setting: Setting) -> None:
         self._look_for(BUILT_IN, options.allow)

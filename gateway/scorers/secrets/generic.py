@@ -3,13 +3,13 @@
 import base64
 import re
 
-from gateway.scorers.patterns.pattern import Candidate, Part, Pattern
+from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
 from gateway.scorers.secrets.shape import PLACEHOLDER, is_placeholder, is_wordy
 
 _JWT = r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]{8,}\.[\w-]{8,})?"
 
 _URL = (
-    r"""(?:\\[nrt])?([a-z][a-z0-9+]{1,23}://[^\s:/@"'<>\\]*:[^\s/"'<>\\]+@"""
+    r"""(?:\\[nrt])?([a-z][a-z0-9+]{1,23}://[^\s:/@"'<>\\]*:(?:[^\s/"'<>\\]+|[^\s:@"'<>\\]+)@"""
     r"""[\w.:/?&=%~+,-]*[\w/])"""
 )
 
@@ -22,22 +22,46 @@ _NAME = (
     "(?:[_-][a-z0-9_]{1,16})?)"
 )
 _ASSIGNS = r"""(?:\\?["'])?[`*\]]{0,3}(?: *(?::=|=>|: ?str =|[:=])| is:?)\** *"""
-_QUOTED = r"""\\?(?:"[^\s"\\]{6,}|'[^\s'\\]{6,}|`[^\s`\\]{6,})"""
-_BARE = r"[\w!#$%*+./=?@^~-][\w!#$%&*+./:=?@^~-]{7,}"
-_ASSIGNMENT = rf"{_NAME}{_ASSIGNS}({_QUOTED}|{_BARE})[(\[]?"
+
+
+def _in_quotes(stop: str, closed: bool) -> str:
+    """A quoted value, up to its closing quote or any of `stop`. It may be inside a JSON string."""
+    forms = []
+    for quote in "\"'`":
+        plain = rf"[^{stop}{quote}\\]"
+        doubled = r"|''\w" if quote == "'" else ""
+        forms.append(rf"{quote}(?:{plain}|\\[^{stop}]{doubled}){{6,}}" + quote * closed)
+        escape = rf"\\\\\\[^{stop}]|\\\\{plain}|\\{plain}"
+        forms.append(rf"\\{quote}(?:{plain}|{escape}){{6,}}" + rf"\\{quote}" * closed)
+    return rf"{_NAME}{_ASSIGNS}({'|'.join(forms)})"
+
+
+# Separate patterns, so that a quote that opens no value cannot swallow the next assignment.
+_QUOTED_WORD = _in_quotes(r"\s", closed=False)
+_QUOTED_PHRASE = _in_quotes(r"\r\n", closed=True)
+# Chinese, Japanese and Korean prose follows a value with no space.
+_GAP = "\\s\u00a0\u3000-\u9fff\uac00-\ud7a3"
+# Reads on after `: `, in case the run ends in another name.
+_BARE = rf"{_NAME}{_ASSIGNS}([\w!#$%*+./=?@^~-](?:[:=] |[^{_GAP}]){{7,}})"
 # Looser ways to give a value, in which it must look random: a sentence, the next line, a table's
 # cell, an XML element, a call's argument or a command's flag.
 _INTRODUCES = (
     r"""(?: (?:for|of|to) [\w .@'-]{1,32} is:? | (?:was|to|as) |\**:\**(?:\r?\n){1,2}"""
     r"""(?:```\w*\n)?|[`*]* ?\| ?|>|\(|["'], ?| )[`*"']{0,2}"""
 )
-_INTRODUCED = rf"{_NAME}{_INTRODUCES}([A-Za-z0-9][\w!#$%+/@^~-]{{11,}}={{0,2}})(?:[\w(\[=]|[.:]\w)?"
+_INTRODUCED_HEAD = r"[A-Za-z0-9][\w!#$%+/@^~-]{11,}={0,2}"
+_INTRODUCED_TAIL = r"[,;&*?][\w!#$%&()*+,./:;=?@^~-]*[\w!#$%+/=@^~-]"
+_INTRODUCED = (
+    rf"{_NAME}{_INTRODUCES}({_INTRODUCED_HEAD}(?:{_INTRODUCED_TAIL})?)(?:[\w(\[=]|[.:]\w)?"
+)
 
 _VARIABLE = re.compile(r"^[$%](?:[A-Z_]+|[a-z_]+)%?$|^\$[({]|^[<\[{].*[>\]}]$|\{\w*\}|^%\(")
+_STOCK_WORD = re.compile(r"(?i)p[a@]ssw[o0]rd|passw|secret|^123456")
 _STOCK_PASSWORD = re.compile(
-    r"(?i)passw|p[a@]ssw[o0]rd|secret|^(?:my|db|user|test|new)?_?(?:pass|pwd|pw)\d*$"
-    r"|^(?:admin|root|guest|postgres|mysql|user|test|qwerty|abc|token)\d*$|^123456"
+    r"(?i)(?:my|db|user|test|new)?_?(?:pass|pwd|pw)\d*"
+    r"|(?:admin|root|guest|postgres|mysql|user|test|qwerty|abc|token)\d*"
 )
+_LEET = str.maketrans("013457@$", "oieastas", "!#")
 _NAMES_A_PASSWORD = re.compile(r"(?i)(?:pass|pwd)[\w-]*\W*(?:is\W*|str\W*)?\Z")
 _NAMES_SOMETHING_ELSE = re.compile(
     r"(?i)(?:[_-](?:id|url|uri|name|path|file|type|hash|address|arn|endpoint|regex|pattern)"
@@ -45,7 +69,17 @@ _NAMES_SOMETHING_ELSE = re.compile(
     r"|(?:page|next|continuation)_?token)\W*\Z"
 )
 _LOCATION = re.compile(r"[a-z]+://|arn:|\.{0,2}/[a-z]+/|~/|0x[0-9a-fA-F]{40}$")
-_NEXT_PARAMETER = re.compile(r"&\w+=")
+_PORT = re.compile(r"(?:\d*|(?i:\w*port)|[$%{\[][^/]*)[/?#]")
+_IN_URL = re.compile(r"(?:[?&][\w.\[\]-]+=|://\S*)\Z")
+_NEXT_ASSIGNMENT = re.compile(rf"{_NAME}{_ASSIGNS}(?=[\w!#$%*+./?@^~-])", re.ASCII)
+_BARE_END = re.compile(r"""\s|\\[nr]|</\w+>|<br\b|\\?["'`](?:[,:]\\?["'`]|[)\]}]+(?:[,;]|$)|/?>)""")
+_URL_VALUE_END = re.compile(rf"{_BARE_END.pattern}|&[\w.\[\]-]+=")
+_HEAD = re.compile(r"(?:(?!&\w+=)[\w!#$%&*+./:=?@^~-])*", re.ASCII)
+_CALL = re.compile(r"[$@!*]*(\w+(?:(?:[?!]?\.|::?|->|[-+*/])\$?\w+)*)!?[(\[]")
+_DJANGO_KEY = re.compile(r"django-insecure-\S{24}")
+_INTRODUCED_VALUE = re.compile(_INTRODUCED_HEAD)
+_ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|.)")
+_SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 _CHANGE_OF_KIND = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
 _DIGIT = re.compile(r"[0-9]")
@@ -59,12 +93,28 @@ def _jwt(candidate: Candidate) -> float:
 
 
 def _is_stand_in(value: str) -> bool:
-    return is_placeholder(value) or bool(_VARIABLE.search(value) or _STOCK_PASSWORD.search(value))
+    return is_placeholder(value) or bool(_VARIABLE.search(value)) or _is_stock(value)
+
+
+def _is_stock(value: str) -> bool:
+    """`mysecret123` is a stock password. A random one that happens to spell the word is not."""
+    rest, count = _STOCK_WORD.subn("-", value)
+    if not count:
+        return _STOCK_PASSWORD.fullmatch(value) is not None
+    return len(_CHANGE_OF_KIND.findall(rest)) < 3 or is_wordy(value.translate(_LEET))
 
 
 def _url(candidate: Candidate) -> float:
-    login = candidate.text.partition("://")[2].partition("/")[0].rpartition("@")[0]
-    user, _, password = login.partition(":")
+    scheme, _, rest = candidate.text.partition("://")
+    login = rest.partition("/")[0].rpartition("@")[0]
+    user, _, password = (login or rest.partition("@")[0]).partition(":")
+    # With a slash, `user:password@` may really be `host:port/path@`.
+    if "/" in password:
+        on_the_web = scheme.startswith(("http", "ws"))
+        if is_wordy(password) or (
+            _PORT.match(password) and (on_the_web or not _is_noise(password))
+        ):
+            return 0.0
     in_capitals = password.isupper() and is_wordy(password)
     return PLACEHOLDER if password == user or in_capitals or _is_stand_in(password) else 0.9
 
@@ -77,36 +127,112 @@ def _header(candidate: Candidate) -> float:
     return 0.0 if is_wordy(candidate.text) else 0.8
 
 
-def _assignment(candidate: Candidate) -> list[Part]:
-    value = candidate.text.removeprefix("\\")
-    quoted = value[0] in "\"'`"
-    value = value[quoted:]
-    start = len(candidate.text) - len(value)
-    if not quoted:
-        if candidate.after:  # a call or a subscript
-            return []
-        value = _NEXT_PARAMETER.split(value, maxsplit=1)[0].rstrip(".:*")
-    if _NAMES_SOMETHING_ELSE.search(candidate.before[-32:]) or _LOCATION.match(value):
+def _quoted_word(candidate: Candidate) -> list[Part]:
+    start = 1 + candidate.text.startswith("\\")
+    score = _quoted_score(candidate.text[start:], candidate.before)
+    return [Part(start, len(candidate.text), score)]
+
+
+def _quoted_phrase(candidate: Candidate) -> list[Part]:
+    start = 1 + candidate.text.startswith("\\")
+    value = candidate.text[start:-start]
+    words = value.split()
+    # After `input("Password: "`, the quote closes a string and code follows.
+    if len(words) < 2 or value[0] in " ),;" or words[0] in ("Bearer", "Basic"):
         return []
+    score = _quoted_score(words[0], candidate.before)
+    if score <= PLACEHOLDER and _is_noise(value):
+        score = _quoted_score(value, candidate.before)
+    return [Part(start, start + len(value), score)]
+
+
+def _quoted_score(value: str, before: str) -> float:
+    if len(value) < 6 or value.startswith((r"\n", r"\r")):
+        return 0.0
+    return _score(_ESCAPE.sub("-", value), before, quoted=True)
+
+
+def _bare(candidate: Candidate) -> list[Part]:
+    """One run can hold several assignments, as in `token=none;password=...`."""
+    text = candidate.text
+    starts = [0, *(name.end() for name in _NEXT_ASSIGNMENT.finditer(text))]
+    parts, covered = [], 0
+    for start, following in zip(starts, [*starts[1:], len(text)], strict=True):
+        if start < covered:
+            continue
+        before = (candidate.before + text[max(start - CONTEXT_BYTES, 0) : start])[-CONTEXT_BYTES:]
+        value = _bare_value(text[start:following], before)
+        score = _bare_score(value, before)
+        if score > PLACEHOLDER:
+            value = _bare_value(text, before, start)
+            covered = start + len(value)
+        parts.append(Part(start, start + len(value), score))
+    return parts
+
+
+def _bare_value(text: str, before: str, start: int = 0) -> str:
+    ends = _URL_VALUE_END if _IN_URL.search(before) else _BARE_END
+    end = ends.search(text, start)
+    run = text[start : end.start() if end else None]
+    value = run.rstrip(".,:;*|\\\"'`)]}>\u2019\u201d")
+    closes_its_own = run[len(value) :].startswith(")") and value.count("(") > value.count(")")
+    return value + ")" * closes_its_own
+
+
+def _bare_score(value: str, before: str) -> float:
+    """Code may follow the first comma or bracket, so that part counts only if it is noise."""
+    if _DJANGO_KEY.match(value):
+        return _score(value, before, quoted=False)
+    call = _CALL.match(value)
+    if call and _is_identifier(call[1]):
+        return 0.0
+    head = _leading(_HEAD, value).rstrip(".:*")
+    score = _score(head, before, quoted=False) if len(head) >= 8 else 0.0
+    if not score and len(value) >= 8 and _is_noise(value):
+        return _score(value, before, quoted=False)
+    return score
+
+
+def _score(value: str, before: str, quoted: bool) -> float:
+    if _NAMES_SOMETHING_ELSE.search(before[-32:]) or _LOCATION.match(value):
+        return 0.0
     if value.startswith("eyJ") and "." in value:
-        return []
-    if _NAMES_A_PASSWORD.search(candidate.before[-40:]):
+        return 0.0
+    if _NAMES_A_PASSWORD.search(before[-40:]):
         plausible = _could_be_password(value, quoted)
     else:
         plausible = len(value) >= 16 and value.isascii() and not is_wordy(value)
     if not plausible:
-        return []
-    return [Part(start, start + len(value), PLACEHOLDER if _is_stand_in(value) else 0.7)]
+        return 0.0
+    return PLACEHOLDER if _is_stand_in(value) else 0.7
 
 
 def _introduced(candidate: Candidate) -> float:
-    value, before = candidate.text, candidate.before[-64:]
-    if candidate.after or _NAMES_SOMETHING_ELSE.search(before) or value.startswith("0x"):
+    value, before = _leading(_INTRODUCED_VALUE, candidate.text), candidate.before[-64:]
+    in_code = candidate.after and value == candidate.text
+    if in_code or _NAMES_SOMETHING_ELSE.search(before) or value.startswith("0x"):
         return 0.0
     least = 12 if "pass" in before.lower() else 20
     if len(value) < least or not _looks_random(value):
         return 0.0
     return PLACEHOLDER if _is_stand_in(value) else 0.6
+
+
+def _leading(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.match(text)
+    return match[0] if match else ""
+
+
+def _is_mostly_words(value: str) -> bool:
+    return 2 * sum(map(len, _SYLLABLES.findall(value))) > sum(map(str.isalnum, value))
+
+
+def _is_identifier(name: str) -> bool:
+    return is_wordy(name) or _is_mostly_words(name) or _is_mostly_words(name.rpartition(".")[2])
+
+
+def _is_noise(value: str) -> bool:
+    return value.isascii() and _looks_random(value) and not _is_mostly_words(value)
 
 
 def _looks_random(value: str) -> bool:
@@ -129,6 +255,8 @@ PATTERNS = (
     Pattern("jwt", _JWT, _jwt),
     Pattern("connection_string", _URL, _url),
     Pattern("generic", _HEADER, _header),
-    Pattern("generic", _ASSIGNMENT, _assignment),
+    Pattern("generic", _QUOTED_WORD, _quoted_word),
+    Pattern("generic", _QUOTED_PHRASE, _quoted_phrase),
+    Pattern("generic", _BARE, _bare),
     Pattern("generic", _INTRODUCED, _introduced),
 )
