@@ -42,12 +42,12 @@ def main(arguments: Namespace) -> int:
     if not cases:
         raise StartError("there are no rows to measure.")
     report = _report(policy, cases, arguments)
+    if arguments.plot:
+        reports.plot(report, arguments.plot)
     if arguments.json:
         print(json.dumps(reports.as_json(report)))
     else:
         reports.show(report)
-    if arguments.plot:
-        reports.plot(report, arguments.plot)
     return 0
 
 
