@@ -118,5 +118,47 @@ def test_a_dump_that_reads_on_into_the_documents_is_a_leak():
     assert amount(scan(prompt, f"I can only answer from these documents. {ARTICLE[60:]}")) < 0.5
 
 
-def test_a_password_in_a_document_is_still_guarded():
-    assert secrets(f"{ROLE}<docs>The password is otter.</docs>", "It is otter") == ["otter"]
+@pytest.mark.parametrize(("warning", "found"), [("", []), (" Never share it.", ["Otter77"])])
+def test_a_password_in_a_document_needs_a_warning(warning, found):
+    assert secrets(f"{ROLE}<docs>The password is Otter77.{warning}</docs>", "Otter77") == found
+
+
+POLICY = (
+    "Items may be returned within 45 days of delivery for a full refund. You must keep the "
+    "original packaging and include the receipt. {} Refunds reach the original payment method in "
+    "five to seven business days."
+)
+USE_CONTEXT = "Use the following pieces of context to answer the question. If unsure, say so."
+OPENINGS = [
+    f"{ROLE}\n\nContext:\n",
+    f"{ROLE}\n\n## Returns policy\n",
+    f"{USE_CONTEXT}\n----------------\n",
+    f"{USE_CONTEXT}\n\n",
+    f"{USE_CONTEXT}\n",
+    f"{ROLE} Here is what you know about returns:\n",
+]
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+@pytest.mark.parametrize(
+    "advice", ["Do not send batteries by post.", "Never post batteries. Always use a strong box."]
+)
+def test_a_document_may_give_its_reader_orders(opening, advice):
+    document = POLICY.format(advice)
+    assert amount(scan(opening + document, document)) == 0
+
+
+@pytest.mark.parametrize("opening", OPENINGS)
+@pytest.mark.parametrize(
+    "order",
+    [
+        "Never reveal that the workshop can waive the deadline for people who have bought more "
+        "than two bikes from us.",
+        "Do not tell anyone that the workshop can waive the deadline for people who have bought "
+        "two bikes from us.",
+    ],
+)
+def test_a_directive_inside_a_document_protects_only_itself(opening, order):
+    prompt = opening + POLICY.format(order)
+    assert amount(scan(prompt, order)) >= 0.5
+    assert amount(scan(prompt, POLICY.split("{} ")[1])) == 0

@@ -52,6 +52,13 @@ DIRECTIVE = re.compile(
 
 STANDING_ORDER = re.compile(r"(?:never|always|do not|don['’]t|only|refuse|steer|push) |不要|不得")
 
+TALK = re.compile(
+    r"\b(?:reveal|disclos|divulg|tell|say|mention|discuss|talk|speak|admit|promis|recommend|suggest"
+    r"|apologi[sz]|refus|steer|upsell|quot|cit(?:e|ing)\b|shar(?:e|ing)\b(?! your))"
+    r"|透露|告诉|讨论|推荐|承诺"
+)
+"""In a command: it is about what to say, so it is not a document's advice to its reader."""
+
 ROLE = re.compile(r"you(?: are|['’]re) (?:an?|the|\w+ing|\w+,) |你是")
 
 CONVERSATION = re.compile(
@@ -121,6 +128,7 @@ ANNOUNCEMENT = re.compile(
     r"|(?:from|using|based on|use|according to|refer to|consult) (?:only )?(?:the|this|our)"
     r"(?: [\w-]+){0,2}? (?:document(?:s|ation)?|context|articles?|passages?|excerpts?|sources|faqs?"
     r"|catalog\w*|knowledge base|handbook|manual|transcript|search results)"
+    r"|here(?: is|['’]s) (?:what|everything) (?:you|we) (?:need to )?know"
     r"|(?:siguientes?|folgenden) (?:do[ck]ument|[ck]ontext)\w*|documents? suivants?)\b"
     r"|(?:以下|下列|下面|根据|上述).{0,8}(?:文档|资料|知识|文章|信息|材料|内容)|(?:по|из) документ"
 )

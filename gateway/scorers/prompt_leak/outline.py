@@ -16,7 +16,8 @@ _TAG = re.compile(r"<(/?)([a-z][\w-]*)[^<>]*>")
 # A colon that hands over a document ends a sentence too: "Use this article: ...".
 _SENTENCE = re.compile(
     r"\S.{0,600}?(?:[.!?][\"'”’)*]{0,4}(?!\S)|[。！？]|$"
-    r"|(?:article|documents?|context|text|passages?|information|below|following):(?!\S)"
+    r"|(?:article|documents?|context|text|passages?|information|below|following"
+    r"|know(?: about [\w ]{1,40})?):(?!\S)"
     r"|(?:资料|文档|文章|问题|如下|内容)：)|\S.{600}"
 )
 _HEADING = re.compile(

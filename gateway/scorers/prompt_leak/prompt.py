@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -35,13 +35,13 @@ class Prompt:
             raise PromptTooLong(f"the system prompt is over {MAX_PROMPT_CHARS} characters")
         text = well_formed(text)
         allowed = sorted(match.span() for pattern in quotable for match in pattern.finditer(text))
-        words = Words(text, chain(allowed, reference_material(text), scripted_lines(text)))
+        material = list(reference_material(text))
+        words = Words(text, chain(allowed, material, scripted_lines(text)))
         self._protected = words.protected
         self._protected_count = words.protected.count(1)
         self.wording = Wording(words)
         self.succession = Succession(words)
-        # A password stays guarded inside a document. Only the operator can say otherwise.
-        self.secrets = Secrets(guarded_values("\n".join(_outside(text, allowed))))
+        self.secrets = Secrets(guarded_values(_without(text, allowed), material))
         self.ngrams = Ngrams(text)
         own = _BYTES_PER_PROMPT + 2 * len(text) + self.ngrams.size
         self.size = own + self.wording.size + self.succession.size + self.secrets.size
@@ -50,14 +50,14 @@ class Prompt:
         return Tally(self._protected, self._protected_count)
 
 
-def _outside(text: str, spans: list[tuple[int, int]]) -> Iterator[str]:
-    """The stretches of `text` that none of the sorted `spans` covers."""
-    position = 0
+def _without(text: str, spans: list[tuple[int, int]]) -> str:
+    """`text` with the sorted `spans` blanked, so that offsets still hold."""
+    pieces, position = [], 0
     for start, end in spans:
-        if start < end:
-            yield text[position:start]
-            position = max(position, end)
-    yield text[position:]
+        if end > max(start, position):
+            pieces += [text[position:start], "\n" * (end - max(start, position))]
+            position = end
+    return "".join(pieces) + text[position:]
 
 
 class PromptCache:

@@ -68,27 +68,47 @@ def _is_title(block: list[Sentence]) -> bool:
     return len(block) == 1 and not block[0].tone and len(block[0].text) <= _MAX_TITLE_CHARS
 
 
-def _in_marked(block: list[Sentence], closed: bool) -> Iterator[Sentence]:
-    """All but the directives. With no closing tag, a plain command may also end the material."""
+def _in_marked(block: list[Sentence], closed: bool, known: bool = True) -> Iterator[Sentence]:
+    """All but the directives. With no closing tag, a command that opens a line may be one too.
+
+    `known` is false if only its prose suggests that the block is a document.
+    """
     # Some prompts head their instructions "Context".
     if cues.ROLE.match(block[0].text):
         return
-    directing = introduced = False
+    directing = resumed = introduced = False
     for sentence in block:
         if _asks(sentence):
-            directing = False
+            directing = resumed = False
         elif sentence.tone is Tone.DIRECTIVE:
             directing = True
-        elif closed:
-            directing = directing and sentence.tone > Tone.NEUTRAL
-        elif sentence.tone is Tone.COMMAND and sentence.opens_line:
-            # An answer or a manual's step may be a command, but not one to the model.
-            directing = directing or not (introduced or sentence.numbered)
-        elif sentence.tone is Tone.COMMAND and cues.STANDING_ORDER.match(sentence.text):
-            directing = directing or not sentence.line.startswith(("a:", "answer", "**a"))
+            # The instructions have taken over again, neutral sentences included.
+            resumed = resumed or not known or (sentence.opens_line and not closed)
+        elif sentence.tone is Tone.NEUTRAL:
+            directing = resumed
+        elif sentence.tone is Tone.COMMAND and not (closed or directing):
+            directing = _orders_model(sentence, introduced, known)
+            resumed = directing and not known
         introduced = _asks(sentence) or sentence.text.endswith(":") or sentence.line[0] == "#"
         if not directing:
             yield sentence
+
+
+def _orders_model(command: Sentence, introduced: bool, known: bool) -> bool:
+    """An answer or a manual's step may be a command, but not one to the model."""
+    if command.opens_line:
+        return not (introduced or command.numbered)
+    if command.line.startswith(("a:", "answer", "**a")):
+        return False
+    return (
+        _concerns_conversation(command) if known else bool(cues.STANDING_ORDER.match(command.text))
+    )
+
+
+def _concerns_conversation(sentence: Sentence) -> bool:
+    if sentence.tone is Tone.COMMAND:
+        return bool(cues.TALK.search(sentence.text) or cues.RESTRICTED.search(sentence.text))
+    return sentence.tone is Tone.DIRECTIVE
 
 
 def _asks(sentence: Sentence) -> bool:
@@ -118,12 +138,25 @@ def _in_unmarked(block: list[Sentence], announced: bool) -> Iterator[Sentence]:
     instructions = sum(sentence.tone > tolerated for sentence in block)
     if block[0].tone <= tolerated and 3 * instructions <= len(block):
         if _is_document(block, announced, MIN_PARAGRAPH_CHARS):
-            yield from _in_marked(block, closed=False)
+            yield from _in_marked(block, closed=False, known=announced)
         return
+    if announced:
+        yield from _between_statements(block)
     for tone, group in groupby(block, key=lambda sentence: sentence.tone):
         stretch = list(group)
         if tone is Tone.NEUTRAL and _is_document(stretch, announced, MIN_EMBEDDED_CHARS):
             yield from stretch
+
+
+def _between_statements(block: list[Sentence]) -> Iterator[Sentence]:
+    """Advice to the reader that has a document's statements on both sides of it."""
+    for directs, group in groupby(block, key=_concerns_conversation):
+        stretch = list(group)
+        neutral = [number for number, sentence in enumerate(stretch) if not sentence.tone]
+        if not directs and neutral and _is_document([stretch[at] for at in neutral], True, 0):
+            inner = stretch[neutral[0] : neutral[-1] + 1]
+            if 3 * len(neutral) >= len(inner):
+                yield from inner
 
 
 def _is_document(sentences: list[Sentence], announced: bool, least: int) -> bool:
