@@ -59,7 +59,7 @@ class Exchange:
             return
         # An error means that no model saw the prompt, so not having read it costs no verdict.
         unread = self._intake.unread if head.status < 300 else None
-        conversation = self._intake.request.conversation()
+        conversation = self._intake.request.conversation
         # Thinking that a block cuts short has to be removed when its turn is sent back. Where that
         # will not be possible, it waits for its signature instead.
         hold_signed = (

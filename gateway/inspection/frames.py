@@ -6,7 +6,6 @@ from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.holdback import Frame, HoldBack, Slot, apply, changes
 from gateway.inspection.steps import Stop, Work
-from gateway.scorers.base import SpanScorer
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.reading import End, Reading, Source, Text
@@ -33,10 +32,7 @@ class FrameFilter:
         self._ledger = examiner.ledger
         self._limits = limits
         self._is_error = is_error
-        whole_text = any(
-            rule.guards and not isinstance(rule.scorer.scorer, SpanScorer)
-            for rule in examiner.rules
-        )
+        whole_text = any(rule.holds_whole_text for rule in examiner.rules)
         self.held = HoldBack(examiner, hold_all=whole_text)
 
     def feed(self, data: bytes) -> Work[None]:

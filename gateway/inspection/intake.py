@@ -13,7 +13,6 @@ from gateway.inspection.masking import Masker
 from gateway.inspection.scoring import conclude
 from gateway.inspection.steps import Forward, Stop, Work
 from gateway.policy.policy import Policy, Rule
-from gateway.scorers.base import SpanScorer
 from gateway.wire.formats.base import Format
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.request import Request
@@ -96,7 +95,7 @@ class Intake:
         rules = [rule for rule in self._rules if rule.on_request]
         changes = []
         # A rule on the whole text needs its verdict first. Others can wait for the upstream's turn.
-        score_first = any(r.guards and not isinstance(r.scorer.scorer, SpanScorer) for r in rules)
+        score_first = any(rule.holds_whole_text for rule in rules)
         if rules:
             check = requests.RequestCheck(rules, body, policy, ledger, self._call.signed)
             yield from check.scan(api.request_opaque)

@@ -61,7 +61,7 @@ class RequestCheck:
         self._body, self._signed = body, signed
         self._origins = Origins(Conversation())
         self.examiner = Examiner(
-            rules, body.request.conversation(), policy.limits, ledger, origins=self._origins
+            rules, body.request.conversation, policy.limits, ledger, origins=self._origins
         )
         self.changes: list[tuple[Path, Any]] = []
 

@@ -10,7 +10,7 @@ from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.core.verdict import Action, Trigger
 from gateway.policy.upstreams import Upstreams
-from gateway.scorers.base import Setting
+from gateway.scorers.base import Setting, SpanScorer
 from gateway.scorers.registry import Named
 
 
@@ -37,6 +37,11 @@ class Rule:
     apps: frozenset[str] | None
     except_apps: frozenset[str]
     models: tuple[str, ...] | None
+
+    @property
+    def holds_whole_text(self) -> bool:
+        """It guards, and its verdict comes only once the text has ended."""
+        return self.guards and not isinstance(self.scorer.scorer, SpanScorer)
 
     def takes_app(self, app: str | None) -> bool:
         return (self.apps is None or app in self.apps) and app not in self.except_apps

@@ -5,6 +5,7 @@ strings out of the parsed body, and those left over are swept up for the request
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -86,7 +87,9 @@ class Request:
     def _add(self, role: Role, reading: Reading) -> None:
         self.said.append(Said(role, [item for item in reading.items if type(item) is Text]))
 
+    @cached_property
     def conversation(self) -> Conversation:
+        """Only for once the format has read the whole request."""
         spoken = (said for said in self.said if said.texts)
         turns = (
             Turn(role, well_formed("\n".join(text.text for said in run for text in said.texts)))
