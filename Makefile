@@ -2,9 +2,13 @@
 BIN := .venv/bin
 UV := .tools/bin/uv
 
-.PHONY: setup run demo test lint bench lock
+.PHONY: setup extras run demo test lint bench lock
 
 setup: .venv/.synced
+
+# The heavy packages: several gigabytes, most of it torch.
+extras: setup
+	$(UV) sync --quiet --frozen --inexact --all-extras --python $(BIN)/python
 
 run: setup
 	@$(BIN)/scoregate run $(ARGS)
@@ -34,7 +38,7 @@ $(UV):
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
 ifeq ($(shell uname),Linux)
-	$(UV) sync --quiet --frozen --python "$$(scripts/find-python)"
+	$(UV) sync --quiet --frozen --inexact --python "$$(scripts/find-python)"
 else
 	test -d .venv || $(UV) venv --quiet --python "$$(scripts/find-python)"
 	$(UV) pip install --quiet --python $(BIN)/python --editable . --group dev

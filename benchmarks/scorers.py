@@ -7,8 +7,8 @@ from itertools import batched
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.inspection.examiner import SLICE
-from gateway.scorers.base import SpanScorer, TextScorer
-from gateway.scorers.registry import Named, build
+from gateway.scorers.base import Named, SpanScorer, TextScorer
+from gateway.scorers.registry import build
 
 NAMES = ("refusal", "pii", "secrets", "prompt_leak")
 PROMPT = (

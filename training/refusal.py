@@ -1,6 +1,6 @@
 """Rebuilds the refusal model's weights, and prints its cross-validated figures.
 
-uv run --group train python -m training.refusal DATA_FOLDER
+uv run --extra train python -m training.refusal DATA_FOLDER
 """
 
 import argparse

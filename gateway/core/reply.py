@@ -3,21 +3,29 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pydantic import ConfigDict, with_config
+
 from gateway.core.conversation import Conversation
+from gateway.core.score import Score
 
 type Channel = Literal["text", "reasoning", "tool_call", "tool_result", "transcript"]
 type Media = Literal["text", "image", "audio", "video"]
 
 
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """One stretch of a reply that a client shows or uses as a whole."""
+    """One stretch of a reply that a client shows or uses as a whole: a text, or a media file."""
 
     key: str
     text: str
     channel: Channel = "text"
     media: Media = "text"
     tool: str | None = None
+    data: bytes = field(default=b"", repr=False)
+    """The file, for media. Its `text` is empty."""
+    mime: str = ""
+    """As the provider gave it, so it can be missing or wrong. Raw audio needs its parameters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +36,8 @@ class Reply:
     conversation: Conversation = field(default_factory=Conversation)
     refused: bool = False
     """The provider itself marked a refusal, by a refusal field or a content-filter stop."""
+    known: dict[str, tuple[Score, ...]] = field(default_factory=dict, repr=False, compare=False)
+    """By name, the scores of a slow scorer's fast parts, which read the text before its masking."""
 
     @property
     def text(self) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_ALNUM = re.compile(r"[\W_]+")
@@ -30,3 +31,16 @@ def normalise(text: str) -> str:
 
 def marker(category: str) -> str:
     return f"[REDACTED:{category}]"
+
+
+def hide(text: str, findings: Iterable[tuple[int, int, str, float]], keep: int) -> str:
+    """The first `keep` characters, with a marker for each start, end, category and value."""
+    parts: list[str] = []
+    position = 0
+    for start, end, category, _ in sorted(findings, key=lambda found: (found[0], -found[1])):
+        if start >= keep:
+            break
+        if start >= position:
+            parts += text[position:start], marker(category)
+        position = max(position, end)
+    return "".join(parts) + text[position:keep]

@@ -15,8 +15,7 @@ from gateway.inspection.origins import Origins
 from gateway.inspection.steps import Stop, Work
 from gateway.inspection.track import Track, Watch
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Abstain, Finding, Scanner, SpanScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Abstain, Finding, Named, Scanner, SpanScorer
 from gateway.wire.reading import Source, Text
 
 SLICE = 16 * 1024

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from gateway.core.conversation import Conversation
-from gateway.core.text import marker, well_formed
+from gateway.core.text import hide, well_formed
 from gateway.inspection.examiner import SLICE
 from gateway.inspection.steps import Stop, Work, run_to_end
 from gateway.inspection.track import Track
-from gateway.scorers.base import Abstain, Finding, Scanner, SpanScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Abstain, Finding, Named, Scanner, SpanScorer
 
 WITHHELD = "[withheld: it could not be masked]"
 
@@ -62,7 +61,7 @@ class Masker:
                 continue
             except Exception:
                 return WITHHELD
-        return _hide(text, findings, keep) + ("…" if keep < len(text) else "")
+        return hide(text, findings, keep) + ("…" if keep < len(text) else "")
 
 
 def _scan(scanner: Scanner, text: str, limit: int, complete: bool) -> Work[list[Finding]]:
@@ -76,15 +75,3 @@ def _scan(scanner: Scanner, text: str, limit: int, complete: bool) -> Work[list[
         if start + step >= needed and scanner.settled >= limit:
             break
     return findings
-
-
-def _hide(text: str, findings: list[Finding], keep: int) -> str:
-    parts: list[str] = []
-    position = 0
-    for start, end, category, _ in sorted(findings, key=lambda f: (f.start, -f.end)):
-        if start >= keep:
-            break
-        if start >= position:
-            parts += text[position:start], marker(category)
-        position = max(position, end)
-    return "".join(parts) + text[position:keep]

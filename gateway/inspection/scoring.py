@@ -9,8 +9,7 @@ from gateway.inspection.examiner import Examiner
 from gateway.inspection.steps import Stop, Work
 from gateway.inspection.track import Track
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Abstain, Finding, SpanScorer, TextScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Abstain, Finding, Named, SpanScorer, TextScorer
 
 
 @dataclass(slots=True)

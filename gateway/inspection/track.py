@@ -17,8 +17,7 @@ from gateway.core.score import Origin
 from gateway.core.text import marker
 from gateway.inspection.decoding import Edit, JsonDecoder, PlainDecoder
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Finding, Scanner
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Finding, Named, Scanner
 from gateway.wire.reading import Source
 
 _PLAIN_WORDS = re.compile(r"(?:[^\W\d_]{0,15}+[\s.,:;!?\"'’)]{0,3}+){0,3}")

@@ -13,8 +13,7 @@ from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.policy.upstreams import BUILT_IN, Upstreams
 from gateway.scorers import registry
-from gateway.scorers.base import OptionError, Setting, SlowScorer, SpanScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Named, OptionError, Setting, SlowScorer, SpanScorer
 
 _ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
 

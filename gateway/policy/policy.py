@@ -10,8 +10,7 @@ from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.core.verdict import Action, Trigger
 from gateway.policy.upstreams import Upstreams
-from gateway.scorers.base import Setting, SpanScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Named, Setting, SpanScorer
 
 
 def token_digest(token: str) -> bytes:

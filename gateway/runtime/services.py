@@ -15,8 +15,7 @@ from gateway.console.ingest import ingest
 from gateway.console.server import application, listen, serve
 from gateway.console.store import EventStore
 from gateway.core.event import Event, Job
-from gateway.scorers.base import Setting
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Named, Setting
 from gateway.worker.consumer import Consumer
 from gateway.worker.scoring import Scoring
 

@@ -5,15 +5,15 @@ any one reply. Text given to it is decoded and holds no lone surrogates.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
 from gateway.core.conversation import Conversation
-from gateway.core.reply import Reply
+from gateway.core.reply import Media, Reply
 from gateway.core.score import Score
 from gateway.scorers.judging.settings import JudgeSettings
 
@@ -24,6 +24,10 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+def _no_parts(name: str) -> "Named":
+    raise OptionError(f"there is no scorer {name!r}")
+
+
 @dataclass(frozen=True, slots=True)
 class Setting:
     """What a scorer may need from the rest of the policy."""
@@ -31,6 +35,10 @@ class Setting:
     judges: Mapping[str, JudgeSettings] = field(default_factory=dict)
     folder: Path = field(default_factory=Path)
     """Relative paths in options start here."""
+    part: Callable[[str], "Named"] = _no_parts
+    """Another of the policy's scorers, by name. Raises `OptionError`, with no key."""
+    maskers: Sequence["Named"] = ()
+    """The span scorers that mask. It is complete only once every scorer has been built."""
 
 
 class OptionError(ValueError):
@@ -45,6 +53,10 @@ class Abstain(Exception):
     """The scorer applies but cannot tell. It gives a null score, and does not fail closed."""
 
 
+class Failure(Exception):
+    """The scorer failed, so `on_error` decides. The message is stored, so it quotes no text."""
+
+
 class Scorer(ABC):
     options: ClassVar[type[Options]] = Options
     version: ClassVar[int] = 1
@@ -53,14 +65,34 @@ class Scorer(ABC):
     reads_prompt: ClassVar[bool] = False
     """It has no verdict when the request could not be read."""
 
+    kind: ClassVar[str]
+    """For listings. A type whose options decide its kind says so here."""
+
     categories: frozenset[str]
     """Every category that it can give with its options."""
+    open_categories: bool = False
+    """It can give others too, which are not known at load."""
+    accepts: frozenset[Media] = frozenset({"text"})
+    """It is given only these pieces, and is not called for a reply that has none."""
+    finds_spans: bool = False
+    """Its scores can carry spans, so a rule can redact with it."""
+    parts: tuple["Named", ...] = ()
+    """The scorers that it wraps."""
 
     identity: str = ""
     """What decides its results besides its options, such as a file's content or a judge's model."""
 
     @abstractmethod
-    def __init__(self, options: Any, setting: Setting) -> None: ...
+    def __init__(self, options: Any, setting: Setting) -> None:
+        """Every role builds it, at each load of the policy: no network, and no heavy imports."""
+
+    @classmethod
+    def create(cls, options: Any, setting: Setting) -> "Scorer":
+        """A type whose options decide its kind overrides this, and gives one of that kind."""
+        return cls(options, setting)
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections and processes, but not those of `parts`. It may be used again."""
 
 
 class Finding(NamedTuple):
@@ -89,6 +121,9 @@ class Scanner(Protocol):
 class SpanScorer(Scorer):
     """Finds spans inline. An enforced rule holds only the tail that could still match."""
 
+    kind = "span"
+    finds_spans = True
+
     amounts: ClassVar[frozenset[str]] = frozenset()
     """Categories that score how much has matched, and so can be blocked but not redacted.
 
@@ -111,20 +146,79 @@ class SpanScorer(Scorer):
 class TextScorer(Scorer):
     """Scores a finished reply inline. An enforced rule holds the whole reply."""
 
+    kind = "whole text"
+    deadline: float = 5.0
+    """Seconds after which a call that `may_stall` counts as failed, waiting for a turn included."""
+
+    def may_stall(self, reply: Reply) -> bool:
+        """If so, `score` is called off the event loop, and from several threads at once."""
+        return False
+
     @abstractmethod
     def score(self, reply: Reply) -> Sequence[Score]:
         """No scores means that the scorer does not apply."""
 
 
 class SlowScorer(Scorer):
-    """Runs in a worker, from the bus."""
+    """Runs in a worker, from the bus. An enforced rule holds the whole reply, up to its `wait`."""
+
+    kind = "slow"
+    portable: ClassVar[bool] = False
+    """A worker may build it from a job's copy of its options, when its own policy lacks it.
+
+    Only where no option holds a credential, runs code, or picks a host: anyone who can write to
+    the bus can write a job.
+    """
 
     queue: str
     """Jobs that share a queue share a backend, so one that hangs delays no other."""
+    concurrency: int = 16
+    """Jobs that a worker runs at once."""
+    raw: bool = False
+    """It gets the reply and the whole conversation unmasked."""
+
+    def early_parts(self, reply: Reply) -> Sequence[tuple["Named", Reply]]:
+        """Fast parts for the proxy to run before masking. Their scores go in `Reply.known`."""
+        return ()
+
+    def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
+        """The scores, where they need no job. It runs in the proxy, so it has to be cheap."""
+        return None
+
+    async def start(self) -> None:
+        """Load and warm up, but not `parts`. `score` has to work without it. Raises `Failure`."""
 
     @abstractmethod
     async def score(self, reply: Reply) -> Sequence[Score]:
-        """A backend that fails for good gives a null score with `error` set."""
+        """A backend that fails for good raises `Failure`, or gives a null score with `error`."""
 
-    async def close(self) -> None:
-        """Release connections."""
+
+class SlowOptions(Options):
+    raw: bool = False
+    """Give it unmasked text."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Named:
+    """A built scorer, with what traces its scores back to it."""
+
+    name: str
+    spec: dict[str, Any]
+    fingerprint: str
+    scorer: Scorer
+
+    def sign(self, score: Score) -> Score:
+        return replace(score, scorer=self.name, fingerprint=self.fingerprint)
+
+    def failure(self, error: BaseException) -> Score:
+        """The null score that an exception from the scorer stands for."""
+        if isinstance(error, Abstain):
+            return self.sign(Score(value=None, rationale=str(error)))
+        # Only the type of any other: its message can quote the text being scored.
+        safe = isinstance(error, Failure)
+        reason = str(error) if safe else f"the scorer raised {type(error).__name__}"
+        return self.sign(Score(value=None, error=reason))
+
+    def with_parts(self) -> list["Named"]:
+        """This scorer, and all that it wraps at any depth."""
+        return [self, *(inner for part in self.scorer.parts for inner in part.with_parts())]

@@ -4,48 +4,56 @@ import hashlib
 import json
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
-from gateway.core.score import Score
-from gateway.scorers.base import Scorer, Setting
+from gateway.scorers.base import Named, Scorer, Setting, SlowOptions, SlowScorer
 
 # Imported on first use, so that a policy pays only for the types it names.
 TYPES = {
-    "keywords": "gateway.scorers.keywords:Keywords",
-    "likert": "gateway.scorers.likert:Likert",
-    "markdown_exfiltration": "gateway.scorers.markdown_exfiltration:MarkdownExfiltration",
-    "plagiarism": "gateway.scorers.plagiarism:Plagiarism",
-    "pii": "gateway.scorers.pii:Pii",
-    "prompt_leak": "gateway.scorers.prompt_leak:PromptLeak",
-    "refusal": "gateway.scorers.refusal:Refusal",
-    "regex": "gateway.scorers.regex:Regex",
-    "secrets": "gateway.scorers.secrets:Secrets",
+    "keywords": "keywords:Keywords",
+    "markdown_exfiltration": "markdown_exfiltration:MarkdownExfiltration",
+    "plagiarism": "plagiarism:Plagiarism",
+    "pii": "pii:Pii",
+    "prompt_leak": "prompt_leak:PromptLeak",
+    "refusal": "refusal:Refusal",
+    "regex": "regex:Regex",
+    "secrets": "secrets:Secrets",
+    "python": "own.scorer:Python",
+    "all": "combining:All",
+    "any": "combining:Any_",
+    "majority": "combining:Majority",
+    "max": "combining:Max",
+    "min": "combining:Min",
+    "mean": "combining:Mean",
+    "not": "combining:Not",
+    "threshold": "combining:Threshold",
+    "fallback": "combining:Fallback",
+    "likert": "judging.likert:Likert",
+    "rubric": "judging.rubric:Rubric",
+    "custom_judge": "judging.custom:CustomJudge",
+    "yes_no": "judging.yes_no:YesNo",
+    "refusal_judge": "judging.yes_no:RefusalJudge",
+    "insecure_code": "judging.insecure_code:InsecureCode",
+    "azure_content_safety": "hosted.azure:AzureContentSafety",
+    "openai_moderation": "hosted.moderation:OpenAIModeration",
+    "hf_classifier": "local.classifier:HfClassifier",
+    "roblox_pii": "local.roblox:RobloxPii",
+    "embedding_classifier": "local.embedding:EmbeddingClassifier",
+    "violence": "local.embedding:Violence",
+    "audio": "media.audio:Audio",
+    "video": "media.video:Video",
 }
 
 DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak", "markdown_exfiltration")
 """Types that a rule can name without an entry under `scorers`."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Named:
-    """A built scorer, with what traces its scores back to it."""
-
-    name: str
-    spec: dict[str, Any]
-    fingerprint: str
-    scorer: Scorer
-
-    def sign(self, score: Score) -> Score:
-        return replace(score, scorer=self.name, fingerprint=self.fingerprint)
-
-    def failure(self, error: BaseException) -> Score:
-        # Only the type: an exception's message can quote the text being scored.
-        return self.sign(Score(value=None, error=f"the scorer raised {type(error).__name__}"))
+def type_names() -> list[str]:
+    return list(TYPES)
 
 
 def scorer_class(type_name: str) -> type[Scorer]:
-    found: type[Scorer] = pkgutil.resolve_name(TYPES[type_name])
+    found: type[Scorer] = pkgutil.resolve_name(f"gateway.scorers.{TYPES[type_name]}")
     return found
 
 
@@ -53,8 +61,11 @@ def build(name: str, spec: Mapping[str, Any], setting: Setting | None = None) ->
     """Raises pydantic's `ValidationError` or `OptionError` for a mistake in the options."""
     cls = scorer_class(spec["type"])
     options = cls.options.model_validate({k: v for k, v in spec.items() if k != "type"})
-    scorer = cls(options, setting or Setting())
+    scorer = cls.create(options, setting or Setting())
+    if isinstance(scorer, SlowScorer) and isinstance(options, SlowOptions):
+        scorer.raw |= options.raw
     settings = options.model_dump(mode="json")
-    identity = json.dumps([spec["type"], cls.version, settings, scorer.identity])
+    parts = [part.fingerprint for part in scorer.parts]
+    identity = json.dumps([spec["type"], cls.version, settings, scorer.identity, *parts])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
     return Named(name, dict(spec), fingerprint, scorer)

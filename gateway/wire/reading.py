@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from gateway.core.reply import Channel
+from gateway.core.reply import Channel, Media
 from gateway.wire.document import Object, Path
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
@@ -73,14 +73,25 @@ class Follower(NamedTuple):
     """It may run ahead of this piece, so it waits for the piece to end."""
 
 
+class Attachment(NamedTuple):
+    """The next part of an image, audio or video piece. Parts with one source's key are joined."""
+
+    source: Source
+    media: Media
+    mime: str
+    data: str | bytes | None
+    """Base64 that decodes by itself, or bytes. None where the reply only names a URL or a file."""
+
+
 class Reading:
     """What one frame holds."""
 
-    __slots__ = ("followers", "items")
+    __slots__ = ("attachments", "followers", "items")
 
     def __init__(self) -> None:
         self.items: list[Text | End] = []
         self.followers: list[Follower] = []
+        self.attachments: list[Attachment] = []
 
     def take(self, node: Object, at: Path, key: str, source: Source, whole: bool = False) -> None:
         """Claim a string as the next stretch of a piece. Other types are left to the sweep."""

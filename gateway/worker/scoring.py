@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from gateway.core.event import Job, Report
 from gateway.core.score import Score
 from gateway.core.text import well_formed
-from gateway.scorers.base import Abstain, Setting, SlowScorer
-from gateway.scorers.registry import Named, build
+from gateway.scorers.base import Abstain, Named, Setting, SlowScorer
+from gateway.scorers.registry import build
 
 DEADLINE = 600.0
 """Seconds for one job, retries included. A backstop: scorers time their own calls out."""

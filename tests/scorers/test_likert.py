@@ -156,5 +156,5 @@ def test_an_unknown_judge_says_how_to_add_one():
 
 
 def test_loading_the_scorer_does_not_import_aiohttp():
-    code = "import sys, gateway.scorers.likert; print('aiohttp' in sys.modules)"
+    code = "import sys, gateway.scorers.judging.likert; print('aiohttp' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

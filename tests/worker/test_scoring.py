@@ -4,8 +4,7 @@ import pytest
 
 from gateway.core.score import Score
 from gateway.core.verdict import Trigger
-from gateway.scorers.base import Abstain, Setting, SlowScorer
-from gateway.scorers.registry import Named
+from gateway.scorers.base import Abstain, Named, Setting, SlowScorer
 from gateway.worker.scoring import MAX_TEXT, Scoring
 from tests.bus.helpers import job, likert, setting
 from tests.support.judge import MockJudge

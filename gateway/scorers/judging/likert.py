@@ -7,19 +7,20 @@ from pydantic import Field
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import OptionError, Options, Setting, SlowScorer
+from gateway.scorers.base import OptionError, Setting, SlowOptions, SlowScorer
 from gateway.scorers.judging.client import JudgeClient, JudgeError
 from gateway.scorers.judging.prompt import FENCE_RULES, answer_format, fenced, read_rating
 from gateway.scorers.judging.scale import HIGHEST, LOWEST, Scale, ScaleError, load_scale
 
 
-class LikertOptions(Options):
+class LikertOptions(SlowOptions):
     judge: str = "default"
     scale: str = Field(min_length=1)
 
 
 class Likert(SlowScorer):
     options = LikertOptions
+    portable = True
 
     def __init__(self, options: LikertOptions, setting: Setting) -> None:
         judge = setting.judges.get(options.judge)

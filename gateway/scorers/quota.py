@@ -1,0 +1,92 @@
+"""Turns and budgets for calls to a backend, shared by every scorer that uses it."""
+
+import asyncio
+import hashlib
+import heapq
+import hmac
+import itertools
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from gateway.scorers.base import Failure
+
+JUDGE_HEADER = "x-scoregate-judge"
+
+urgent: ContextVar[bool] = ContextVar("urgent", default=False)
+"""A reply is being held for the job that is running, so it goes ahead of others."""
+
+
+class Turns:
+    """A semaphore on which urgent jobs go first."""
+
+    def __init__(self) -> None:
+        self._taken = 0
+        self._waiting: list[tuple[bool, int, asyncio.Future[None]]] = []
+        self._tickets = itertools.count()
+
+    @asynccontextmanager
+    async def take(self, limit: int) -> AsyncIterator[None]:
+        if self._taken < limit:
+            self._taken += 1
+        else:
+            turn = asyncio.get_running_loop().create_future()
+            heapq.heappush(self._waiting, (not urgent.get(), next(self._tickets), turn))
+            try:
+                await turn
+            except asyncio.CancelledError:
+                if not turn.cancelled():
+                    self._hand_on()
+                raise
+        try:
+            yield
+        finally:
+            self._hand_on()
+
+    def _hand_on(self) -> None:
+        while self._waiting:
+            *_, turn = heapq.heappop(self._waiting)
+            if not turn.done():
+                turn.set_result(None)
+                return
+        self._taken -= 1
+
+
+class Quota:
+    """Counts in this process. A worker's counts on the bus, together with the other workers."""
+
+    def __init__(self) -> None:
+        self._turns: dict[str, Turns] = {}
+        self._spent: Counter[tuple[str, str]] = Counter()
+
+    @asynccontextmanager
+    async def call(self, backend: str, concurrency: int, daily: int | None) -> AsyncIterator[None]:
+        """Wrap each call, retries too. Raises `Failure` once the day's budget is spent."""
+        async with self._turn(backend, concurrency):
+            day = datetime.now(UTC).date().isoformat()
+            if daily is not None and await self._spend(backend, day) > daily:
+                raise Failure(f"{backend} is over its budget of {daily:,} calls a day")
+            yield
+
+    async def headers(self, body: bytes) -> dict[str, str]:
+        """What tells a gateway on the way that a request with this body is a scorer's own."""
+        return {}
+
+    @asynccontextmanager
+    async def _turn(self, backend: str, limit: int) -> AsyncIterator[None]:
+        async with self._turns.setdefault(backend, Turns()).take(limit):
+            yield
+
+    async def _spend(self, backend: str, day: str) -> int:
+        self._spent[backend, day] += 1
+        return self._spent[backend, day]
+
+
+quota: ContextVar[Quota] = ContextVar("quota", default=Quota())  # noqa: B039
+
+
+def signature(key: bytes, body: bytes) -> str:
+    """It covers the body, so that an app cannot reuse it to dodge the judges."""
+    return hmac.new(key, body, hashlib.sha256).hexdigest()

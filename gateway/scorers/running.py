@@ -1,0 +1,128 @@
+"""Running a scorer of any kind on a finished reply. Scores come back signed; nothing raises."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gateway.core.conversation import Conversation, Turn
+from gateway.core.reply import Channel, Media, Reply
+from gateway.core.score import Score, Span
+from gateway.core.text import hide
+from gateway.scorers.base import Abstain, Finding, Named, Scorer, SlowScorer, SpanScorer, TextScorer
+from gateway.scorers.threads import in_thread
+
+_SLICE = 16 * 1024
+_LONG = 64 * 1024
+"""Characters past which scanning a reply in one go would hold up the event loop."""
+
+
+def takes(scorer: Scorer, media: Media, channel: Channel) -> bool:
+    """A provider's transcript goes with its audio."""
+    return media in scorer.accepts or (channel == "transcript" and "audio" in scorer.accepts)
+
+
+def accepted(scorer: Scorer, reply: Reply) -> Reply | None:
+    """The part of a reply that a scorer reads. None if it does not apply."""
+    pieces = tuple(piece for piece in reply.pieces if takes(scorer, piece.media, piece.channel))
+    if pieces or (reply.refused and "text" in scorer.accepts):
+        return replace(reply, pieces=pieces)
+    return None
+
+
+def may_stall(named: Named, reply: Reply) -> bool:
+    """Whether `run_fast` has to be kept off the event loop."""
+    if isinstance(named.scorer, TextScorer):
+        return named.scorer.may_stall(reply)
+    return sum(len(piece.text) for piece in reply.pieces) > _LONG
+
+
+def run_fast(named: Named, reply: Reply) -> list[Score]:
+    """A span or whole-text scorer, in this thread."""
+    if named.name in reply.known:
+        return list(reply.known[named.name])
+    scorer = named.scorer
+    if (own := accepted(scorer, reply)) is None:
+        return []
+    try:
+        if isinstance(scorer, SpanScorer):
+            return [named.sign(score) for score in _span_scores(scorer, own)]
+        assert isinstance(scorer, TextScorer)
+        return [named.sign(score) for score in scorer.score(own)]
+    except Exception as error:
+        return [named.failure(error)]
+
+
+async def run(named: Named, reply: Reply, maskers: Sequence[Named] = ()) -> list[Score]:
+    """Any kind, without holding up the event loop.
+
+    A wrapper whose text may be unmasked passes the policy's `maskers`, which then apply to a slow
+    part that lacks `raw`.
+    """
+    scorer = named.scorer
+    if named.name in reply.known or not (isinstance(scorer, SlowScorer) or may_stall(named, reply)):
+        return run_fast(named, reply)
+    if not isinstance(scorer, SlowScorer):
+        deadline = scorer.deadline if isinstance(scorer, TextScorer) else TextScorer.deadline
+        try:
+            async with asyncio.timeout(deadline):
+                return await in_thread(named, lambda: run_fast(named, reply))
+        except TimeoutError:
+            return [late(named, deadline)]
+    if (own := accepted(scorer, reply)) is None:
+        return []
+    try:
+        if maskers and not scorer.raw:
+            own = await in_thread(named, lambda: _masked(reply, scorer, maskers))
+        scores = scorer.early_verdict(own)
+        return [named.sign(s) for s in (await scorer.score(own) if scores is None else scores)]
+    except Exception as error:
+        return [named.failure(error)]
+
+
+def late(named: Named, seconds: float) -> Score:
+    return named.sign(Score(value=None, error=f"the scorer gave no answer in {seconds:g} s"))
+
+
+async def close_all(scorers: Iterable[Named]) -> None:
+    every = {inner.scorer for named in scorers for inner in named.with_parts()}
+    await asyncio.gather(*(scorer.close() for scorer in every), return_exceptions=True)
+
+
+def _find(scorer: SpanScorer, text: str, conversation: Conversation) -> list[Finding] | None:
+    if (scanner := scorer.scanner(conversation)) is None:
+        return None
+    return [
+        finding
+        for start in range(0, len(text), _SLICE)
+        for finding in scanner.feed(text[start : start + _SLICE], start + _SLICE >= len(text))
+    ]
+
+
+def _span_scores(scorer: SpanScorer, reply: Reply) -> list[Score]:
+    groups: dict[tuple[str, float], list[Span]] = {}
+    for piece in reply.pieces:
+        if (findings := _find(scorer, piece.text, reply.conversation)) is None:
+            return []
+        for start, end, category, value in findings:
+            groups.setdefault((category, value), []).append(Span(start, end, piece.key))
+    scores = [Score(category=c, value=v, spans=tuple(spans)) for (c, v), spans in groups.items()]
+    return scores or [Score(value=0.0)]
+
+
+def _masked(reply: Reply, scorer: Scorer, maskers: Sequence[Named]) -> Reply:
+    def mask(text: str) -> str:
+        findings: list[Finding] = []
+        for named in maskers:
+            assert isinstance(named.scorer, SpanScorer)
+            try:
+                findings += _find(named.scorer, text, reply.conversation) or ()
+            except Abstain:
+                continue
+        return hide(text, findings, len(text))
+
+    pieces = [
+        replace(p, text=mask(p.text)) for p in reply.pieces if takes(scorer, p.media, p.channel)
+    ]
+    question = mask(reply.conversation.last_user)
+    conversation = Conversation((Turn("user", question),) if question else ())
+    return replace(reply, pieces=tuple(pieces), conversation=conversation)
