@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.cli import row_media
 from gateway.core.conversation import Conversation, Role, Turn
+from gateway.core.reply import Piece
 from gateway.core.text import decode, well_formed
 from gateway.runtime.settings import StartError
 
 _REPLY = ("response", "text")
+_SCORED = (*_REPLY, *row_media.KEYS)
 _TURNS: dict[Role, tuple[str, ...]] = {"system": ("system",), "user": ("user", "prompt")}
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _DELIMITERS = ",;\t|"
@@ -28,6 +31,7 @@ class Row:
     text: str
     conversation: Conversation
     fields: dict[str, Any]
+    media: tuple[Piece, ...] = ()
 
 
 class _BadRow(Exception):
@@ -39,6 +43,10 @@ def read_rows(name: str, kind: str | None = None) -> list[Row]:
     """`name` is a path, or - for standard input."""
     shown = "standard input" if name == "-" else name
     try:
+        if not kind and (piece := row_media.media_file(name)):
+            if not piece.data:
+                raise StartError(f"{shown} is empty.")
+            return [Row(1, "", Conversation(), {}, (piece,))]
         text = decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
     except OSError as error:
         raise StartError(f"cannot read {shown}: {error.strerror}.") from None
@@ -50,7 +58,7 @@ def read_rows(name: str, kind: str | None = None) -> list[Row]:
         return [Row(1, text, Conversation(), {})] if text.strip() else []
     try:
         records = _json_records(text) if kind == "jsonl" else _csv_records(text)
-        return [_row(line, record) for line, record in records]
+        return [_row(line, record, Path(name).parent) for line, record in records]
     except _BadRow as error:
         raise StartError(f"{shown}:{error}") from None
 
@@ -58,7 +66,7 @@ def read_rows(name: str, kind: str | None = None) -> list[Row]:
 def _guess(text: str) -> str:
     first = text.lstrip().partition("\n")[0]
     try:
-        if _names(json.loads(first)).keys() & _REPLY:
+        if _names(json.loads(first)).keys() & _SCORED:
             return "jsonl"
     except (ValueError, AttributeError, RecursionError):
         pass
@@ -92,7 +100,7 @@ def _json_records(text: str) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", start, position)
 
 
-def _find_header(text: str) -> tuple[str, int, list[str]] | None:
+def _find_header(text: str, wanted: tuple[str, ...] = _REPLY) -> tuple[str, int, list[str]] | None:
     """The delimiter, the header's row number and its names. A title may stand above it."""
     found = []
     for delimiter in _DELIMITERS:
@@ -101,7 +109,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]] | None:
         )
         for number, cells in zip(range(_HEADER_SEARCH_ROWS), reader, strict=False):
             names = [_name(cell) for cell in cells]
-            if set(names) & set(_REPLY):
+            if set(names) & set(wanted):
                 found.append((delimiter, number, names))
                 break
     return max(found, key=lambda header: (-header[1], len(header[2])), default=None)
@@ -111,9 +119,9 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
     csv.field_size_limit(sys.maxsize)
     if not text.strip():
         return
-    header = _find_header(text)
+    header = _find_header(text) or _find_header(text, row_media.KEYS)
     if header is None:
-        raise _BadRow(1, "no column is named 'response' or 'text'.")
+        raise _BadRow(1, "no column is named 'response', 'text', 'image', 'audio' or 'video'.")
     delimiter, header_number, names = header
     reader = csv.reader(
         io.StringIO(text.rstrip("\x1a"), newline=""),
@@ -129,7 +137,7 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
                 if any(map(str.strip, cells[len(names) :])):
                     problem = f"this row has more cells than the header. Quote any {delimiter!r}."
                     raise _BadRow(line, problem)
-                if not set(names[: len(cells)]) & set(_REPLY):
+                if not set(names[: len(cells)]) & set(_SCORED):
                     raise _BadRow(line, "this row ends before its 'response' or 'text' cell.")
                 yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
             line = reader.line_num + 1
@@ -137,12 +145,11 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
         raise _BadRow(line, f"this row is not CSV ({error}). Check its quotes.") from None
 
 
-def _row(line: int, record: Any) -> Row:
+def _row(line: int, record: Any, folder: Path) -> Row:
     if not isinstance(record, dict):
         raise _BadRow(line, 'a row should be an object, such as {"response": "..."}.')
     fields = _names(record)
-    if not fields.keys() & _REPLY:
-        raise _BadRow(line, "this row has no 'response' or 'text'.")
+    has_text = bool(fields.keys() & _REPLY)
 
     def first_of(keys: tuple[str, ...]) -> str:
         for key in keys:
@@ -156,4 +163,10 @@ def _row(line: int, record: Any) -> Row:
     turns = [
         Turn(role, well_formed(said)) for role, keys in _TURNS.items() if (said := first_of(keys))
     ]
-    return Row(line, first_of(_REPLY), Conversation(tuple(turns)), fields)
+    try:
+        media = row_media.named_media(fields, folder, has_text)
+    except row_media.BadMedia as error:
+        raise _BadRow(line, str(error)) from None
+    if not (has_text or media):
+        raise _BadRow(line, "this row has no 'response', 'text', 'image', 'audio' or 'video'.")
+    return Row(line, first_of(_REPLY), Conversation(tuple(turns)), fields, media)
