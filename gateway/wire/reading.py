@@ -5,6 +5,7 @@ swept up and scanned too, unless they are listed as opaque. The parsed frame can
 because a rewrite starts again from the bytes.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Callable
@@ -12,12 +13,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gateway.core.reply import Channel, Media
+from gateway.wire import media as media_in
 from gateway.wire.document import Object, Path
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
 # What stands under these is the model's or a tool's own JSON, where "id" or "type" can hold text.
 _DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent", "attributes"})
 _JSON_OPENING = re.compile(r'\s*(?:\{|\[\s*[\[{"]|\[[\d\s,.-]+\]\s*$)')
+
+# A sweep remembers nothing between frames, and two files under one key would be joined.
+_serial = itertools.count()
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +105,8 @@ class Reading:
             node[key] = None
             if value:
                 self.items.append(Text(source, value, (*at, key), str, whole))
+                if media_in.MARKDOWN_MARK in value:
+                    self._attach_markdown(source, value)
 
     def take_object(self, node: Object, at: Path, key: str, source: Source) -> None:
         """Claim any JSON value, keys and numbers included, as a whole piece."""
@@ -108,6 +115,24 @@ class Reading:
             node[key] = None
             text = json.dumps(value, ensure_ascii=False)
             self.items.append(Text(replace(source, json=True), text, (*at, key), json.loads, True))
+
+    def attach(self, like: Source | None, media: Media, mime: str, data: object) -> None:
+        """Report a whole file: base64, or a data URL. Any other value only names one."""
+        like = like or Source("")
+        key = f"{like.choice}.{media}.{next(_serial)}"
+        self.attach_part(Source(key, like.channel, like.choice, like.tool), media, mime, data)
+
+    def attach_part(self, source: Source, media: Media, mime: str, data: object) -> None:
+        """Report the next part of a file that comes over several frames."""
+        self.attachments.append(Attachment(source, media, *media_in.content(mime, data)))
+
+    def _attach_markdown(self, like: Source | None, text: str) -> None:
+        for url in media_in.in_markdown(text):
+            self._attach_data_url(like, url)
+
+    def _attach_data_url(self, like: Source | None, url: str) -> None:
+        if media := media_in.kind(url[5:11]):
+            self.attach(like, media, "", url)
 
     def touch(self, source: Source) -> None:
         """Tie this frame to a piece that it has no text of, such as the start of a tool call."""
@@ -126,9 +151,15 @@ class Reading:
                 continue
             if type(value) is str:
                 node[key] = None
-                if not is_media(value):
-                    path = (*at, key)
-                    self.items.append(Text(_stray(path, value, like), value, path, str, True))
+                if is_media(value):
+                    self._attach_data_url(like, value)
+                    continue
+                path = (*at, key)
+                self.items.append(Text(_stray(path, value, like), value, path, str, True))
+                if key in media_in.LINK_KEYS and (media := media_in.linked(node, path)):
+                    self.attach(like, media, "", value if value.startswith("data:") else None)
+                elif media_in.MARKDOWN_MARK in value:
+                    self._attach_markdown(like, value)
             elif key in _DATA_KEYS and isinstance(value, dict | list):
                 self.take_object(node, at, key, _stray((*at, key), "{", like))
             elif type(value) is dict or type(value) is list:

@@ -43,6 +43,8 @@ class Request:
     structured: bool = False
     """The answer is asked for as JSON."""
     choices: int = 1
+    audio_format: str = ""
+    """The encoding that spoken answers are asked for in."""
     hidden_prompt: str | None = None
     """Why the system prompt may be out of sight, in fixed words."""
     hidden_text: str | None = None

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.reply import Channel
+from gateway.wire import media as media_in
 from gateway.wire.answer import after_text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
@@ -138,7 +139,6 @@ class Anthropic(Format):
 
     def _read_block(self, number: int, block: Object, at: Path, reading: Reading) -> None:
         kind, key = string(block, "type"), f"content.{number}"
-        _drop_media(block)
         if kind == "text":
             source = self._text = self._text or Source(key, json=self.request.structured)
             reading.take(block, at, "text", source)
@@ -153,6 +153,8 @@ class Anthropic(Format):
             name = Source(f"{key}.name", "tool_call", tool=source.tool, call=source.call)
             reading.take(block, at, "name", name, whole=True)
             reading.take_object(block, at, "input", source)
+        _attach_media(block, source, reading)
+        _drop_media(block)
         reading.sweep(block, at, self.opaque, source)
         self._blocks[number] = (source, Strays(source, self.opaque))
 
@@ -252,6 +254,19 @@ class Anthropic(Format):
 def _event(kind: str, **fields: object) -> Message:
     # The SDK drops an event that has no `event:` line.
     return Message({"type": kind, **fields}, kind)
+
+
+def _attach_media(node: Object, like: Source, reading: Reading) -> None:
+    """An image block has a `source`. An MCP server's has its `data` in place."""
+    file = child(node, "source") or node
+    mime = string(file, "media_type") or string(file, "mimeType")
+    if media := media_in.kind(f"{string(node, 'type')}/"):
+        reading.attach(like, media, mime, file.get("data"))
+        return
+    for key in ("source", "content"):
+        for inner, _ in ((child(node, key), ()), *children(node, (), key)):
+            if inner:
+                _attach_media(inner, like, reading)
 
 
 def _drop_media(node: Object) -> None:

@@ -14,6 +14,7 @@ from gateway.wire.formats.bedrock import Bedrock, is_error, read_trace
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import EventStream
 from gateway.wire.framing.whole import Whole
+from gateway.wire.media import KINDS, named_type
 from gateway.wire.reading import Follower, Reading, Source
 from gateway.wire.request import Request
 
@@ -31,6 +32,8 @@ type _Summary = list[tuple[str, int, bool]]
 class _Block:
     tool: Source | None = None
     """The call or result that it holds."""
+    mime: str = ""
+    """Only the start of a streamed file gives its format."""
     pieces: set[Source] = field(default_factory=set)
     """Those that end with it. Text is not among them: citations split one text into blocks."""
 
@@ -122,6 +125,12 @@ class BedrockConverse(Bedrock):
             self._read_call(block, use, (*at, "toolUse"), reading)
         if node.get("toolResult"):
             self._read_result(block, node, at, reading)
+        for media in KINDS:
+            if file := child(node, media):
+                block.mime = named_type(media, string(file, "format")) or block.mime
+                if held := child(file, "source"):
+                    source = Source(f"0.{media}.block{number}")
+                    reading.attach_part(source, media, block.mime, held.get("bytes"))
         cited, cited_at = child(node, "citationsContent"), (*at, "citationsContent")
         for part, part_at in children(cited, cited_at, "content"):
             reading.take(part, part_at, "text", self._answer.text())
@@ -162,6 +171,10 @@ class BedrockConverse(Bedrock):
         ):
             reading.take(part, part_at, "text", block.piece(part_of(like, "text")))
             take_any(reading, part, part_at, "json", part_of(like, "json"))
+            for media in KINDS:
+                if file := child(part, media):
+                    mime = named_type(media, string(file, "format"))
+                    reading.attach(like, media, mime, child(file, "source").get("bytes"))
         reading.sweep({"toolResult": node.pop("toolResult")}, at, self.opaque, like)
 
     def _end_block(self, number: int, reading: Reading) -> None:

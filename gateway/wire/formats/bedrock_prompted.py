@@ -7,6 +7,7 @@ from gateway.wire.answer import Answer, after_text
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.bedrock import Bedrock
 from gateway.wire.framing.base import Message
+from gateway.wire.media import listed
 from gateway.wire.reading import Follower, Reading, Source
 from gateway.wire.request import OPAQUE, Request
 
@@ -79,6 +80,9 @@ class Prompted(Bedrock):
 
     def read(self, data: Object, event: str | None, reading: Reading) -> None:
         self._read_echoes(data, reading)
+        artifacts = [node.get("base64") for node, _ in children(data, (), "artifacts")]
+        for image in (*listed(data.get("images")), *listed(artifacts)):
+            reading.attach(None, "image", "", image)
         for shape, number, node, at in self._found(data):
             self._shape = shape
             if number not in self._answers:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from gateway.core.limits import Limits
+from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
 from gateway.wire.formats import gemini_request
@@ -13,6 +14,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.json_array import JsonArray
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
+from gateway.wire.media import is_raw_audio, kind_of_file
 from gateway.wire.reading import Follower, Reading, Source, Text
 from gateway.wire.request import Request
 
@@ -83,6 +85,18 @@ class _Candidate(Answer):
             for source in (*self._arguments.values(), self._call):
                 reading.end(source)
         self._call = None
+
+
+def _attach(part: Object, like: Source, reading: Reading) -> None:
+    for key in ("inlineData", "fileData"):
+        node = child(part, key)
+        mime, data = string(node, "mimeType"), node.get("data")
+        if not (data or node.get("fileUri")) or not (media := kind_of_file(mime)):
+            continue
+        if data and is_raw_audio(mime):  # Speech comes in parts, and any other file whole.
+            reading.attach_part(part_of(like, "audio"), media, mime, data)
+        else:
+            reading.attach(like, media, mime, data)
 
 
 class Gemini(Format):
@@ -167,6 +181,8 @@ class Gemini(Format):
             if kind != "functionCall" and (node := child(part, kind)):
                 call = own.new_call(gemini_request.tool_name(kind, node), channel)
                 take_any(reading, node, (*at, kind), key, part_of(call, key))
+                for inner, _ in children(node, (), "parts"):
+                    _attach(inner, call, reading)
                 reading.sweep(node, (*at, kind), self.opaque, call)
         if spoken := child(part, "audioTranscription"):
             transcript = own.source("transcript", "transcript")
@@ -174,6 +190,9 @@ class Gemini(Format):
             if spoken.pop("words", None):
                 words = Follower((*at, "audioTranscription", "words"), None, own.number)
                 reading.followers.append(words._replace(after=transcript))
+        if "inlineData" in part or "fileData" in part:
+            channel: Channel = "reasoning" if part.get("thought") else "text"
+            _attach(part, Source(f"{own.number}.{channel}", channel, own.number), reading)
         media = child(part, "inlineData")
         if media.pop("data", None) and string(media, "mimeType").startswith("audio"):
             transcript = own.source("transcript", "transcript")

@@ -12,6 +12,7 @@ from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.whole import Whole
+from gateway.wire.media import listed
 from gateway.wire.reading import Follower, Reading
 from gateway.wire.request import OPAQUE, Request
 
@@ -85,6 +86,8 @@ class _Ollama(Format):
         ):
             reading.take(node, at, "thinking", answer.source("thinking", "reasoning"))
             reading.take(node, at, key, answer.text())
+            for image in listed(node.get("images")) + listed(node.get("image")):
+                reading.attach(None, "image", "", image)
             for entry, entry_at in children(node, at, "tool_calls"):
                 function = child(entry, "function")
                 call = answer.new_call(string(function, "name"))

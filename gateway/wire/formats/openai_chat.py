@@ -13,6 +13,7 @@ from gateway.wire.document import REMOVE, Object, Path, child, children, index, 
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
+from gateway.wire.media import LINK_KEYS, RAW_SPEECH
 from gateway.wire.reading import Follower, Reading, Source, Text, path_key
 from gateway.wire.request import OPAQUE, Request
 
@@ -22,6 +23,9 @@ _ROLES: dict[str, Role] = {
     "assistant": "assistant",
     "tool": "tool",
     "function": "tool",
+}
+_AUDIO_TYPES = {"pcm16": RAW_SPEECH, "mp3": "audio/mpeg"} | {
+    name: f"audio/{name}" for name in ("wav", "flac", "opus", "aac")
 }
 MAX_CHOICES = 128
 
@@ -71,6 +75,7 @@ class OpenAIChat(Format):
             stream=bool(body.get("stream")),
             structured=string(child(body, "response_format"), "type").startswith("json"),
             choices=min(choices, MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
+            audio_format=string(child(body, "audio"), "format"),
         )
         read_messages(request, body, cls.request_opaque)
         return request
@@ -139,9 +144,15 @@ class OpenAIChat(Format):
             transcript = choice.source("transcript", "transcript")
             reading.touch(transcript)
             reading.take(audio, (*at, "audio"), "transcript", transcript)
-            if audio.pop("data", None):
+            if sound := audio.pop("data", None):
+                usual = RAW_SPEECH if self.streams else "audio/wav"
+                mime = _AUDIO_TYPES.get(self.request.audio_format, usual)
+                source = Source(f"{choice.number}.audio", choice=choice.number)
+                reading.attach_part(source, "audio", mime, sound)
                 speech = Follower((*at, "audio", "data"), "", choice.number, after=transcript)
                 reading.followers.append(speech)
+        if message.get("images"):
+            reading.sweep({"images": message.pop("images")}, at, self.opaque, choice.like)
         if call := child(message, "function_call"):
             self._read_call(choice, "function_call", call, (*at, "function_call"), reading)
         for call, call_at in children(message, at, "tool_calls"):
@@ -162,6 +173,8 @@ class OpenAIChat(Format):
                 reading.take(thought, thought_at, "text", choice.source("thinking", "reasoning"))
             if part.get("text"):
                 reading.take(part, part_at, "text", content())
+            elif not part.keys().isdisjoint(LINK_KEYS):
+                reading.sweep(part, part_at, self.opaque, choice.like)
 
     def _read_reasoning_details(
         self, choice: Choice, message: Object, at: Path, reading: Reading

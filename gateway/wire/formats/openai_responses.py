@@ -14,13 +14,15 @@ from gateway.wire.formats.openai_responses_ending import (
     notice_item,
     step_of,
 )
-from gateway.wire.formats.openai_responses_item import OPAQUE, Item, follow_offsets
+from gateway.wire.formats.openai_responses_item import OPAQUE, Item, attach_image, follow_offsets
 from gateway.wire.formats.openai_responses_request import REQUEST_OPAQUE, read_request, wants_json
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Follower, Reading, Source, Text
+from gateway.wire.media import RAW_SPEECH
+from gateway.wire.reading import Attachment, Follower, Reading, Source, Text
 from gateway.wire.request import Request
 
 _ECHO = Source("echo", echo=True, extra=True)
+_SPEECH = Source("audio")
 _ECHOED_TEXT = ("instructions", "tool_choice", "user", "safety_identifier", "prompt_cache_key")
 _ECHOED_DATA = (
     *("instructions", "tool_choice", "tools", "text", "reasoning"),
@@ -74,6 +76,7 @@ class OpenAIResponses(Format):
         self._items: dict[int, Item] = {}
         self._all_items: list[Item] = []
         self._told: set[str] = set()
+        self._shown: set[int] = set()
         self._envelope: Object = {}
         self._released = Released()
         self._is_first_event = True
@@ -87,9 +90,23 @@ class OpenAIResponses(Format):
         return OpenAIChat.error_body(status, code, message)
 
     def read(self, data: Object, event: str | None, reading: Reading) -> None:
-        if not self.streams:
+        if self.streams:
+            self._read_streamed(data, event, reading)
+        else:
             self._read_response(data, (), reading, closing=True)
-            return
+        if reading.attachments:
+            reading.attachments = [found for found in reading.attachments if self._is_new(found)]
+
+    def _is_new(self, found: Attachment) -> bool:
+        """Closing events repeat each file. Parts of speech may be alike without being copies."""
+        if found.source is _SPEECH:
+            return True
+        mark = hash((found.media, found.source.channel, found.data))
+        is_new = mark not in self._shown
+        self._shown.add(mark)
+        return is_new
+
+    def _read_streamed(self, data: Object, event: str | None, reading: Reading) -> None:
         kind = _kind(data, event)
         if kind in ("error", "failed") or data.get("error"):
             self.errored = True
@@ -172,8 +189,11 @@ class OpenAIResponses(Format):
         if kind == "audio.delta":
             transcript = item.source(("transcript",))
             reading.touch(transcript)
-            if event.pop("delta", None):
+            if sound := event.pop("delta", None):
+                reading.attach_part(_SPEECH, "audio", RAW_SPEECH, sound)
                 reading.followers.append(Follower(("delta",), "", after=transcript))
+        elif event.get("partial_image_b64"):
+            attach_image(event, "partial_image_b64", reading)
         elif kind == "audio.transcript.done":
             item.end(reading)
         elif field and stage == "delta":

@@ -10,6 +10,7 @@ from gateway.core.reply import Channel
 from gateway.wire.document import Object, Path, children, string
 from gateway.wire.formats.openai_logprobs import Tokens
 from gateway.wire.formats.openai_responses_request import RESULT_KEYS, is_call, is_result, tool_name
+from gateway.wire.media import named_type
 from gateway.wire.reading import Follower, Reading, Source, Text, path_key
 from gateway.wire.strays import Strays
 
@@ -89,6 +90,9 @@ class Item:
         found = Reading()
         found.take(node, at, "name", self.like)  # A call reads name first, as it does in a stream.
         found.sweep(node, at, OPAQUE)
+        made_by = replace(self.like, channel="tool_result") if self._is_tool else self.like
+        for attachment in found.attachments:
+            reading.attach(made_by, attachment.media, attachment.mime, attachment.data)
         for text in found.items:
             assert type(text) is Text
             self.read_text((*place, *text.path[len(at) :]), text, lane, reading, closing)
@@ -117,7 +121,7 @@ class Item:
 
     def _read_followers(self, node: Object, at: Path, lane: str, reading: Reading) -> None:
         if self.kind == "image_generation_call":
-            node.pop("result", None)
+            attach_image(node, "result", reading)
         for part, part_at in ((node, at), *children(node, at, "content")):
             self.read_logprobs(part, part_at, lane, reading)
             for annotation, annotation_at in children(part, part_at, "annotations"):
@@ -169,6 +173,12 @@ class Item:
 
 def _is_streamed(place: Path) -> bool:
     return place[-1] in _STREAMED or place[:2] == ("action", "commands")
+
+
+def attach_image(node: Object, key: str, reading: Reading) -> None:
+    """A generated image is shown as the answer, though a tool made it."""
+    if image := node.pop(key, None):
+        reading.attach(None, "image", named_type("image", string(node, "output_format")), image)
 
 
 def follow_offsets(annotation: Object, at: Path, reading: Reading) -> None:

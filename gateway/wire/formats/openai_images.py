@@ -1,0 +1,59 @@
+"""OpenAI's image generation, and the providers that copy it."""
+
+import time
+from collections.abc import Sequence
+from typing import ClassVar
+
+from gateway.wire.document import Object, children, string
+from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.framing.base import Message
+from gateway.wire.media import named_type
+from gateway.wire.reading import Reading, Source
+from gateway.wire.request import OPAQUE, Request
+
+_SETTINGS = frozenset({"size", "quality", "background", "output_format"})
+
+
+class OpenAIImages(Format):
+    name = "openai_images"
+    routes: ClassVar[tuple[Route, ...]] = (Route("/images/(?:generations|edits|variations)"),)
+    opaque = _SETTINGS | {"id", "object", "model", "type", "severity", "mime_type"}
+    request_opaque = OPAQUE | _SETTINGS | {"response_format", "style", "moderation", "file_id"}
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = Request(model=string(body, "model") or None, stream=bool(body.get("stream")))
+        request.content("user", body, (), "prompt", cls.request_opaque)
+        return request
+
+    @classmethod
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        return OpenAIChat.error_body(status, code, message)
+
+    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+        kind = string(data, "type") or event or ""
+        self.errored |= kind == "error" or bool(data.get("error"))
+        self.finished |= kind.endswith(".completed")
+        mime = named_type("image", string(data, "output_format"))
+        for node, at in ((data, ()), *children(data, (), "data")):
+            for key in ("b64_json", "url"):
+                # The provider's link is not model text, and a redacted signature would break it.
+                if image := string(node, key):
+                    del node[key]
+                    reading.attach(None, "image", mime, image)
+            prompt = Source(f"revised_prompt.{at[-1] if at else 0}")
+            reading.take(node, at, "revised_prompt", prompt, whole=True)
+
+    def summarise(self, data: Object, event: str | None) -> None:
+        return None
+
+    def sent(self, summary: None) -> None:
+        """An ending does not depend on the images that came before it."""
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        # The API's own filter has no ending but an error.
+        error = self.error_body(400, "moderation_blocked", notice)
+        if self.streams:
+            return [Message({"type": "error"} | error, "error")]
+        return [Message({"created": int(time.time()), "data": []} | error)]
