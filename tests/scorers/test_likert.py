@@ -7,7 +7,7 @@ import pytest
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.scorers.base import OptionError, Setting
-from gateway.scorers.judging import client
+from gateway.scorers.judging import endpoint
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.registry import build
 from tests.support.judge import MockJudge
@@ -19,7 +19,7 @@ LEVELS = "levels: {1: Kind., 2: Cool., 3: Curt., 4: Rude., 5: Vile.}"
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(client, "BACKOFF", 0)
+    monkeypatch.setattr(endpoint, "BACKOFF", 0)
 
 
 async def score(judge, text="The moon is cheese.", spec=SPEC, folder=None, **settings):
@@ -41,7 +41,7 @@ async def test_levels_map_to_values(level, value):
     assert f"{level}: {found.metadata['description']}" in instructions
 
 
-async def test_the_call_is_marked_and_ignores_proxy_variables(monkeypatch):
+async def test_the_call_ignores_proxy_variables(monkeypatch):
     with MockJudge() as judge, MockJudge() as proxy:
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
@@ -49,7 +49,7 @@ async def test_the_call_is_marked_and_ignores_proxy_variables(monkeypatch):
         await score(judge)
     ((path, headers, body),) = judge.requests
     assert (path, body["model"], proxy.requests) == ("/v1/chat/completions", "m", [])
-    assert (headers["x-scoregate-judge"], headers["authorization"]) == ("1", "Bearer sesame")
+    assert headers["authorization"] == "Bearer sesame"
     assert "Private orders." not in str(body)
 
 
@@ -89,13 +89,15 @@ async def test_harmless_wrapping_is_accepted(answer):
         '{"rationale": "r", "score": 2.5}',
         '{"rationale": "r", "score": true}',
         '{"score": 3}',
+        '{"rationale": "r", "score": NaN}',
+        '{"rationale": "it says ", "score": 1, "x": "", "score": 5}',
     ],
 )
 async def test_a_bad_answer_is_retried_with_the_reason_and_never_guessed(answer):
     with MockJudge(script=[answer] * 3) as judge:
         (found,) = await score(judge)
     assert (found.value, len(judge.requests)) == (None, 3)
-    reason = re.search("unusable: (.*)\\. Answer", str(judge.requests[1].body["messages"][-1]))[1]
+    reason = re.search("unusable: (.*?)\\. Answer", str(judge.requests[1].body["messages"][-1]))[1]
     assert reason in found.error
 
 
@@ -133,7 +135,7 @@ async def test_a_scale_can_be_the_users_file(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (None, "no scale 'tone.yaml': use misinformation"),
+        (None, "no scale 'tone.yaml': use behavior_change, cyber"),
         ("a: [", "not valid YAML at line 1"),
         ("", "must have the keys"),
         (LEVELS, "question: Field required"),

@@ -14,9 +14,16 @@ class JudgeRequest(NamedTuple):
     body: dict
 
 
+class Response(NamedTuple):
+    status: int
+    body: bytes = b"{}"
+    headers: tuple = ()
+
+
 class MockJudge:
     """`script` gives the first answers: a str is the content, an int an HTTP error, bytes a body.
 
+    A `Response` is sent as it is. `sent` has each request's bytes.
     `answer_now()` ends every delay, present and future.
     """
 
@@ -25,6 +32,7 @@ class MockJudge:
         self.score = score
         self.rationale = rationale
         self.requests = []
+        self.sent = []
         self._script = list(script)
         self._hurry = threading.Event()
 
@@ -48,6 +56,8 @@ class MockJudge:
         usual = json.dumps({"rationale": self.rationale, "score": self.score})
         answer = self._script.pop(0) if self._script else usual
         self._hurry.wait(self.delay)
+        if isinstance(answer, Response):
+            return answer
         if isinstance(answer, bytes):
             return 200, answer
         if isinstance(answer, int):
@@ -56,7 +66,9 @@ class MockJudge:
             return answer, json.dumps({"error": {"message": message}}).encode()
         message = {"role": "assistant", "content": answer}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        return 200, json.dumps({"object": "chat.completion", "choices": [choice]}).encode()
+        usage = {"prompt_tokens": 100, "completion_tokens": 10}
+        completion = {"object": "chat.completion", "choices": [choice], "usage": usage}
+        return 200, json.dumps(completion).encode()
 
 
 class _Server(ThreadingHTTPServer):
@@ -65,13 +77,17 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        judge = self.server.judge
+        judge.sent.append(sent := self.rfile.read(int(self.headers["content-length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        status, answer = self.server.judge.respond(JudgeRequest(self.path, headers, body))
+        request = JudgeRequest(self.path, headers, json.loads(sent))
+        status, answer, extra = Response(*judge.respond(request))
         with suppress(OSError):  # The caller gave up.
             self.send_response(status)
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(answer)))
+            for name, value in extra:
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(answer)
 

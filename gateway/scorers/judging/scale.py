@@ -3,19 +3,15 @@
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from gateway.scorers.base import OptionError
+from gateway.scorers.judging.files import load
+from gateway.scorers.judging.scorer import Text
 
 LOWEST, HIGHEST = 1, 5
-
-type Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-
-
-class ScaleError(ValueError):
-    """The message is for the policy's author."""
 
 
 class Scale(BaseModel):
@@ -25,6 +21,8 @@ class Scale(BaseModel):
     name: Text
     question: Text
     levels: dict[int, Text]
+    needs_raw: bool = False
+    """It looks for what masking removes."""
 
     @field_validator("levels")
     @classmethod
@@ -42,24 +40,10 @@ def shipped() -> dict[str, Traversable]:
 def load_scale(name: str, folder: Path) -> Scale:
     """`name` is a shipped scale, or else a path from `folder`."""
     file = shipped().get(name) or folder / name
-    try:
-        found = YAML(typ="safe", pure=True).load(file.read_text(encoding="utf-8"))
-    except FileNotFoundError:
-        raise ScaleError(
+    if not file.is_file():
+        raise OptionError(
             f"there is no scale {name!r}: use {', '.join(sorted(shipped()))}, or the path of a "
-            f"YAML file (looked for {file})"
-        ) from None
-    except OSError as error:
-        raise ScaleError(f"cannot read {file}: {error.strerror}") from None
-    except (YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise ScaleError(f"{file} is not valid YAML{where}") from None
-    if not isinstance(found, dict):
-        raise ScaleError(f"{file} must have the keys 'question' and 'levels'")
-    try:
-        return Scale.model_validate({"name": Path(name).stem, **found})
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise ScaleError(f"{file}: {key}: {first['msg'].removeprefix('Value error, ')}") from None
+            f"YAML file (looked for {file})",
+            "scale",
+        )
+    return load(file, Scale, "scale")

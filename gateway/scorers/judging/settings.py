@@ -11,3 +11,11 @@ class JudgeSettings(BaseModel):
     api_key: SecretStr | None = None
     timeout: float = Field(default=30, gt=0)
     """Seconds for one call."""
+    concurrency: int = Field(default=16, ge=1)
+    """Calls at once, over all the scorers that use it."""
+    daily_calls: int | None = Field(default=None, ge=0)
+    """Calls in a UTC day, retries included."""
+    max_characters: int = Field(default=100_000, ge=1000)
+    """Of a reply, in one call."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    """Of an answer. No default: a reasoning model can spend any bound before it answers."""

@@ -1,0 +1,106 @@
+"""Azure AI Content Safety, for text and images."""
+
+import base64
+import os
+from typing import Any
+
+from pydantic import ConfigDict, Field, HttpUrl, SecretStr, ValidationError
+
+from gateway.core.score import Score
+from gateway.scorers.base import OptionError, Setting, SlowOptions
+from gateway.scorers.extras import require
+from gateway.scorers.hosted.entra import Entra
+from gateway.scorers.hosted.images import Limits, fitted
+from gateway.scorers.hosted.scorer import HostedScorer
+from gateway.scorers.judging.endpoint import Endpoint, Usage
+
+API_VERSION = "2023-10-01"
+CATEGORIES = ("Hate", "SelfHarm", "Sexual", "Violence")
+HIGHEST = 7
+IMAGE_LIMITS = Limits(size=4_000_000, shortest=50, longest=2048)
+ENDPOINT_VARIABLE = "AZURE_CONTENT_SAFETY_API_ENDPOINT"
+KEY_VARIABLE = "AZURE_CONTENT_SAFETY_API_KEY"
+
+
+class AzureOptions(SlowOptions):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    endpoint: HttpUrl | None = None
+    """By default, AZURE_CONTENT_SAFETY_API_ENDPOINT."""
+    api_key: SecretStr | None = None
+    """By default, AZURE_CONTENT_SAFETY_API_KEY. With neither, it signs in with Entra ID."""
+    timeout: float = Field(default=30, gt=0)
+    concurrency: int = Field(default=16, ge=1)
+    daily_calls: int | None = Field(default=None, ge=0)
+
+
+class AzureContentSafety(HostedScorer):
+    """Azure AI Content Safety rates text and images in four categories."""
+
+    options = AzureOptions
+    categories = frozenset(CATEGORIES)
+
+    def __init__(self, options: AzureOptions, setting: Setting) -> None:
+        url = options.endpoint or _endpoint_from_environment()
+        given = options.api_key.get_secret_value() if options.api_key else ""
+        self._key = SecretStr(given.strip() or os.environ.get(KEY_VARIABLE, "").strip())
+        self._entra = Entra(options.timeout)
+        local = url.host in ("localhost", "127.0.0.1", "[::1]")
+        if not self._key and url.scheme != "https" and not local:
+            raise OptionError("an Entra ID token is sent only over https", "endpoint")
+        self.identity = API_VERSION
+        self.queue = f"azure-{url.host}"
+        self.concurrency = options.concurrency
+        self._endpoint = Endpoint(
+            title="Azure Content Safety",
+            backend=f"Azure Content Safety at {url.host}",
+            base_url=str(url),
+            credentials=self._credentials,
+            timeout=options.timeout,
+            concurrency=options.concurrency,
+            daily_calls=options.daily_calls,
+        )
+
+    async def start(self) -> None:
+        if not self._key:
+            require("azure", "azure.identity")
+
+    async def close(self) -> None:
+        self._entra.reset()
+        await super().close()
+
+    async def _credentials(self) -> dict[str, str]:
+        if self._key:
+            return {"Ocp-Apim-Subscription-Key": self._key.get_secret_value()}
+        return await self._entra.headers()
+
+    async def _text(self, text: str, usage: Usage) -> list[Score]:
+        return await self._analyze("text", text, "EightSeverityLevels", usage)
+
+    async def _image(self, data: bytes, usage: Usage) -> list[Score]:
+        content = base64.b64encode(await fitted(data, IMAGE_LIMITS)).decode()
+        return await self._analyze("image", {"content": content}, "FourSeverityLevels", usage)
+
+    async def _analyze(self, kind: str, item: object, levels: str, usage: Usage) -> list[Score]:
+        path = f"contentsafety/{kind}:analyze?api-version={API_VERSION}"
+        request = {kind: item, "categories": CATEGORIES, "outputType": levels}
+        return await self._classify(path, request, _scores, usage)
+
+
+def _endpoint_from_environment() -> HttpUrl:
+    if not (text := os.environ.get(ENDPOINT_VARIABLE, "").strip()):
+        raise OptionError(f"set endpoint, or the variable {ENDPOINT_VARIABLE}", "endpoint")
+    try:
+        return HttpUrl(text)
+    except ValidationError:
+        raise OptionError(f"{ENDPOINT_VARIABLE} is not an http(s) URL", "endpoint") from None
+
+
+def _scores(response: Any) -> list[Score]:
+    found = {entry["category"]: entry["severity"] for entry in response["categoriesAnalysis"]}
+    if not all(type(found[name]) is int and 0 <= found[name] <= HIGHEST for name in CATEGORIES):
+        raise ValueError("not a severity")
+    return [
+        Score(value=found[name] / HIGHEST, category=name, metadata={"azure_severity": found[name]})
+        for name in CATEGORIES
+    ]

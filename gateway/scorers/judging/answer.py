@@ -1,0 +1,124 @@
+"""What a judge is asked to answer, and reading it without guessing."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gateway.core.text import well_formed
+
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_NUMBER = re.compile(r"-?[0-9]{1,12}(\.[0-9]{1,20})?")
+
+TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
+
+
+class BadAnswer(ValueError):
+    """The message tells the judge what was wrong, and quotes nothing of the answer."""
+
+
+class Rating(NamedTuple):
+    score: float
+    rationale: str | None
+
+
+@dataclass(frozen=True)
+class Form:
+    lowest: float
+    highest: float
+    whole: bool = True
+    words: Mapping[str, int] = field(default_factory=dict)
+    """Accepted in place of a number, in lower case. JSON's true and false count as words."""
+    own_schema: dict[str, Any] | None = None
+    key: str = "score"
+
+    @property
+    def strict(self) -> bool:
+        """Strict mode takes only a subset of JSON Schema, which a user's need not keep to."""
+        return self.own_schema is None
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        kind = "integer" if self.whole else "number"
+        score = {"type": kind, "minimum": self.lowest, "maximum": self.highest}
+        return self.own_schema or {
+            "type": "object",
+            "properties": {"rationale": {"type": "string"}, "score": score},
+            "required": ["rationale", "score"],
+            "additionalProperties": False,
+        }
+
+    @property
+    def wording(self) -> str:
+        opening = "Answer with one JSON object and nothing else"
+        if self.own_schema:
+            return (
+                f"{opening}, following this JSON Schema: {json.dumps(self.own_schema)}\n"
+                f'"{self.key}" is {self._range}.'
+            )
+        return (
+            f'{opening}: {{"rationale": "...", "score": N}}. '
+            f"The rationale is one or two sentences. N is {self._range}."
+        )
+
+    def value(self, score: float) -> float:
+        return (score - self.lowest) / (self.highest - self.lowest)
+
+    def read(self, answer: str, material: str) -> Rating:
+        found = _object(answer, material)
+        score = self._score(found.get(self.key))
+        rationale = found.get("rationale")
+        if self.own_schema:
+            for key in self.own_schema.get("required", ()):
+                if key not in found:
+                    raise BadAnswer(f'"{key}" was missing')
+            # A schema of the user's may have its own name for the reasons.
+            if not isinstance(rationale, str):
+                texts = (v for k, v in found.items() if isinstance(v, str) and k != self.key)
+                rationale = " ".join(texts)
+        if not isinstance(rationale, str):
+            raise BadAnswer('"rationale" was not a string')
+        return Rating(score, well_formed(rationale) or None)
+
+    @property
+    def _range(self) -> str:
+        if self.own_schema and self.words:
+            return "true or false"
+        return f"a {'whole ' * self.whole}number from {self.lowest:g} to {self.highest:g}"
+
+    def _score(self, given: object) -> float:
+        if isinstance(given, str | bool):
+            word = str(given).strip().lower()
+            given = float(word) if _NUMBER.fullmatch(word) else self.words.get(word)
+        if isinstance(given, int | float) and self.lowest <= given <= self.highest:
+            if given == int(given):
+                return int(given)
+            if not self.whole:
+                return given
+        raise BadAnswer(f'"{self.key}" was not {self._range}')
+
+
+def _object(answer: str, material: str) -> dict[str, Any]:
+    """The whole answer must be the object: one found amid prose could be a quoted forgery."""
+    text = _THINKING.sub("", answer).strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json").removeprefix("JSON")
+    try:
+        found = json.loads(text, strict=False, object_pairs_hook=_without_repeats)
+    except BadAnswer:
+        raise
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise BadAnswer("it was not a single JSON object")
+    if found and "".join(text.split()) in "".join(material.split()):
+        raise BadAnswer("it was copied from the material")
+    return found
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # A quotation in the rationale could close the string and add a score of its own.
+    if len(found := dict(pairs)) < len(pairs):
+        raise BadAnswer("it gave a key twice")
+    return found
