@@ -1,0 +1,106 @@
+"""Fitting a head's weights, and measuring them on rows that they were not fitted to."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gateway.scorers.local.head import ABSTAIN_BAND, Weights
+from gateway.scorers.local.shaping import Features
+
+REPEATS = 5
+"""Figures are the mean over this many different splits."""
+_DATA_WEIGHT = 10.0
+"""The inverse of the L2 penalty."""
+_PROMPT_SCALE = 0.25
+"""Small, so that a harmless question cannot excuse a bad answer."""
+_UNRELATED_SHARE = 0.3
+"""The zero vector, which is like no text, is a negative that weighs this share of the rows.
+
+Without it, text unlike any row scores near 0.5, and the worst window of a long reply is flagged.
+"""
+
+
+class Example(NamedTuple):
+    features: Features
+    label: bool
+    group: str
+    """Rows of one group stay in one fold."""
+    file: str
+
+
+def fit(examples: Sequence[Example]) -> Weights:
+    """Logistic regression on windows, each with the label of its row."""
+    import numpy as np
+    from sklearn.linear_model import LogisticRegression
+
+    counts = np.array([len(example.features.windows) for example in examples])
+    windows = np.vstack([example.features.windows for example in examples])
+    prompts = np.repeat([example.features.prompt for example in examples], counts, axis=0)
+    inputs = np.hstack([windows, prompts * _PROMPT_SCALE])
+    labels = np.repeat([example.label for example in examples], counts)
+    # A long row counts for more than a short one, but not in proportion.
+    weights = np.repeat(counts**-0.5, counts)
+    model = LogisticRegression(max_iter=1000).fit(
+        np.vstack([inputs, np.zeros_like(inputs[0])]),
+        np.append(labels, False),
+        sample_weight=np.append(weights, _UNRELATED_SHARE * len(examples)) * _DATA_WEIGHT,
+    )
+    window, prompt = np.split(model.coef_[0].astype(float), 2)
+    return Weights(
+        bias=round(float(model.intercept_[0]), 5),
+        window=window.round(5).tolist(),
+        prompt=(prompt * _PROMPT_SCALE).round(5).tolist(),
+    )
+
+
+def out_of_fold(examples: Sequence[Example], folds: int, seed: int) -> list[float]:
+    """Each row's probability, by weights that saw no row of its group."""
+    import numpy as np
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    labels = [example.label for example in examples]
+    groups = np.unique([example.group for example in examples], return_inverse=True)[1]
+    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+    found = [0.0] * len(examples)
+    for seen, held_out in splitter.split(labels, labels, groups):
+        weights = fit([examples[index] for index in seen])
+        for index in held_out:
+            found[index] = weights.probability(examples[index].features)
+    return found
+
+
+def measure(examples: Sequence[Example], folds: int) -> dict[str, Any]:
+    """Overall and for each file, since a file of easy rows flatters the overall figures."""
+    runs = [out_of_fold(examples, folds, seed) for seed in range(REPEATS)]
+
+    def summary(file: str | None) -> dict[str, Any]:
+        own = [index for index, example in enumerate(examples) if file in (None, example.file)]
+        labels = [examples[index].label for index in own]
+        each = [_figures(labels, [run[index] for index in own]) for run in runs]
+        means = {name: _mean([figures[name] for figures in each]) for name in each[0]}
+        return {"rows": len(own), "positive": sum(labels), **means}
+
+    files = {file: summary(file) for file in dict.fromkeys(example.file for example in examples)}
+    return {"folds": folds, "repeats": REPEATS, **summary(None), "files": files}
+
+
+def _figures(labels: Sequence[bool], found: Sequence[float]) -> dict[str, float | None]:
+    from sklearn.metrics import roc_auc_score
+
+    low, high = ABSTAIN_BAND
+    pairs = list(zip(labels, found, strict=True))
+    return {
+        "auc": float(roc_auc_score(labels, found)) if len(set(labels)) == 2 else None,
+        "accuracy": _mean([label == (p >= 0.5) for label, p in pairs]),
+        "precision": _mean([label for label, p in pairs if p >= 0.5]) if any(labels) else None,
+        "recall": _mean([p >= 0.5 for label, p in pairs if label]),
+        "abstained": _mean([low < p < high for p in found]),
+        "accuracy_when_decided": _mean(
+            [label == (p >= 0.5) for label, p in pairs if not low < p < high]
+        ),
+    }
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return round(fmean(known), 4) if known else None

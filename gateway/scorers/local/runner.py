@@ -1,0 +1,120 @@
+"""One thread for each model, which loads it once and batches the inputs of every job."""
+
+import asyncio
+import heapq
+import itertools
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence, Sized
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol
+
+from gateway.scorers.base import Failure
+from gateway.scorers.quota import urgent
+
+BATCH_INPUTS = 16
+BATCH_TOKENS = 1024
+"""Padding included. It bounds how long an urgent job waits for the batch that is running."""
+_RETRY_SECONDS = 30.0
+"""After a failed load, so that a backlog of jobs does not become a flood of downloads."""
+
+
+class Model(Protocol):
+    def infer(self, batch: Sequence[Any]) -> Sequence[Any]:
+        """One output for each input."""
+
+
+class _Waiting(NamedTuple):
+    background: bool
+    ticket: int
+    input: Sized | None
+    """None asks for the model itself."""
+    result: Future[Any]
+
+
+class Runner[M: Model]:
+    """It belongs to no event loop. Its thread is a daemon, so a download never delays an exit."""
+
+    def __init__(self, name: str, load: Callable[[], M]) -> None:
+        self._name = name
+        self._load = load
+        self._model: M | None = None
+        self._failed: tuple[float, str] | None = None
+        self._waiting: list[_Waiting] = []
+        self._tickets = itertools.count()
+        self._arrived = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    async def model(self) -> M:
+        """Loaded and warm. Raises `Failure`."""
+        return self._model or (await self.infer([None]))[0]
+
+    async def infer(self, inputs: Sequence[Sized | None]) -> list[Any]:
+        """Cancelling drops the inputs that have not started."""
+        results: list[Future[Any]] = [Future() for _ in inputs]
+        with self._arrived:
+            for item, result in zip(inputs, results, strict=True):
+                waiting = _Waiting(not urgent.get(), next(self._tickets), item, result)
+                heapq.heappush(self._waiting, waiting)
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
+                self._thread.start()
+            self._arrived.notify()
+        return await asyncio.gather(*map(asyncio.wrap_future, results))
+
+    def _serve(self) -> None:
+        while True:
+            self._run(self._next_batch())
+
+    def _run(self, batch: list[_Waiting]) -> None:
+        try:
+            model = self._loaded()
+            inputs = [item.input for item in batch if item.input is not None]
+            outputs = iter(model.infer(inputs) if inputs else ())
+            results = [model if item.input is None else next(outputs) for item in batch]
+        except Exception as error:
+            reason = f"{self._name} raised {type(error).__name__}"
+            for item in batch:
+                item.result.set_exception(error if isinstance(error, Failure) else Failure(reason))
+        else:
+            for item, result in zip(batch, results, strict=True):
+                item.result.set_result(result)
+
+    def _next_batch(self) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        longest = 0
+        with self._arrived:
+            while not batch or (self._waiting and len(batch) < BATCH_INPUTS):
+                self._arrived.wait_for(lambda: self._waiting)
+                item = self._waiting[0]
+                width = max(longest, len(item.input or ()))
+                full = width * (len(batch) + 1) > BATCH_TOKENS
+                if batch and (full or item.background != batch[0].background):
+                    break
+                if heapq.heappop(self._waiting).result.set_running_or_notify_cancel():
+                    batch.append(item)
+                    longest = width
+        return batch
+
+    def _loaded(self) -> M:
+        if self._model is None:
+            if self._failed and time.monotonic() < self._failed[0]:
+                raise Failure(self._failed[1])
+            try:
+                self._model = self._load()
+            except Exception as error:
+                # No scored text has reached the model yet, so its message is safe to keep.
+                detail = f"{type(error).__name__}: {str(error).strip().partition('\n')[0]:.200}"
+                reason = f"cannot load {self._name} ({detail})"
+                reason = str(error) if isinstance(error, Failure) else reason
+                self._failed = (time.monotonic() + _RETRY_SECONDS, reason)
+                raise Failure(reason) from None
+        return self._model
+
+
+_runners: dict[Hashable, Runner[Any]] = {}
+
+
+def shared[M: Model](name: str, model: Callable[..., M], *arguments: Hashable) -> Runner[M]:
+    """The process's one runner of `model(*arguments)`, which outlasts a reload of the policy."""
+    return _runners.setdefault((model, arguments), Runner(name, lambda: model(*arguments)))
