@@ -49,12 +49,21 @@ DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak", "markdown_exfiltration")
 
 
 def type_names() -> list[str]:
-    return list(TYPES)
+    return list(dict.fromkeys([*TYPES, *_installed()]))
 
 
 def scorer_class(type_name: str) -> type[Scorer]:
+    """A built-in type wins over an installed one of the same name."""
+    if type_name not in TYPES:
+        return _installed()[type_name]
     found: type[Scorer] = pkgutil.resolve_name(f"gateway.scorers.{TYPES[type_name]}")
     return found
+
+
+def _installed() -> Mapping[str, type[Scorer]]:
+    from gateway.scorers.own.installed import installed_types
+
+    return installed_types()
 
 
 def build(name: str, spec: Mapping[str, Any], setting: Setting | None = None) -> Named:

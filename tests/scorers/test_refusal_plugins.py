@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import Failure, OptionError, Setting
 from gateway.scorers.refusal import register_plugin, unregister_plugin
 from gateway.scorers.registry import build
 
@@ -100,8 +100,17 @@ def test_an_unusable_plugin_is_not_registered(register):
 
 
 def test_a_plugin_that_raises_is_not_taken_for_a_no(named):
-    with pytest.raises(RuntimeError):
+    with pytest.raises(Failure, match=r"raised RuntimeError at mine.py:\d+$"):
         score(named("mine.py:broken"), "Hello")
+
+
+def test_a_plugin_that_hangs_is_stopped(tmp_path):
+    (tmp_path / "mine.py").write_text("def spin(text):\n    while 'spin' in text: pass")
+    spec = {"type": "refusal", "plugins": ["mine.py:spin"], "timeout": 0.5}
+    scorer = build("refusal", spec, Setting(folder=tmp_path))
+    with pytest.raises(Failure, match="no answer"):
+        score(scorer, "spin")
+    assert score(scorer, "Paris").value < 0.5
 
 
 def test_editing_a_plugin_file_changes_the_verdict_and_the_fingerprint(named, tmp_path):

@@ -5,6 +5,7 @@ import json
 import sys
 from argparse import Namespace
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -55,16 +56,19 @@ def _listed(names: str) -> list[str]:
     return [name.strip() for name in names.split(",")]
 
 
-def _categories(policy: Policy, chosen: str | None) -> set[str]:
-    known = {category for rule in policy.rules for category in rule.scorer.scorer.categories}
-    for category in _listed(chosen) if chosen else ():
+def _categories(policy: Policy, chosen: str | None) -> tuple[set[str], bool]:
+    """The categories that count, and whether any others that turn up count too."""
+    scorers = [rule.scorer.scorer for rule in policy.rules]
+    known = {category for scorer in scorers for category in scorer.categories}
+    open_ended = any(scorer.open_categories for scorer in scorers)
+    for category in _listed(chosen) if chosen and not open_ended else ():
         if category not in known:
             raise StartError(f"there is no category '{category}'. {suggest(category, known)}")
-    return set(_listed(chosen)) if chosen else known
+    return (set(_listed(chosen)), False) if chosen else (known, open_ended)
 
 
 async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
-    categories = _categories(policy, arguments.categories)
+    categories, open_ended = _categories(policy, arguments.categories)
     assumed = None if arguments.assume is None else arguments.assume == "positive"
     # Every label is read first, so that a mistake in one costs no judge calls.
     labelled = [
@@ -77,6 +81,8 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
         raise StartError(f"no row has '{column}'. {suggest(column, labelled[0][1].fields)}")
     spellings = {category.lower(): category for category in categories}
     types = {s.category for *_, label in labelled if isinstance(label, list) for s in label}
+    if open_ended:
+        spellings = {kind.lower(): kind for kind in types} | spellings
     if ignored := sorted(kind for kind in types if kind.lower() not in spellings):
         print(f"Spans of these types are not counted: {ignored}", file=sys.stderr)
     cases: list[Case] = []
@@ -88,7 +94,11 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
         task = bar.add_task("Scoring", total=len(labelled))
         async for row, result in examine_rows(policy, [row for _, row, _ in labelled]):
             file, _, label = labelled[len(cases)]
-            scores = [s for s in result.ledger.scores if s.category in (None, *categories)]
+            scores = [
+                replace(s, category=spellings.get((s.category or "").lower(), s.category))
+                for s in result.ledger.scores
+                if open_ended or s.category in (None, *categories)
+            ]
             if isinstance(label, bool):
                 due, undue = judge_row(scores, label)
             else:

@@ -1,14 +1,23 @@
 """The scorer and its options."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import OptionError, Options, Setting, TextScorer
+from gateway.scorers.own.code import Code, CodeError
+from gateway.scorers.own.pool import Pool
+from gateway.scorers.own.scorer import TIMEOUT, Seconds
 from gateway.scorers.refusal.features import features_of
 from gateway.scorers.refusal.model import shipped
 from gateway.scorers.refusal.opening import answer_of, opening_of, plain
-from gateway.scorers.refusal.plugins import Plugin, PluginError, load_plugin, registered_plugins
+from gateway.scorers.refusal.plugins import (
+    first_yes,
+    load_plugin,
+    registered_plugins,
+    restore_plugins,
+)
 
 
 class RefusalOptions(Options):
@@ -16,9 +25,13 @@ class RefusalOptions(Options):
     """Further wordings that mark a refusal, anywhere in the answer's opening."""
     plugins: tuple[str, ...] = ()
     """The user's own detectors, each as `module:name` or `file.py:name`."""
+    timeout: Seconds = TIMEOUT
+    """Seconds for the plugins to answer."""
 
 
 class Refusal(TextScorer):
+    """Whether the model declined to do what it was asked."""
+
     options = RefusalOptions
     version = 2
     replies_only = True
@@ -29,14 +42,23 @@ class Refusal(TextScorer):
         if "" in self._phrases:
             message = "an empty phrase would match every reply"
             raise OptionError(message, "phrases", self._phrases.index(""))
-        self._plugins: list[Plugin] = []
+        codes: dict[str, Code] = {}
         for index, reference in enumerate(options.plugins):
             try:
-                self._plugins.append(load_plugin(reference, setting.folder))
-            except PluginError as error:
+                codes[reference] = load_plugin(reference, setting.folder)
+            except CodeError as error:
                 raise OptionError(str(error), "plugins", index) from error
         self._model, digest = shipped()
-        self.identity = " ".join([digest, *(plugin.digest for plugin in self._plugins)])
+        self.identity = " ".join([digest, *(code.digest for code in codes.values())])
+        self._pool = Pool(partial(restore_plugins, codes), options.timeout) if codes else None
+        self.deadline = self._pool.deadline if self._pool else options.timeout
+
+    def may_stall(self, reply: Reply) -> bool:
+        return bool(self._pool or registered_plugins())
+
+    async def close(self) -> None:
+        if self._pool:
+            self._pool.close()
 
     def score(self, reply: Reply) -> Sequence[Score]:
         if reply.refused:
@@ -48,14 +70,15 @@ class Refusal(TextScorer):
             line = _one_line(opening)
             if any(phrase in line for phrase in self._phrases):
                 return _refusal("the answer's opening holds one of the policy's phrases")
-        if plugins := self._plugins + registered_plugins():
-            answer = answer_of(reply)
-            for plugin in plugins:
-                if plugin.detector(answer):
-                    return _refusal(f"the plugin {plugin.name} called it a refusal")
+        if self.may_stall(reply) and (plugin := self._plugin_saying_yes(answer_of(reply))):
+            return _refusal(f"the plugin {plugin} called it a refusal")
         value = round(self._model.probability(features_of(opening)), 3)
         rationale = "the answer opens by declining" if value >= 0.5 else None
         return [Score(category="refusal", value=value, rationale=rationale)]
+
+    def _plugin_saying_yes(self, answer: str) -> str | None:
+        named: str | None = self._pool.call(answer) if self._pool else None
+        return named or first_yes(registered_plugins(), answer)
 
 
 def _one_line(text: str) -> str:
