@@ -16,7 +16,7 @@ CONVERSE, IMAGES = "/model/m/converse", "/v1/images/generations"
 
 
 def files(path, *frames, streams=False, request=None):
-    """Each as (choice, channel, media, type, parts), with parts joined by key as the engine does."""
+    """Each as (choice, channel, media, type, parts), with parts joined by key."""
     kind = format_for("POST", path).api
     api, found = kind(kind.read_request(request or {}, path), streams), {}
     for frame in frames:

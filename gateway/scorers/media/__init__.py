@@ -1,0 +1,1 @@
+"""Scorers that turn audio and video into what another scorer reads."""

@@ -1,0 +1,115 @@
+"""`audio`: a text scorer on what is said."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from gateway.core.reply import Piece, Reply
+from gateway.core.score import Score
+from gateway.scorers import running
+from gateway.scorers.base import Failure, Named, OptionError, Setting, SlowOptions, SlowScorer
+from gateway.scorers.extras import require
+from gateway.scorers.media import decoding
+from gateway.scorers.media.hosted_speech import AzureSpeechOptions, EndpointOptions
+from gateway.scorers.media.whisper import WhisperOptions
+from gateway.scorers.media.wrapping import Wrapper, merge, noting
+from gateway.scorers.threads import in_thread
+
+type _Transcriber = Annotated[
+    WhisperOptions | EndpointOptions | AzureSpeechOptions, Field(discriminator="type")
+]
+
+
+class AudioOptions(SlowOptions):
+    scorer: str
+    """Scores the transcript. It has to accept text."""
+    transcriber: _Transcriber | None = None
+    """For audio that comes with no transcript: `whisper`, a judge's name, or a mapping."""
+    max_seconds: float = Field(default=600, gt=0, le=7200)
+    """Longer audio is an error."""
+
+    @field_validator("transcriber", mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        if value == "whisper":
+            return {"type": "whisper"}
+        return {"type": "openai", "judge": value} if isinstance(value, str) else value
+
+
+class Audio(Wrapper):
+    """Scores speech by its transcript: the provider's, or else a transcriber's."""
+
+    options = AudioOptions
+    accepts = frozenset({"audio"})
+
+    def __init__(self, options: AudioOptions, setting: Setting) -> None:
+        self._max_seconds, self._maskers = options.max_seconds, setting.maskers
+        self._part = self._wrap(setting, options.scorer, "text", "scorer")
+        self._transcriber = options.transcriber.build(setting) if options.transcriber else None
+        inner = self._part.scorer
+        self.queue = inner.queue if isinstance(inner, SlowScorer) else "audio"
+        if self._transcriber:
+            self.queue, self.identity = self._transcriber.queue, self._transcriber.identity
+            needs_prompt = any(part.scorer.reads_prompt for part in self._part.with_parts())
+            if needs_prompt and not (options.raw or self.raw):
+                problem = f"{options.scorer!r} needs the system prompt, which a masked job lacks"
+                raise OptionError(f"{problem}. Add raw: true", "scorer")
+
+    def early_parts(self, reply: Reply) -> Sequence[tuple[Named, Reply]]:
+        inner, told = self._part.scorer, _provided(reply)
+        if not told.pieces:
+            return ()
+        return inner.early_parts(told) if isinstance(inner, SlowScorer) else [(self._part, told)]
+
+    def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
+        inner, told = self._part.scorer, _provided(reply)
+        if not told.pieces or _untold(reply):
+            return None
+        scores: Sequence[Score] | None = told.known.get(self._part.name)
+        if isinstance(inner, SlowScorer):
+            scores = inner.early_verdict(told)
+        return None if scores is None else noting(scores, transcript="provider")
+
+    async def start(self) -> None:
+        if self._transcriber:
+            require("media", "av")
+            await self._transcriber.start()
+
+    async def close(self) -> None:
+        if self._transcriber:
+            await self._transcriber.close()
+
+    async def score(self, reply: Reply) -> list[Score]:
+        told = await running.run(self._part, _provided(reply), self._maskers)
+        samples = [noting(told, transcript="provider")]
+        for audio in _untold(reply):
+            try:
+                samples.append(await self._listen(audio, reply))
+            except Failure as error:  # What the rest says still counts.
+                samples.append([Score(value=None, error=str(error))])
+        return merge(samples)
+
+    async def _listen(self, audio: Piece, reply: Reply) -> list[Score]:
+        if self._transcriber is None:
+            raise Failure("the audio came with no transcript, and the scorer has no transcriber")
+        tracks = await in_thread(self._part, lambda: decoding.speech(audio, self._max_seconds))
+        text = "\n".join([await self._transcriber.transcribe(track) for track in tracks]).strip()
+        if not text:
+            return [Score(value=None, rationale="no speech was heard")]
+        heard = Reply((Piece(f"{audio.key}.transcript", text),), reply.conversation)
+        return noting(await running.run(self._part, heard, self._maskers), transcript="transcriber")
+
+
+def _provided(reply: Reply) -> Reply:
+    """The provider's transcript, as a reply of its own. Some scorers read only `text`."""
+    pieces = (p for p in reply.pieces if p.channel == "transcript" and p.text.strip())
+    said = tuple(replace(piece, channel="text") for piece in pieces)
+    return Reply(said, reply.conversation, known=reply.known)
+
+
+def _untold(reply: Reply) -> list[Piece]:
+    """A provider's transcript covers the model's own speech, and not a tool's audio."""
+    told = bool(_provided(reply).pieces)
+    return [p for p in reply.pieces if p.media == "audio" and not (told and p.channel == "text")]

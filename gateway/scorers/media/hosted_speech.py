@@ -1,0 +1,132 @@
+"""Speech to text over HTTP: an OpenAI-compatible endpoint, or Azure Speech."""
+
+import json
+import secrets
+from abc import abstractmethod
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, HttpUrl, SecretStr
+
+from gateway.scorers.base import Failure, OptionError, Options, Setting
+from gateway.scorers.judging.endpoint import Endpoint, Passing, retrying
+from gateway.scorers.media.decoding import wav
+from gateway.scorers.media.transcriber import Transcriber
+from gateway.scorers.quota import quota
+
+_AZURE_PATH = "speechtotext/transcriptions:transcribe?api-version=2024-11-15"
+
+
+class EndpointOptions(Options):
+    type: Literal["openai"]
+    judge: str
+    """The entry under `judges` with the address, the key and the speech model."""
+    language: str | None = None
+
+    def build(self, setting: Setting) -> Transcriber:
+        return _OpenAI(self, setting)
+
+
+class AzureSpeechOptions(Options):
+    type: Literal["azure_speech"]
+    endpoint: HttpUrl
+    api_key: SecretStr = Field(min_length=1)
+    locales: list[str] = Field(default_factory=list)
+    """Such as `en-US`. The language is detected if left out."""
+    timeout: float = Field(default=60, gt=0)
+    concurrency: int = Field(default=8, ge=1)
+    daily_calls: int | None = Field(default=None, ge=0)
+
+    def build(self, setting: Setting) -> Transcriber:
+        return _Azure(self)
+
+
+class _Uploads(Endpoint):
+    async def upload(self, path: str, fields: dict[str, str], name: str, sound: bytes) -> Any:
+        """As `post`, with a form that holds a WAV file under `name`."""
+        base, added = urlsplit(self.base_url), urlsplit("/" + path)
+        query = "&".join(filter(None, (base.query, added.query)))
+        url = base._replace(path=base.path.rstrip("/") + added.path, query=query).geturl()
+        boundary = secrets.token_hex(16)
+        parts = [(f'name="{key}"', value.encode()) for key, value in fields.items()]
+        parts.append((f'name="{name}"; filename="speech.wav"\r\nContent-Type: audio/wav', sound))
+        body = b"".join(
+            f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode()
+            + data
+            + b"\r\n"
+            for head, data in parts
+        )
+        body += f"--{boundary}--\r\n".encode()
+        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
+        headers |= await self.credentials() | await quota.get().headers(body)
+        async with quota.get().call(self.backend, self.concurrency, self.daily_calls):
+            answer = await self._send(url, body, headers)
+        try:
+            return json.loads(answer)
+        except (ValueError, RecursionError):
+            raise Passing(f"{self.title}'s response was not JSON") from None
+
+
+class _Hosted(Transcriber):
+    def __init__(self, endpoint: Endpoint, path: str, fields: dict[str, str], file: str) -> None:
+        self._endpoint = _Uploads(**vars(endpoint))
+        self._path, self._fields, self._file = path, fields, file
+
+    async def transcribe(self, samples: bytes) -> str:
+        sound = wav(samples)
+        response = await retrying(
+            lambda: self._endpoint.upload(self._path, self._fields, self._file, sound)
+        )
+        try:
+            return "\n".join(self._texts(response))
+        except (LookupError, TypeError):
+            raise Failure(f"{self._endpoint.title}'s response was not a transcript") from None
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    @abstractmethod
+    def _texts(self, response: Any) -> list[str]: ...
+
+
+class _OpenAI(_Hosted):
+    def __init__(self, options: EndpointOptions, setting: Setting) -> None:
+        judge = setting.judges.get(options.judge)
+        if judge is None:
+            advice = "Name an entry under judges, or whisper"
+            raise OptionError(f"the policy has no judge {options.judge!r}. {advice}", "transcriber")
+        endpoint = Endpoint.of_judge(options.judge, judge)
+        endpoint.title = "the transcriber"
+        fields = {"model": judge.model, "response_format": "json"}
+        if options.language:
+            fields["language"] = options.language
+        super().__init__(endpoint, "audio/transcriptions", fields, "file")
+        self.queue, self.identity = options.judge, judge.model
+
+    def _texts(self, response: Any) -> list[str]:
+        return [response["text"]]
+
+
+class _Azure(_Hosted):
+    def __init__(self, options: AzureSpeechOptions) -> None:
+        async def credentials() -> dict[str, str]:
+            return {"Ocp-Apim-Subscription-Key": options.api_key.get_secret_value().strip()}
+
+        endpoint = Endpoint(
+            title="Azure Speech",
+            backend=f"Azure Speech at {options.endpoint.host}",
+            base_url=str(options.endpoint),
+            credentials=credentials,
+            timeout=options.timeout,
+            concurrency=options.concurrency,
+            daily_calls=options.daily_calls,
+        )
+        # By default it stars out the very words that a scorer may be looking for.
+        definition: dict[str, Any] = {"profanityFilterMode": "None"}
+        if options.locales:
+            definition["locales"] = options.locales
+        super().__init__(endpoint, _AZURE_PATH, {"definition": json.dumps(definition)}, "audio")
+        self.queue = "azure_speech"
+
+    def _texts(self, response: Any) -> list[str]:
+        return [phrase["text"] for phrase in response["combinedPhrases"]]
