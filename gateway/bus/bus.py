@@ -13,6 +13,7 @@ from gateway.bus.transport import DEAD, BusError, Delivery, Limits, Message, Tra
 
 FILE_NAME = "bus.sqlite3"
 DRAIN_BATCH = 200
+TIDY_INTERVAL = 2.0
 
 log = structlog.get_logger()
 
@@ -31,6 +32,11 @@ class Bus:
         self.transport: Transport = self._redis or self._file
         """Where consumers receive and ack."""
 
+    @property
+    def reachable(self) -> bool:
+        """False while messages are being spooled."""
+        return not self._spooling.ongoing
+
     async def send(self, messages: Sequence[Message]) -> list[Message]:
         """Store durably, and return what there is no room for. `BusError` if the file fails."""
         if self._redis and not self._spooling.ongoing:
@@ -40,10 +46,11 @@ class Bus:
                 self._spooling.begin(error)
         return await self._file.send(messages) if messages else []
 
-    async def set_aside(self, delivery: Delivery, reason: str) -> None:
+    async def set_aside(self, delivery: Delivery, reason: str, keep_body: bool = True) -> None:
         """Move a message to the dead stream, as a line of JSON and then its own bytes."""
         header = json.dumps({"v": 1, "stream": delivery.stream, "reason": reason}).encode()
-        refused = await self.send([Message(DEAD, header + b"\n" + delivery.body)])
+        body = delivery.body if keep_body else b""
+        refused = await self.send([Message(DEAD, header + b"\n" + body)])
         log.error("message set aside", stream=delivery.stream, reason=reason, kept=not refused)
         await self.transport.ack([delivery])
 
@@ -64,6 +71,13 @@ class Bus:
                 self._spooling.begin(error)
             if not moved:
                 await pause(RETRY_PAUSE, stopping)
+
+    async def tidy(self, stopping: asyncio.Event) -> None:
+        outage = Outage("tidying the bus's file")
+        while not stopping.is_set():
+            await pause(TIDY_INTERVAL, stopping)
+            async with outage.attempt(stopping):
+                await self._file.tidy()
 
     async def close(self) -> None:
         await self._file.close()

@@ -97,3 +97,5 @@ def _use_wal(db: sqlite3.Connection) -> None:
             time.sleep(0.02)
     # A commit survives a crash of the process, with no fsync for each batch.
     db.execute("PRAGMA synchronous = NORMAL")
+    # What is deleted can be a raw job's text.
+    db.execute("PRAGMA secure_delete = ON")

@@ -3,16 +3,27 @@
 import asyncio
 import sqlite3
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from gateway.bus.database import Database, StoreError, statements
-from gateway.bus.transport import BusError, Delivery, Limits, Message
+from gateway.bus.transport import (
+    LEFTOVER_SECONDS,
+    REPLIES,
+    WAITING,
+    BusError,
+    Delivery,
+    Limits,
+    Message,
+)
 
 POLL = 0.25
 """Seconds between looks for other processes' messages. This process's own wake a reader at once."""
+URGENT_POLL = 0.03
 
 MIGRATIONS = (
     statements(
@@ -33,8 +44,13 @@ MIGRATIONS = (
             WHERE name = OLD.stream;
         END""",
     ),
+    statements(
+        "CREATE TABLE media (reference TEXT PRIMARY KEY, expires REAL NOT NULL, data BLOB)",
+        "CREATE TABLE shared (name TEXT PRIMARY KEY, expires REAL, value) WITHOUT ROWID",
+    ),
 )
 
+_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 _FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY id LIMIT ?"
 
 
@@ -57,8 +73,9 @@ class EmbeddedTransport:
         if await _guard(self._db.read(lambda db: _has_free(db, stream))):
             return await _guard(self._db.write(lambda db: self._lease(db, stream, count)))
         if wait:
+            urgent = stream.startswith((REPLIES, WAITING))
             with suppress(TimeoutError):
-                async with asyncio.timeout(POLL):
+                async with asyncio.timeout(URGENT_POLL if urgent else POLL):
                     await arrived.wait()
             if arrived.is_set():
                 return await self.receive(stream, count, wait=False)
@@ -84,8 +101,56 @@ class EmbeddedTransport:
         query = "SELECT name FROM streams WHERE messages > 0"
         return await _guard(self._db.read(lambda db: [name for (name,) in db.execute(query)]))
 
+    async def put_media(self, data: bytes) -> str | None:
+        def put(db: sqlite3.Connection) -> str | None:
+            (used,) = db.execute("SELECT total(length(data)) FROM media").fetchone()
+            if used + len(data) > self._limits.media_bytes:
+                return None
+            row = (uuid.uuid4().hex, time.time() + LEFTOVER_SECONDS, data)
+            db.execute("INSERT INTO media VALUES (?, ?, ?)", row)
+            return row[0]
+
+        return await _guard(self._db.write(put))
+
+    async def get_media(self, reference: str) -> bytes | None:
+        query = "SELECT data FROM media WHERE reference = ? AND expires > ?"
+        values = (reference, time.time())
+        row = await _guard(self._db.read(lambda db: db.execute(query, values).fetchone()))
+        return row[0] if row else None
+
+    async def drop_media(self, references: Sequence[str]) -> None:
+        await self._for_each("DELETE FROM media WHERE reference = ?", [(r,) for r in references])
+
+    async def count(self, name: str, seconds: float) -> int:
+        return int(await self._share(name, time.time() + seconds, 1, "value + 1"))
+
+    async def agree(self, name: str, proposal: bytes) -> bytes:
+        return bytes(await self._share(name, None, proposal, "value"))
+
+    async def tidy(self) -> None:
+        """Delete what has expired, and wipe deleted jobs from the write-ahead log."""
+
+        def expire(db: sqlite3.Connection) -> None:
+            now = time.time()
+            db.execute("DELETE FROM media WHERE expires < ?", (now,))
+            db.execute("DELETE FROM shared WHERE expires < ?", (now,))
+            old = (f"{REPLIES}*", now - LEFTOVER_SECONDS)
+            db.execute("DELETE FROM messages WHERE stream GLOB ? AND sent < ?", old)
+            db.execute("DELETE FROM streams WHERE messages = 0")
+
+        await _guard(self._db.write(expire))
+        await _guard(self._db.read(lambda db: db.execute(_EMPTY_LOG).fetchall()))
+
     async def close(self) -> None:
         self._db.close()
+
+    async def _share(self, name: str, expires: float | None, first: object, later: str) -> Any:
+        query = (
+            "INSERT INTO shared VALUES (?, ?, ?) "
+            f"ON CONFLICT DO UPDATE SET value = {later} RETURNING value"
+        )
+        row = (name, expires, first)
+        return await _guard(self._db.write(lambda db: db.execute(query, row).fetchall()[0][0]))
 
     async def _for_each(self, sql: str, rows: Sequence[tuple[object, ...]]) -> None:
         if rows:

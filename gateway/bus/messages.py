@@ -4,6 +4,7 @@ Readers ignore unknown fields, so a new field with a default needs no new versio
 """
 
 import json
+from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from typing import Any
 
@@ -36,12 +37,15 @@ def to_json(item: Item) -> bytes:
     except PydanticSerializationError:
         # Rare: a lone surrogate, or metadata that JSON has no form for.
         plain = adapter.dump_python(item, warnings=False)
-        text = json.dumps(plain, ensure_ascii=False, default=lambda value: type(value).__name__)
-        return well_formed(text).encode()
+        return well_formed(json.dumps(plain, ensure_ascii=False, default=_stand_in)).encode()
+
+
+def _stand_in(value: object) -> str:
+    return urlsafe_b64encode(value).decode() if type(value) is bytes else type(value).__name__
 
 
 def encode(item: Item) -> Message:
-    stream = job_stream(item.queue) if isinstance(item, Job) else EVENTS
+    stream = job_stream(item.queue, bool(item.reply_to)) if isinstance(item, Job) else EVENTS
     kind = _KINDS[type(item)].encode()
     return Message(stream, b'{"v":%d,"kind":"%b","body":%b}' % (VERSION, kind, to_json(item)))
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 import structlog
 
 from gateway.bus.bus import Bus
+from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
 from gateway.bus.transport import Message
-from gateway.core.event import Event, Job, Report
-from gateway.core.score import Score
+from gateway.core.event import Event, Job
 
 FLUSH_INTERVAL = 0.075
 MAX_EXCHANGES = 20_000
@@ -76,9 +76,9 @@ class Outbox:
         with self._lock:
             items, self._items = self._items, []
             self._exchanges = self._weight = 0
-        lost_jobs = await self._deliver(bus, items)
+        lost = await self._deliver(bus, items)
         # Otherwise their events would show them as pending for ever.
-        await self._deliver(bus, [_unscored(job, reason) for job, reason in lost_jobs])
+        await self._deliver(bus, [job.failed(f"the job was dropped: {why}") for job, why in lost])
         self._log_drops()
 
     async def _deliver(self, bus: Bus, items: Sequence[Item]) -> list[tuple[Job, str]]:
@@ -87,7 +87,10 @@ class Outbox:
         sending: dict[Message, Item] = {}
         for item in items:
             try:
-                message = encode(item)
+                message = encode(await detach(bus, item) if isinstance(item, Job) else item)
+            except MediaLost as error:
+                lost.append((item, str(error)))
+                continue
             except Exception:
                 lost.append((item, "the message cannot be encoded"))
                 continue
@@ -124,12 +127,6 @@ class Outbox:
 def _weigh(event: Event, jobs: Sequence[Job]) -> int:
     weight = len(event.excerpt) + sum(200 + 100 * len(score.spans) for score in event.scores)
     for job in jobs:
-        weight += sum(len(piece.text) for piece in job.reply.pieces)
+        weight += sum(len(piece.text) + len(piece.data) for piece in job.reply.pieces)
         weight += sum(len(turn.text) for turn in job.reply.conversation.turns)
     return weight
-
-
-def _unscored(job: Job, reason: str) -> Report:
-    error = f"the job was dropped: {reason}"
-    score = Score(value=None, error=error, scorer=job.scorer, fingerprint=job.fingerprint)
-    return Report(job_id=job.id, event_id=job.event_id, scorer=job.scorer, scores=(score,))

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -10,7 +11,7 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 from redis.exceptions import RedisError, ResponseError
 
-from gateway.bus.transport import BusError, Delivery, Limits, Message
+from gateway.bus.transport import LEFTOVER_SECONDS, REPLIES, BusError, Delivery, Limits, Message
 
 TIMEOUT = 2.0
 """Seconds after which a silent Redis counts as away."""
@@ -20,14 +21,16 @@ CALL_BYTES = 1 << 20
 _BLOCK_MS = 500
 _PREFIX = "scoregate:"
 _SIZES = _PREFIX + "bytes"
+_MEDIA = _PREFIX + "media"
+_SHARED = _PREFIX + "shared:"
 _GROUP = "scoregate"
 # Leases go by an entry's idle time and not by its owner, so one name serves every consumer and
 # dead ones leave nothing to clean up.
 _CONSUMER = "any"
 
 # MAXLEN would bound a stream by deleting unread entries, without telling anyone.
-_SEND = """
-local refused = {}
+_SEND = f"""
+local refused = {{}}
 for i = 2, #KEYS do
   local body, length = ARGV[i + 1], redis.call('XLEN', KEYS[i])
   local size = #body
@@ -36,7 +39,11 @@ for i = 2, #KEYS do
     refused[#refused + 1] = i - 2
   else
     redis.call('XADD', KEYS[i], '*', 'body', body)
-    redis.call('HSET', KEYS[1], KEYS[i], size)
+    if string.find(KEYS[i], '^{_PREFIX}{REPLIES}') then
+      redis.call('EXPIRE', KEYS[i], {LEFTOVER_SECONDS})
+    else
+      redis.call('HSET', KEYS[1], KEYS[i], size)
+    end
   end
 end
 return refused
@@ -46,8 +53,28 @@ for i = 2, #KEYS do
   local id, size = ARGV[2 * i - 2], ARGV[2 * i - 1]
   redis.call('XACK', KEYS[i], ARGV[1], id)
   if redis.call('XDEL', KEYS[i], id) == 1 then redis.call('HINCRBY', KEYS[1], KEYS[i], size) end
+  if redis.call('XLEN', KEYS[i]) == 0 then redis.call('HDEL', KEYS[1], KEYS[i]) end
 end
 """
+# A reference starts with its size, so that the index alone gives their sum.
+_PUT_MEDIA = """
+local now = tonumber(redis.call('TIME')[1])
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
+local used = #ARGV[2]
+for _, reference in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
+  used = used + tonumber(string.match(reference, '^%d+'))
+end
+if used > tonumber(ARGV[4]) then return 0 end
+redis.call('SET', KEYS[2], ARGV[2], 'EX', ARGV[3])
+redis.call('ZADD', KEYS[1], now + ARGV[3], ARGV[1])
+return 1
+"""
+_COUNT = """
+local count = redis.call('INCR', KEYS[1])
+if count == 1 then redis.call('EXPIRE', KEYS[1], ARGV[1]) end
+return count
+"""
+_AGREE = "redis.call('SETNX', KEYS[1], ARGV[1]) return redis.call('GET', KEYS[1])"
 
 
 class RedisTransport:
@@ -111,6 +138,32 @@ class RedisTransport:
         await self._set_leases(deliveries, idle_ms=self._lease_ms, refund=1)
         self._next_reclaim.clear()
 
+    async def put_media(self, data: bytes) -> str | None:
+        reference = f"{len(data)}-{uuid.uuid4().hex}"
+        values = (reference, data, LEFTOVER_SECONDS, self._limits.media_bytes)
+        async with _guard():
+            kept = await self._redis.eval(_PUT_MEDIA, 2, _MEDIA, f"{_MEDIA}:{reference}", *values)
+        return reference if kept else None
+
+    async def get_media(self, reference: str) -> bytes | None:
+        async with _guard():
+            data: bytes | None = await self._redis.get(f"{_MEDIA}:{reference}")
+        return data
+
+    async def drop_media(self, references: Sequence[str]) -> None:
+        if references:
+            async with _guard():
+                await self._redis.delete(*(f"{_MEDIA}:{reference}" for reference in references))
+                await self._redis.zrem(_MEDIA, *references)
+
+    async def count(self, name: str, seconds: float) -> int:
+        async with _guard():
+            return int(await self._redis.eval(_COUNT, 1, _SHARED + name, int(seconds)))
+
+    async def agree(self, name: str, proposal: bytes) -> bytes:
+        async with _guard():
+            return bytes(await self._redis.eval(_AGREE, 1, _SHARED + name, proposal))
+
     async def close(self) -> None:
         with suppress(BusError):
             async with _guard():
@@ -127,6 +180,8 @@ class RedisTransport:
         if time.monotonic() < self._next_reclaim.get(stream, 0):
             return []
         key = _PREFIX + stream
+        if stream.startswith(REPLIES):
+            await self._redis.expire(key, LEFTOVER_SECONDS)
         expired = await self._redis.xpending_range(
             key, _GROUP, "-", "+", count, idle=self._lease_ms
         )

@@ -8,10 +8,15 @@ EVENTS = "events"
 """Events and reports."""
 DEAD = "dead"
 """Messages that were set aside. Nothing consumes it."""
+REPLIES = "replies:"
+"""Followed by a proxy's id: reports on the jobs that it is waiting for."""
+WAITING = "jobs:waiting:"
+LEFTOVER_SECONDS = 3600
+"""How long media, and replies to a proxy that has gone, are kept."""
 
 
-def job_stream(queue: str, priority: str = "background") -> str:
-    return f"jobs:{priority}:{queue}"
+def job_stream(queue: str, waiting: bool = False) -> str:
+    return f"{WAITING}{queue}" if waiting else f"jobs:background:{queue}"
 
 
 class BusError(Exception):
@@ -23,6 +28,8 @@ class Limits:
     stream_messages: int = 200_000
     stream_bytes: int = 256 << 20
     message_bytes: int = 16 << 20
+    media_bytes: int = 512 << 20
+    """All the media that travels by reference."""
     lease: float = 15.0
     """Seconds without an ack or a renewal, after which a consumer is taken for dead."""
 
@@ -57,5 +64,18 @@ class Transport(Protocol):
 
     async def release(self, deliveries: Sequence[Delivery]) -> None:
         """Hand back unfinished, without counting the attempt."""
+
+    async def put_media(self, data: bytes) -> str | None:
+        """Keep it for `LEFTOVER_SECONDS`, and return its reference. None if there is no room."""
+
+    async def get_media(self, reference: str) -> bytes | None: ...
+
+    async def drop_media(self, references: Sequence[str]) -> None: ...
+
+    async def count(self, name: str, seconds: float) -> int:
+        """Add one to a counter that lasts this long from its first use, and return it."""
+
+    async def agree(self, name: str, proposal: bytes) -> bytes:
+        """The value that was first proposed under this name, by any process."""
 
     async def close(self) -> None: ...

@@ -64,7 +64,30 @@ def parser() -> ArgumentParser:
     scan.add_argument("--json", action="store_true", help="one line per row, with every score")
     _format(scan)
     _evaluation(command("eval", "Measure a scorer on labelled JSONL or CSV files."))
+    _training(command("train", "Fit a head for embedding_classifier on labelled files."))
+
+    scorers = command("scorers", "List every scorer type, with its kind and options.")
+    scorers.add_argument("type", nargs="?", help="show only this one")
+    scorers.add_argument("--json", action="store_true", help="print the list as JSON")
     return root
+
+
+def _training(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help="rows as for eval, each with a label")
+    add("--out", type=Path, required=True, metavar="HEAD", help="where to write the head")
+    add("--encoder", metavar="NAME", help="a model on Hugging Face, or a folder")
+    add("--revision", help="the encoder's commit")
+    add("--category", metavar="NAME", help="what its scores are called (default: HEAD's name)")
+    add("--folds", type=int, default=5, metavar="N", help="default: 5")
+    add("--assume", choices=("positive", "negative"), help="the label of rows that have none")
+    add("--pooling", choices=("mean", "cls"), help="default: what the encoder declares, or mean")
+    add("--max-objective-tokens", type=int, metavar="N", help="of the prompt (default: 128)")
+    add("--max-input-tokens", type=int, metavar="N", help="in a window (default: 34)")
+    add("--chunk-overlap-tokens", type=int, metavar="N", help="default: half a window")
+    add("--device", choices=("cpu", "cuda", "auto"), default="cpu", help="default: cpu")
+    add("--json", action="store_true", help="print every figure as one JSON object")
+    _format(command)
 
 
 def _evaluation(command: ArgumentParser) -> None:

@@ -46,7 +46,7 @@ def _summary(rule: Rule) -> str:
 
 def _holding(rule: Rule) -> str:
     scorer = rule.scorer.scorer
-    if isinstance(scorer, SlowScorer):
+    if isinstance(scorer, SlowScorer) and rule.action == "log":
         return "Holds nothing: it runs in a worker, after the reply has left."
     if rule.action == "log":
         return "Holds nothing."
@@ -58,6 +58,8 @@ def _holding(rule: Rule) -> str:
         held = "only the tail that could still match"
         if rule.action == "block" and rule.covers("tool_call", None):
             held += ", and each tool call until it is whole"
+    if rule.wait:
+        held += f", for up to {rule.wait:g} s"
     return f"Holds {held}." if rule.enforced else f"Holds nothing in shadow mode. Enforced: {held}."
 
 
@@ -69,5 +71,7 @@ def _warnings(rule: Rule) -> Iterator[str]:
         )
     if rule.action != "log" and not rule.fails_closed:
         yield "on_error is pass, so what cannot be scored gets through."
+    if isinstance(rule.scorer.scorer, SlowScorer) and rule.scorer.scorer.raw:
+        yield "it is raw, so unmasked text goes into its jobs, and to its backend."
     if "user" in rule.ignore_origins:
         yield "a document pasted into a user turn counts as the user's own, and is ignored too."

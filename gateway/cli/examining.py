@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator
 from itertools import batched
 
 from gateway.cli.rows import Row
+from gateway.core.reply import Piece, Reply
 from gateway.inspection.masking import Masker
-from gateway.inspection.offline import Examined, examine
+from gateway.inspection.offline import Examined
 from gateway.policy.policy import Policy
-from gateway.scorers.base import SlowScorer
+from gateway.runtime.offline import examine
+from gateway.scorers.running import close_all
 
 _ROWS_AT_ONCE = 8
 _PREVIEW_CHARS = 160
@@ -21,22 +23,11 @@ async def examine_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[R
             for pair in zip(batch, results, strict=True):
                 yield pair
     finally:
-        for rule in policy.rules:
-            if isinstance(rule.scorer.scorer, SlowScorer):
-                await rule.scorer.scorer.close()
+        await close_all(rule.scorer for rule in policy.rules)
 
 
 async def _examine(policy: Policy, row: Row) -> Examined:
-    result = examine(policy, row.text, row.conversation)
-    for task, reply in result.slow:
-        assert isinstance(task.named.scorer, SlowScorer)
-        try:
-            scores = [task.named.sign(score) for score in await task.named.scorer.score(reply)]
-        except Exception as error:
-            scores = [task.named.failure(error)]
-        for score in scores:
-            result.ledger.record(score, task.rules)
-    return result
+    return await examine(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
 
 
 def preview(policy: Policy, row: Row) -> str:

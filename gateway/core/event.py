@@ -1,6 +1,7 @@
-"""What leaves the proxy for the bus. All text in these values is already masked."""
+"""What leaves the proxy for the bus. All text is already masked, except in a raw job."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.core.reply import Reply
@@ -53,11 +54,30 @@ class Job:
     queue: str
     scorer: str
     spec: dict[str, Any]
-    """The scorer's policy entry, from which a worker rebuilds it. It holds no credentials."""
+    """The scorer's policy entry, if a worker may rebuild it from that, or else only its type."""
     fingerprint: str
     reply: Reply
     triggers: tuple[Trigger, ...] = ()
     direction: Direction = "response"
+    raw: bool = False
+    """Its text is not masked."""
+    media: dict[str, str] = field(default_factory=dict)
+    """For each piece whose data travels apart, by its key, where the bus keeps that."""
+    reply_to: str | None = None
+    """The stream of the proxy that is holding a reply for this."""
+    expires: float | None = None
+    """When that proxy stops waiting, in seconds since the epoch."""
+
+    def report(self, scores: Iterable[Score]) -> "Report":
+        kept = tuple(replace(score, direction=self.direction) for score in scores)
+        fired = tuple(t for t in self.triggers if any(t.fires(s.category, s.value) for s in kept))
+        return Report(
+            job_id=self.id, event_id=self.event_id, scorer=self.scorer, scores=kept, fired=fired
+        )
+
+    def failed(self, error: str) -> "Report":
+        score = Score(value=None, error=error, scorer=self.scorer, fingerprint=self.fingerprint)
+        return self.report([score])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable
 
 from gateway.core.limits import PastLimit, Unreadable
-from gateway.inspection.examiner import Examiner
 from gateway.inspection.frames import FrameFilter
 from gateway.inspection.link import Link, UpstreamHead
-from gateway.inspection.scoring import conclude
 from gateway.inspection.steps import Stop, Work
+from gateway.inspection.verdicts import Verdicts
 from gateway.policy.policy import Policy
 from gateway.wire.compression import Inflater
 from gateway.wire.document import dump
@@ -25,6 +24,8 @@ KEEP_ALIVE_SECONDS = 15.0
 # An unguarded JSON reply waits for its x-scoregate-action header only while that costs nothing.
 _HEADER_WAIT_SECONDS = 1.0
 _HEADER_WAIT_BYTES = 1024 * 1024
+_GRACE_SECONDS = 0.05
+"""How long a finished reply waits for a user's scorer that only logs, for that header's sake."""
 
 _DECODED: dict[str, str | None] = {"content-encoding": None, "content-length": None}
 
@@ -36,12 +37,13 @@ class Delivery:
         head: UpstreamHead,
         api: type[Format],
         request: Request,
-        examiner: Examiner,
+        verdicts: Verdicts,
         policy: Policy,
         notice: str,
         claim: Callable[[int], bool],
     ) -> None:
-        self._link, self._head, self._examiner = link, head, examiner
+        self._link, self._head, self._verdicts = link, head, verdicts
+        self._examiner = examiner = verdicts.examiner
         self._policy, self._limits, self._ledger = policy, policy.limits, examiner.ledger
         self._notice, self._claim = notice, claim
         self._is_error = not 200 <= head.status < 300
@@ -56,7 +58,7 @@ class Delivery:
         self._guarded = any(rule.guards for rule in examiner.rules)
         self._relaying = False
         self._scanning = True
-        self._concluded = False
+        self._grace_until: float | None = None
         self._raw: list[bytes] = []
         """The body as it came, kept until the client's headers say which form it will get."""
         self._holding_since: float | None = None if self.streams else time.monotonic()
@@ -90,6 +92,8 @@ class Delivery:
 
     def deadline(self) -> float | None:
         """When `tick` is next due."""
+        if self._grace_until is not None:
+            return self._grace_until
         if self._holding_since is None or self._relaying or self._link.closed:
             return None
         if not self._guarded:
@@ -101,6 +105,9 @@ class Delivery:
     def tick(self, now: float) -> None:
         deadline = self.deadline()
         if deadline is None or now < deadline:
+            return
+        if self._grace_until is not None:
+            self._grace_until = None
             return
         if not self._guarded:
             self._relay()
@@ -130,7 +137,7 @@ class Delivery:
             yield from self._deliver()
         else:
             self._break_off()
-        yield from self._conclude()
+        yield from self._verdicts.begin(self.api.refused)
         if self._relaying or not self._guarded:
             for track in self._examiner.tracks:
                 track.released = track.received
@@ -169,7 +176,7 @@ class Delivery:
             raise PastLimit("what is waiting to be read", limits, "held_bytes")
         size = inbox.size + self._filter.framing.pending + self._filter.held.size
         size += 4 * self._examiner.characters + (inbox.total if self._raw else 0)
-        if not self._claim(size):
+        if not self._claim(size + self._examiner.files.size):
             raise PastLimit("the gateway's memory", limits, "memory_bytes")
 
     def _give_up(self, reason: Unreadable) -> None:
@@ -236,7 +243,7 @@ class Delivery:
     def _deliver(self) -> Work[None]:
         link, ledger = self._link, self._ledger
         if not link.started or (self._filter.held.hold_all and not ledger.blocked):
-            yield from self._conclude()
+            yield from self._await_verdicts()
         self._filter.release_all()
         if self._relaying:
             link.close()
@@ -297,7 +304,11 @@ class Delivery:
         else:
             link.answer(502, self.api.error_body(502, "upstream_failed", f"{link.problem}."))
 
-    def _conclude(self) -> Work[None]:
-        if not self._concluded:
-            self._concluded = True
-            yield from conclude(self._examiner, self.api.refused)
+    def _await_verdicts(self) -> Work[None]:
+        verdicts, link = self._verdicts, self._link
+        yield from verdicts.begin(self.api.refused)
+        yield from verdicts.needed()
+        if not (link.started or link.closed or verdicts.complete):
+            self._grace_until = time.monotonic() + _GRACE_SECONDS
+            yield from verdicts.until(lambda: link.closed or self._grace_until is None)
+            self._grace_until = None

@@ -11,11 +11,12 @@ from gateway.core.conversation import Conversation
 from gateway.core.limits import Limits, PastLimit
 from gateway.core.score import Origin, Score
 from gateway.inspection.ledger import Ledger
+from gateway.inspection.media import Files
 from gateway.inspection.origins import Origins
 from gateway.inspection.steps import Stop, Work
 from gateway.inspection.track import Track, Watch
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Abstain, Finding, Named, Scanner, SpanScorer
+from gateway.scorers.base import Finding, Named, Scanner, SpanScorer
 from gateway.wire.reading import Source, Text
 
 SLICE = 16 * 1024
@@ -43,13 +44,14 @@ class Examiner:
         self.ledger = ledger
         self.unread_request = unread_request
         self.tracks: list[Track] = []
+        self.files = Files(rules, limits)
         self.characters = 0
         self.applied: dict[Named, None] = {}
         """Span scorers that read at least one piece without failing to start."""
         self.redacted_choices: set[int] = set()
         self._limits = limits
         self._hold_signed = hold_signed
-        self._origins = origins or Origins(conversation)
+        self.origins = origins or Origins(conversation)
         self._by_key: dict[str, Track] = {}
         self._wholes: dict[tuple[Source, str], Track] = {}
         self._effort = 0
@@ -175,8 +177,6 @@ class Examiner:
             return None
         try:
             scanner = named.scorer.scanner(self.conversation)
-        except Abstain as reason:
-            self.ledger.record(named.sign(Score(value=None, rationale=str(reason))), watch.rules)
         except Exception as error:
             self.ledger.record(named.failure(error), watch.rules)
         else:
@@ -215,8 +215,8 @@ class Examiner:
         assert isinstance(watch.named.scorer, SpanScorer)
         origin: Origin = "system"
         if finding.category not in watch.named.scorer.amounts:
-            origin = self._origins.of(track.text(finding.start, finding.end))
-            self._effort += self._origins.size // 64
+            origin = self.origins.of(track.text(finding.start, finding.end))
+            self._effort += self.origins.size // 64
         source = track.source
         if not (source.old or source.echo):
             watch.findings[finding] = origin
@@ -227,7 +227,7 @@ class Examiner:
             redacts = silent or rule.action == "redact"
             if redacts and source.signed:
                 watch.findings[finding] = origin
-                self.ledger.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
+                self.ledger.block_signed(rule)
                 continue
             if source.old:
                 self.ledger.mask_history()

@@ -21,6 +21,7 @@ from gateway.inspection.link import Link, UpstreamHead
 from gateway.inspection.masking import Masker
 from gateway.inspection.scoring import escaped_chars
 from gateway.inspection.steps import Record, Stop, Work
+from gateway.inspection.verdicts import Verdicts
 from gateway.policy.policy import Policy
 
 STORED_SPANS = 1000
@@ -36,7 +37,7 @@ class Exchange:
         self._ledger = Ledger()
         self._claim = Claim(budget, policy.limits.memory_bytes)
         self._intake = Intake(policy, call, self._link, self._ledger, self._claim)
-        self._examiner: Examiner | None = None
+        self._verdicts: Verdicts | None = None
         self._delivery: Delivery | None = None
         self._time = datetime.now(UTC)
         self._began = time.monotonic()
@@ -65,7 +66,7 @@ class Exchange:
         hold_signed = (
             self._call.signed or self._intake.request.structured or not self._policy.wording
         )
-        self._examiner = Examiner(
+        examiner = Examiner(
             self._intake.reply_rules,
             conversation,
             self._policy.limits,
@@ -73,12 +74,13 @@ class Exchange:
             unread,
             hold_signed=hold_signed,
         )
+        self._verdicts = Verdicts(examiner, self._policy.maskers, self.steps, self.id)
         self._delivery = Delivery(
             link,
             head,
             self._call.api,
             self._intake.request,
-            self._examiner,
+            self._verdicts,
             self._policy,
             self._policy.notice_for(self.id),
             lambda size: self._claim.resize(self._intake.size + size),
@@ -124,7 +126,7 @@ class Exchange:
         stop = next(self._work, Stop.DONE)
         self._timings["inspection_ms"] += (time.perf_counter() - began) * 1000
         if stop is Stop.DONE:
-            self._work = self._delivery = self._examiner = None
+            self._work = self._delivery = self._verdicts = None
         return stop
 
     def _run(self) -> Work[None]:
@@ -134,19 +136,19 @@ class Exchange:
             if self._intake.forwarded:
                 yield from self._take_reply()
             self._timings["total_ms"] = self._elapsed()
-            if asked := self._intake.examiner:
-                masker = Masker(self._policy.maskers, asked.conversation)
-                jobs = yield from keeping.jobs(asked, set(), masker, self.id, "request")
-            if self._examiner and self._delivery:
-                masker = Masker(self._policy.maskers, self._examiner.conversation)
-                excerpt = yield from keeping.excerpt(self._examiner, masker)
-                refused = self._delivery.api.refused
-                jobs += yield from keeping.jobs(self._examiner, refused, masker, self.id)
+            for verdicts in self._both():
+                yield from verdicts.finish()
+                jobs += verdicts.jobs
+            if self._verdicts:
+                excerpt = yield from keeping.excerpt(self._verdicts.examiner, self._verdicts.masker)
         except Exception as error:
             self._crashed(error)
         finally:
             self._claim.resize(0)
         self.steps.append(Record(self._event(excerpt, jobs), tuple(jobs)))
+
+    def _both(self) -> list[Verdicts]:
+        return [verdicts for verdicts in (self._intake.verdicts, self._verdicts) if verdicts]
 
     def _take_reply(self) -> Work[None]:
         link = self._link
@@ -170,7 +172,7 @@ class Exchange:
             trace = trace.tb_next
         place = f" in {trace.tb_frame.f_code.co_qualname}" if trace else ""
         reason = f"the inspection failed with {type(error).__name__}{place}"
-        self._examiner = self._intake.examiner = None
+        self._verdicts = self._intake.verdicts = None
         if self._link.closed:
             self._ledger.unscanned = self._ledger.unscanned or reason
             return
@@ -186,7 +188,6 @@ class Exchange:
     def _event(self, excerpt: str, jobs: list[Job]) -> Event:
         ledger, call, head = self._ledger, self._call, self._link.upstream
         action, model = ledger.action, self._intake.request.model
-        examiners = filter(None, (self._intake.examiner, self._examiner))
         return Event(
             id=self.id,
             time=self._time.isoformat(timespec="microseconds"),
@@ -208,7 +209,7 @@ class Exchange:
             pending=tuple(job.scorer for job in jobs),
             policy=self._policy.hash,
             excerpt=excerpt,
-            escaped_chars=sum(map(escaped_chars, examiners)),
+            escaped_chars=sum(escaped_chars(verdicts.examiner) for verdicts in self._both()),
             timings={name: round(value, 3) for name, value in self._timings.items()},
         )
 

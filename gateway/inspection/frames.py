@@ -94,6 +94,8 @@ class FrameFilter:
             frame, reading = Frame(raw, [], []), Reading()
         frame.followers = reading.followers
         try:
+            for attachment in reading.attachments:
+                self._examiner.files.add(attachment)
             for item in sorted(reading.items, key=_is_echo):
                 if isinstance(item, End):
                     self._examiner.end(item.source)

@@ -1,18 +1,19 @@
 """An exchange up to the call to its upstream: the request is checked, then sent or refused."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gateway.core.limits import PastLimit, Unreadable
 from gateway.inspection import request as requests
 from gateway.inspection.budget import Claim, OverBudget
-from gateway.inspection.examiner import Examiner
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.link import Link
 from gateway.inspection.masking import Masker
-from gateway.inspection.scoring import conclude
 from gateway.inspection.steps import Forward, Stop, Work
+from gateway.inspection.verdicts import Verdicts
 from gateway.policy.policy import Policy, Rule
+from gateway.scorers.base import SlowScorer
 from gateway.wire.formats.base import Format
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.request import Request
@@ -34,6 +35,8 @@ class Call:
     """Its signature covers the body, which therefore cannot be edited."""
     reads_reply: bool = True
     """False where only the request holds text, as when counting tokens."""
+    from_scorer: Callable[[bytes], bool] | None = None
+    """Tells by its body whether a request that claims to be a judge's own call is one."""
 
 
 class Intake:
@@ -52,7 +55,7 @@ class Intake:
         self.forwarded = False
         self.unread: str | None = None
         """Why the request could not be read."""
-        self.examiner: Examiner | None = None
+        self.verdicts: Verdicts | None = None
 
     @property
     def reply_rules(self) -> list[Rule]:
@@ -78,6 +81,9 @@ class Intake:
             yield Stop.INPUT
         raw = link.request.take_all()
         self.size = len(raw)
+        if call.from_scorer and call.from_scorer(raw):
+            self._rules = [r for r in self._rules if not isinstance(r.scorer.scorer, SlowScorer)]
+            self._ledger.notes["a judge's own call is not judged"] = None
         try:
             body = yield from requests.read(
                 call.api, call.path, raw, call.encoding, limits, self._claim
@@ -99,11 +105,15 @@ class Intake:
         if rules:
             check = requests.RequestCheck(rules, body, policy, ledger, self._call.signed)
             yield from check.scan(api.request_opaque)
-            self.examiner, changes = check.examiner, check.changes
+            link, changes = self._link, check.changes
+            self.verdicts = Verdicts(
+                check.examiner, policy.maskers, link.steps, link.event_id, "request"
+            )
             if hidden := body.request.hidden_text:
                 ledger.unreadable(f"the request cannot be read: {hidden}", rules)
             if score_first:
-                yield from self._conclude()
+                yield from self._conclude(self.verdicts)
+                yield from self.verdicts.needed()
         if not self._call.signed and any(rule.guards for rule in self._rules):
             changes += requests.repairs(body.request, policy)
         if ledger.blocked:
@@ -113,16 +123,15 @@ class Intake:
             self._forward(requests.rewrite(body, changes, policy.limits), edited=True)
         else:
             self._forward(raw)
-        if self.examiner and not score_first:
+        if self.verdicts and not score_first:
             yield Stop.PAUSE
-            yield from self._conclude()
-        if self.examiner and self.forwarded:
-            for track in self.examiner.tracks:
+            yield from self._conclude(self.verdicts)
+        if self.verdicts and self.forwarded:
+            for track in self.verdicts.examiner.tracks:
                 track.released = track.received
 
-    def _conclude(self) -> Work[None]:
-        assert self.examiner is not None
-        yield from conclude(self.examiner, set())
+    def _conclude(self, verdicts: Verdicts) -> Work[None]:
+        yield from verdicts.begin(set())
         self._ledger.scores = [replace(score, direction="request") for score in self._ledger.scores]
 
     def _unreadable(self, why: Unreadable, raw: bytes | None) -> None:

@@ -1,16 +1,14 @@
-"""The text of a reply that outlives it: the excerpt, and jobs for slow scorers. All is masked."""
+"""The text of a reply that outlives it: the excerpt, and what slow scorers are sent."""
 
 from dataclasses import replace
 
 from gateway.core.conversation import Conversation, Turn
-from gateway.core.event import Job
-from gateway.core.reply import Reply
-from gateway.core.score import Direction, Score
+from gateway.core.reply import Piece, Reply
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.masking import Masker
-from gateway.inspection.scoring import Task, said, tasks
+from gateway.inspection.scoring import said
 from gateway.inspection.steps import Work
-from gateway.scorers.base import SlowScorer
+from gateway.inspection.tasks import Task
 
 EXCERPT_CHARS = 1000
 JOB_CHARS = 200_000
@@ -30,49 +28,36 @@ def excerpt(examiner: Examiner, masker: Masker) -> Work[str]:
     return "\n".join(parts)
 
 
-def jobs(
-    examiner: Examiner,
-    refused: set[int],
-    masker: Masker,
-    event_id: str,
-    direction: Direction = "response",
-) -> Work[list[Job]]:
-    found: list[Job] = []
-    for task in tasks(examiner, SlowScorer, refused):
-        named = task.named
-        assert isinstance(named.scorer, SlowScorer)
-        if examiner.unread_request:
-            error = f"it cannot be masked, because {examiner.unread_request}"
-            examiner.ledger.scores.append(named.sign(Score(value=None, error=error)))
-            continue
-        job = Job(
-            id=f"{event_id}-{direction}-{len(found)}",
-            direction=direction,
-            event_id=event_id,
-            queue=named.scorer.queue,
-            scorer=named.name,
-            spec=named.spec,
-            fingerprint=named.fingerprint,
-            reply=(yield from masked_reply(task, examiner, masker)),
-            triggers=tuple(rule.trigger for rule in task.rules),
-        )
-        found.append(job)
-    return found
+def job_reply(task: Task, reply: Reply, masker: Masker, raw: bool) -> Work[tuple[Reply, str]]:
+    """What a slow scorer may see, and a note if that is not all of the reply.
 
-
-def masked_reply(task: Task, examiner: Examiner, masker: Masker) -> Work[Reply]:
-    """What a slow scorer may see: the reply and the last user turn, but no system prompt."""
-    pieces = []
+    Unless `raw`, it gets the last user turn but no other, and all is masked.
+    """
+    pieces: list[Piece] = []
     room = JOB_CHARS
-    for track in task.tracks:
+    for track, piece in zip(task.tracks, reply.pieces, strict=False):
         if room > 0:
-            text = yield from masker.masking_track(track, room)
-            tool = track.source.tool and masker.label(track.source.tool)
-            pieces.append(replace(track.piece(), text=text, tool=tool))
+            text = piece.text[:room] if raw else (yield from masker.masking_track(track, room))
+            pieces.append(replace(piece, text=text))
         room -= track.decoder.length
-    if room < 0:
-        note = f"{task.named.name} saw only the first {JOB_CHARS:,} characters"
-        examiner.ledger.notes[note] = None
-    question = yield from masker.masking(examiner.conversation.last_user, JOB_CHARS)
-    turns = (Turn("user", question),) if question else ()
-    return Reply(tuple(pieces), Conversation(turns), task.refused)
+    pieces += reply.pieces[len(task.tracks) :]
+    if raw:
+        turns = _newest_turns(reply.conversation)
+    else:
+        pieces = [replace(piece, tool=piece.tool and masker.label(piece.tool)) for piece in pieces]
+        question = yield from masker.masking(reply.conversation.last_user, JOB_CHARS)
+        turns = (Turn("user", question),) if question else ()
+    note = f"{task.named.name} saw only the first {JOB_CHARS:,} characters" if room < 0 else ""
+    return replace(reply, pieces=tuple(pieces), conversation=Conversation(turns)), note
+
+
+def _newest_turns(conversation: Conversation) -> tuple[Turn, ...]:
+    """The system prompt, and as many of the others as fit."""
+    kept, room = [], JOB_CHARS
+    for turn in reversed(conversation.turns):
+        if turn.role == "system":
+            kept.append(Turn("system", turn.text[:JOB_CHARS]))
+        elif room > 0:
+            kept.append(Turn(turn.role, turn.text[-room:]))
+            room -= len(turn.text)
+    return tuple(reversed(kept))

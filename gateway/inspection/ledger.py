@@ -41,12 +41,15 @@ class Ledger:
         if rule.enforced and action == "block":
             self.blocked = True
 
+    def block_signed(self, rule: Rule) -> None:
+        self.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
+
     def block_redactions(self, why: str) -> None:
         for rule in [rule for rule in self.fired if rule.guards]:
             self.fire(rule, "block", why)
 
     def record(self, score: Score, rules: Iterable[Rule]) -> None:
-        """Keep a score that has no spans, and apply the rules to it."""
+        """Keep a score, and apply the rules to its value."""
         if score.value is not None or score not in self.scores:
             self.scores.append(score)
         if score.error:

@@ -1,9 +1,15 @@
 """Hiding flagged values in text that is about to be stored or queued, whatever the rules say."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from gateway.core.conversation import Conversation
-from gateway.core.text import hide, well_formed
+from gateway.core.reply import Reply
+from gateway.core.score import Score
+from gateway.core.text import hide, marker, well_formed
 from gateway.inspection.examiner import SLICE
 from gateway.inspection.steps import Stop, Work, run_to_end
 from gateway.inspection.track import Track
@@ -11,6 +17,8 @@ from gateway.scorers.base import Abstain, Finding, Named, Scanner, SpanScorer
 
 WITHHELD = "[withheld: it could not be masked]"
 
+NOTE_CHARS = 2000
+"""Characters kept of a rationale, an error or a string in metadata."""
 _LABEL_CHARS = 200
 _OVERRUN = 512
 """Read this far past a cut: a run of the prompt is reported only some words after it starts."""
@@ -28,10 +36,37 @@ class Masker:
         """A name or path from a request, made fit to store."""
         return run_to_end(self.masking(well_formed(text), _LABEL_CHARS))
 
+    def score(self, score: Score, reply: Reply) -> Score:
+        """A scorer's own words can quote the reply, and above all what it flagged there."""
+        texts = {piece.key: piece.text for piece in reply.pieces}
+        values = {texts.get(span.piece, "")[span.start : span.end] for span in score.spans} - {""}
+        longest_first = sorted(values, key=len, reverse=True)
+
+        def clean(value: Any) -> Any:
+            if isinstance(value, str):
+                for flagged in longest_first:
+                    value = value.replace(flagged, marker(score.category or score.scorer))
+                return run_to_end(self.masking(well_formed(value), NOTE_CHARS))
+            if isinstance(value, dict):
+                return {clean(key): clean(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [clean(item) for item in value]
+            # A card number can be given as a number.
+            if type(value) is int and abs(value) >= 10**6 and clean(str(value)) != str(value):
+                return clean(str(value))
+            return value
+
+        return replace(
+            score,
+            rationale=clean(score.rationale),
+            error=clean(score.error),
+            metadata=clean(to_jsonable_python(score.metadata, fallback=str)),
+        )
+
     def masking_track(self, track: Track, limit: int) -> Work[str]:
         """Mask a piece, reusing the spans that were found in it."""
         done = [watch for watch in track.watches if watch.complete]
-        known = [finding for watch in track.watches for finding in watch.findings]
+        known = [finding for watch in track.watches for finding in watch.findings] + track.flagged
         skip = () if track.cut_short else [watch.named.fingerprint for watch in done]
         return self.masking(track.text(), limit, known, skip, complete=not track.cut_short)
 

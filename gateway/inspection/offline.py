@@ -1,19 +1,19 @@
-"""Scoring text that is already at hand, with the engine that scores live traffic."""
+"""Scoring a reply that is already at hand, with the engine that scores live traffic."""
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gateway.core.conversation import Conversation
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Reply
 from gateway.inspection.examiner import Examiner
-from gateway.inspection.keeping import masked_reply
 from gateway.inspection.ledger import Ledger
-from gateway.inspection.masking import Masker
-from gateway.inspection.scoring import Task, conclude, tasks
-from gateway.inspection.steps import run_to_end
-from gateway.policy.policy import Policy
-from gateway.scorers.base import SlowScorer
-from gateway.wire.reading import Source, Text
+from gateway.inspection.steps import Step, Work
+from gateway.inspection.verdicts import Verdicts
+from gateway.policy.policy import Policy, Rule
+from gateway.wire.reading import Attachment, Source, Text
+
+EVENT_ID = "offline"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,28 +21,29 @@ class Examined:
     ledger: Ledger
     text: str
     """What a client would get."""
-    slow: list[tuple[Task, Reply]]
-    """Slow scorers still to run, each with the masked reply that it may see."""
 
 
-def examine(policy: Policy, text: str, conversation: Conversation) -> Examined:
-    """Every reply rule sees the text, whatever its `sample`, `apps` and `models`."""
+def examining(
+    policy: Policy, rules: Sequence[Rule], reply: Reply, steps: deque[Step]
+) -> Work[Examined]:
+    """Its only steps are errands, and every slow scorer is one."""
     ledger = Ledger()
-    rules = [rule for rule in policy.rules if rule.on_reply]
-    examiner = Examiner(rules, conversation, policy.limits, ledger)
+    examiner = Examiner(rules, reply.conversation, policy.limits, ledger)
+    verdicts = Verdicts(examiner, policy.maskers, steps, EVENT_ID)
+    written = []
     try:
-        track, _ = run_to_end(examiner.write(Text(Source("text"), text, ())))
-        examiner.end_all()
-        run_to_end(conclude(examiner, set()))
+        for piece in reply.pieces:
+            source = Source(piece.key, piece.channel, tool=piece.tool)
+            if piece.media != "text":
+                examiner.files.add(Attachment(source, piece.media, piece.mime, piece.data))
+            elif piece.text:
+                track, _ = yield from examiner.write(Text(source, piece.text, (), whole=True))
+                written.append((track, piece.text))
+        yield from verdicts.begin({0} if reply.refused else set())
+        yield from verdicts.finish(consult=True)
+        edited = [(track.edited(text, 0), text) for track, text in written]
+        text = "\n".join(old if new is None else new for new, old in edited)
     except Unreadable as reason:
         ledger.unreadable(str(reason), rules)
-        return Examined(ledger, policy.notice_for("offline") if ledger.blocked else text, [])
-    masker = Masker(policy.maskers, conversation)
-    slow = [
-        (task, run_to_end(masked_reply(task, examiner, masker)))
-        for task in tasks(examiner, SlowScorer, set())
-    ]
-    if ledger.blocked:
-        return Examined(ledger, policy.notice_for("offline"), slow)
-    redacted = track.edited(text, 0)
-    return Examined(ledger, text if redacted is None else redacted, slow)
+        text = reply.text
+    return Examined(ledger, policy.notice_for(EVENT_ID) if ledger.blocked else text)

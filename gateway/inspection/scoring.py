@@ -1,47 +1,14 @@
-"""Finishing a reply's scores once its text has ended."""
+"""Finishing a reply's span scores once its text has ended."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score, Span
 from gateway.inspection.examiner import Examiner
-from gateway.inspection.steps import Stop, Work
+from gateway.inspection.steps import Work
 from gateway.inspection.track import Track
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Abstain, Finding, Named, SpanScorer, TextScorer
-
-
-@dataclass(slots=True)
-class Task:
-    """A whole-text or slow scorer, one choice's pieces that it is to read, and its rules."""
-
-    named: Named
-    tracks: tuple[Track, ...]
-    refused: bool
-    rules: list[Rule]
-
-    def reply(self, examiner: Examiner) -> Reply:
-        pieces = tuple(track.piece() for track in self.tracks)
-        return Reply(pieces, examiner.conversation, self.refused)
-
-
-def tasks(examiner: Examiner, kind: type, refused: set[int]) -> list[Task]:
-    """Rules that give a scorer the same text share one task."""
-    rules = [rule for rule in examiner.rules if isinstance(rule.scorer.scorer, kind)]
-    if not rules:
-        return []
-    choices: dict[int, list[Track]] = {choice: [] for choice in refused}
-    for track in said(examiner):
-        choices.setdefault(track.source.choice, []).append(track)
-    found: dict[tuple[Named, int, tuple[Track, ...]], Task] = {}
-    for choice, own in sorted(choices.items()):
-        for rule in rules:
-            tracks = tuple(t for t in own if rule.covers(t.source.channel, t.source.tool))
-            if tracks or choice in refused:
-                task = Task(rule.scorer, tracks, choice in refused, [])
-                found.setdefault((rule.scorer, choice, tracks), task).rules.append(rule)
-    return list(found.values())
+from gateway.scorers.base import Finding, Named, SpanScorer
 
 
 def said(examiner: Examiner) -> list[Track]:
@@ -49,8 +16,8 @@ def said(examiner: Examiner) -> list[Track]:
     return [t for t in examiner.tracks if t.received and not (t.source.extra or t.source.echo)]
 
 
-def conclude(examiner: Examiner, refused: set[int]) -> Work[None]:
-    """Run every fast scorer that has not yet run, and enter all scores in the ledger."""
+def conclude_spans(examiner: Examiner) -> Work[None]:
+    """Run every span scorer that has not yet run, and enter their scores in the ledger."""
     examiner.end_all(cut_short=True)
     yield from examiner.catch_up()
     ledger = examiner.ledger
@@ -62,22 +29,6 @@ def conclude(examiner: Examiner, refused: set[int]) -> Work[None]:
                 ledger.scores.append(score)
             elif not failed:
                 ledger.record(score, [rule for rule in examiner.rules if rule.scorer is named])
-    for task in tasks(examiner, TextScorer, refused):
-        reply = task.reply(examiner)
-        for score in _text_scores(task.named, reply):
-            ledger.record(score, task.rules)
-        if examiner.spend(sum(len(piece.text) for piece in reply.pieces)):
-            yield Stop.PAUSE
-
-
-def _text_scores(named: Named, reply: Reply) -> list[Score]:
-    assert isinstance(named.scorer, TextScorer)
-    try:
-        return [named.sign(score) for score in named.scorer.score(reply)]
-    except Abstain as reason:
-        return [named.sign(Score(value=None, rationale=str(reason)))]
-    except Exception as error:
-        return [named.failure(error)]
 
 
 def _span_scores(examiner: Examiner, named: Named) -> Iterator[Score]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import Enum
 
 from gateway.core.event import Event, Job
+from gateway.core.reply import Reply
+from gateway.core.score import Score
+from gateway.scorers.base import Named
 
 
 class Stop(Enum):
@@ -69,4 +72,17 @@ class Record:
     jobs: tuple[Job, ...]
 
 
-type Step = Forward | Head | Send | Close | Record
+@dataclass(slots=True, eq=False)
+class Errand:
+    """Run a scorer away from the engine, set `scores` whatever happens, and call `advance`."""
+
+    named: Named
+    reply: Reply
+    job: Job | None = None
+    """Given for a slow scorer."""
+    wait: float = 0
+    """Seconds that the job may take."""
+    scores: list[Score] | None = None
+
+
+type Step = Forward | Head | Send | Close | Record | Errand

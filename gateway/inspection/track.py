@@ -52,9 +52,12 @@ class Track:
         self.cleared = 0
         self.released = 0
         self.edits: list[Edit] = []
+        self.flagged: list[Finding] = []
+        """What whole-text scorers found in it."""
         self.decoder = JsonDecoder() if source.json else PlainDecoder()
         self._text = io.StringIO(newline="")
         self._to_redact: list[tuple[int, int, str]] = []
+        self._redacted: list[tuple[int, int, str]] = []
         self._covered = 0
         self._floor = 0
         self._frontier = 0
@@ -91,6 +94,14 @@ class Track:
     def redact(self, finding: Finding) -> None:
         heapq.heappush(self._to_redact, (finding.start, -finding.end, finding.category))
 
+    def redact_late(self, findings: Iterable[Finding]) -> None:
+        """It has ended and none of it has left, so its edits can be made afresh."""
+        self._to_redact, self._redacted = self._redacted, []  # In order, and so a heap.
+        self.edits, self._covered, self._floor = [], 0, 0
+        for finding in findings:
+            self.redact(finding)
+        self.settle()
+
     def settle(self) -> None:
         """Move `cleared` up to where the guarding scanners have got."""
         frontier = self.decoder.length
@@ -100,7 +111,8 @@ class Track:
                     frontier = min(frontier, watch.base + watch.scanner.settled)
             frontier = self.decoder.boundary(frontier)
         while self._to_redact and self._to_redact[0][0] < frontier:
-            start, negative_end, category = heapq.heappop(self._to_redact)
+            self._redacted.append(heapq.heappop(self._to_redact))
+            start, negative_end, category = self._redacted[-1]
             self._edit(start, -negative_end, category)
         self._frontier = frontier
         self.cleared = max(self.cleared, self.decoder.raw_offset(frontier))

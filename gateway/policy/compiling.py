@@ -1,35 +1,25 @@
-"""Building a policy's scorers and rules, and refusing those that cannot be honoured."""
+"""Building a policy's rules, and refusing those that cannot be honoured."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import ValidationError
 
 from gateway.core.verdict import Trigger
-from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest, translate
+from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.policy.upstreams import BUILT_IN, Upstreams
+from gateway.policy.workshop import Workshop, unknown_scorer
 from gateway.scorers import registry
-from gateway.scorers.base import Named, OptionError, Setting, SlowScorer, SpanScorer
-
-_ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
+from gateway.scorers.base import Named, SlowScorer, SpanScorer
 
 
 def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
     """Raises `Mistakes`."""
     mistakes = [*_upstream_mistakes(file), *_app_mistakes(file)]
-    setting = Setting(file.judges, folder)
-    used = {entry.scorer for entry in file.rules}
-    specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
-    scorers: dict[str, Named] = {}
-    for scorer_name, spec in specs.items():
-        try:
-            scorers[scorer_name] = _build(scorer_name, spec, setting)
-        except Mistakes as error:
-            mistakes += error.found
+    workshop = Workshop(file, folder)
+    scorers = workshop.build_all()
+    mistakes += workshop.mistakes
 
     rules: list[Rule] = []
     for place, entry in enumerate(file.rules):
@@ -40,26 +30,23 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
             if any(other.name == rule.name for other in rules):
                 mistakes.append(Mistake((*at, "name"), "another rule has this name. Change one."))
             rules.append(rule)
-        elif entry.scorer not in specs:
-            mistakes.append(Mistake((*at, "scorer"), _unknown_scorer(entry.scorer, file.scorers)))
+        elif entry.scorer not in workshop.specs:
+            mistakes.append(Mistake((*at, "scorer"), unknown_scorer(entry.scorer, file.scorers)))
     if mistakes:
         raise Mistakes(mistakes)
 
-    # The defaults mask too, so that narrowing a scorer for the rules cannot widen what is stored.
-    maskers = [registry.build(n, {"type": n}) for n in _ALWAYS_MASK]
-    maskers += [named for named in scorers.values() if isinstance(named.scorer, SpanScorer)]
     return Policy(
         name=name,
         hash=digest,
         enforced=file.mode == "enforce",
         rules=tuple(rules),
         scorers=scorers,
-        maskers=tuple({named.fingerprint: named for named in maskers}.values()),
+        maskers=tuple(workshop.setting.maskers),
         blocks_with_error=file.block_style == "error",
         notice=file.notice,
         upstreams=Upstreams(file.upstreams),
         redis_url=file.redis_url.get_secret_value() if file.redis_url else None,
-        setting=setting,
+        setting=workshop.setting,
         limits=file.limits,
         apps={
             token_digest(token.get_secret_value()): app
@@ -75,7 +62,7 @@ def logging_only(policy: Policy, names: Iterable[str]) -> Policy:
     file, rules = PolicyFile(rules=[]), []
     for name in names:
         if name not in policy.scorers and name not in registry.DEFAULTS:
-            raise PolicyError(f"{policy.name}: {name}: {_unknown_scorer(name, policy.scorers)}")
+            raise PolicyError(f"{policy.name}: {name}: {unknown_scorer(name, policy.scorers)}")
         scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.setting)
         rules.append(_rule(RuleEntry(scorer=name, action="log"), name, scorer, file))
     return replace(policy, rules=tuple(rules))
@@ -106,27 +93,6 @@ def _app_mistakes(file: PolicyFile) -> Iterator[Mistake]:
                     yield Mistake(("rules", place, key, position), message)
 
 
-def _build(name: str, spec: dict[str, Any], setting: Setting) -> Named:
-    at = ("scorers", name)
-    type_name = spec.get("type", name)
-    if not isinstance(type_name, str) or type_name not in registry.TYPES:
-        problem = "is not a scorer type" if "type" in spec else "is missing"
-        message = f"{problem}. {suggest(type_name, registry.TYPES)}"
-        raise Mistakes([Mistake((*at, "type"), message)])
-    try:
-        return registry.build(name, spec | {"type": type_name}, setting)
-    except ValidationError as error:
-        raise Mistakes(translate(error, registry.scorer_class(type_name).options, at)) from None
-    except OptionError as error:
-        raise Mistakes([Mistake((*at, *error.key), str(error))]) from None
-
-
-def _unknown_scorer(name: str, entries: Iterable[str]) -> str:
-    if name in registry.TYPES:
-        return f"'{name}' is a type. Give it an entry under 'scorers', and name that entry here."
-    return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *entries})}"
-
-
 def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:
     if entry.name:
         return entry.name
@@ -155,6 +121,7 @@ def _rule(entry: RuleEntry, name: str, scorer: Named, file: PolicyFile) -> Rule:
         apps=frozenset(entry.apps) if entry.apps else None,
         except_apps=frozenset(entry.except_apps or ()),
         models=tuple(entry.models) if entry.models else None,
+        wait=entry.wait,
     )
 
 
@@ -165,7 +132,7 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         return Mistake((*at, key), message)
 
     for place, category in enumerate(entry.categories or ()):
-        if category not in scorer.categories:
+        if category not in scorer.categories and not scorer.open_categories:
             message = f"'{name}' has no such category. {suggest(category, scorer.categories)}"
             yield Mistake((*at, "categories", place), message)
     if rule.on_request and scorer.replies_only:
@@ -177,6 +144,10 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         )
     if rule.tools and rule.channels and not rule.channels & {"tool_call", "tool_result"}:
         yield mistake("tools", "has no effect on these channels. Add tool_call to 'channels'.")
+    if rule.wait and not isinstance(scorer, SlowScorer):
+        yield mistake("wait", f"'{name}' is not slow, so there is nothing to wait for. Drop it.")
+    elif rule.wait and rule.action == "log":
+        yield mistake("wait", "a log rule holds nothing. Drop 'wait', or use block.")
     if isinstance(scorer, SpanScorer):
         amounts = scorer.amounts & set(entry.categories or scorer.categories)
         if rule.action == "redact" and amounts:
@@ -189,13 +160,24 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         if rule.action != "log" and entry.threshold == 0:
             yield mistake("threshold", "0 would fire on clean text too. Use a value above 0.")
         return
-    if rule.action == "redact":
+    if rule.action == "redact" and not scorer.finds_spans:
         yield mistake("action", f"'{name}' finds no spans, so it cannot redact. Use log or block.")
-    if rule.ignore_origins:
-        yield mistake("ignore_origins", f"'{name}' finds no spans, so it has no origins. Drop it.")
-    if isinstance(scorer, SlowScorer) and rule.action == "block":
+    elif rule.action == "redact" and rule.on_request:
+        yield mistake(
+            "direction",
+            f"'{name}' reads only a request's newest turn, so a value that it redacted would go "
+            "out with the next request's history. Use block, or drop 'direction'.",
+        )
+    elif rule.action == "redact" and isinstance(scorer, SlowScorer) and not scorer.raw:
+        message = f"'{name}' reads masked text, so its spans do not fit the reply."
+        yield mistake("action", f"{message} Give it raw: true, or use block.")
+    elif rule.action != "log" and isinstance(scorer, SlowScorer) and not rule.wait:
         yield mistake(
             "action",
-            f"'{name}' is slow and reports after the reply has left. Blocking on it needs "
-            "'wait', which this version does not have. Use log.",
+            f"'{name}' is slow and reports after the reply has left. "
+            "Add 'wait', the seconds to hold the reply for its verdict, or use log.",
         )
+    if rule.ignore_origins and not scorer.finds_spans:
+        yield mistake("ignore_origins", f"'{name}' finds no spans, so it has no origins. Drop it.")
+    elif rule.ignore_origins and isinstance(scorer, SlowScorer):
+        yield mistake("ignore_origins", f"'{name}' is slow, so its spans get no origins. Drop it.")

@@ -36,6 +36,8 @@ class Rule:
     apps: frozenset[str] | None
     except_apps: frozenset[str]
     models: tuple[str, ...] | None
+    wait: float | None
+    """Seconds for which text is held for a slow scorer."""
 
     @property
     def holds_whole_text(self) -> bool:

@@ -55,6 +55,7 @@ def _known_version(value: int) -> int:
 type Some[T] = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
 type Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 type Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_boolean)]
+type Seconds = Annotated[float, Field(gt=0, le=3600), BeforeValidator(_not_a_boolean)]
 
 
 class Section(BaseModel):
@@ -87,6 +88,7 @@ class RuleEntry(Section):
     sample: Share = 1
     mode: Mode | None = None
     on_error: OnError | None = None
+    wait: Seconds | None = None
 
 
 class PolicyFile(Section):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import structlog
@@ -14,10 +15,11 @@ from OpenSSL import SSL
 from gateway.inspection.budget import Budget
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.intake import Call
-from gateway.inspection.steps import Record, Stop
+from gateway.inspection.steps import Record
 from gateway.policy.policy import Policy
 from gateway.proxy import access, connections, listener, routing, stream, tunnels
 from gateway.proxy.access import Caller
+from gateway.proxy.background import Background
 from gateway.proxy.control import Control
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import json_response, refusal
@@ -25,6 +27,7 @@ from gateway.proxy.routing import Refused, Unread, is_own_address
 from gateway.proxy.tally import CONTROL_PATH, Tally, count
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import is_loopback
+from gateway.scorers.quota import JUDGE_HEADER
 
 _CLOSE_SECONDS = 2
 _FINISH_SECONDS = 5
@@ -48,7 +51,7 @@ class Scoregate:
         settings = gateway.settings
         self._gateway = gateway
         self._budget = Budget()
-        self._finishing: set[asyncio.Task[None]] = set()
+        self.background = Background(gateway, self.record)
         self._visits: WeakKeyDictionary[connection.Client, _Visit] = WeakKeyDictionary()
         self._run_of_exchange: dict[str, str] = {}
         self._tls = settings.tls_cert and listener.tls_context(settings.tls_cert, settings.tls_key)
@@ -122,11 +125,13 @@ class Scoregate:
         if stream.GUARDED not in flow.metadata:
             flow.response = refusal(Refused(403, "not_inspected", "inspection is not in place."))
 
+    async def scoregate_errand(self, task: asyncio.Task[None]) -> None:
+        await asyncio.wait([task])
+
     async def done(self) -> None:
         self.stopping = True
         await connections.close_all(_CLOSE_SECONDS)
-        if self._finishing:
-            await asyncio.wait(self._finishing, timeout=_FINISH_SECONDS)
+        await self.background.wind_down(_FINISH_SECONDS)
 
     # What a stream asks.
 
@@ -151,12 +156,15 @@ class Scoregate:
         if by_base_url and local and request.path.startswith(f"{CONTROL_PATH}/"):
             answer = self.control.answer(request.method, request.path, policy)
             return json_response(200 if answer else 404, answer or {})
+        signature = request.headers.pop(JUDGE_HEADER, None)
         routed = routing.route(request, by_base_url, policy, client.sni if in_tunnel else None)
         if isinstance(routed, Refused):
             self._count_refused(routed, caller)
             return refusal(routed, request)
         if isinstance(routed, Call):
-            exchange = Exchange(policy, replace(routed, app=caller.app), self._budget)
+            verify = partial(self._gateway.judge_key.verify, signature) if signature else None
+            call = replace(routed, app=caller.app, from_scorer=verify)
+            exchange = Exchange(policy, call, self._budget)
             if caller.run:
                 self._run_of_exchange[exchange.id] = caller.run
             for tally in self._tallies(caller):
@@ -170,19 +178,6 @@ class Scoregate:
         self._gateway.record(record.event, record.jobs)
         for tally in self._tallies(Caller(run=self._run_of_exchange.pop(record.event.id, None))):
             tally.add(record.event)
-
-    def finish_later(self, exchange: Exchange) -> None:
-        """Score what is left of an exchange whose reply is over."""
-        task = asyncio.create_task(self._finish(exchange))
-        self._finishing.add(task)
-        task.add_done_callback(self._finishing.discard)
-
-    async def _finish(self, exchange: Exchange) -> None:
-        while exchange.advance() is not Stop.DONE:
-            await asyncio.sleep(0)
-        for step in exchange.steps:
-            if isinstance(step, Record):
-                self.record(step)
 
     def _admit(self, flow: http.HTTPFlow, as_proxy: bool, own_address: bool) -> Caller | Refused:
         request, visit = flow.request, self._visit(flow.client_conn)

@@ -7,11 +7,13 @@ from mitmproxy import http
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.steps import Record
 from gateway.policy.policy import Policy
+from gateway.proxy.background import Background
 from gateway.proxy.egress import Egress
 from gateway.proxy.routing import Unread
 
 
 class Host(Protocol):
+    background: Background
     egress: Egress
     stopping: bool
 
@@ -22,4 +24,3 @@ class Host(Protocol):
         self, flow: http.HTTPFlow, by_base_url: bool
     ) -> Exchange | Unread | http.Response: ...
     def record(self, record: Record) -> None: ...
-    def finish_later(self, exchange: Exchange) -> None: ...

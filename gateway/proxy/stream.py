@@ -5,8 +5,10 @@ subclasses its `HttpStream`. That is not public API: all that depends on it is h
 `connections`, the version is bounded in pyproject.toml, and tests/proxy fails loudly if it changes.
 """
 
+import asyncio
 import time
 from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from typing import Any
 
 import structlog
@@ -19,7 +21,7 @@ from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 
 from gateway.core.limits import PastLimit
 from gateway.inspection.exchange import Exchange
-from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
+from gateway.inspection.steps import Close, Errand, Forward, Head, Record, Send, Stop
 from gateway.proxy.heads import client_head, delimit, failure_cause, upstream_head
 from gateway.proxy.host import Host
 from gateway.proxy.redirects import steer
@@ -32,6 +34,13 @@ GUARDED = "scoregate_guarded"
 """Set in the metadata of each flow that this module handles."""
 
 _SHUT_DOWN = "the gateway shut down"
+
+
+@dataclass
+class ScoregateErrandHook(commands.StartHook):
+    """Its completion wakes a stream once an errand is done."""
+
+    task: asyncio.Task[None]
 
 
 class GatewayStream(layer.HttpStream):
@@ -49,6 +58,7 @@ class GatewayStream(layer.HttpStream):
         self._upstream_open = False
         self._over = False
         self._timer: commands.RequestWakeup | None = None
+        self._timer_due = 0.0
         self._resume: commands.RequestWakeup | None = None
 
     def _handle_event(self, event: events.Event) -> Commands:
@@ -179,7 +189,7 @@ class GatewayStream(layer.HttpStream):
             if event.command is self._timer:
                 self._timer = None
                 exchange.tick(time.monotonic())
-            else:
+            elif event.command is self._resume:
                 self._resume = None
         yield from self._pump(exchange)
 
@@ -210,7 +220,7 @@ class GatewayStream(layer.HttpStream):
         exchange.reply_head(upstream_head(event.response))
         exchange.reply_end()
         self._exchange = None
-        self._host.finish_later(exchange)
+        self._host.background.finish_later(exchange)
         yield from super()._handle_event(event)
 
     def flow_done(self) -> Commands:
@@ -239,12 +249,15 @@ class GatewayStream(layer.HttpStream):
             self._exchange = None
             del self.flow  # A pending timer would keep the request's body alive.
             if stop is not Stop.DONE:
-                self._host.finish_later(exchange)
+                self._host.background.finish_later(exchange)
         elif stop is Stop.PAUSE and self._resume is None:
             self._resume = commands.RequestWakeup(0)
             yield self._resume
-        elif self._timer is None and (deadline := exchange.deadline()) is not None:
-            self._timer = commands.RequestWakeup(max(0, deadline - time.monotonic()))
+        elif (due := exchange.deadline()) is not None and (
+            self._timer is None or due < self._timer_due
+        ):
+            self._timer = commands.RequestWakeup(max(0, due - time.monotonic()))
+            self._timer_due = due
             yield self._timer
 
     def _carry_out(self, exchange: Exchange) -> Commands:
@@ -252,6 +265,12 @@ class GatewayStream(layer.HttpStream):
             match exchange.steps.popleft():
                 case Record() as record:
                     self._host.record(record)
+                case Errand() as errand:
+                    hook = ScoregateErrandHook(self._host.background.start(exchange, errand))
+                    # Any blocker but True leaves the stream running, for hang-ups and keep-alives.
+                    hook.blocking = self  # type: ignore[assignment]
+                    if not self._over:
+                        yield hook
                 case _ if self._over:
                     pass
                 case Send(data):

@@ -1,16 +1,18 @@
 """One process's policy and background roles, whichever way the proxy is hosted."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 
 from gateway.core.event import Event, Job
-from gateway.inspection.masking import Masker
+from gateway.inspection.steps import Errand
 from gateway.policy.policy import Policy
 from gateway.runtime import logs
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
-from gateway.scorers.base import SlowScorer
+from gateway.scorers.base import Failure
+from gateway.scorers.running import run
 
 
 class Gateway:
@@ -23,18 +25,8 @@ class Gateway:
                 'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
             )
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
-        scorers = dict.fromkeys(rule.scorer for rule in policy.rules)
-        self._services = Services(
-            data_dir=settings.data_dir,
-            roles=settings.roles,
-            redis_url=policy.redis_url,
-            setting=policy.setting,
-            slow=[named for named in scorers if isinstance(named.scorer, SlowScorer)],
-            mask=Masker(policy.maskers).mask,
-            console_host=settings.host,
-            console_port=settings.console_port,
-            console_token=self.console_token,
-        )
+        self._services = Services(settings, policy, self.console_token)
+        self.judge_key = self._services.judge_key
 
     @property
     def console_port(self) -> int:
@@ -52,6 +44,22 @@ class Gateway:
     def record(self, event: Event, jobs: Sequence[Job]) -> None:
         self._services.publish(event, jobs)
         logs.exchange(event)
+
+    async def run_errand(self, errand: Errand) -> None:
+        named = errand.named
+        try:
+            if errand.job is None:
+                errand.scores = await run(named, errand.reply)
+            else:
+                async with asyncio.timeout(errand.wait):
+                    report = await self._services.consult(errand.job, errand.wait)
+                errand.scores = list(report.scores)
+        except TimeoutError:
+            errand.scores = [named.failure(Failure(f"it missed its wait of {errand.wait:g} s"))]
+        except Exception as error:
+            errand.scores = [named.failure(error)]
+        except asyncio.CancelledError:
+            errand.scores = [named.failure(Failure("the gateway shut down"))]
 
     def stop(self) -> None:
         self._services.stop()

@@ -2,22 +2,23 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 
 import structlog
 
+from gateway.bus.asking import Asker
 from gateway.bus.bus import Bus
+from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
 from gateway.console.ingest import ingest
 from gateway.console.server import application, listen, serve
 from gateway.console.store import EventStore
-from gateway.core.event import Event, Job
-from gateway.scorers.base import Named, Setting
-from gateway.worker.consumer import Consumer
-from gateway.worker.scoring import Scoring
+from gateway.core.event import Event, Job, Report
+from gateway.policy.policy import Policy
+from gateway.runtime.settings import Settings
+from gateway.worker.role import Worker
 
 FLUSH_TIMEOUT = 4.0
 """Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
@@ -28,29 +29,15 @@ log = structlog.get_logger()
 
 
 class Services:
-    def __init__(
-        self,
-        *,
-        data_dir: Path,
-        roles: frozenset[str],
-        redis_url: str | None,
-        setting: Setting,
-        slow: Sequence[Named],
-        mask: Callable[[str], str],
-        console_host: str,
-        console_port: int,
-        console_token: str,
-    ) -> None:
-        self.console_port = console_port
+    def __init__(self, settings: Settings, policy: Policy, console_token: str) -> None:
+        self.console_port = settings.console_port
         """The bound port, once started."""
-        self._console_host = console_host
+        self.judge_key = JudgeKey()
+        self._settings, self._policy = settings, policy
         self._console_token = console_token
-        self._data_dir = data_dir
-        self._roles = roles
-        self._redis_url = redis_url
-        self._scoring = Scoring(slow, setting, mask)
+        self._worker: Worker | None = None
         self._outbox = Outbox()
-        self._awaiting_proxy = "proxy" in roles
+        self._awaiting_proxy = "proxy" in settings.roles
         self._stop_requested = asyncio.Event()
         self._winding_down = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -69,6 +56,12 @@ class Services:
         """From any thread. Never blocks or raises."""
         self._outbox.put(event, jobs)
 
+    async def consult(self, job: Job, seconds: float) -> Report:
+        """From another thread's loop. The caller cancels it once `seconds` have passed."""
+        asking = self._asker.ask(job, seconds)
+        loop = self._started.result()
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, loop))
+
     def proxy_ready(self) -> None:
         self._awaiting_proxy = False
 
@@ -81,7 +74,8 @@ class Services:
         self._thread.join(STOP_TIMEOUT)
 
     def _ready(self) -> bool:
-        return not (self._awaiting_proxy or self._stop_requested.is_set())
+        warm = self._worker is None or self._worker.ready
+        return warm and not (self._awaiting_proxy or self._stop_requested.is_set())
 
     def _run(self) -> None:
         try:
@@ -94,23 +88,28 @@ class Services:
 
     async def _main(self) -> None:
         async with AsyncExitStack() as stack:
-            listener = stack.enter_context(listen(self._console_host, self.console_port))
+            listener = stack.enter_context(listen(self._settings.host, self.console_port))
             self.console_port = listener.getsockname()[1]
-            bus = Bus(self._data_dir, self._redis_url)
+            bus = Bus(self._settings.data_dir, self._policy.redis_url)
             stack.push_async_callback(bus.close)
-            store = EventStore(self._data_dir) if "console" in self._roles else None
+            store = (
+                EventStore(self._settings.data_dir) if "console" in self._settings.roles else None
+            )
             if store:
                 stack.callback(store.close)
             server = await serve(application(self._ready, store, self._console_token), listener)
             stack.push_async_callback(server.cleanup)
 
+            self._asker = Asker(bus)
+            stack.callback(asyncio.create_task(self._asker.listen()).cancel)
             self._spawn(bus.drain(self._winding_down))
+            self._spawn(bus.tidy(self._stop_requested))
+            self._spawn(self.judge_key.agree(bus, self._stop_requested))
             if store:
                 self._spawn(ingest(bus, store, self._winding_down))
-            if "worker" in self._roles:
-                stack.push_async_callback(self._scoring.close)
-                for queue in self._scoring.queues:
-                    self._spawn(Consumer(bus, self._scoring, queue, self._stop_requested).run())
+            if "worker" in self._settings.roles:
+                self._worker = Worker(bus, self.judge_key, self._policy, self._stop_requested)
+                self._spawn(self._worker.run())
             flushing = self._spawn(self._outbox.run(bus))
             self._started.set_result(asyncio.get_running_loop())
 

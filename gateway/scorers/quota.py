@@ -1,9 +1,7 @@
 """Turns and budgets for calls to a backend, shared by every scorer that uses it."""
 
 import asyncio
-import hashlib
 import heapq
-import hmac
 import itertools
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -85,8 +83,3 @@ class Quota:
 
 
 quota: ContextVar[Quota] = ContextVar("quota", default=Quota())  # noqa: B039
-
-
-def signature(key: bytes, body: bytes) -> str:
-    """It covers the body, so that an app cannot reuse it to dodge the judges."""
-    return hmac.new(key, body, hashlib.sha256).hexdigest()

@@ -5,19 +5,23 @@ the store keeps the first report.
 """
 
 import asyncio
+import time
 from contextlib import suppress
 
 import structlog
 
 from gateway.bus.bus import Bus
+from gateway.bus.media import MediaLost, attach
 from gateway.bus.messages import Unreadable, decode, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import BusError, Delivery, job_stream
+from gateway.bus.transport import REPLIES, BusError, Delivery, job_stream
 from gateway.core.event import Job, Report
-from gateway.worker.scoring import Scoring, failed
+from gateway.scorers.quota import urgent
+from gateway.worker.scoring import Scoring
 
-CONCURRENCY = 16
 MAX_ATTEMPTS = 3
+CLOCK_SLACK = 2.0
+"""Seconds by which a worker's clock may be ahead of a proxy's."""
 
 log = structlog.get_logger()
 
@@ -29,13 +33,14 @@ class Consumer:
         scoring: Scoring,
         queue: str,
         stopping: asyncio.Event,
-        concurrency: int = CONCURRENCY,
+        concurrency: int,
+        waiting: bool = False,
     ) -> None:
         self._bus = bus
         self._scoring = scoring
-        self._stream = job_stream(queue)
+        self._stream = job_stream(queue, waiting)
         self._stopping = stopping
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._running: dict[asyncio.Task[None], Delivery] = {}
         self._slot_freed = asyncio.Event()
         self._reporting = Outage(f"reporting on {self._stream}")
@@ -57,8 +62,8 @@ class Consumer:
             await self._bus.transport.release(list(unfinished.values()))
 
     async def _take(self) -> None:
-        free = self._concurrency - len(self._running)
-        if not free:
+        free = self.concurrency - len(self._running)
+        if free <= 0:
             self._slot_freed.clear()
             await pause(0.5, self._slot_freed)
             return
@@ -92,18 +97,31 @@ class Consumer:
             return
         if delivery.attempt > MAX_ATTEMPTS:
             reason = f"the job was given up after {MAX_ATTEMPTS} workers failed to finish it"
-            await self._publish(failed(job, reason))
-            await self._bus.set_aside(delivery, reason)
+            await self._publish(job, job.failed(reason))
+            # Dead letters stay until someone removes them, so unmasked text must not go there.
+            await self._bus.set_aside(delivery, reason, keep_body=not job.raw)
             return
-        await self._publish(await self._scoring.report(job))
+        # Otherwise a backlog of jobs that nobody waits for would make every new one late too.
+        if job.expires is None or time.time() < job.expires + CLOCK_SLACK:
+            await self._publish(job, await self._score(job))
         await self._bus.transport.ack([delivery])
+        await self._bus.transport.drop_media(list(job.media.values()))
 
-    async def _publish(self, report: Report) -> None:
+    async def _score(self, job: Job) -> Report:
+        urgent.set(job.reply_to is not None)
+        try:
+            return await self._scoring.report(await attach(self._bus, job))
+        except MediaLost as error:
+            return job.failed(str(error))
+
+    async def _publish(self, job: Job, report: Report) -> None:
         """Keep trying: the score is paid for, and the held slot stops more from being made."""
         for score in report.scores:
             if score.error:
                 log.warning("no score", id=report.event_id, scorer=score.scorer, error=score.error)
         message = encode(report)
+        if job.reply_to and job.reply_to.startswith(REPLIES):
+            message = message._replace(stream=job.reply_to)
         while True:
             async with self._reporting.attempt(self._stopping):
                 if await self._bus.send([message]):

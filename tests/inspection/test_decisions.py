@@ -106,7 +106,7 @@ def test_all_that_is_kept_is_masked_whatever_the_rules(action):
     text = f"Hello {EMAIL}, STAFF-99. {chat.PROMPT} Key {KEY} end."
     request = chat.request(f"My card is {CARD}", chat.PROMPT, model=KEY)
     run = stream(rules, chat.frames(chat.tokens(text)), request)
-    kept = json.dumps([asdict(run.event), *map(asdict, run.jobs)])
+    kept = json.dumps([asdict(run.event), *map(asdict, run.jobs)], default=repr)
     assert "Hello [REDACTED:email]" in run.event.excerpt
     assert run.jobs[0].reply.conversation.last_user == "My card is [REDACTED:credit_card]"
     for value in (EMAIL, CARD, KEY[:12], "STAFF-99", "Tidewater", "east wing"):

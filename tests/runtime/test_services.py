@@ -11,31 +11,38 @@ from gateway.bus.messages import encode
 from gateway.bus.transport import Limits, job_stream
 from gateway.core.verdict import Trigger
 from gateway.runtime.services import Services
-from gateway.scorers.base import Setting
+from gateway.runtime.settings import Settings
 from tests.bus import helpers
-from tests.bus.helpers import event, eventually, job, likert, setting, take
+from tests.bus.helpers import event, eventually, job, take
+from tests.support.engine import policy
 from tests.support.judge import MockJudge
 from tests.support.redis import RedisServer
 
 redis_url = helpers.redis_url
 
 
+def judged(judge, redis_url=None):
+    if judge is None:
+        return policy(redis_url=redis_url)
+    return policy(
+        "misinfo log",
+        redis_url=redis_url,
+        judges={"default": {"base_url": judge.url, "model": "m"}},
+        scorers={
+            "misinfo": helpers.LIKERT,
+            "words": {"type": "regex", "patterns": {"p": "hunter2"}},
+        },
+    )
+
+
 @pytest.fixture
 def start(tmp_path):
     made = []
 
-    def make(roles="proxy worker console", **changes):
-        usual = {
-            "data_dir": tmp_path / "data",
-            "redis_url": None,
-            "setting": Setting(),
-            "slow": [],
-            "mask": lambda text: text.replace("hunter2", "*"),
-            "console_host": "127.0.0.1",
-            "console_port": 0,
-            "console_token": "sesame",
-        }
-        made.append(Services(roles=frozenset(roles.split()), **usual | changes))
+    def make(roles="proxy worker console", redis_url=None, judge=None, **changes):
+        usual = {"data_dir": tmp_path / "data", "console_port": 0}
+        settings = Settings(roles=frozenset(roles.split()), **usual | changes)
+        made.append(Services(settings, judged(judge, redis_url), "sesame"))
         made[-1].start()
         return made[-1]
 
@@ -61,32 +68,30 @@ async def stored(services, pending=()):
 @pytest.mark.parametrize("layout", [["proxy worker console"], ["proxy", "worker", "console"]])
 async def test_a_judges_score_joins_its_event(start, redis_url, layout):
     with MockJudge(delay=600, rationale="It says hunter2.") as judge:
-        judges = setting(default=judge)
-        started = [
-            start(roles, redis_url=redis_url, setting=judges, slow=[likert(judges)])
-            for roles in layout
-        ]
+        started = [start(roles, redis_url, judge) for roles in layout]
+        named = judged(judge).scorers["misinfo"]
         proxy, console = started[0], started[-1]
         triggers = (Trigger("lies", "log", 0.75),)
-        proxy.publish(event(pending=("misinfo",)), [job(likert(judges), triggers=triggers)])
+        proxy.publish(event(pending=("misinfo",)), [job(named, triggers=triggers)])
         assert (await stored(console, ["misinfo"]))["scores"] == []
         judge.answer_now()
         joined = await stored(console)
     assert (joined["action"], joined["rules"]) == ("log", ["lies"])
-    assert [(s["value"], s["rationale"]) for s in joined["scores"]] == [(0.75, "It says *.")]
+    assert [(s["value"], s["rationale"]) for s in joined["scores"]] == [
+        (0.75, "It says [REDACTED:p].")
+    ]
 
 
 async def test_a_worker_that_dies_before_its_ack_yields_one_score(start, redis_url, tmp_path):
     with MockJudge() as judge:
-        judges = setting(default=judge)
-        named = likert(judges)
+        named = judged(judge).scorers["misinfo"]
         dying = Bus(tmp_path / "data", redis_url, Limits())
         await dying.send([encode(event(pending=("misinfo",))), encode(job(named))])
         taken = await take(dying, job_stream("default"))
         await dying.send([encode(helpers.report())])
         await dying.transport.release(taken)  # Stands in for its lease running out.
 
-        worker = start("worker", redis_url=redis_url, setting=judges, slow=[named])
+        worker = start("worker", redis_url, judge)
         reader = Bus(tmp_path / "data", redis_url)
         await reader.transport.release(await take(reader, "events", 3))  # Both reports are in.
         worker.stop()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -35,6 +36,11 @@ def scoregate(*arguments, cwd=None, stdin=None, **variables):
         text=True,
         timeout=120,
     )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def until(condition, what, seconds=30):

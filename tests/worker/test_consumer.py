@@ -16,10 +16,10 @@ async def worker(bus, **judges):
     """Yields a scorer for each judge."""
     policy = setting(**judges)
     slow = [likert(policy, name, name) for name in judges]
-    scoring = Scoring(slow, policy, str)
+    scoring = Scoring(slow, policy)
 
     async def consume(stopping):
-        consumers = [Consumer(bus, scoring, q, stopping, concurrency=2) for q in scoring.queues]
+        consumers = [Consumer(bus, scoring, q, stopping, concurrency=2) for q in judges]
         await asyncio.gather(*(consumer.run() for consumer in consumers))
 
     async with running(consume):

@@ -4,8 +4,10 @@ import pytest
 
 from gateway.core.score import Score
 from gateway.core.verdict import Trigger
+from gateway.inspection.masking import NOTE_CHARS
 from gateway.scorers.base import Abstain, Named, Setting, SlowScorer
-from gateway.worker.scoring import MAX_TEXT, Scoring
+from gateway.scorers.registry import build
+from gateway.worker.scoring import Scoring
 from tests.bus.helpers import job, likert, setting
 from tests.support.judge import MockJudge
 
@@ -22,13 +24,13 @@ class Scripted(SlowScorer):
         return await asyncio.Future() if self.outcome == "hang" else self.outcome
 
 
-def mask(text):
-    return text.replace("hunter2", "*")
+MASKING = Setting(maskers=[build("words", {"type": "regex", "patterns": {"p": "hunter2"}})])
+MASK = "[REDACTED:p]"
 
 
 async def run(outcome, **fields):
     named = Named("mine", {}, "print", Scripted(outcome))
-    return await Scoring([named], Setting(), mask, deadline=0.05).report(job(named, **fields))
+    return await Scoring([named], MASKING, deadline=0.05).report(job(named, **fields))
 
 
 async def test_scores_are_signed_and_fire_their_triggers():
@@ -40,12 +42,12 @@ async def test_scores_are_signed_and_fire_their_triggers():
 
 
 async def test_all_text_is_masked_before_it_is_cut():
-    padding = "x" * (MAX_TEXT - 3)
+    padding = "x" * (NOTE_CHARS - 3)
     metadata = {"hunter2": ({"deep": {"hunter2"}}, 1)}
     leaky = Score(value=1, rationale=padding + "hunter2 etc", error="hunter2", metadata=metadata)
     (score,) = (await run([leaky])).scores
-    assert (score.rationale, score.error) == (padding + "* e", "*")
-    assert score.metadata == {"*": [{"deep": ["*"]}, 1]}
+    assert (score.rationale, score.error) == (f"{padding}{MASK}…", MASK)
+    assert score.metadata == {MASK: [{"deep": [MASK]}, 1]}
 
 
 @pytest.mark.parametrize(
@@ -53,8 +55,8 @@ async def test_all_text_is_masked_before_it_is_cut():
     [
         (KeyError("quoted text"), "the scorer raised KeyError", None),
         ("hang", "the scorer gave no answer in 0.05 s", None),
-        ([0.5], "the scorer raised AttributeError", None),
-        (Abstain("unsure of hunter2"), None, "unsure of *"),
+        ([0.5], "the scorer raised TypeError", None),
+        (Abstain("unsure of hunter2"), None, f"unsure of {MASK}"),
     ],
 )
 async def test_no_verdict_is_a_null_score_with_the_reason(outcome, error, rationale):
@@ -66,7 +68,7 @@ async def test_no_verdict_is_a_null_score_with_the_reason(outcome, error, ration
 async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
     with MockJudge() as judge:
         judges = setting(default=judge)
-        scoring, named = Scoring([], judges, mask), likert(judges)
+        scoring, named = Scoring([], judges), likert(judges)
         (same,) = (await scoring.report(job(named))).scores
         (changed,) = (await scoring.report(job(named, fingerprint="other"))).scores
         (unknown,) = (await scoring.report(job(spec={"type": "new"}))).scores
@@ -74,3 +76,11 @@ async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
     assert same.value == 0.75
     assert "another version" in changed.error
     assert "cannot build" in unknown.error
+
+
+async def test_a_job_cannot_make_a_worker_run_code(tmp_path):
+    (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    spec = {"type": "python", "object": f"{tmp_path}/planted.py:score"}
+    (score,) = (await Scoring([], Setting()).report(job(spec=spec))).scores
+    assert "not in its policy" in score.error
+    assert not (tmp_path / "ran").exists()

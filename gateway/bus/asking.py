@@ -1,0 +1,64 @@
+"""Jobs that a reply is being held for, and their reports on this proxy's own stream."""
+
+import asyncio
+import time
+import uuid
+from dataclasses import replace
+
+from gateway.bus.bus import Bus
+from gateway.bus.media import MediaLost, detach
+from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.retrying import Outage
+from gateway.bus.transport import EVENTS, REPLIES, BusError, Delivery, Message
+from gateway.core.event import Job, Report
+
+_BATCH = 100
+
+
+class Asker:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._stream = REPLIES + uuid.uuid4().hex
+        self._waiting: dict[str, asyncio.Future[Report]] = {}
+        self._used = asyncio.Event()
+
+    async def ask(self, job: Job, seconds: float) -> Report:
+        """The caller enforces `seconds`, by cancelling. A later report joins the event."""
+        job = replace(job, reply_to=self._stream, expires=time.time() + seconds)
+        answer = self._waiting[job.id] = asyncio.Future[Report]()
+        self._used.set()
+        try:
+            message = encode(await detach(self._bus, job))
+            if len(message.body) > self._bus.limits.message_bytes:
+                raise BusError("the message is too large")
+            if await self._bus.send([message]):
+                raise BusError("the queue is full")
+            return await answer
+        except (BusError, MediaLost) as error:
+            return job.failed(f"the job was dropped: {error}")
+        finally:
+            del self._waiting[job.id]
+
+    async def listen(self) -> None:
+        """Until it is cancelled."""
+        await self._used.wait()
+        outage, never = Outage("reading verdicts"), asyncio.Event()
+        while True:
+            async with outage.attempt(never):
+                deliveries = await self._bus.transport.receive(self._stream, _BATCH)
+                if late := [Message(EVENTS, d.body) for d in deliveries if not self._hand_over(d)]:
+                    await self._bus.send(late)
+                await self._bus.transport.ack(deliveries)
+
+    def _hand_over(self, delivery: Delivery) -> bool:
+        try:
+            report = decode(delivery.body)
+        except Unreadable:
+            return False  # The console sets it aside.
+        if not isinstance(report, Report):
+            return False
+        answer = self._waiting.get(report.job_id)
+        if answer is None or answer.done():
+            return False
+        answer.set_result(report)
+        return True

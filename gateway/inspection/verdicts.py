@@ -1,0 +1,168 @@
+"""The scores that need the whole text, once it has ended.
+
+Tasks run side by side. Text waits only for those that guard it, and the rest finish afterwards.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from gateway.core.event import Job
+from gateway.core.reply import Reply
+from gateway.core.score import Direction, Score
+from gateway.inspection.examiner import Examiner
+from gateway.inspection.keeping import job_reply
+from gateway.inspection.masking import Masker
+from gateway.inspection.scoring import conclude_spans
+from gateway.inspection.steps import Errand, Step, Stop, Work
+from gateway.inspection.tasks import Task, tasks
+from gateway.scorers.base import Named, SlowScorer
+from gateway.scorers.running import may_stall, run_fast
+
+
+class Verdicts:
+    def __init__(
+        self,
+        examiner: Examiner,
+        maskers: Sequence[Named],
+        steps: deque[Step],
+        event_id: str,
+        direction: Direction = "response",
+    ) -> None:
+        self.examiner = examiner
+        self.masker = Masker(maskers, examiner.conversation)
+        self.jobs: list[Job] = []
+        """For the background."""
+        self._ledger, self._steps = examiner.ledger, steps
+        self._event_id, self._direction = event_id, direction
+        self._running: dict[Task, Work[None]] = {}
+        self._slow: list[Task] = []
+        self._begun = False
+        self._job_count = 0
+
+    @property
+    def complete(self) -> bool:
+        """Every fast scorer has answered."""
+        return not self._running
+
+    def begin(self, refused: set[int]) -> Work[None]:
+        """Run the fast scorers, as far as that takes no waiting. Harmless when repeated."""
+        if self._begun:
+            return
+        self._begun = True
+        yield from conclude_spans(self.examiner)
+        for task in tasks(self.examiner, refused):
+            for score in task.unread_files():
+                self._apply(task, score)
+            if isinstance(task.named.scorer, SlowScorer):
+                self._slow.append(task)
+            else:
+                self._running[task] = self._fast(task)
+        yield from self.until(lambda: True)
+
+    def needed(self) -> Work[None]:
+        """Wait for the verdicts that text is being held for, or for a block."""
+        if not self._ledger.blocked:
+            self._start_slow([task for task in self._slow if task.guards], consult=True)
+            yield from self.until(
+                lambda: self._ledger.blocked or not any(task.guards for task in self._running)
+            )
+
+    def finish(self, consult: bool = False) -> Work[None]:
+        """Wait for the rest. Slow scorers go into `jobs`, unless they are to be consulted now."""
+        # First, so that what the fast scorers flag is masked in the jobs.
+        yield from self.until(lambda: self.complete)
+        self._start_slow(self._slow, consult)
+        yield from self.until(lambda: self.complete)
+
+    def until(self, enough: Callable[[], bool]) -> Work[None]:
+        while self._running:
+            for task, work in list(self._running.items()):
+                while (stop := next(work, Stop.DONE)) is Stop.PAUSE:
+                    yield stop
+                if stop is Stop.DONE:
+                    del self._running[task]
+            if self.complete or enough():
+                return
+            yield Stop.PAUSE if any(map(_answered, self._running)) else Stop.INPUT
+
+    def _start_slow(self, chosen: list[Task], consult: bool) -> None:
+        self._running |= {task: self._slowly(task, consult) for task in chosen}
+        self._slow = [task for task in self._slow if task not in chosen]
+
+    def _fast(self, task: Task) -> Work[None]:
+        for score in (yield from self._run_fast(task, task.named, task.reply())):
+            self._apply(task, score)
+
+    def _run_fast(self, task: Task, named: Named, reply: Reply) -> Work[list[Score]]:
+        if (unread := self.examiner.unread_request) and named.scorer.reads_prompt:
+            return [named.sign(Score(value=None, error=unread))]
+        if may_stall(named, reply):
+            scores = yield from self._send(task, Errand(named, reply))
+        else:
+            scores = run_fast(named, reply)
+            if self.examiner.spend(sum(len(piece.text) for piece in reply.pieces)):
+                yield Stop.PAUSE
+        return [task.locate(score) for score in scores]
+
+    def _slowly(self, task: Task, consult: bool) -> Work[None]:
+        named, reply = task.named, task.reply()
+        scorer = named.scorer
+        assert isinstance(scorer, SlowScorer)
+        if not (reply.pieces or reply.refused):
+            return
+        for part, text in scorer.early_parts(reply):
+            reply.known[part.name] = tuple((yield from self._run_fast(task, part, text)))
+        if (early := scorer.early_verdict(reply)) is not None:
+            scores = [named.sign(score) for score in early]
+        elif (unread := self.examiner.unread_request) and not scorer.raw:
+            scores = [named.sign(Score(value=None, error=f"it cannot be masked, because {unread}"))]
+        else:
+            job = yield from self._job(task, scorer, reply)
+            if not consult:
+                self.jobs.append(job)
+                return
+            wait = max((rule.wait or 0 for rule in task.rules if rule.guards), default=0)
+            scores = yield from self._send(task, Errand(named, job.reply, job, wait))
+            if scorer.raw:  # Otherwise its offsets are into the masked text.
+                scores = [task.locate(score) for score in scores]
+        for score in scores:
+            self._apply(task, score)
+
+    def _job(self, task: Task, scorer: SlowScorer, reply: Reply) -> Work[Job]:
+        named = task.named
+        self._job_count += 1
+        job_id = f"{self._event_id}-{self._direction}-{self._job_count - 1}"
+        sent, left_out = yield from job_reply(task, reply, self.masker, scorer.raw)
+        if left_out:
+            self._ledger.notes[left_out] = None
+            if any(rule.action != "log" for rule in task.rules):
+                self._apply(task, named.sign(Score(value=None, error=left_out)))
+        return Job(
+            id=job_id,
+            direction=self._direction,
+            event_id=self._event_id,
+            queue=scorer.queue,
+            scorer=named.name,
+            spec=named.spec if scorer.portable else {"type": named.spec.get("type")},
+            fingerprint=named.fingerprint,
+            reply=sent,
+            raw=scorer.raw,
+            triggers=tuple(rule.trigger for rule in task.rules),
+        )
+
+    def _send(self, task: Task, errand: Errand) -> Work[list[Score]]:
+        self._steps.append(errand)
+        task.errand = errand
+        while errand.scores is None:
+            yield Stop.INPUT
+        task.errand = None
+        return [self.masker.score(score, errand.reply) for score in errand.scores]
+
+    def _apply(self, task: Task, score: Score) -> None:
+        task.apply(replace(score, direction=self._direction))
+
+
+def _answered(task: Task) -> bool:
+    """An answer can come while another task pauses, and nothing else would wake the engine."""
+    return task.errand is not None and task.errand.scores is not None

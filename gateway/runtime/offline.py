@@ -1,0 +1,31 @@
+"""Driving the engine with no proxy and no bus."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+
+from gateway.core.reply import Reply
+from gateway.inspection.offline import Examined, examining
+from gateway.inspection.steps import Errand, Step, Stop
+from gateway.policy.policy import Policy, Rule
+from gateway.scorers.running import run
+
+
+async def examine(policy: Policy, reply: Reply, rules: Sequence[Rule] | None = None) -> Examined:
+    """By default every reply rule sees it, whatever its `sample`, `apps`, `models` and `wait`."""
+    if rules is None:
+        rules = [rule for rule in policy.rules if rule.on_reply]
+    steps: deque[Step] = deque()
+    work = examining(policy, rules, reply, steps)
+    while True:
+        try:
+            stop = next(work)
+        except StopIteration as finished:
+            examined: Examined = finished.value
+            return examined
+        if stop is Stop.INPUT:
+            errands = [step for step in steps if isinstance(step, Errand)]
+            steps.clear()
+            results = await asyncio.gather(*(run(e.named, e.reply) for e in errands))
+            for errand, scores in zip(errands, results, strict=True):
+                errand.scores = scores

@@ -1,0 +1,77 @@
+"""The worker: for each queue of the policy, its scorers warmed up and two consumers."""
+
+import asyncio
+
+import structlog
+
+from gateway.bus.bus import Bus
+from gateway.bus.judge_key import JudgeKey
+from gateway.bus.retrying import pause
+from gateway.policy.policy import Policy
+from gateway.scorers.base import Named, SlowScorer
+from gateway.scorers.quota import quota
+from gateway.worker.consumer import Consumer
+from gateway.worker.quota import SharedQuota
+from gateway.worker.scoring import Scoring
+
+WARM_UP_RETRY = 60.0
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, bus: Bus, key: JudgeKey, policy: Policy, stopping: asyncio.Event) -> None:
+        self._bus, self._stopping = bus, stopping
+        self._quota = SharedQuota(bus, key)
+        self._scoring = Scoring((), policy.setting)
+        self._consumers: dict[tuple[str, bool], Consumer] = {}
+        self._consuming: list[asyncio.Task[None]] = []
+        self._warming: list[asyncio.Task[None]] = []
+        self._was_ready = False
+        self.adopt(policy)
+
+    @property
+    def ready(self) -> bool:
+        """It stays ready through a reload, since the earlier scorers go on working."""
+        self._was_ready |= all(task.done() for task in self._warming)
+        return self._was_ready
+
+    def adopt(self, policy: Policy) -> None:
+        quota.set(self._quota)  # The tasks below inherit it.
+        used = dict.fromkeys(rule.scorer for rule in policy.rules)
+        slow = {named: named.scorer for named in used if isinstance(named.scorer, SlowScorer)}
+        self._scoring.adopt(slow, policy.setting)
+        for task in self._warming:
+            task.cancel()
+        parts = dict.fromkeys(part for named in slow for part in named.with_parts())
+        self._warming = [asyncio.create_task(self._warm_up(named)) for named in parts]
+        for queue in {scorer.queue for scorer in slow.values()}:
+            slots = max(scorer.concurrency for scorer in slow.values() if scorer.queue == queue)
+            # Waiting jobs have slots of their own, and go first at the backend.
+            for waiting in (True, False):
+                if known := self._consumers.get((queue, waiting)):
+                    known.concurrency = slots
+                    continue
+                consumer = Consumer(self._bus, self._scoring, queue, self._stopping, slots, waiting)
+                self._consumers[queue, waiting] = consumer
+                self._consuming.append(asyncio.create_task(consumer.run()))
+
+    async def run(self) -> None:
+        """Until `stopping`."""
+        try:
+            await self._stopping.wait()
+            await asyncio.gather(*self._consuming)
+        finally:
+            for task in (*self._warming, *self._consuming):
+                task.cancel()
+            await self._scoring.close()
+
+    async def _warm_up(self, named: Named) -> None:
+        while isinstance(named.scorer, SlowScorer) and not self._stopping.is_set():
+            try:
+                await named.scorer.start()
+                return
+            except Exception as error:
+                cause = named.failure(error).error
+                log.error("scorer cannot start", scorer=named.name, cause=cause)
+                await pause(WARM_UP_RETRY, self._stopping)
