@@ -191,8 +191,8 @@ class Gemini(Format):
                 words = Follower((*at, "audioTranscription", "words"), None, own.number)
                 reading.followers.append(words._replace(after=transcript))
         if "inlineData" in part or "fileData" in part:
-            channel: Channel = "reasoning" if part.get("thought") else "text"
-            _attach(part, Source(f"{own.number}.{channel}", channel, own.number), reading)
+            shown: Channel = "reasoning" if part.get("thought") else "text"
+            _attach(part, Source(f"{own.number}.{shown}", shown, own.number), reading)
         media = child(part, "inlineData")
         if media.pop("data", None) and string(media, "mimeType").startswith("audio"):
             transcript = own.source("transcript", "transcript")
