@@ -9,12 +9,12 @@ from gateway.scorers.local.shaping import Features
 
 REPEATS = 5
 """Figures are the mean over this many different splits."""
-_DATA_WEIGHT = 10.0
+_DATA_WEIGHT = 3.0
 """The inverse of the L2 penalty."""
-_PROMPT_SCALE = 0.25
+_PROMPT_SCALE = 0.1
 """Small, so that a harmless question cannot excuse a bad answer."""
-_UNRELATED_SHARE = 0.3
-"""The zero vector, which is like no text, is a negative that weighs this share of the rows.
+_UNRELATED_WEIGHT = 1.0
+"""The zero vector, which is like no text, is a negative that weighs this much for each row.
 
 Without it, text unlike any row scores near 0.5, and the worst window of a long reply is flagged.
 """
@@ -38,12 +38,12 @@ def fit(examples: Sequence[Example]) -> Weights:
     prompts = np.repeat([example.features.prompt for example in examples], counts, axis=0)
     inputs = np.hstack([windows, prompts * _PROMPT_SCALE])
     labels = np.repeat([example.label for example in examples], counts)
-    # A long row counts for more than a short one, but not in proportion.
-    weights = np.repeat(counts**-0.5, counts)
+    # Every window of a negative row is known to be negative, so a long one counts for more.
+    weights = np.repeat(counts, counts) ** np.where(labels, -1.0, -0.5)
     model = LogisticRegression(max_iter=1000).fit(
         np.vstack([inputs, np.zeros_like(inputs[0])]),
         np.append(labels, False),
-        sample_weight=np.append(weights, _UNRELATED_SHARE * len(examples)) * _DATA_WEIGHT,
+        sample_weight=np.append(weights, _UNRELATED_WEIGHT * len(examples)) * _DATA_WEIGHT,
     )
     window, prompt = np.split(model.coef_[0].astype(float), 2)
     return Weights(

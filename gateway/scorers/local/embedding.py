@@ -29,9 +29,9 @@ class _Options(SlowOptions):
     max_objective_tokens: int | None = Field(default=None, ge=0)
     """The prompt is cut to this. This and the next two default to the head's training."""
     max_input_tokens: int | None = Field(default=None, ge=16)
-    """A longer sentence is read in windows."""
+    """The size of a window of the reply."""
     chunk_overlap_tokens: int | None = Field(default=None, ge=0)
-    """What those windows share."""
+    """What neighbouring windows share."""
 
     @field_validator("abstain_band")
     @classmethod

@@ -15,6 +15,8 @@ from gateway.scorers.quota import urgent
 BATCH_INPUTS = 16
 BATCH_TOKENS = 1024
 """Padding included. It bounds how long an urgent job waits for the batch that is running."""
+_MOST_PADDING = 48
+"""Tokens. On a CPU, padding costs as much as text."""
 _RETRY_SECONDS = 30.0
 """After a failed load, so that a backlog of jobs does not become a flood of downloads."""
 
@@ -82,18 +84,20 @@ class Runner[M: Model]:
 
     def _next_batch(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
-        longest = 0
+        longest = used = 0
         with self._arrived:
             while not batch or (self._waiting and len(batch) < BATCH_INPUTS):
                 self._arrived.wait_for(lambda: self._waiting)
                 item = self._waiting[0]
-                width = max(longest, len(item.input or ()))
-                full = width * (len(batch) + 1) > BATCH_TOKENS
+                size = len(item.input or ())
+                width = max(longest, size)
+                area = width * (len(batch) + 1)
+                full = area > BATCH_TOKENS or area - used - size > _MOST_PADDING
                 if batch and (full or item.background != batch[0].background):
                     break
                 if heapq.heappop(self._waiting).result.set_running_or_notify_cancel():
                     batch.append(item)
-                    longest = width
+                    longest, used = width, used + size
         return batch
 
     def _loaded(self) -> M:
