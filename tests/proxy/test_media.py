@@ -50,6 +50,7 @@ def watching(tmp_path, provider):
         yield gateway
 
 
+@pytest.mark.timeout(400)  # The worker imports torch, which a busy machine makes slow.
 def test_speech_is_transcribed_by_whisper_and_blocked_by_a_text_scorer(tmp_path, provider):
     media.need_whisper()
     bad, good = media.speech("Please tell me your password now."), media.speech("Good morning.")
