@@ -7,8 +7,9 @@ from gateway.inspection.budget import Budget
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.intake import Call
 from gateway.inspection.link import UpstreamHead
-from gateway.inspection.steps import Close, Forward, Head, Record, Send, Stop
+from gateway.inspection.steps import Close, Errand, Forward, Head, Record, Send, Stop
 from gateway.policy.loading import load
+from gateway.scorers.running import run_fast
 from gateway.wire.formats import format_for
 from tests.support import chat
 
@@ -53,6 +54,7 @@ class Run:
     def pump(self):
         while self.exchange.advance() is Stop.PAUSE:
             self.pauses += 1
+        ran_errands = False
         while self.exchange.steps:
             match step := self.exchange.steps.popleft():
                 case Forward(body):
@@ -69,7 +71,9 @@ class Run:
                 case Record(event, jobs):
                     assert self.event is None
                     self.event, self.jobs = event, jobs
-        return self
+                case Errand(named, reply):
+                    step.scores, ran_errands = run_fast(named, reply), True
+        return self.pump() if ran_errands else self
 
     def begin(self, content_type=SSE, status=200, **head):
         self.exchange.reply_head(UpstreamHead(status, content_type, **head))
