@@ -74,7 +74,7 @@ def load(reference: str, folder: Path | None = None) -> tuple[Any, Code]:
     where, _, name = reference.rpartition(":")
     if not where or not name:
         raise CodeError(f"write `module:name` or `file.py:name`, not `{reference}`")
-    path = (folder / where).resolve() if folder and where.endswith(".py") else None
+    path = (folder / where).resolve() if folder and where.lower().endswith(".py") else None
     if path and not path.is_file():
         raise CodeError(f"there is no file {path}")
     # Last, so that the user's other files can be imported but hide no installed package.
