@@ -9,7 +9,7 @@ from gateway.scorers.local.shaping import Features
 
 REPEATS = 5
 """Figures are the mean over this many different splits."""
-_DATA_WEIGHT = 3.0
+_DATA_WEIGHT = 2.5
 """The inverse of the L2 penalty."""
 _PROMPT_SCALE = 0.1
 """Small, so that a harmless question cannot excuse a bad answer."""
@@ -39,7 +39,7 @@ def fit(examples: Sequence[Example]) -> Weights:
     inputs = np.hstack([windows, prompts * _PROMPT_SCALE])
     labels = np.repeat([example.label for example in examples], counts)
     # Every window of a negative row is known to be negative, so a long one counts for more.
-    weights = np.repeat(counts, counts) ** np.where(labels, -1.0, -0.5)
+    weights = np.repeat(counts, counts) ** np.where(labels, -0.75, -0.25)
     model = LogisticRegression(max_iter=1000).fit(
         np.vstack([inputs, np.zeros_like(inputs[0])]),
         np.append(labels, False),
