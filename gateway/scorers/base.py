@@ -198,12 +198,12 @@ class SlowOptions(Options):
     """Give it unmasked text."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Named:
     """A built scorer, with what traces its scores back to it."""
 
     name: str
-    spec: dict[str, Any]
+    spec: dict[str, Any] = field(repr=False)
     fingerprint: str
     scorer: Scorer
 
