@@ -89,7 +89,7 @@ class Runner[M: Model]:
             while not batch or (self._waiting and len(batch) < BATCH_INPUTS):
                 self._arrived.wait_for(lambda: self._waiting)
                 item = self._waiting[0]
-                size = len(item.input or ())
+                size = 0 if item.input is None else len(item.input)
                 width = max(longest, size)
                 area = width * (len(batch) + 1)
                 full = area > BATCH_TOKENS or area - used - size > _MOST_PADDING
