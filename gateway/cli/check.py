@@ -7,6 +7,7 @@ from gateway.policy.policy import Rule
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
 from gateway.scorers.base import SlowScorer, SpanScorer
+from gateway.scorers.extras import missing
 
 
 def main(arguments: Namespace) -> int:
@@ -73,5 +74,7 @@ def _warnings(rule: Rule) -> Iterator[str]:
         yield "on_error is pass, so what cannot be scored gets through."
     if isinstance(rule.scorer.scorer, SlowScorer) and rule.scorer.scorer.raw:
         yield "it is raw, so unmasked text goes into its jobs, and to its backend."
+    if lack := missing([rule.scorer]):
+        yield f"{lack}. Only workers need it."
     if "user" in rule.ignore_origins:
         yield "a document pasted into a user turn counts as the user's own, and is ignored too."

@@ -10,6 +10,8 @@ from gateway.inspection.masking import Masker
 from gateway.inspection.offline import Examined
 from gateway.policy.policy import Policy
 from gateway.runtime.offline import examine
+from gateway.runtime.settings import StartError
+from gateway.scorers.extras import missing
 from gateway.scorers.running import close_all
 
 _ROWS_AT_ONCE = 8
@@ -17,6 +19,8 @@ _PREVIEW_CHARS = 160
 
 
 async def examine_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, Examined]]:
+    if lack := missing(rule.scorer for rule in policy.rules if rule.on_reply):
+        raise StartError(lack)
     try:
         for batch in batched(rows, _ROWS_AT_ONCE):
             results = await asyncio.gather(*(_examine(policy, row) for row in batch))

@@ -12,6 +12,7 @@ from gateway.runtime.policy_file import read_policy
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
 from gateway.scorers.base import Failure
+from gateway.scorers.extras import missing
 from gateway.scorers.running import run
 
 
@@ -24,6 +25,8 @@ class Gateway:
                 f"listening on {settings.host} lets other machines in, so the policy has to give "
                 'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
             )
+        if "worker" in settings.roles and (lack := missing(rule.scorer for rule in policy.rules)):
+            raise StartError(lack)
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
         self._services = Services(settings, policy, self.console_token)
         self.judge_key = self._services.judge_key

@@ -185,6 +185,9 @@ class SlowScorer(Scorer):
         """The scores, where they need no job. It runs in the proxy, so it has to be cheap."""
         return None
 
+    def check_extras(self) -> None:
+        """Raises `Failure` with the install command, if this machine lacks what it needs."""
+
     async def start(self) -> None:
         """Load and warm up, but not `parts`. `score` has to work without it. Raises `Failure`."""
 

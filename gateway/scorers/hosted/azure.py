@@ -61,7 +61,7 @@ class AzureContentSafety(HostedScorer):
             daily_calls=options.daily_calls,
         )
 
-    async def start(self) -> None:
+    def check_extras(self) -> None:
         if not self._key:
             require("azure", "azure.identity")
 

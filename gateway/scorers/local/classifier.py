@@ -10,6 +10,7 @@ from pydantic import Field
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import Failure, Setting, SlowOptions, SlowScorer
+from gateway.scorers.extras import require
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.runner import shared
 from gateway.scorers.local.tokens import Ids, Tokens, windows
@@ -41,6 +42,9 @@ class HfClassifier(SlowScorer):
         self.queue = f"model:{source.name}"
         self._text = shared(source.name, TextClassifier, source, options.device)
         self._image = shared(source.name, ImageClassifier, source, options.device)
+
+    def check_extras(self) -> None:
+        require("transformers", "torch", "transformers")
 
     async def start(self) -> None:
         await (self._image if "image" in self.accepts else self._text).model()

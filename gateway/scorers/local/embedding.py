@@ -10,7 +10,8 @@ from pydantic import Field, ValidationError, field_validator
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import Failure, OptionError, Options, Setting, SlowOptions, SlowScorer
-from gateway.scorers.local.encoder import encoder
+from gateway.scorers.extras import require
+from gateway.scorers.local.encoder import MODULES, encoder
 from gateway.scorers.local.head import ABSTAIN_BAND, BadHead, read_head
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.shaping import Shaping, features
@@ -81,6 +82,9 @@ class EmbeddingClassifier(SlowScorer):
         self.categories = frozenset({head.category})
         self.identity = hashlib.sha256(head.model_dump_json().encode()).hexdigest()
         self.queue = f"model:{source.name}"
+
+    def check_extras(self) -> None:
+        require("embeddings", *MODULES)
 
     async def start(self) -> None:
         given, wanted = (await self._runner.model()).width, len(self._head.weights.window)

@@ -9,6 +9,7 @@ from gateway.core.conversation import Turn
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import Failure, OptionError, Setting, SlowOptions, SlowScorer
+from gateway.scorers.extras import require
 from gateway.scorers.local.classifier import OVERLAP_TOKENS, highest
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.runner import shared
@@ -55,6 +56,9 @@ class RobloxPii(SlowScorer):
         self.identity = revision or ""
         self.queue = f"model:{source.name}"
         self._runner = shared(source.name, TextClassifier, source, options.device)
+
+    def check_extras(self) -> None:
+        require("transformers", "torch", "transformers")
 
     async def start(self) -> None:
         await self._model()

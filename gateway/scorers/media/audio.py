@@ -48,6 +48,7 @@ class Audio(Wrapper):
         self._max_seconds, self._maskers = options.max_seconds, setting.maskers
         self._part = self._wrap(setting, options.scorer, "text", "scorer")
         self._transcriber = options.transcriber.build(setting) if options.transcriber else None
+        self._local = isinstance(options.transcriber, WhisperOptions)
         inner = self._part.scorer
         self.queue = inner.queue if isinstance(inner, SlowScorer) else "audio"
         if self._transcriber:
@@ -72,9 +73,14 @@ class Audio(Wrapper):
             scores = inner.early_verdict(told)
         return None if scores is None else noting(scores, transcript="provider")
 
-    async def start(self) -> None:
+    def check_extras(self) -> None:
         if self._transcriber:
             require("media", "av")
+        if self._local:
+            require("transformers", "torch", "transformers")
+
+    async def start(self) -> None:
+        if self._transcriber:
             await self._transcriber.start()
 
     async def close(self) -> None:

@@ -42,7 +42,7 @@ class Video(Wrapper):
         if options.audio_scorer is not None:
             self._ears = self._wrap(setting, options.audio_scorer, "audio", "audio_scorer")
 
-    async def start(self) -> None:
+    def check_extras(self) -> None:
         require("media", "av", "PIL")
 
     async def score(self, reply: Reply) -> list[Score]:

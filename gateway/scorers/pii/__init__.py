@@ -25,6 +25,8 @@ class PiiOptions(Options):
 
 
 class Pii(FoldingScorer):
+    """Emails, phone numbers, cards, IBANs, IP addresses and national ids."""
+
     options = PiiOptions
     version = 2
 

@@ -24,6 +24,8 @@ class PromptLeakOptions(Options):
 
 
 class PromptLeak(SpanScorer):
+    """The wording of the request's system prompt, and the secrets that it holds."""
+
     options = PromptLeakOptions
     version = 2
     replies_only = True
