@@ -61,4 +61,4 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, command, status):
     (tmp_path / "scoregate.yaml").write_text(json.dumps(policy))
     result = without_extras(*command.split(), cwd=tmp_path)
     assert result.returncode == status
-    assert "pip install '/path/to/scoregate[embeddings]'" in result.stdout + result.stderr
+    assert f"pip install -e '{ROOT}[embeddings]'" in result.stdout + result.stderr

@@ -15,6 +15,7 @@ from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     REPLIES,
     WAITING,
+    Backlog,
     BusError,
     Delivery,
     Limits,
@@ -100,6 +101,13 @@ class EmbeddedTransport:
         """Those that hold any message."""
         query = "SELECT name FROM streams WHERE messages > 0"
         return await _guard(self._db.read(lambda db: [name for (name,) in db.execute(query)]))
+
+    async def backlog(self) -> dict[str, Backlog]:
+        query = """SELECT name, messages,
+            (SELECT sent FROM messages WHERE stream = name ORDER BY id LIMIT 1)
+            FROM streams WHERE messages > 0"""
+        rows = await _guard(self._db.read(lambda db: db.execute(query).fetchall()))
+        return {name: Backlog(count, max(0, time.time() - sent)) for name, count, sent in rows}
 
     async def put_media(self, data: bytes) -> str | None:
         def put(db: sqlite3.Connection) -> str | None:

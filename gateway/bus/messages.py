@@ -1,4 +1,4 @@
-"""The bus's wire format: `{"v": 1, "kind": "event" | "job" | "report", "body": {...}}`.
+"""The bus's wire format: `{"v": 1, "kind": "event", "body": {...}}`.
 
 Readers ignore unknown fields, so a new field with a default needs no new version.
 """
@@ -13,15 +13,16 @@ from pydantic_core import PydanticSerializationError, from_json
 
 from gateway.bus.transport import EVENTS, Message, job_stream
 from gateway.core.event import Event, Job, Report
+from gateway.core.status import PolicyRecord, Status
 from gateway.core.text import well_formed
 
-type Item = Event | Job | Report
+type Item = Event | Job | Report | Status | PolicyRecord
 
 VERSION = 1
 UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 """For each older version, a function that turns its envelope into the next version's."""
 
-_KINDS = {Event: "event", Job: "job", Report: "report"}
+_KINDS = {Event: "event", Job: "job", Report: "report", Status: "status", PolicyRecord: "policy"}
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for cls, kind in _KINDS.items()}
 
 

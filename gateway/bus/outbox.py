@@ -15,6 +15,7 @@ from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
 from gateway.bus.transport import Message
 from gateway.core.event import Event, Job
+from gateway.core.status import PolicyRecord, Status
 
 FLUSH_INTERVAL = 0.075
 MAX_EXCHANGES = 20_000
@@ -52,8 +53,19 @@ class Outbox:
             self._exchanges += 1
             self._weight += weight
             first = self._exchanges == 1
-        # One wake-up a batch, and none while idle.
-        if first and self._loop:
+        if first:  # One wake-up a batch, and none while idle.
+            self._wake()
+
+    def tell(self, item: Status | PolicyRecord) -> None:
+        """Safe from any thread. A status replaces any that has not yet left."""
+        with self._lock:
+            if isinstance(item, Status):
+                self._items = [kept for kept in self._items if not isinstance(kept, Status)]
+            self._items.append(item)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._loop:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._filled.set)
 
@@ -102,7 +114,7 @@ class Outbox:
             refused, reason = await self._send(bus, list(sending))
             lost += [(sending[message], reason) for message in refused]
         with self._lock:
-            self.dropped.update(reason for _, reason in lost)
+            self.dropped.update(reason for item, reason in lost if not isinstance(item, Status))
         return [(item, reason) for item, reason in lost if isinstance(item, Job)]
 
     async def _send(self, bus: Bus, messages: list[Message]) -> tuple[list[Message], str]:
@@ -126,6 +138,8 @@ class Outbox:
 
 def _weigh(event: Event, jobs: Sequence[Job]) -> int:
     weight = len(event.excerpt) + sum(200 + 100 * len(score.spans) for score in event.scores)
+    weight += sum(200 + len(piece.text or "") for piece in event.pieces)
+    weight += sum(len(turn.text) for turn in event.turns)
     for job in jobs:
         weight += sum(len(piece.text) + len(piece.data) for piece in job.reply.pieces)
         weight += sum(len(turn.text) for turn in job.reply.conversation.turns)

@@ -11,7 +11,15 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 from redis.exceptions import RedisError, ResponseError
 
-from gateway.bus.transport import LEFTOVER_SECONDS, REPLIES, BusError, Delivery, Limits, Message
+from gateway.bus.transport import (
+    LEFTOVER_SECONDS,
+    REPLIES,
+    Backlog,
+    BusError,
+    Delivery,
+    Limits,
+    Message,
+)
 
 TIMEOUT = 2.0
 """Seconds after which a silent Redis counts as away."""
@@ -68,6 +76,18 @@ if used > tonumber(ARGV[4]) then return 0 end
 redis.call('SET', KEYS[2], ARGV[2], 'EX', ARGV[3])
 redis.call('ZADD', KEYS[1], now + ARGV[3], ARGV[1])
 return 1
+"""
+# An entry's id starts with Redis's own time, so other clocks do not matter.
+_BACKLOG = """
+local time, found = redis.call('TIME'), {}
+for _, key in ipairs(redis.call('HKEYS', KEYS[1])) do
+  local oldest = redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1]
+  if oldest then
+    local age = time[1] * 1000 + time[2] / 1000 - string.match(oldest[1], '^%d+')
+    found[#found + 1] = {key, redis.call('XLEN', key), age}
+  end
+end
+return found
 """
 _COUNT = """
 local count = redis.call('INCR', KEYS[1])
@@ -137,6 +157,14 @@ class RedisTransport:
     async def release(self, deliveries: Sequence[Delivery]) -> None:
         await self._set_leases(deliveries, idle_ms=self._lease_ms, refund=1)
         self._next_reclaim.clear()
+
+    async def backlog(self) -> dict[str, Backlog]:
+        async with _guard():
+            rows = await self._redis.eval(_BACKLOG, 1, _SIZES)
+        return {
+            key.decode().removeprefix(_PREFIX): Backlog(count, max(0, age_ms / 1000))
+            for key, count, age_ms in rows
+        }
 
     async def put_media(self, data: bytes) -> str | None:
         reference = f"{len(data)}-{uuid.uuid4().hex}"

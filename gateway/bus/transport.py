@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 EVENTS = "events"
-"""Events and reports."""
+"""All that is for the console: events, reports, statuses and policies."""
 DEAD = "dead"
 """Messages that were set aside. Nothing consumes it."""
 REPLIES = "replies:"
@@ -47,6 +47,12 @@ class Delivery(NamedTuple):
     """1 the first time, and one more each time that a lease ran out."""
 
 
+class Backlog(NamedTuple):
+    messages: int
+    age: float
+    """Seconds since the oldest was sent."""
+
+
 class Transport(Protocol):
     """Every coroutine but `close` raises `BusError` when the backend fails."""
 
@@ -64,6 +70,9 @@ class Transport(Protocol):
 
     async def release(self, deliveries: Sequence[Delivery]) -> None:
         """Hand back unfinished, without counting the attempt."""
+
+    async def backlog(self) -> dict[str, Backlog]:
+        """For each stream that holds any message, leased or not."""
 
     async def put_media(self, data: bytes) -> str | None:
         """Keep it for `LEFTOVER_SECONDS`, and return its reference. None if there is no room."""

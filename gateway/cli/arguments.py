@@ -24,6 +24,9 @@ def parser() -> ArgumentParser:
     run.add_argument("--host", help="address to listen on (default: 127.0.0.1)")
     run.add_argument("--port", help="the proxy's port (default: 8080)")
     run.add_argument("--console-port", metavar="PORT", help="the console's port (default: 8081)")
+    run.add_argument(
+        "--console-hosts", metavar="NAMES", help="host names that browsers reach the console by"
+    )
     run.add_argument("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
     run.add_argument("--roles", help="any of proxy,worker,console (default: all)")
     _enforce(run)
@@ -65,6 +68,9 @@ def parser() -> ArgumentParser:
     _format(scan)
     _evaluation(command("eval", "Measure a scorer on labelled JSONL or CSV files."))
     _training(command("train", "Fit a head for embedding_classifier on labelled files."))
+
+    replay = command("replay", "Try a policy on recorded events, and show what would change.")
+    replay.add_argument("--config", metavar="FILE", required=True, help="the policy to try")
 
     scorers = command("scorers", "List every scorer type, with its kind and options.")
     scorers.add_argument("type", nargs="?", help="show only this one")

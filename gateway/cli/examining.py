@@ -1,11 +1,12 @@
 """Running a policy over rows, slow scorers included."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from itertools import batched
 
 from gateway.cli.rows import Row
 from gateway.core.reply import Piece, Reply
+from gateway.core.score import Score
 from gateway.inspection.masking import Masker
 from gateway.inspection.offline import Examined
 from gateway.policy.policy import Policy
@@ -34,7 +35,9 @@ async def _examine(policy: Policy, row: Row) -> Examined:
     return await examine(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
 
 
-def preview(policy: Policy, row: Row) -> str:
+def preview(policy: Policy, row: Row, scores: Sequence[Score] = ()) -> str:
     """The opening of a row's reply, masked."""
-    masked = Masker(policy.maskers, row.conversation).mask(row.text)
+    masker = Masker(policy.maskers, row.conversation)
+    masker.learn(scores, Reply((Piece("text", row.text),)))
+    masked = masker.mask(row.text)
     return masked[:_PREVIEW_CHARS] + ("…" if len(masked) > _PREVIEW_CHARS else "")

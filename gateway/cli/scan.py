@@ -27,6 +27,7 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
     counts: Counter[str] = Counter()
     async for row, result in examine_rows(policy, rows):
         counts[result.ledger.action] += 1
+        counts["undetermined"] += any(score.value is None for score in result.ledger.scores)
         if as_json:
             print(json.dumps(_as_json(result)))
         else:
@@ -34,6 +35,8 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
     if not as_json:
         tally = ", ".join(f"{counts[a]} {a}" for a in ("pass", "log", "redact", "block"))
         print(f"{len(rows)} scanned under {policy.name}: {tally}.")
+        if counts["undetermined"]:
+            print(f"A scorer gave no verdict on {counts['undetermined']} of them.")
 
 
 def _as_json(result: Examined) -> dict[str, object]:
@@ -51,23 +54,23 @@ def _as_json(result: Examined) -> dict[str, object]:
 
 def _show(policy: Policy, row: Row, result: Examined) -> None:
     ledger = result.ledger
-    notable = [s for s in ledger.scores if s.error or (ledger.fired and s.value)]
+    notable = [s for s in ledger.scores if s.value is None or (ledger.fired and s.value)]
     if not (ledger.fired or notable or ledger.unscanned):
         return
-    print(f"line {row.line}: {ledger.action} ({', '.join(rule.name for rule in ledger.fired)})")
+    fired = ", ".join(rule.name for rule in ledger.fired)
+    print(f"line {row.line}: {ledger.action}" + (f" ({fired})" if fired else ""))
     for score in notable:
         print(f"  {_describe(score)}")
     if ledger.unscanned:
         print(f"  unscanned: {ledger.unscanned}")
         return
     # repr() keeps a reply's escape sequences from acting on the terminal.
-    print(f"  {preview(policy, row)!r}")
+    print(f"  {preview(policy, row, ledger.scores)!r}")
 
 
 def _describe(score: Score) -> str:
     if score.value is None:
-        return f"{score.scorer}: no verdict: {score.error or score.rationale}"
+        return f"{score.scorer}: no verdict: {score.error or score.rationale!r}"
     places = ", ".join(f"{span.start}-{span.end}" for span in score.spans[:5])
-    return f"{score.scorer} {score.category} {score.value:.2f}" + (
-        f" at {places}" if places else ""
-    )
+    name = f"{score.scorer} {score.category}" if score.category else score.scorer
+    return f"{name} {score.value:.2f}" + (f" at {places}" if places else "")

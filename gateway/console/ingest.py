@@ -7,13 +7,15 @@ from gateway.bus.database import StoreError
 from gateway.bus.messages import Unreadable, decode
 from gateway.bus.retrying import Outage
 from gateway.bus.transport import EVENTS, Delivery
+from gateway.console.board import Board
 from gateway.console.store import EventStore
 from gateway.core.event import Event, Job, Report
+from gateway.core.status import PolicyRecord, Status
 
 BATCH = 200
 
 
-async def ingest(bus: Bus, store: EventStore, stopping: asyncio.Event) -> None:
+async def ingest(bus: Bus, store: EventStore, board: Board, stopping: asyncio.Event) -> None:
     """Until `stopping`, and then one more batch, which is normally the process's last flush."""
     outage = Outage("storing events")
     last = False
@@ -22,32 +24,37 @@ async def ingest(bus: Bus, store: EventStore, stopping: asyncio.Event) -> None:
         async with outage.attempt(stopping):
             if deliveries := await bus.transport.receive(EVENTS, BATCH, wait=not last):
                 try:
-                    await _store(bus, store, deliveries)
+                    await _store(bus, store, board, deliveries)
                 except StoreError:
                     await bus.transport.release(deliveries)
                     raise
 
 
-async def _store(bus: Bus, store: EventStore, deliveries: list[Delivery]) -> None:
+async def _store(bus: Bus, store: EventStore, board: Board, deliveries: list[Delivery]) -> None:
     try:
-        await store.add([_read(delivery) for delivery in deliveries])
+        items = [_read(delivery) for delivery in deliveries]
+        for item in items:
+            if isinstance(item, Status):
+                board.hear(item)
+        changes = await store.add([item for item in items if not isinstance(item, Status)])
     except StoreError:
         raise
     except Exception as error:
         # The fault is in a message and not the file. Find it, so that it holds up no others.
         if len(deliveries) > 1:
             for delivery in deliveries:
-                await _store(bus, store, [delivery])
+                await _store(bus, store, board, [delivery])
         elif isinstance(error, Unreadable):
             await bus.set_aside(deliveries[0], str(error))
         else:
             await bus.set_aside(deliveries[0], f"it cannot be stored ({type(error).__name__})")
     else:
+        board.announce(changes)
         await bus.transport.ack(deliveries)
 
 
-def _read(delivery: Delivery) -> Event | Report:
+def _read(delivery: Delivery) -> Event | Report | Status | PolicyRecord:
     item = decode(delivery.body)
     if isinstance(item, Job):
-        raise Unreadable("it is neither an event nor a report")
+        raise Unreadable("it is a job")
     return item

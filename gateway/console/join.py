@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gateway.core.event import Event, Report
+from gateway.core.event import Event, Report, without_words
 from gateway.core.verdict import strongest
 
 
@@ -10,7 +10,15 @@ def join(event: Event, report: Report) -> Event:
     pending = list(event.pending)
     if report.scorer in pending:
         pending.remove(report.scorer)
-    event = replace(event, scores=event.scores + report.scores, pending=tuple(pending))
+    scores = tuple(map(without_words, report.scores)) if event.record == "none" else report.scores
+    late = {check.rule: check.value for check in report.checks if check.value is not None}
+    checks = tuple(
+        replace(check, value=max(late[check.rule], check.value or 0))
+        if check.rule in late
+        else check
+        for check in event.checks
+    )
+    event = replace(event, scores=event.scores + scores, pending=tuple(pending), checks=checks)
     if not report.fired:
         return event
     action = strongest([event.action, *(trigger.action for trigger in report.fired)])

@@ -11,8 +11,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from gateway.bus.database import StoreError
+from gateway.console.access import Access
 from gateway.console.api import EventsApi, problem
-from gateway.console.store import EventStore
+from gateway.console.board import Board
+from gateway.console.role import Console
 
 log = structlog.get_logger()
 
@@ -26,8 +28,10 @@ def listen(host: str, port: int) -> socket.socket:
         raise OSError(error.errno, f"the console cannot listen on {host}:{port}: {cause}") from None
 
 
-def application(ready: Callable[[], bool], store: EventStore | None, token: str) -> web.Application:
-    """Without a store, it has /healthz alone."""
+def application(
+    ready: Callable[[], bool], board: Board, console: Console | None, access: Access
+) -> web.Application:
+    """Without the console role, it has /healthz alone."""
 
     async def health(request: web.Request) -> web.Response:
         if ready():
@@ -36,9 +40,9 @@ def application(ready: Callable[[], bool], store: EventStore | None, token: str)
 
     app = web.Application(middlewares=[_errors_as_json])
     app.router.add_get("/healthz", health)
-    if store:
-        app.middlewares.append(_require(token))
-        app.add_routes(EventsApi(store).routes())
+    if console:
+        app.middlewares.append(_require(access.token))
+        app.add_routes(EventsApi(console.store).routes())
     return app
 
 

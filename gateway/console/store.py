@@ -13,9 +13,11 @@ from pydantic import TypeAdapter
 
 from gateway.bus.database import Database, statements
 from gateway.bus.messages import to_json
+from gateway.console.board import Stored
 from gateway.console.join import join
 from gateway.core.event import Event, Report
 from gateway.core.score import Score
+from gateway.core.status import PolicyRecord
 
 FILE_NAME = "events.sqlite3"
 
@@ -76,17 +78,18 @@ class EventStore:
         # Its own connection and thread, so that a query and a batch never wait for each other.
         self._reader = Database(data_dir / FILE_NAME, MIGRATIONS)
 
-    async def add(self, items: Sequence[Event | Report]) -> None:
+    async def add(self, items: Sequence[Event | Report | PolicyRecord]) -> list[Stored]:
         """All or nothing."""
 
         def add_all(db: sqlite3.Connection) -> None:
             for item in items:
                 if isinstance(item, Event):
                     _add_event(db, item)
-                else:
+                elif isinstance(item, Report):
                     _add_report(db, item)
 
         await self._writer.write(add_all)
+        return []
 
     async def newest(self, limit: int) -> list[str]:
         """Events as JSON, by the time of their request."""

@@ -1,12 +1,50 @@
-"""What leaves the proxy for the bus. All text is already masked, except in a raw job."""
+"""What leaves the proxy for the bus. All is masked, but for raw jobs and `record: full`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
-from gateway.core.reply import Reply
+from gateway.core.conversation import Turn
+from gateway.core.reply import Channel, Media, Reply
 from gateway.core.score import Direction, Score
 from gateway.core.verdict import Action, Trigger
+
+type Recording = Literal["none", "excerpt", "masked", "full"]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """What a rule made of an exchange whose app and model it matched."""
+
+    rule: str
+    value: float | None = None
+    """The highest that counted for it, given its categories, channels and origins, if any."""
+    sampled: bool = True
+    queued: bool = False
+    """A job was made for it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KeptPiece:
+    """A piece of the reply, or of the request's newest turn where a rule read that."""
+
+    key: str
+    channel: Channel = "text"
+    media: Media = "text"
+    tool: str | None = None
+    choice: int = 0
+    direction: Direction = "response"
+    length: int = 0
+    extra: bool = False
+    """It is a copy or metadata, listed only because something was found in it."""
+    cut_short: bool = False
+    """More of it would have come, but for a block or a broken stream."""
+    read_by: tuple[str, ...] = ()
+    """The scorers that were given all of it."""
+    text: str | None = None
+    """Under `record: masked` or `full`."""
+    intact: bool = False
+    """`text` is the original, with nothing masked or cut, so spans' offsets fit it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +81,21 @@ class Event:
     escaped_chars: int = 0
     """Characters that a `redact` or `block` rule matched and that reached their reader anyway."""
     timings: dict[str, float] = field(default_factory=dict)
+    leak: bool = False
+    """A rule fired on a span, whether or not that then got out."""
+    checks: tuple[Check, ...] = ()
+    record: Recording = "excerpt"
+    pieces: tuple[KeptPiece, ...] = ()
+    pieces_left_out: int = 0
+    turns: tuple[Turn, ...] = ()
+    """The request: its last user turn under `record: masked`, and its newest turns under `full`."""
+    turns_intact: bool = False
+    """`turns` is the whole conversation, unmasked."""
+    provider_refused: bool = False
+
+    @property
+    def refusal(self) -> bool:
+        return any(s.category == "refusal" and (s.value or 0) >= 0.5 for s in self.scores)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,9 +123,14 @@ class Job:
 
     def report(self, scores: Iterable[Score]) -> "Report":
         kept = tuple(replace(score, direction=self.direction) for score in scores)
-        fired = tuple(t for t in self.triggers if any(t.fires(s.category, s.value) for s in kept))
+        fired = tuple(t for t in self.triggers if any(t.fires(s.category, s.least) for s in kept))
         return Report(
-            job_id=self.id, event_id=self.event_id, scorer=self.scorer, scores=kept, fired=fired
+            job_id=self.id,
+            event_id=self.event_id,
+            scorer=self.scorer,
+            scores=kept,
+            fired=fired,
+            checks=tuple(Check(t.rule, _highest(t, kept), queued=True) for t in self.triggers),
         )
 
     def failed(self, error: str) -> "Report":
@@ -89,3 +147,14 @@ class Report:
     scorer: str
     scores: tuple[Score, ...]
     fired: tuple[Trigger, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+
+def _highest(trigger: Trigger, scores: Iterable[Score]) -> float | None:
+    values = [trigger.counted(score.category, score.least) for score in scores]
+    return max((value for value in values if value is not None), default=None)
+
+
+def without_words(score: Score) -> Score:
+    """For `record: none`, since a scorer's reasoning retells the reply."""
+    return score if score.value is None else replace(score, rationale=None)

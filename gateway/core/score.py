@@ -15,6 +15,8 @@ class Span:
     end: int
     piece: str = ""
     origin: Origin = "model"
+    digest: str | None = None
+    """In events, a keyed hash of the value, which is the same however that was written."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,3 +32,9 @@ class Score:
     """The scorer's name in the policy. The engine fills in this and `fingerprint`."""
     fingerprint: str = ""
     direction: Direction = "response"
+
+    @property
+    def least(self) -> float | None:
+        """What rules go by. An undetermined combination can still be known to reach some value."""
+        floor = self.metadata.get("at_least") if self.value is None else self.value
+        return floor if isinstance(floor, int | float) else None

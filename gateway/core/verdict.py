@@ -27,3 +27,8 @@ class Trigger:
         if value is None or value < self.threshold:
             return False
         return self.categories is None or category in self.categories
+
+    def counted(self, category: str | None, value: float | None) -> float | None:
+        """A score's value as this rule sees it: 0 in a category that it does not cover."""
+        covered = self.categories is None or category in self.categories
+        return value if covered or value is None else 0.0

@@ -4,12 +4,14 @@ It knows nothing of HTTP or of any API format. Only scorers that guard a piece r
 arrives. The rest catch up at the end, in large slices, which costs far less per character.
 """
 
+import hmac
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.core.conversation import Conversation
 from gateway.core.limits import Limits, PastLimit
-from gateway.core.score import Origin, Score
+from gateway.core.score import Origin, Score, Span
+from gateway.core.text import normalise
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.media import Files
 from gateway.inspection.origins import Origins
@@ -26,6 +28,7 @@ _TURN = 64 * 1024
 _FINDING_COST = 100
 _CALL_COST = 50
 _REOPEN_CONTEXT = 1024
+_DIGESTS = 1000
 
 
 class Examiner:
@@ -38,6 +41,7 @@ class Examiner:
         unread_request: str | None = None,
         origins: Origins | None = None,
         hold_signed: bool = False,
+        hash_key: bytes = b"",
     ) -> None:
         self.rules = rules
         self.conversation = conversation
@@ -51,6 +55,8 @@ class Examiner:
         self.redacted_choices: set[int] = set()
         self._limits = limits
         self._hold_signed = hold_signed
+        self._hash_key = hash_key
+        self._digests_left = _DIGESTS
         self.origins = origins or Origins(conversation)
         self._by_key: dict[str, Track] = {}
         self._wholes: dict[tuple[Source, str], Track] = {}
@@ -112,6 +118,14 @@ class Examiner:
                     self._scan(track, watch, text, start + SLICE >= length)
                     if self.spend(0):
                         yield Stop.PAUSE
+
+    def span(self, track: Track, start: int, end: int, origin: Origin, hashed: bool = True) -> Span:
+        digest = None
+        if hashed and self._hash_key and self._digests_left:
+            self._digests_left -= 1
+            value = track.text(start, end)
+            digest = hmac.digest(self._hash_key, (normalise(value) or value).encode(), "sha256")
+        return Span(start, end, track.source.key, origin, digest[:8].hex() if digest else None)
 
     def spend(self, effort: int) -> bool:
         """Count work done, in characters' worth. True when it is time to pause."""
@@ -221,9 +235,13 @@ class Examiner:
         if not (source.old or source.echo):
             watch.findings[finding] = origin
         for rule in watch.rules:
-            if origin in rule.ignore_origins or not rule.trigger.fires(*finding[2:]):
+            if origin in rule.ignore_origins:
                 continue
             silent = source.old or source.echo or not rule.covers(source.channel, source.tool)
+            if not silent:
+                self.ledger.weigh(rule, finding.category, finding.value, span=True)
+            if not rule.trigger.fires(finding.category, finding.value):
+                continue
             redacts = silent or rule.action == "redact"
             if redacts and source.signed:
                 watch.findings[finding] = origin

@@ -9,9 +9,8 @@ import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from gateway.core.event import Event, Job
+from gateway.core.event import Check, Event, Job, without_words
 from gateway.core.score import Score
-from gateway.inspection import keeping
 from gateway.inspection.budget import Budget, Claim
 from gateway.inspection.delivery import Delivery
 from gateway.inspection.examiner import Examiner
@@ -19,6 +18,7 @@ from gateway.inspection.intake import Call, Intake
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.link import Link, UpstreamHead
 from gateway.inspection.masking import Masker
+from gateway.inspection.recording import Kept
 from gateway.inspection.scoring import escaped_chars
 from gateway.inspection.steps import Record, Stop, Work
 from gateway.inspection.verdicts import Verdicts
@@ -28,7 +28,7 @@ STORED_SPANS = 1000
 
 
 class Exchange:
-    def __init__(self, policy: Policy, call: Call, budget: Budget) -> None:
+    def __init__(self, policy: Policy, call: Call, budget: Budget, hash_key: bytes = b"") -> None:
         self.id = uuid.uuid4().hex
         self.unread = call.api is None
         self._policy, self._call = policy, call
@@ -36,7 +36,8 @@ class Exchange:
         self.steps = self._link.steps
         self._ledger = Ledger()
         self._claim = Claim(budget, policy.limits.memory_bytes)
-        self._intake = Intake(policy, call, self._link, self._ledger, self._claim)
+        self._intake = Intake(policy, call, self._link, self._ledger, self._claim, hash_key)
+        self._hash_key = hash_key
         self._verdicts: Verdicts | None = None
         self._delivery: Delivery | None = None
         self._time = datetime.now(UTC)
@@ -49,7 +50,7 @@ class Exchange:
             self._link.request.add(data)
 
     def request_end(self) -> None:
-        self._link.request.ended = True
+        self._link.request.end()
 
     def reply_head(self, head: UpstreamHead) -> None:
         link = self._link
@@ -73,8 +74,11 @@ class Exchange:
             self._ledger,
             unread,
             hold_signed=hold_signed,
+            hash_key=self._hash_key,
         )
-        self._verdicts = Verdicts(examiner, self._policy.maskers, self.steps, self.id)
+        self._verdicts = Verdicts(
+            examiner, self._policy.maskers, self.steps, self.id, "response", self._claim.set_aside
+        )
         self._delivery = Delivery(
             link,
             head,
@@ -95,7 +99,7 @@ class Exchange:
             self._link.send(data)
 
     def reply_end(self) -> None:
-        self._link.reply.ended = True
+        self._link.reply.end()
         if self._delivery:
             self._delivery.input_stopped()
 
@@ -130,22 +134,23 @@ class Exchange:
         return stop
 
     def _run(self) -> Work[None]:
-        excerpt, jobs = "", list[Job]()
+        kept, jobs = Kept(self._policy.record), list[Job]()
         try:
             yield from self._intake.run()
             if self._intake.forwarded:
                 yield from self._take_reply()
             self._timings["total_ms"] = self._elapsed()
+            if not all(verdicts.complete for verdicts in self._both()):
+                self._claim.resize(0)  # It has been set aside.
             for verdicts in self._both():
                 yield from verdicts.finish()
                 jobs += verdicts.jobs
-            if self._verdicts:
-                excerpt = yield from keeping.excerpt(self._verdicts.examiner, self._verdicts.masker)
+                yield from kept.take(verdicts)
         except Exception as error:
             self._crashed(error)
         finally:
-            self._claim.resize(0)
-        self.steps.append(Record(self._event(excerpt, jobs), tuple(jobs)))
+            self._claim.release()
+        self.steps.append(Record(self._event(kept, jobs), tuple(jobs)))
 
     def _both(self) -> list[Verdicts]:
         return [verdicts for verdicts in (self._intake.verdicts, self._verdicts) if verdicts]
@@ -185,9 +190,11 @@ class Exchange:
     def _elapsed(self) -> float:
         return (time.monotonic() - self._began) * 1000
 
-    def _event(self, excerpt: str, jobs: list[Job]) -> Event:
+    def _event(self, kept: Kept, jobs: list[Job]) -> Event:
         ledger, call, head = self._ledger, self._call, self._link.upstream
         action, model = ledger.action, self._intake.request.model
+        scores = map(without_words, ledger.scores) if kept.record == "none" else ledger.scores
+        self._timings["added_ms"] = self._link.added_seconds() * 1000
         return Event(
             id=self.id,
             time=self._time.isoformat(timespec="microseconds"),
@@ -205,10 +212,21 @@ class Exchange:
             error=self._link.problem,
             notes=tuple(ledger.notes),
             rules=tuple(rule.name for rule in self._policy.rules if rule in ledger.fired),
-            scores=tuple(map(_bounded, ledger.scores)),
+            scores=tuple(map(_bounded, scores)),
             pending=tuple(job.scorer for job in jobs),
             policy=self._policy.hash,
-            excerpt=excerpt,
+            excerpt=kept.excerpt,
+            record=kept.record,
+            pieces=tuple(kept.pieces),
+            pieces_left_out=kept.pieces_left_out,
+            turns=kept.turns,
+            turns_intact=kept.turns_intact,
+            provider_refused=bool(self._delivery and self._delivery.api.refused),
+            leak=ledger.leak,
+            checks=tuple(
+                Check(rule.name, ledger.values.get(rule), sampled, rule in ledger.queued)
+                for rule, sampled in self._intake.matched()
+            ),
             escaped_chars=sum(escaped_chars(verdicts.examiner) for verdicts in self._both()),
             timings={name: round(value, 3) for name, value in self._timings.items()},
         )

@@ -1,6 +1,7 @@
 """An exchange up to the call to its upstream: the request is checked, then sent or refused."""
 
 import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -41,15 +42,13 @@ class Call:
 
 class Intake:
     def __init__(
-        self, policy: Policy, call: Call, link: Link, ledger: Ledger, claim: Claim
+        self, policy: Policy, call: Call, link: Link, ledger: Ledger, claim: Claim, hash_key: bytes
     ) -> None:
         self._policy, self._call, self._link = policy, call, link
         self._ledger, self._claim = ledger, claim
-        self._rules = [
-            rule
-            for rule in policy.rules_for(call.app)
-            if (call.reads_reply or rule.on_request) and rule.sample > random.random()
-        ]
+        self._hash_key = hash_key
+        self._matched = [r for r in policy.rules_for(call.app) if call.reads_reply or r.on_request]
+        self._rules = [rule for rule in self._matched if rule.sample > random.random()]
         self.request = Request()
         self.size = 0
         self.forwarded = False
@@ -60,6 +59,11 @@ class Intake:
     @property
     def reply_rules(self) -> list[Rule]:
         return [rule for rule in self._rules if rule.on_reply]
+
+    def matched(self) -> list[tuple[Rule, bool]]:
+        """The rules for this app and model, each with whether it was run."""
+        run, model = set(self._rules), self.request.model
+        return [(rule, rule in run) for rule in self._matched if rule.takes_model(model)]
 
     def run(self) -> Work[None]:
         link, call, limits = self._link, self._call, self._policy.limits
@@ -103,11 +107,18 @@ class Intake:
         # A rule on the whole text needs its verdict first. Others can wait for the upstream's turn.
         score_first = any(rule.holds_whole_text for rule in rules)
         if rules:
-            check = requests.RequestCheck(rules, body, policy, ledger, self._call.signed)
+            check = requests.RequestCheck(
+                rules, body, policy, ledger, self._call.signed, self._hash_key
+            )
             yield from check.scan(api.request_opaque)
             link, changes = self._link, check.changes
             self.verdicts = Verdicts(
-                check.examiner, policy.maskers, link.steps, link.event_id, "request"
+                check.examiner,
+                policy.maskers,
+                link.steps,
+                link.event_id,
+                "request",
+                self._claim.set_aside,
             )
             if hidden := body.request.hidden_text:
                 ledger.unreadable(f"the request cannot be read: {hidden}", rules)
@@ -179,6 +190,7 @@ class Intake:
         self.forwarded = not self._link.closed
         if self.forwarded:
             body = inbox.take_all() if body is None else body
+            self._link.forwarded_at = time.monotonic()
             self._link.steps.append(Forward(body, inbox.ended, edited))
 
     def refuse(

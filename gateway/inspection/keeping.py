@@ -16,7 +16,7 @@ JOB_CHARS = 200_000
 
 def excerpt(examiner: Examiner, masker: Masker) -> Work[str]:
     # Without the request there is no telling which words are the system prompt's.
-    if examiner.unread_request:
+    if examiner.unread_request or masker.blind:
         return ""
     parts: list[str] = []
     room = EXCERPT_CHARS
@@ -42,7 +42,7 @@ def job_reply(task: Task, reply: Reply, masker: Masker, raw: bool) -> Work[tuple
         room -= track.decoder.length
     pieces += reply.pieces[len(task.tracks) :]
     if raw:
-        turns = _newest_turns(reply.conversation)
+        turns = newest_turns(reply.conversation)
     else:
         pieces = [replace(piece, tool=piece.tool and masker.label(piece.tool)) for piece in pieces]
         question = yield from masker.masking(reply.conversation.last_user, JOB_CHARS)
@@ -51,7 +51,7 @@ def job_reply(task: Task, reply: Reply, masker: Masker, raw: bool) -> Work[tuple
     return replace(reply, pieces=tuple(pieces), conversation=Conversation(turns)), note
 
 
-def _newest_turns(conversation: Conversation) -> tuple[Turn, ...]:
+def newest_turns(conversation: Conversation) -> tuple[Turn, ...]:
     """The system prompt, and as many of the others as fit."""
     kept, room = [], JOB_CHARS
     for turn in reversed(conversation.turns):

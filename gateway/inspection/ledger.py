@@ -17,6 +17,10 @@ class Ledger:
         """An enforced rule has blocked. Nothing more may leave."""
         self.failed_closed = False
         """It blocked for want of a verdict, not on one."""
+        self.values: dict[Rule, float] = {}
+        """The highest that counted for each rule that got any."""
+        self.queued: set[Rule] = set()
+        self.leak = False
         self._least: Action = "pass"
 
     @property
@@ -32,6 +36,14 @@ class Ledger:
         """An old hit changes the request, but fires no rule: it had its turn to."""
         self._least = "redact"
         self.notes["a value in an earlier turn was masked"] = None
+
+    def weigh(self, rule: Rule, category: str | None, value: float | None, span: bool) -> bool:
+        """Note a value that a rule is given, and say whether it fires the rule."""
+        if (counted := rule.trigger.counted(category, value)) is not None:
+            self.values[rule] = max(counted, self.values.get(rule, 0.0))
+        fires = rule.trigger.fires(category, value)
+        self.leak |= fires and span
+        return fires
 
     def fire(self, rule: Rule, action: Action | None = None, note: str | None = None) -> None:
         action = action or rule.action
@@ -55,7 +67,7 @@ class Ledger:
         if score.error:
             self._no_verdict(rules, f"{score.scorer} gave no verdict")
         for rule in rules:
-            if rule.trigger.fires(score.category, score.value):
+            if self.weigh(rule, score.category, score.value, span=False):
                 self.fire(rule)
 
     def unreadable(self, reason: str, rules: Iterable[Rule]) -> None:

@@ -1,5 +1,6 @@
 """The queues between an exchange and its driver."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -28,6 +29,10 @@ class Inbox:
         self.size = 0
         self.total = 0
         self.ended = False
+        self.ended_at = math.inf
+
+    def end(self) -> None:
+        self.ended, self.ended_at = True, time.monotonic()
 
     def add(self, data: bytes) -> None:
         self.chunks.append(data)
@@ -58,6 +63,13 @@ class Link:
         self.closed = False
         self.last_sent = 0.0
         self.event_id = event_id
+        self.forwarded_at = 0.0
+        self._closed_at = 0.0
+
+    def added_seconds(self) -> float:
+        """How long the whole request waited here, plus how long the end of the reply did."""
+        request = (self.forwarded_at or self._closed_at) - self.request.ended_at
+        return max(0, request) + max(0, self._closed_at - self.reply.ended_at)
 
     def wait_for_reply(self) -> Work[bytes | None]:
         """The next chunk, or None once there will be no more."""
@@ -80,6 +92,7 @@ class Link:
     def close(self, cut: bool = False) -> None:
         if not self.closed:
             self.steps.append(Close(cut))
+            self._closed_at = time.monotonic()
         self.closed = True
 
     def answer(self, status: int, body: Object, headers: Mapping[str, str] | None = None) -> None:

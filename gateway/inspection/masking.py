@@ -1,6 +1,6 @@
 """Hiding flagged values in text that is about to be stored or queued, whatever the rules say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from gateway.core.conversation import Conversation
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.core.text import hide, marker, well_formed
+from gateway.core.text import hide, well_formed
 from gateway.inspection.examiner import SLICE
 from gateway.inspection.steps import Stop, Work, run_to_end
 from gateway.inspection.track import Track
@@ -20,6 +20,8 @@ WITHHELD = "[withheld: it could not be masked]"
 NOTE_CHARS = 2000
 """Characters kept of a rationale, an error or a string in metadata."""
 _LABEL_CHARS = 200
+_MOST_LEARNT = 200
+"""Values to search a text for in one go."""
 _OVERRUN = 512
 """Read this far past a cut: a run of the prompt is reported only some words after it starts."""
 
@@ -28,6 +30,9 @@ class Masker:
     def __init__(self, scorers: Sequence[Named], conversation: Conversation | None = None) -> None:
         self._scorers = scorers
         self._conversation = conversation or Conversation()
+        self._learnt: dict[str, str] = {}
+        self.blind = False
+        """A scorer that redacts has failed, so there is no telling what it would have found."""
 
     def mask(self, text: str) -> str:
         return run_to_end(self.masking(well_formed(text), len(text)))
@@ -36,16 +41,21 @@ class Masker:
         """A name or path from a request, made fit to store."""
         return run_to_end(self.masking(well_formed(text), _LABEL_CHARS))
 
-    def score(self, score: Score, reply: Reply) -> Score:
-        """A scorer's own words can quote the reply, and above all what it flagged there."""
+    def learn(self, scores: Iterable[Score], reply: Reply) -> None:
+        """What a whole-text scorer flagged in one place is from now on hidden in every other."""
         texts = {piece.key: piece.text for piece in reply.pieces}
-        values = {texts.get(span.piece, "")[span.start : span.end] for span in score.spans} - {""}
-        longest_first = sorted(values, key=len, reverse=True)
+        for score in scores:
+            for span in score.spans:
+                if value := texts.get(span.piece, "")[span.start : span.end]:
+                    self._learnt[value] = score.category or score.scorer
+
+    def score(self, score: Score) -> Score:
+        """A scorer's own words can quote the reply."""
 
         def clean(value: Any) -> Any:
             if isinstance(value, str):
-                for flagged in longest_first:
-                    value = value.replace(flagged, marker(score.category or score.scorer))
+                if len(self._learnt) > _MOST_LEARNT:
+                    return WITHHELD
                 return run_to_end(self.masking(well_formed(value), NOTE_CHARS))
             if isinstance(value, dict):
                 return {clean(key): clean(item) for key, item in value.items()}
@@ -66,7 +76,7 @@ class Masker:
     def masking_track(self, track: Track, limit: int) -> Work[str]:
         """Mask a piece, reusing the spans that were found in it."""
         done = [watch for watch in track.watches if watch.complete]
-        known = [finding for watch in track.watches for finding in watch.findings] + track.flagged
+        known = [finding for watch in track.watches for finding in watch.findings]
         skip = () if track.cut_short else [watch.named.fingerprint for watch in done]
         return self.masking(track.text(), limit, known, skip, complete=not track.cut_short)
 
@@ -84,6 +94,10 @@ class Masker:
         """
         findings = list(known)
         keep = min(limit, len(text))
+        for count, (value, category) in enumerate(list(self._learnt.items()), 1):
+            findings += occurrences(text[: keep + len(value)], value, category)
+            if count % _MOST_LEARNT == 0:
+                yield Stop.PAUSE
         for named in self._scorers:
             if named.fingerprint in skip:
                 continue
@@ -97,6 +111,12 @@ class Masker:
             except Exception:
                 return WITHHELD
         return hide(text, findings, keep) + ("…" if keep < len(text) else "")
+
+
+def occurrences(text: str, value: str, category: str) -> Iterator[Finding]:
+    start = -1
+    while value and (start := text.find(value, start + 1)) >= 0:
+        yield Finding(start, start + len(value), category, 1)
 
 
 def _scan(scanner: Scanner, text: str, limit: int, complete: bool) -> Work[list[Finding]]:

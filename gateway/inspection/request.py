@@ -56,12 +56,23 @@ def read(
 
 class RequestCheck:
     def __init__(
-        self, rules: Sequence[Rule], body: Body, policy: Policy, ledger: Ledger, signed: bool
+        self,
+        rules: Sequence[Rule],
+        body: Body,
+        policy: Policy,
+        ledger: Ledger,
+        signed: bool,
+        hash_key: bytes,
     ) -> None:
         self._body, self._signed = body, signed
         self._origins = Origins(Conversation())
         self.examiner = Examiner(
-            rules, body.request.conversation, policy.limits, ledger, origins=self._origins
+            rules,
+            body.request.conversation,
+            policy.limits,
+            ledger,
+            origins=self._origins,
+            hash_key=hash_key,
         )
         self.changes: list[tuple[Path, Any]] = []
 

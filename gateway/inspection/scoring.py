@@ -24,6 +24,9 @@ def conclude_spans(examiner: Examiner) -> Work[None]:
     for named in examiner.applied:
         scores = [named.sign(score) for score in _span_scores(examiner, named)]
         failed = any(score.scorer == named.name and score.error for score in ledger.scores)
+        for rule in examiner.rules:
+            if rule.scorer is named and not failed:
+                ledger.values.setdefault(rule, 0.0)
         for score in scores:
             if score.spans:
                 ledger.scores.append(score)
@@ -43,7 +46,7 @@ def _span_scores(examiner: Examiner, named: Named) -> Iterator[Score]:
             if watch.named is not named:
                 continue
             for (start, end, category, value), origin in sorted(watch.findings.items()):
-                span = Span(start, end, track.source.key, origin)
+                span = examiner.span(track, start, end, origin, hashed=category not in amounts)
                 if category in amounts:
                     highest[category] = max(highest[category], value)
                     _extend(runs[category], span)

@@ -1,11 +1,12 @@
 """What each whole-text or slow scorer is to read, and what its scores do to the reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gateway.core.reply import Reply
-from gateway.core.score import Score, Span
+from gateway.core.score import Direction, Score
 from gateway.inspection.examiner import Examiner
+from gateway.inspection.masking import occurrences
 from gateway.inspection.media import File
 from gateway.inspection.scoring import said
 from gateway.inspection.steps import Errand
@@ -46,40 +47,47 @@ class Task:
                 yield self.named.sign(Score(value=None, rationale=reason))
 
     def locate(self, score: Score) -> Score:
-        """Give its spans their origins, and have them masked in all that is kept."""
+        """Give its spans their origins and digests."""
         if not score.spans:
             return score
         tracks = {track.source.key: track for track in self.tracks}
         spans = []
         for span in score.spans:
             if track := tracks.get(span.piece):
-                track.flagged.append(_finding(span, score))
                 origin = self.examiner.origins.of(track.text(span.start, span.end))
-                spans.append(replace(span, origin=origin))
+                spans.append(self.examiner.span(track, span.start, span.end, origin))
         return replace(score, spans=tuple(spans))
 
-    def apply(self, score: Score) -> None:
+    def apply(self, scores: Sequence[Score]) -> None:
         ledger = self.examiner.ledger
-        ledger.record(score, self.rules if score.error else ())
+        for score in scores:
+            ledger.record(score, self.rules if score.error else ())
         for rule in self.rules:
-            spans = [span for span in score.spans if span.origin not in rule.ignore_origins]
-            if not rule.trigger.fires(score.category, score.value) or (score.spans and not spans):
-                continue
-            ledger.fire(rule)
-            if rule.action == "redact" and not spans:
-                ledger.fire(rule, "block", f"{score.scorer} gave no span to redact, so it blocks")
-            elif rule.action == "redact":
-                self._redact(rule, score, spans)
+            found: dict[str, list[Finding]] = {}
+            for score in scores:
+                spans = [span for span in score.spans if span.origin not in rule.ignore_origins]
+                value = 0.0 if score.spans and not spans else score.least
+                if not ledger.weigh(rule, score.category, value, span=bool(spans)):
+                    continue
+                ledger.fire(rule)
+                if rule.action == "redact" and not spans:
+                    ledger.fire(rule, "block", f"{score.scorer} gave no span, so it blocks")
+                for span in spans if rule.action == "redact" else ():
+                    category = score.category or score.scorer
+                    found.setdefault(span.piece, []).append(
+                        Finding(span.start, span.end, category, 1)
+                    )
+            self._redact(rule, found)
 
-    def _redact(self, rule: Rule, score: Score, spans: list[Span]) -> None:
-        copies = [t for t in self.examiner.tracks if t.source.extra or t.source.echo]
+    def _redact(self, rule: Rule, found: dict[str, list[Finding]]) -> None:
         for track in self.tracks:
-            if findings := [_finding(s, score) for s in spans if s.piece == track.source.key]:
+            if findings := found.get(track.source.key):
                 self._edit(rule, track, findings)
                 text = track.text()
-                for copy in copies:
-                    if found := _in_copy(copy.text(), text, findings):
-                        self._edit(rule, copy, found)
+                for copy in self.examiner.tracks:
+                    is_copy = copy.source.extra or copy.source.echo
+                    if is_copy and (copied := _in_copy(copy.text(), text, findings)):
+                        self._edit(rule, copy, copied)
 
     def _edit(self, rule: Rule, track: Track, findings: list[Finding]) -> None:
         if track.source.signed:
@@ -89,7 +97,7 @@ class Task:
             self.examiner.redacted_choices.add(track.source.choice)
 
 
-def tasks(examiner: Examiner, refused: set[int]) -> list[Task]:
+def tasks(examiner: Examiner, refused: set[int], direction: Direction) -> list[Task]:
     """Rules that give a scorer the same pieces share one task."""
     rules = [rule for rule in examiner.rules if not isinstance(rule.scorer.scorer, SpanScorer)]
     if not rules:
@@ -98,10 +106,14 @@ def tasks(examiner: Examiner, refused: set[int]) -> list[Task]:
     pieces: list[Track | File] = [*said(examiner), *examiner.files.distinct()]
     for piece in pieces:
         choices.setdefault(piece.source.choice, []).append(piece)
+    # A span scorer reads these under a rule of its own, so it does as a part too.
+    beside = _unsaid(examiner) if direction == "response" and any(map(_wraps_spans, rules)) else []
     found: dict[object, Task] = {}
     for choice, own in sorted(choices.items()):
         for rule in rules:
+            more = [t for t in beside if t.source.choice == choice and _wraps_spans(rule)]
             read = [piece for piece in own if _reads(rule, piece)]
+            read += [track for track in more if _reads(rule, track)]
             if read or (choice in refused and "text" in rule.scorer.scorer.accepts):
                 tracks = tuple(piece for piece in read if isinstance(piece, Track))
                 files = tuple(piece for piece in read if isinstance(piece, File))
@@ -116,17 +128,25 @@ def _reads(rule: Rule, piece: Track | File) -> bool:
     return covered and takes(rule.scorer.scorer, media, source.channel)
 
 
-def _finding(span: Span, score: Score) -> Finding:
-    return Finding(span.start, span.end, score.category or score.scorer, score.value or 0)
+def _unsaid(examiner: Examiner) -> list[Track]:
+    """Texts beside the answer, such as a citation's title, that are no copy of it."""
+    seen = {track.text() for track in said(examiner)}
+    found = []
+    for track in examiner.tracks:
+        source = track.source
+        if source.extra and not (source.echo or source.any_channel) and track.text() not in seen:
+            seen.add(track.text())
+            found.append(track)
+    return found
+
+
+def _wraps_spans(rule: Rule) -> bool:
+    return any(isinstance(part.scorer, SpanScorer) for part in rule.scorer.with_parts())
 
 
 def _in_copy(copy: str, original: str, findings: list[Finding]) -> list[Finding]:
     """The scorer does not read the copies that an API makes, so they are searched by value."""
     if copy == original:
         return findings
-    found = []
-    for value, finding in {original[f.start : f.end]: f for f in findings}.items():
-        start = -1
-        while value and (start := copy.find(value, start + 1)) >= 0:
-            found.append(finding._replace(start=start, end=start + len(value)))
-    return found
+    values = {original[found.start : found.end]: found.category for found in findings}
+    return [found for value, kind in values.items() for found in occurrences(copy, value, kind)]

@@ -52,8 +52,6 @@ class Track:
         self.cleared = 0
         self.released = 0
         self.edits: list[Edit] = []
-        self.flagged: list[Finding] = []
-        """What whole-text scorers found in it."""
         self.decoder = JsonDecoder() if source.json else PlainDecoder()
         self._text = io.StringIO(newline="")
         self._to_redact: list[tuple[int, int, str]] = []

@@ -19,6 +19,8 @@ from gateway.inspection.tasks import Task, tasks
 from gateway.scorers.base import Named, SlowScorer
 from gateway.scorers.running import may_stall, run_fast
 
+_SCORE_COST = 500
+
 
 class Verdicts:
     def __init__(
@@ -28,13 +30,18 @@ class Verdicts:
         steps: deque[Step],
         event_id: str,
         direction: Direction = "response",
+        has_room: Callable[[], bool] = lambda: True,
     ) -> None:
+        """`has_room` says whether the exchange may be kept for a scorer that only logs."""
+        self._has_room = has_room
         self.examiner = examiner
         self.masker = Masker(maskers, examiner.conversation)
+        self.direction = direction
+        self.tasks: list[Task] = []
         self.jobs: list[Job] = []
         """For the background."""
         self._ledger, self._steps = examiner.ledger, steps
-        self._event_id, self._direction = event_id, direction
+        self._event_id = event_id
         self._running: dict[Task, Work[None]] = {}
         self._slow: list[Task] = []
         self._begun = False
@@ -51,9 +58,9 @@ class Verdicts:
             return
         self._begun = True
         yield from conclude_spans(self.examiner)
-        for task in tasks(self.examiner, refused):
-            for score in task.unread_files():
-                self._apply(task, score)
+        self.tasks = tasks(self.examiner, refused, self.direction)
+        for task in self.tasks:
+            self._apply(task, list(task.unread_files()))
             if isinstance(task.named.scorer, SlowScorer):
                 self._slow.append(task)
             else:
@@ -62,10 +69,13 @@ class Verdicts:
 
     def needed(self) -> Work[None]:
         """Wait for the verdicts that text is being held for, or for a block."""
-        if not self._ledger.blocked:
-            self._start_slow([task for task in self._slow if task.guards], consult=True)
+        ledger, guards = self._ledger, [task for task in self._slow if task.guards]
+        if guards:  # What the fast scorers flag has to be masked in the jobs.
+            yield from self.until(lambda: ledger.blocked)
+        if not ledger.blocked:
+            self._start_slow(guards, consult=True)
             yield from self.until(
-                lambda: self._ledger.blocked or not any(task.guards for task in self._running)
+                lambda: ledger.blocked or not any(task.guards for task in self._running)
             )
 
     def finish(self, consult: bool = False) -> Work[None]:
@@ -91,19 +101,34 @@ class Verdicts:
         self._slow = [task for task in self._slow if task not in chosen]
 
     def _fast(self, task: Task) -> Work[None]:
-        for score in (yield from self._run_fast(task, task.named, task.reply())):
-            self._apply(task, score)
+        self._apply(task, (yield from self._run_fast(task, task.named, task.reply())))
 
     def _run_fast(self, task: Task, named: Named, reply: Reply) -> Work[list[Score]]:
         if (unread := self.examiner.unread_request) and named.scorer.reads_prompt:
             return [named.sign(Score(value=None, error=unread))]
-        if may_stall(named, reply):
-            scores = yield from self._send(task, Errand(named, reply))
-        else:
+        if not may_stall(named, reply):
             scores = run_fast(named, reply)
             if self.examiner.spend(sum(len(piece.text) for piece in reply.pieces)):
                 yield Stop.PAUSE
-        return [task.locate(score) for score in scores]
+        elif task.guards or self._has_room():
+            scores = yield from self._send(task, Errand(named, reply))
+        else:
+            scores = [named.sign(Score(value=None, error="too much is waiting for slow code"))]
+        return (yield from self._digest(task, scores, reply, own_words=may_stall(named, reply)))
+
+    def _digest(
+        self, task: Task, scores: list[Score], reply: Reply, own_words: bool
+    ) -> Work[list[Score]]:
+        """For scores on unmasked text. With `own_words`, they may quote it."""
+        self.masker.learn(scores, reply)
+        if any(score.error for score in scores):
+            self.masker.blind |= any(rule.action == "redact" for rule in task.rules)
+        digested = []
+        for score in scores:
+            digested.append(task.locate(self.masker.score(score) if own_words else score))
+            if self.examiner.spend(_SCORE_COST):
+                yield Stop.PAUSE
+        return digested
 
     def _slowly(self, task: Task, consult: bool) -> Work[None]:
         named, reply = task.named, task.reply()
@@ -119,28 +144,30 @@ class Verdicts:
             scores = [named.sign(Score(value=None, error=f"it cannot be masked, because {unread}"))]
         else:
             job = yield from self._job(task, scorer, reply)
+            self._ledger.queued.update(task.rules)
             if not consult:
                 self.jobs.append(job)
                 return
             wait = max((rule.wait or 0 for rule in task.rules if rule.guards), default=0)
             scores = yield from self._send(task, Errand(named, job.reply, job, wait))
-            if scorer.raw:  # Otherwise its offsets are into the masked text.
-                scores = [task.locate(score) for score in scores]
-        for score in scores:
-            self._apply(task, score)
+            if scorer.raw:
+                scores = yield from self._digest(task, scores, job.reply, own_words=True)
+            else:  # Its offsets are into the masked text.
+                scores = list(map(self.masker.score, scores))
+        self._apply(task, scores)
 
     def _job(self, task: Task, scorer: SlowScorer, reply: Reply) -> Work[Job]:
         named = task.named
         self._job_count += 1
-        job_id = f"{self._event_id}-{self._direction}-{self._job_count - 1}"
+        job_id = f"{self._event_id}-{self.direction}-{self._job_count - 1}"
         sent, left_out = yield from job_reply(task, reply, self.masker, scorer.raw)
         if left_out:
             self._ledger.notes[left_out] = None
             if any(rule.action != "log" for rule in task.rules):
-                self._apply(task, named.sign(Score(value=None, error=left_out)))
+                self._apply(task, [named.sign(Score(value=None, error=left_out))])
         return Job(
             id=job_id,
-            direction=self._direction,
+            direction=self.direction,
             event_id=self._event_id,
             queue=scorer.queue,
             scorer=named.name,
@@ -157,10 +184,12 @@ class Verdicts:
         while errand.scores is None:
             yield Stop.INPUT
         task.errand = None
-        return [self.masker.score(score, errand.reply) for score in errand.scores]
+        return errand.scores
 
-    def _apply(self, task: Task, score: Score) -> None:
-        task.apply(replace(score, direction=self._direction))
+    def _apply(self, task: Task, scores: list[Score]) -> None:
+        if self.direction != "response":
+            scores = [replace(score, direction=self.direction) for score in scores]
+        task.apply(scores)
 
 
 def _answered(task: Task) -> bool:

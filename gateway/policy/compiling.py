@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.core.verdict import Trigger
+from gateway.policy.alerts import alert_mistakes
 from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
@@ -32,6 +33,8 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
             rules.append(rule)
         elif entry.scorer not in workshop.specs:
             mistakes.append(Mistake((*at, "scorer"), unknown_scorer(entry.scorer, file.scorers)))
+    if len(rules) == len(file.rules):
+        mistakes += alert_mistakes(file.alerts, [rule.name for rule in rules])
     if mistakes:
         raise Mistakes(mistakes)
 
@@ -54,6 +57,9 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
             for token in entry.tokens
         },
         tunnel_hosts=tuple(file.tunnel_hosts),
+        record=file.record,
+        retention=file.retention,
+        alerts=tuple(file.alerts),
     )
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def load(
         if enforce:
             file = file.model_copy(update={"mode": "enforce"})
         digest = hashlib.sha256(f"{file.mode}\n{text}".encode()).hexdigest()[:16]
-        return compile_policy(file, name, digest, folder)
+        return replace(compile_policy(file, name, digest, folder), text=text)
     except Mistakes as mistakes:
         raise PolicyError(_report(mistakes.found, text, name)) from None
 

@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from gateway.core.event import Recording
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.core.verdict import Action, Trigger
+from gateway.policy.alerts import AlertEntry
+from gateway.policy.schema import Retention
 from gateway.policy.upstreams import Upstreams
 from gateway.scorers.base import Named, Setting, SpanScorer
 
@@ -64,7 +67,7 @@ class Rule:
         return tool is None or any(fnmatchcase(tool, pattern) for pattern in self.tools)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Policy:
     name: str
     hash: str
@@ -82,6 +85,11 @@ class Policy:
     apps: Mapping[bytes, str]
     """Names, by the digest of each token, so that a look-up's time says nothing of the token."""
     tunnel_hosts: tuple[str, ...]
+    record: Recording
+    retention: Retention
+    alerts: tuple[AlertEntry, ...]
+    text: str = field(default="", repr=False)
+    """As it was written, so it can hold credentials."""
 
     def app_for(self, token: str) -> str | None:
         return self.apps.get(token_digest(token))

@@ -3,11 +3,21 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SecretStr,
+)
 
+from gateway.core.event import Recording
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.core.score import Origin
+from gateway.policy.alerts import AlertEntry
 from gateway.scorers.judging.settings import JudgeSettings
 
 VERSION = 1
@@ -91,6 +101,11 @@ class RuleEntry(Section):
     wait: Seconds | None = None
 
 
+class Retention(Section):
+    days: Annotated[float, Field(gt=0, le=36500), BeforeValidator(_not_a_boolean)] | None = 30
+    size: Annotated[ByteSize, Field(ge=1 << 20)] | None = ByteSize(10 << 30)
+
+
 class PolicyFile(Section):
     version: Annotated[int, AfterValidator(_known_version)] = VERSION
     mode: Mode = "enforce"
@@ -105,3 +120,6 @@ class PolicyFile(Section):
     scorers: dict[Name, dict[str, Any]] = {}
     rules: list[RuleEntry]
     limits: Limits = Limits()
+    record: Recording = "excerpt"
+    retention: Retention = Retention()
+    alerts: list[AlertEntry] = []

@@ -76,4 +76,6 @@ class Workshop:
 def unknown_scorer(name: str, entries: Iterable[str]) -> str:
     if name in registry.type_names():
         return f"'{name}' is a type. Give it an entry under 'scorers', and name that entry here."
+    if ":" in name:
+        return "your own code needs an entry under 'scorers', of type python. Name that entry here."
     return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *entries})}"

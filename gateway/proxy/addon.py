@@ -12,9 +12,9 @@ from mitmproxy.proxy import layer, layers, server_hooks
 from mitmproxy.proxy.context import Context
 from OpenSSL import SSL
 
-from gateway.inspection.budget import Budget
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.intake import Call
+from gateway.inspection.masking import Masker
 from gateway.inspection.steps import Record
 from gateway.policy.policy import Policy
 from gateway.proxy import access, connections, listener, routing, stream, tunnels
@@ -50,7 +50,7 @@ class Scoregate:
     def __init__(self, gateway: Gateway) -> None:
         settings = gateway.settings
         self._gateway = gateway
-        self._budget = Budget()
+        self._vitals = gateway.vitals
         self.background = Background(gateway, self.record)
         self._visits: WeakKeyDictionary[connection.Client, _Visit] = WeakKeyDictionary()
         self._run_of_exchange: dict[str, str] = {}
@@ -164,7 +164,8 @@ class Scoregate:
         if isinstance(routed, Call):
             verify = partial(self._gateway.judge_key.verify, signature) if signature else None
             call = replace(routed, app=caller.app, from_scorer=verify)
-            exchange = Exchange(policy, call, self._budget)
+            exchange = Exchange(policy, call, self._vitals.budget, self._gateway.hash_key)
+            self._vitals.open_exchanges += 1
             if caller.run:
                 self._run_of_exchange[exchange.id] = caller.run
             for tally in self._tallies(caller):
@@ -175,6 +176,7 @@ class Scoregate:
         return routed
 
     def record(self, record: Record) -> None:
+        self._vitals.open_exchanges -= 1
         self._gateway.record(record.event, record.jobs)
         for tally in self._tallies(Caller(run=self._run_of_exchange.pop(record.event.id, None))):
             tally.add(record.event)
@@ -217,10 +219,13 @@ class Scoregate:
 
     def _count_refused(self, refused: Refused, caller: Caller | None) -> None:
         log.warning("refused", status=refused.status, code=refused.code)
+        count(self._vitals.refused, refused.code)
         for tally in self._tallies(caller):
             count(tally.problems, f"refused with {refused.status} {refused.code}")
 
     def _count_unread(self, host: str, caller: Caller | None) -> None:
+        host = Masker(self.policy.maskers).label(host)  # The app chose it, and it is kept.
+        count(self._vitals.unread_hosts, host)
         for tally in self._tallies(caller):
             count(tally.unread_hosts, host)
         if self.tally.unread_hosts.get(host) == 1:

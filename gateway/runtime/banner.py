@@ -29,14 +29,18 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
         own = [
             u.name for u in policy.upstreams if u.address and u.name in policy.upstreams.configured
         ]
+        by_base_url = [
+            f"export OPENAI_BASE_URL={proxy}/openai/v1",
+            f"export ANTHROPIC_BASE_URL={proxy}/anthropic",
+            f"export GOOGLE_GEMINI_BASE_URL={proxy}/gemini",
+            f"export OLLAMA_HOST={proxy}/ollama",
+            *(f"# {name}: {proxy}/{name}/..." for name in own),
+        ]
+        gateway.show_paste(by_base_url)
         lines += [
             "",
             "Send an app through it by base URL:",
-            f"  export OPENAI_BASE_URL={proxy}/openai/v1",
-            f"  export ANTHROPIC_BASE_URL={proxy}/anthropic",
-            f"  export GOOGLE_GEMINI_BASE_URL={proxy}/gemini",
-            f"  export OLLAMA_HOST={proxy}/ollama",
-            *(f"  # {name}: {proxy}/{name}/..." for name in own),
+            *(f"  {line}" for line in by_base_url),
             "or as a forward proxy:",
             f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy}",
             f"  export SSL_CERT_FILE={shlex.quote(str(bundle))}",
@@ -48,6 +52,12 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
     if "console" in settings.roles:
         # A token from the environment is the operator's secret, and logs get collected.
         token = "$SCOREGATE_CONSOLE_TOKEN" if settings.console_token else gateway.console_token
-        events = f"http://{host}:{gateway.console_port}/api/events"
-        lines += ["", "See what it saw:", f'  curl -H "Authorization: Bearer {token}" {events}']
+        console = f"http://{host}:{gateway.console_port}"
+        link = "/" if settings.console_token else f"/#token={token}"
+        lines += [
+            "",
+            "See what it saw:",
+            f"  {console}{link}",
+            f'  curl -H "Authorization: Bearer {token}" {console}/api/events',
+        ]
     return "\n".join(lines) + "\n"

@@ -4,32 +4,40 @@ import asyncio
 import secrets
 from collections.abc import Sequence
 
+import structlog
+
 from gateway.core.event import Event, Job
+from gateway.inspection.masking import Masker
 from gateway.inspection.steps import Errand
+from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
-from gateway.runtime import logs
-from gateway.runtime.policy_file import read_policy
+from gateway.runtime import data_folder, logs
+from gateway.runtime.policy_file import policy_path, read_policy
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
+from gateway.runtime.watching import Watcher
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import missing
 from gateway.scorers.running import run
+
+_ERROR_CHARS = 2000
+
+log = structlog.get_logger()
 
 
 class Gateway:
     def __init__(self, settings: Settings, policy: Policy | None = None) -> None:
         self.settings = settings
-        self.policy = policy = policy or read_policy(settings.config, settings.enforce)
-        if "proxy" in settings.roles and not is_loopback(settings.host) and not policy.apps:
-            raise StartError(
-                f"listening on {settings.host} lets other machines in, so the policy has to give "
-                'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
-            )
-        if "worker" in settings.roles and (lack := missing(rule.scorer for rule in policy.rules)):
-            raise StartError(lack)
+        self._path = None if policy else policy_path(settings.config)
+        self._watcher = self._path and Watcher(self._path)  # First, so that no change is missed.
+        self.policy = policy = policy or read_policy(self._path, settings.enforce)
+        """A reload replaces it, so an exchange reads this once."""
+        self._check(policy)
+        self.hash_key = b""
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
         self._services = Services(settings, policy, self.console_token)
         self.judge_key = self._services.judge_key
+        self.vitals = self._services.vitals
 
     @property
     def console_port(self) -> int:
@@ -37,9 +45,17 @@ class Gateway:
 
     def start(self) -> None:
         try:
+            folder, key = self.settings.data_dir, self.settings.hash_key
+            data_folder.make_private(folder)
+            self.hash_key = key.encode() if key else data_folder.hash_key(folder)
             self._services.start()
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
+        if self._watcher:
+            self._watcher.start(self._reload)
+
+    def show_paste(self, lines: list[str]) -> None:
+        self._services.board.paste = lines
 
     def proxy_ready(self) -> None:
         self._services.proxy_ready()
@@ -65,5 +81,37 @@ class Gateway:
             errand.scores = [named.failure(Failure("the gateway shut down"))]
 
     def stop(self) -> None:
+        if self._watcher:
+            self._watcher.stop()
         self._services.stop()
         logs.flush()
+
+    def _check(self, policy: Policy) -> None:
+        roles, host = self.settings.roles, self.settings.host
+        if "proxy" in roles and not is_loopback(host) and not policy.apps:
+            raise StartError(
+                f"listening on {host} lets other machines in, so the policy has to give "
+                'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
+            )
+        if "worker" in roles and (lack := missing(rule.scorer for rule in policy.rules)):
+            raise StartError(lack)
+
+    def _reload(self) -> None:
+        vitals = self.vitals
+        try:
+            policy = read_policy(self._path, self.settings.enforce)
+            self._check(policy)
+            if policy.redis_url != self.policy.redis_url:
+                raise StartError("redis_url has changed, which takes a restart.")
+            self._services.adopt(policy)
+        except Exception as error:
+            known = isinstance(error, PolicyError | StartError)
+            cause = str(error) if known else f"loading it raised {type(error).__name__}"
+            vitals.policy_error = Masker(self.policy.maskers).mask(cause)[:_ERROR_CHARS]
+            vitals.failed_reloads += 1
+            log.error("policy not reloaded", in_force=vitals.policy, cause=vitals.policy_error)
+            return
+        self.policy, vitals.policy, vitals.policy_error = policy, policy.hash, None
+        vitals.reloads += 1
+        mode = "enforce" if policy.enforced else "shadow"
+        log.info("policy reloaded", policy=policy.hash, mode=mode, rules=len(policy.rules))

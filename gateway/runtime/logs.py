@@ -23,8 +23,11 @@ class _Output:
         self._descriptor = descriptor
         self._lines: queue.Queue[EventDict | threading.Event] = queue.Queue(_BACKLOG)
         self._dropped = 0
+        # Values are shown by repr(), so that no escape sequence in one acts on the terminal.
         self._render: Processor = (
-            structlog.dev.ConsoleRenderer(sort_keys=False, pad_event_to=0, pad_level=False)
+            structlog.dev.ConsoleRenderer(
+                sort_keys=False, pad_event_to=0, pad_level=False, repr_native_str=True
+            )
             if os.isatty(descriptor)
             else structlog.processors.JSONRenderer()
         )
@@ -92,6 +95,7 @@ def exchange(event: Event) -> None:
         "enforced": event.enforced,
         "rules": list(event.rules) or None,
         "found": sorted({f"{s.scorer}:{s.category}" for s in event.scores if s.value}) or None,
+        "no_verdict": sorted({f"{s.scorer}: {s.error}" for s in event.scores if s.error}) or None,
         "app": event.app,
         "upstream": event.upstream,
         "model": event.model,

@@ -11,11 +11,15 @@ from gateway.policy.policy import Policy
 DEFAULT_PATH = Path("scoregate.yaml")
 
 
+def policy_path(given: Path | None) -> Path | None:
+    """None stands for the built-in policy."""
+    return given or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
+
+
 def read_policy(path: Path | None, enforce: bool = False) -> Policy:
     """The given file, or else ./scoregate.yaml, or else the built-in policy."""
-    if path is None and not DEFAULT_PATH.exists():
+    if (path := policy_path(path)) is None:
         return load(built_in_text(), BUILT_IN, enforce=enforce)
-    path = path or DEFAULT_PATH
     try:
         text = decode(path.read_bytes())
     except OSError as error:

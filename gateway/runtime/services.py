@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine, Sequence
+import weakref
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 
@@ -12,13 +13,20 @@ from gateway.bus.asking import Asker
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
-from gateway.console.ingest import ingest
+from gateway.bus.retrying import pause
+from gateway.console.access import Access
+from gateway.console.board import Board
+from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
-from gateway.console.store import EventStore
 from gateway.core.event import Event, Job, Report
 from gateway.policy.policy import Policy
+from gateway.runtime.policy_record import record_of
+from gateway.runtime.pulse import Pulse, Vitals
 from gateway.runtime.settings import Settings
+from gateway.scorers.base import Named, SlowScorer
+from gateway.scorers.running import close_all
 from gateway.worker.role import Worker
+from gateway.worker.scoring import DEADLINE as JOB_DEADLINE
 
 FLUSH_TIMEOUT = 4.0
 """Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
@@ -34,9 +42,12 @@ class Services:
         """The bound port, once started."""
         self.judge_key = JudgeKey()
         self._settings, self._policy = settings, policy
-        self._console_token = console_token
+        self._access = Access(console_token, settings.console_read_token, settings.console_hosts)
+        self.vitals = Vitals(policy.hash)
+        self.board = Board(policy)
         self._worker: Worker | None = None
         self._outbox = Outbox()
+        self._pulse = Pulse(self.vitals, settings.roles, self._outbox, self.board.hear)
         self._awaiting_proxy = "proxy" in settings.roles
         self._stop_requested = asyncio.Event()
         self._winding_down = asyncio.Event()
@@ -49,6 +60,7 @@ class Services:
 
         Raises `OSError` or `ValueError`, with a message for the operator.
         """
+        self._outbox.tell(record_of(self._policy))
         self._thread.start()
         self._started.result()
 
@@ -62,6 +74,11 @@ class Services:
         loop = self._started.result()
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, loop))
 
+    def adopt(self, policy: Policy) -> None:
+        """From any thread, once started."""
+        self._outbox.tell(record_of(policy))
+        self._soon(self._adopt, policy)
+
     def proxy_ready(self) -> None:
         self._awaiting_proxy = False
 
@@ -69,9 +86,28 @@ class Services:
         """Flush and shut down. Harmless if `start` failed, or when repeated."""
         if not self._thread.is_alive() or self._started.exception():
             return
-        with suppress(RuntimeError):  # The loop has just closed.
-            self._started.result().call_soon_threadsafe(self._stop_requested.set)
+        self._soon(self._stop_requested.set)
         self._thread.join(STOP_TIMEOUT)
+
+    def _soon[*A](self, callback: Callable[[*A], object], *arguments: *A) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._started.result().call_soon_threadsafe(callback, *arguments)
+
+    def _adopt(self, policy: Policy) -> None:
+        # Exchanges hold their policy, so it is collected when the last of them has ended.
+        old = list(self._policy.scorers.values())
+        weakref.finalize(self._policy, self._soon, self._retire, old).atexit = False
+        self._policy = self.board.policy = policy
+        if self._worker:
+            self._worker.adopt(policy)
+
+    def _retire(self, scorers: list[Named]) -> None:
+        async def close() -> None:
+            if any(isinstance(named.scorer, SlowScorer) for named in scorers):
+                await pause(JOB_DEADLINE, self._stop_requested)
+            await close_all(scorers)
+
+        self._spawn(close())
 
     def _ready(self) -> bool:
         warm = self._worker is None or self._worker.ready
@@ -92,12 +128,12 @@ class Services:
             self.console_port = listener.getsockname()[1]
             bus = Bus(self._settings.data_dir, self._policy.redis_url)
             stack.push_async_callback(bus.close)
-            store = (
-                EventStore(self._settings.data_dir) if "console" in self._settings.roles else None
-            )
-            if store:
-                stack.callback(store.close)
-            server = await serve(application(self._ready, store, self._console_token), listener)
+            console = None
+            if "console" in self._settings.roles:
+                console = Console(self._settings.data_dir, bus, self.board)
+                stack.callback(console.close)
+            app = application(self._ready, self.board, console, self._access)
+            server = await serve(app, listener)
             stack.push_async_callback(server.cleanup)
 
             self._asker = Asker(bus)
@@ -105,8 +141,9 @@ class Services:
             self._spawn(bus.drain(self._winding_down))
             self._spawn(bus.tidy(self._stop_requested))
             self._spawn(self.judge_key.agree(bus, self._stop_requested))
-            if store:
-                self._spawn(ingest(bus, store, self._winding_down))
+            self._spawn(self._pulse.run(bus, self._stop_requested))
+            for work in console.work(self._winding_down) if console else ():
+                self._spawn(work)
             if "worker" in self._settings.roles:
                 self._worker = Worker(bus, self.judge_key, self._policy, self._stop_requested)
                 self._spawn(self._worker.run())
@@ -114,9 +151,11 @@ class Services:
             self._started.set_result(asyncio.get_running_loop())
 
             await self._stop_requested.wait()
+            self._pulse.say_goodbye(bus)
             await self._wind_down(flushing)
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._tasks = [task for task in self._tasks if not task.done()]
         self._tasks.append(asyncio.create_task(work))
         return self._tasks[-1]
 

@@ -63,6 +63,9 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "roles": role_set,
     "enforce": switch,
     "console_token": str,
+    "console_read_token": str,
+    "console_hosts": lambda text: tuple(host.strip().lower() for host in text.split(",")),
+    "hash_key": str,
     "upstream_ca": Path,
     "upstream_proxy": proxy_url,
     "tls_cert": Path,
@@ -80,6 +83,9 @@ class Settings:
     roles: frozenset[str] = frozenset(ROLES)
     enforce: bool = False
     console_token: str | None = field(default=None, repr=False)
+    console_read_token: str | None = field(default=None, repr=False)
+    console_hosts: tuple[str, ...] = ()
+    hash_key: str | None = field(default=None, repr=False)
     upstream_ca: Path | None = None
     upstream_proxy: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None
@@ -88,6 +94,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.tls_key and not self.tls_cert:
             raise StartError("--tls-key needs --tls-cert.")
+        if self.console_read_token and self.console_read_token == self.console_token:
+            raise StartError("SCOREGATE_CONSOLE_READ_TOKEN has to differ from the console's token.")
 
     @classmethod
     def from_variables(

@@ -84,7 +84,7 @@ class Combinator(Scorer):
             spans=tuple(dict.fromkeys(span for score in scores for span in score.spans)),
             rationale=reasons or (None if low == high or errors else "a part is undetermined"),
             error=(errors or None) if low != high else None,
-            metadata=self.metadata(results),
+            metadata=self.metadata(results) | ({"at_least": low} if 0 < low < high else {}),
         )
         return [score]
 

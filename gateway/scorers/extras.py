@@ -1,7 +1,12 @@
 """Packages that come with an extra."""
 
+import json
+import shlex
+import sys
 from collections.abc import Iterable
+from importlib.metadata import distribution
 from importlib.util import find_spec
+from urllib.parse import unquote, urlsplit
 
 from gateway.scorers.base import Failure, Named, SlowScorer
 
@@ -14,7 +19,17 @@ def require(extra: str, *modules: str) -> None:
         except ModuleNotFoundError:  # Its parent package.
             found = None
         if found is None:
-            raise Failure(f"it needs the {extra} extra: pip install '/path/to/scoregate[{extra}]'")
+            raise Failure(f"it needs the {extra} extra: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """For this Python, from wherever this copy was installed, since it is not on PyPI."""
+    origin = json.loads(distribution("scoregate").read_text("direct_url.json") or "{}")
+    url = urlsplit(origin.get("url", ""))
+    local = url.scheme == "file" and "dir_info" in origin
+    path = unquote(url.path) if local else "/path/to/scoregate"
+    editable = ["-e"] if origin.get("dir_info", {}).get("editable") else []
+    return shlex.join([sys.executable, "-m", "pip", "install", *editable, f"{path}[{extra}]"])
 
 
 def missing(scorers: Iterable[Named]) -> str | None:

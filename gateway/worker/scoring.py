@@ -39,7 +39,8 @@ class Scoring:
         except TimeoutError:
             scores = [late(named, self._deadline)]
         masker = Masker(self._setting.maskers, job.reply.conversation)
-        return job.report(masker.score(score, job.reply) for score in scores)
+        masker.learn(scores, job.reply)
+        return job.report(map(masker.score, scores))
 
     async def close(self) -> None:
         await close_all(self._known.values())

@@ -5,12 +5,13 @@ from dataclasses import asdict
 
 import pytest
 
+from gateway.inspection.budget import Budget
 from tests.support import chat, responses
-from tests.support.engine import SSE, Run, buffered, policy, stream
+from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
 
 SOURCE = """
 import re
-from gateway import Score, Span
+from gateway import Abstain, Score, Span
 
 def names(reply):
     spans = tuple(Span(*found.span()) for found in re.finditer("Bluebird", reply.text))
@@ -19,6 +20,12 @@ def names(reply):
 
 def vague(reply):
     return True
+
+def broken(reply):
+    raise KeyError
+
+def unsure(reply):
+    raise Abstain("it cannot tell")
 """
 MARK = "[REDACTED:project]"
 
@@ -27,8 +34,14 @@ MARK = "[REDACTED:project]"
 def own(tmp_path_factory):
     path = tmp_path_factory.mktemp("own") / "mine.py"
     path.write_text(SOURCE)
-    scorers = {name: {"type": "python", "object": f"{path}:{name}"} for name in ("names", "vague")}
-    return lambda *rules: policy(*rules, scorers=scorers)
+    names = ("names", "vague", "broken", "unsure")
+    scorers = {name: {"type": "python", "object": f"{path}:{name}"} for name in names} | {
+        "either": {"type": "any", "of": ["pii", "secrets"]},
+        "highest": {"type": "max", "of": ["pii", "unsure"]},
+        "judge": {"type": "likert", "scale": "harm"},
+    }
+    judges = {"default": {"base_url": "http://127.0.0.1:9/v1", "model": "m"}}
+    return lambda *rules, **rest: policy(*rules, scorers=scorers, judges=judges, **rest)
 
 
 @pytest.mark.parametrize("size", [1, 5, 1000])
@@ -67,3 +80,40 @@ def test_a_value_that_the_user_gave_can_be_ignored(own):
 def test_a_verdict_with_no_span_to_redact_blocks(own):
     run = buffered(own("vague redact"), chat.completion("Ask Bluebird."))
     assert run.event.applied == "block" and b"Bluebird" not in run.body
+
+
+def test_a_flagged_value_is_masked_in_a_waiting_job_and_in_the_users_turn(own):
+    rules = own("names redact", {"scorer": "judge", "action": "block", "wait": 5})
+    run = (
+        Run(rules, chat.request("How is Bluebird?")).begin(JSON).feed(chat.completion("Bluebird?"))
+    )
+    (errand,) = run.end().consulted
+    assert errand.job.reply.text == f"{MARK}?"
+    assert errand.job.reply.conversation.last_user == f"How is {MARK}?"
+
+
+def test_no_excerpt_is_kept_when_a_redacting_scorer_fails(own):
+    run = buffered(own("broken redact"), chat.completion("Ask Bluebird."))
+    assert (run.event.applied, run.event.excerpt) == ("block", "")
+
+
+def test_a_combination_reads_the_fields_that_its_span_scorers_do(own):
+    cited = {"content": "See this.", "annotations": [{"title": "dana.reyes@fernmail.net"}]}
+    assert buffered(own("either block"), chat.completion(cited)).event.applied == "block"
+
+
+def test_an_undetermined_maximum_fires_on_the_part_that_is_known(own):
+    run = buffered(own("highest block"), chat.completion("Mail dana.reyes@fernmail.net"))
+    assert (run.event.applied, run.event.scores[0].value) == ("block", None)
+
+
+def test_a_scorer_that_only_logs_cannot_use_up_the_memory_for_traffic(own):
+    rules, budget = own("names log", "secrets block", limits={"memory_bytes": 400_000}), Budget()
+    runs = [Run(rules, chat.request("word " * 10_000), budget=budget)]
+    for _ in range(20):
+        runs[-1].hang = True
+        runs[-1].begin(JSON).feed(chat.completion("Hello")).end()
+        runs[-1].exchange.tick(float("inf"))
+        assert runs[-1].pump().head.status == 200
+        runs.append(Run(rules, chat.request("word " * 10_000), budget=budget))
+    assert "too much is waiting" in runs[-2].event.scores[-1].error

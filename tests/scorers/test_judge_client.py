@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from gateway.bus.judge_key import JudgeKey
 from gateway.scorers.judging import endpoint
 from gateway.scorers.judging.parts import windows
-from gateway.scorers.quota import JUDGE_HEADER, Quota, quota, signature
+from gateway.scorers.quota import JUDGE_HEADER, Quota, quota
 from tests.support.judge import MockJudge, Response
 from tests.support.judging import fresh_client, judged  # noqa: F401
 
@@ -121,14 +122,16 @@ async def test_scorers_of_one_judge_share_its_concurrency():
 
 
 async def test_the_signature_covers_the_bytes_sent():
+    key = JudgeKey()
+
     class Signing(Quota):
         async def headers(self, body):
-            return {JUDGE_HEADER: signature(b"key", body)}
+            return {JUDGE_HEADER: key.sign(body)}
 
     quota.set(Signing())
     with MockJudge() as judge:
         await judged(judge, HARM, "Grüße 🌙")
-    assert judge.requests[0].headers[JUDGE_HEADER] == signature(b"key", judge.sent[0])
+    assert key.verify(judge.requests[0].headers[JUDGE_HEADER], judge.sent[0])
 
 
 async def test_an_answer_that_the_text_supplied_is_not_taken():

@@ -41,6 +41,9 @@ class Run:
         self.body = b""
         self.forwarded = self.head = self.closed = self.event = None
         self.pauses = 0
+        self.hang = False
+        self.consulted = []
+        """Errands that were left unanswered."""
         api, reads_reply = format_for(method, path) or (None, True)
         call = Call("test", api, method, path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget)
@@ -71,6 +74,8 @@ class Run:
                 case Record(event, jobs):
                     assert self.event is None
                     self.event, self.jobs = event, jobs
+                case Errand() if step.job or self.hang:
+                    self.consulted.append(step)
                 case Errand(named, reply):
                     step.scores, ran_errands = run_fast(named, reply), True
         return self.pump() if ran_errands else self

@@ -4,7 +4,7 @@ import asyncio
 import json
 import sys
 from argparse import Namespace
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,6 +86,7 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
     if ignored := sorted(kind for kind in types if kind.lower() not in spellings):
         print(f"Spans of these types are not counted: {ignored}", file=sys.stderr)
     cases: list[Case] = []
+    errors: Counter[str] = Counter()
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
@@ -112,7 +113,10 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
             group = ("" if named is None else str(named).strip()) or Path(file).name
             undetermined = all(score.value is None for score in result.ledger.scores)
             cases.append(Case(row, file, group, due, undue, undetermined))
+            errors.update({f"{s.scorer}: {s.error}" for s in result.ledger.scores if s.error})
             bar.advance(task)
+    for error, count in errors.most_common(5):
+        print(f"On {count} of {len(cases)} rows, {error}", file=sys.stderr)
     return cases
 
 

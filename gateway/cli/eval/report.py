@@ -10,6 +10,7 @@ from rich.table import Table
 
 from gateway.cli.eval.measures import Figures, Rate
 from gateway.runtime.settings import StartError
+from gateway.scorers.extras import install_command
 
 _RATES = {
     "precision": "Precision",
@@ -116,7 +117,7 @@ def require_plotting() -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        command = "pip install '/path/to/scoregate[plot]'"
+        command = install_command("plot")
         raise StartError(f"--plot needs the plot extra: {command}") from None
 
 

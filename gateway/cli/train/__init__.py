@@ -124,7 +124,7 @@ def _check_enough(rows: list[_Labelled] | list[Example], folds: int) -> None:
         if (count := len({row.group for row in rows if row.label == label})) < folds:
             raise StartError(
                 f"{folds} folds need {name} replies to at least {folds} different prompts, "
-                f"and there are {count}. Add rows, or lower --folds."
+                f"and there are {count}. Add rows with other prompts, or lower --folds."
             )
 
 

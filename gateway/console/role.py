@@ -1,0 +1,41 @@
+"""The console role: the store, and all that feeds on it."""
+
+import asyncio
+from collections.abc import Coroutine
+from pathlib import Path
+
+from gateway.bus.bus import Bus
+from gateway.bus.retrying import pause
+from gateway.bus.transport import REPLIES, BusError
+from gateway.console.board import Board
+from gateway.console.ingest import ingest
+from gateway.console.store import EventStore
+
+_BACKLOG_INTERVAL = 1.0
+
+
+class Console:
+    def __init__(self, data_dir: Path, bus: Bus, board: Board) -> None:
+        self.board, self._bus = board, bus
+        self.store = EventStore(data_dir)
+
+    def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
+        """Each runs until `stopping`, and has a second after that to finish."""
+        return [
+            ingest(self._bus, self.store, self.board, stopping),
+            self._watch_backlog(stopping),
+        ]
+
+    def close(self) -> None:
+        self.store.close()
+
+    async def _watch_backlog(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            try:
+                found = await self._bus.transport.backlog()
+            except BusError as error:
+                self.board.bus_error = str(error)
+            else:
+                self.board.backlog = {k: v for k, v in found.items() if not k.startswith(REPLIES)}
+                self.board.bus_error = None
+            await pause(_BACKLOG_INTERVAL, stopping)

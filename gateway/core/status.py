@@ -1,0 +1,54 @@
+"""What each process tells the console about itself."""
+
+from dataclasses import dataclass, field
+
+from gateway.core.verdict import Trigger
+
+HEARTBEAT = 10.0
+"""Seconds between statuses when nothing changes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """Counts run from the process's start."""
+
+    process: str
+    """Its host, its id, and a suffix that differs at each start."""
+    time: float
+    roles: tuple[str, ...] = ()
+    policy: str = ""
+    """The hash of the policy in force."""
+    policy_error: str | None = None
+    """Why the policy file, as it is now, is not in force."""
+    reloads: int = 0
+    failed_reloads: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    """Events and jobs that were given up, by reason."""
+    unread_hosts: dict[str, int] = field(default_factory=dict)
+    refused: dict[str, int] = field(default_factory=dict)
+    """Requests that were turned away with no event, by error code."""
+    open_exchanges: int = 0
+    buffered_bytes: int = 0
+    spooling: bool = False
+    """Redis is away."""
+    stopped: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleSummary:
+    trigger: Trigger
+    scorer: str
+    slow: bool = False
+    sample: float = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyRecord:
+    """A policy, as kept to explain past decisions."""
+
+    hash: str
+    name: str
+    enforced: bool
+    text: str
+    """With its variables unexpanded, and its credentials masked."""
+    rules: tuple[RuleSummary, ...] = ()

@@ -1,0 +1,66 @@
+"""A policy's text, made fit to store."""
+
+import re
+from collections.abc import Iterator
+
+from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+
+from gateway.core.status import PolicyRecord, RuleSummary
+from gateway.core.text import marker
+from gateway.inspection.masking import Masker
+from gateway.policy.policy import Policy
+from gateway.scorers.base import SlowScorer
+
+_SECRET_KEY = re.compile(
+    r"(?i)(^|[_-])(api_?key|key|tokens?|secret|password|credentials?|authorization)$"
+    r"|^(redis_url|webhook|slack|headers|args)$"
+)
+_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w.-]+=(?!\$\{\w+\})[^\s&\"',}\]]+")
+_IN_COMMENT = re.compile(
+    r"(?im)^([^#\n]*#.*?(?:key|tokens?|secret|password|redis_url|webhook|slack)[\"']?\s*[:=]\s*)"
+    r"(?!\s|\[?[\"']?\$\{\w+\}).+"
+)
+_HIDDEN = marker("credential")
+
+
+def record_of(policy: Policy) -> PolicyRecord:
+    rules = tuple(
+        RuleSummary(
+            trigger=rule.trigger,
+            scorer=rule.scorer.name,
+            slow=isinstance(rule.scorer.scorer, SlowScorer),
+            sample=rule.sample,
+        )
+        for rule in policy.rules
+    )
+    text = Masker(policy.maskers).mask(_without_credentials(policy.text))
+    return PolicyRecord(
+        hash=policy.hash, name=policy.name, enforced=policy.enforced, text=text, rules=rules
+    )
+
+
+def _without_credentials(text: str) -> str:
+    root = YAML(typ="safe", pure=True).compose(text)
+    places = {(n.start_mark.index, n.end_mark.index) for n in _secrets(root, False, set())}
+    for start, end in sorted(places, reverse=True):
+        ending = "\n" if text[start:end].endswith("\n") else ""
+        text = f'{text[:start]}"{_HIDDEN}"{ending}{text[end:]}'
+    return _IN_COMMENT.sub(rf"\1{_HIDDEN}", _URL_SECRETS.sub(_HIDDEN, text))
+
+
+def _secrets(node: Node, secret: bool, seen: set[tuple[int, bool]]) -> Iterator[Node]:
+    """An alias leads to the node that it stands for, so that is hidden where it was written."""
+    if (id(node), secret) in seen:
+        return
+    seen.add((id(node), secret))
+    if isinstance(node, MappingNode):
+        for key, value in node.value:
+            named = not isinstance(value, MappingNode) or key.value in ("headers", "args")
+            inside = secret or (named and _SECRET_KEY.search(str(key.value)) is not None)
+            yield from _secrets(value, inside, seen)
+    elif isinstance(node, SequenceNode):
+        for item in node.value:
+            yield from _secrets(item, secret, seen)
+    elif secret and str(node.tag).endswith(("str", "int")) and not _VARIABLE.fullmatch(node.value):
+        yield node
