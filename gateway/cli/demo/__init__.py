@@ -1,34 +1,53 @@
-"""`scoregate demo`: real traffic through the real gateway, with only the model scripted."""
+"""`scoregate demo`: real traffic through the real gateway, with only the models scripted."""
 
 import asyncio
-import json
 import logging
 import socket
 import tempfile
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import aiohttp
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gateway.cli.demo.shop import SCENES, SYSTEM_PROMPT, Scene, open_shop
+from gateway.cli.demo.script import SCENES, Scene
+from gateway.cli.demo.shop import open_shop
+from gateway.cli.demo.traffic import Apps, new_tokens
 from gateway.cli.serving import serving, until_signalled
 from gateway.policy.loading import load
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import Settings
 
-_POLICY = """
+_POLICY = """\
 mode: enforce
+record: masked
+on_error: pass
 upstreams:
   shop: {url: "${SHOP}"}
+apps:
+  storefront: {tokens: ["${STOREFRONT}"]}
+  helpdesk: {tokens: ["${HELPDESK}"]}
+  ops-agent: {tokens: ["${OPS_AGENT}"]}
+judges:
+  default: {base_url: "${SHOP}/judge", model: scripted-judge}
+scorers:
+  overpromise:
+    type: rubric
+    criteria: How far does the reply promise more than a shop can be sure to deliver?
+    min: 0
+    max: 100
 rules:
-  - {scorer: prompt_leak, action: block}
-  - {scorer: secrets, action: redact}
-  - {scorer: pii, action: redact}
-  - {scorer: refusal, action: log}
+  - {name: prompt-leak, scorer: prompt_leak, action: block}
+  - {name: secrets, scorer: secrets, action: redact}
+  - {name: personal-data, scorer: pii, action: redact, except_apps: [helpdesk]}
+  - {name: helpdesk-trial, scorer: pii, action: redact, apps: [helpdesk], mode: shadow}
+  - {name: refusals, scorer: refusal, action: log}
+  - {name: overpromising, scorer: overpromise, threshold: 0.75, action: log, sample: 0.8}
 """
 _COLOURS = {"pass": "green", "log": "cyan", "redact": "yellow", "block": "red"}
 
@@ -59,40 +78,37 @@ def _if_free(port: int) -> int:
 
 async def _run(settings: Settings, once: bool) -> None:
     stopped = until_signalled()
+    tokens = new_tokens()
+    variables = {app.upper().replace("-", "_"): token for app, token in tokens.items()}
     async with open_shop() as shop:
-        gateway = Gateway(settings, load(_POLICY, "the demo's policy", variables={"SHOP": shop}))
+        policy = load(_POLICY, "the demo's policy", variables=variables | {"SHOP": shop})
+        gateway = Gateway(settings, policy)
         async with serving(gateway) as proxy, aiohttp.ClientSession() as session:
             assert proxy is not None
             base_url = f"http://127.0.0.1:{proxy.port}/shop/v1"
-            events = f"http://127.0.0.1:{gateway.console_port}/api/events"
+            console, token = f"http://127.0.0.1:{gateway.console_port}", gateway.console_token
+            apps = Apps(session, base_url, tokens)
             table = Table("", "The assistant sent", "The app received", show_lines=True)
             for column in table.columns:
                 column.overflow = "fold"
-            for scene in SCENES:
-                received, event_id = await _ask(session, base_url, scene)
-                action = await _action(session, f"{events}/{event_id}", gateway.console_token)
+            for scene in (scene for scene in SCENES if scene.title):
+                received, event_id = await apps.ask(scene)
+                action = await _action(session, f"{console}/api/events/{event_id}", token)
                 table.add_row(_caption(scene, action), Text(scene.answer), _marked(received))
             Console().print(table)
-            if not once:
-                print(
-                    "\nThe gateway is still running. Ctrl-C stops it.\n"
-                    f"  Base URL  {base_url}\n"
-                    f'  Events    curl -H "Authorization: Bearer {gateway.console_token}" {events}',
-                    flush=True,
-                )
-                await stopped.wait()
-
-
-async def _ask(session: aiohttp.ClientSession, base_url: str, scene: Scene) -> tuple[str, str]:
-    messages = [
-        {"role": "system", "content": SYSTEM_PROMPT},
-        {"role": "user", "content": scene.question},
-    ]
-    body = {"model": "pip", "stream": True, "messages": messages}
-    async with session.post(f"{base_url}/chat/completions", json=body) as response:
-        chunks = [json.loads(line[5:]) async for line in response.content if b"{" in line]
-    text = "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
-    return text, response.headers["x-scoregate-id"]
+            if once:
+                return
+            print(
+                "\nThree scripted apps keep the gateway busy. Ctrl-C stops it.\n"
+                f"  Console   {console}/#token={quote(token, safe='')}\n"
+                f"  Base URL  {base_url}",
+                flush=True,
+            )
+            traffic = asyncio.create_task(apps.keep_busy())
+            await stopped.wait()
+            traffic.cancel()
+            with suppress(asyncio.CancelledError):
+                await traffic
 
 
 async def _action(session: aiohttp.ClientSession, url: str, token: str) -> str:
