@@ -69,13 +69,24 @@ def parser() -> ArgumentParser:
     _evaluation(command("eval", "Measure a scorer on labelled JSONL or CSV files."))
     _training(command("train", "Fit a head for embedding_classifier on labelled files."))
 
-    replay = command("replay", "Try a policy on recorded events, and show what would change.")
-    replay.add_argument("--config", metavar="FILE", required=True, help="the policy to try")
+    _replaying(command("replay", "Try a policy on recorded events, and show what would change."))
 
     scorers = command("scorers", "List every scorer type, with its kind and options.")
     scorers.add_argument("type", nargs="?", help="show only this one")
     scorers.add_argument("--json", action="store_true", help="print the list as JSON")
     return root
+
+
+def _replaying(command: ArgumentParser) -> None:
+    add = command.add_argument
+    _config(command)
+    add("--data-dir", metavar="DIR", help="where the events are (default: .scoregate)")
+    add("--since", metavar="WHEN", help="such as 90m, 24h, 7d or 2030-01-31 (default: all)")
+    add("--app", metavar="NAME", help="only this app's exchanges")
+    add("--limit", type=int, metavar="N", help="only the newest N")
+    add("--examples", type=int, default=5, metavar="N", help="of each change (default: 5)")
+    add("--no-slow", action="store_true", help="call no judge or other slow scorer")
+    add("--json", action="store_true", help="print the result as one JSON object")
 
 
 def _training(command: ArgumentParser) -> None:

@@ -40,7 +40,7 @@ class KeptPiece:
     cut_short: bool = False
     """More of it would have come, but for a block or a broken stream."""
     read_by: tuple[str, ...] = ()
-    """The scorers that were given all of it."""
+    """The fingerprints of the scorers that were given all of it."""
     text: str | None = None
     """Under `record: masked` or `full`."""
     intact: bool = False

@@ -6,6 +6,8 @@ from gateway.core.score import Score
 from gateway.core.verdict import Action, strongest
 from gateway.policy.policy import Rule
 
+SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -54,7 +56,7 @@ class Ledger:
             self.blocked = True
 
     def block_signed(self, rule: Rule) -> None:
-        self.fire(rule, "block", "signed text cannot be redacted, so it is blocked")
+        self.fire(rule, "block", SIGNED_NOTE)
 
     def block_redactions(self, why: str) -> None:
         for rule in [rule for rule in self.fired if rule.guards]:

@@ -45,10 +45,12 @@ class Kept:
 
     def _piece(self, piece: Track | File, verdicts: Verdicts) -> Work[KeptPiece]:
         source = piece.source
-        readers = [t.named.name for t in verdicts.tasks if piece in t.tracks or piece in t.files]
+        readers = [
+            t.named.fingerprint for t in verdicts.tasks if piece in t.tracks or piece in t.files
+        ]
         text, track = None, piece if isinstance(piece, Track) else None
         if track:
-            readers += [watch.named.name for watch in track.watches if watch.complete]
+            readers += [watch.named.fingerprint for watch in track.watches if watch.complete]
             text = yield from self._text(track, verdicts)
         return KeptPiece(
             key=source.key,

@@ -47,5 +47,10 @@ rules:
 #block_style: filter
 #notice: "This content was blocked by policy (Scoregate event {id})."
 
+# How much text is kept: none, excerpt, masked or full. Only full keeps flagged values.
+# `scoregate replay` needs masked or full to try a new scorer on past traffic.
+#record: excerpt
+#retention: {days: 30, size: 10GiB}
+
 # What an enforced rule does with a reply that cannot be read or scored: block or pass.
 #on_error: block

@@ -35,7 +35,14 @@ def policy(*rules, **rest):
 
 class Run:
     def __init__(
-        self, policy, request=None, path="/v1/chat/completions", budget=None, method="POST", **call
+        self,
+        policy,
+        request=None,
+        path="/v1/chat/completions",
+        budget=None,
+        method="POST",
+        hash_key=b"",
+        **call,
     ):
         self.budget = budget or Budget()
         self.body = b""
@@ -46,7 +53,7 @@ class Run:
         """Errands that were left unanswered."""
         api, reads_reply = format_for(method, path) or (None, True)
         call = Call("test", api, method, path, reads_reply=reads_reply, **call)
-        self.exchange = Exchange(policy, call, self.budget)
+        self.exchange = Exchange(policy, call, self.budget, hash_key)
         request = chat.request() if request is None else request
         self.exchange.request_data(
             request if isinstance(request, bytes) else json.dumps(request).encode()

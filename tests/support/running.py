@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx2
 import openai
+from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parents[2]
@@ -110,6 +111,17 @@ class Running:
 
     def api(self, path):
         return self.http.get(f"{self.console}{path}", headers={"authorization": f"Bearer {TOKEN}"})
+
+    def rewrite(self, policy):
+        (self.folder / "policy.yaml").write_text(json.dumps(policy))
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.api("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
 
     def event(self, response, settled=False):
         """The stored event of a response, or of an id."""

@@ -1,0 +1,192 @@
+"""What a policy would have done with one recorded exchange, where that can be known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from gateway.core.conversation import Conversation
+from gateway.core.event import Event, KeptPiece
+from gateway.core.reply import Piece, Reply
+from gateway.core.score import Direction, Score
+from gateway.core.verdict import Action, strongest
+from gateway.inspection.ledger import SIGNED_NOTE
+from gateway.inspection.masking import Masker
+from gateway.policy.policy import Policy, Rule
+from gateway.runtime.offline import examine
+from gateway.scorers.base import SlowScorer, SpanScorer
+from gateway.scorers.running import takes
+
+_TEXT_ALONE = ("refusal", "plagiarism")
+
+
+class Unknown(Exception):
+    """Why a rule's verdict cannot be had."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    event: Event
+    masker: Masker
+    fired: dict[str, Action] = field(default_factory=dict)
+    unknown: list[tuple[Action, str]] = field(default_factory=list)
+    rescored: bool = False
+
+    @property
+    def before(self) -> Action:
+        """Masking a request's history fires no rule, and is not replayed."""
+        return self.event.action if self.event.rules else "pass"
+
+    @property
+    def after(self) -> Action:
+        action = strongest(self.fired.values())
+        return "block" if action == "redact" and SIGNED_NOTE in self.event.notes else action
+
+    @property
+    def not_replayable(self) -> str | None:
+        """A rule without a verdict matters only if it could have made the action stronger."""
+        after = self.after
+        return next((why for own, why in self.unknown if strongest((own, after)) != after), None)
+
+    @property
+    def partial(self) -> bool:
+        """The old policy stopped the exchange, so the rest of it was never seen."""
+        event = self.event
+        stopped = event.status is None or any(piece.cut_short for piece in event.pieces)
+        return event.applied == "block" and stopped
+
+
+async def decide(policy: Policy, event: Event, run_slow: bool) -> Outcome:
+    outcome = Outcome(event, Masker(policy.maskers))
+    if not event.scanned:
+        outcome.unknown.append(("block", "it was not scanned"))
+    elif event.pieces_left_out or not (event.pieces or event.checks):
+        outcome.unknown.append(("block", "its text was not kept"))
+    else:
+        rules = [rule for rule in policy.rules_for(event.app) if rule.takes_model(event.model)]
+        await _side(policy, outcome, "request", [r for r in rules if r.on_request], run_slow)
+        await _side(policy, outcome, "response", [r for r in rules if r.on_reply], run_slow)
+    return outcome
+
+
+async def _side(
+    policy: Policy, outcome: Outcome, direction: Direction, rules: list[Rule], run_slow: bool
+) -> None:
+    event = outcome.event
+    pieces = _pieces(event, direction)
+    again = []
+    for rule in rules:
+        try:
+            if pieces is None:
+                raise Unknown("its request was not kept")
+            covered = [piece for piece in pieces if _covers(rule, piece)]
+            if (scores := _stored_scores(rule, event, direction, pieces, covered)) is None:
+                _check_text(rule, event, covered, run_slow)
+                again.append(rule)
+            elif _fires(rule, scores, covered):
+                outcome.fired[rule.name] = rule.action
+        except Unknown as why:
+            outcome.unknown.append((rule.action, str(why)))
+    if again and pieces:
+        await _score_again(policy, outcome, again, pieces)
+
+
+def _pieces(event: Event, direction: Direction) -> list[KeptPiece] | None:
+    pieces = [piece for piece in event.pieces if piece.direction == direction]
+    if pieces or direction == "response":
+        return pieces
+    if not event.turns_intact:
+        return None
+    newest = list(takewhile(lambda turn: turn.role != "assistant", reversed(event.turns)))
+    return [
+        KeptPiece(
+            key=f"request.{place}",
+            channel="tool_result" if turn.role == "tool" else "text",
+            extra=turn.role == "system",
+            text=turn.text,
+            intact=True,
+        )
+        for place, turn in enumerate(reversed(newest))
+    ]
+
+
+def _covers(rule: Rule, piece: KeptPiece) -> bool:
+    scorer = rule.scorer.scorer
+    if piece.extra and not isinstance(scorer, SpanScorer):
+        return False
+    return rule.covers(piece.channel, piece.tool) and takes(scorer, piece.media, piece.channel)
+
+
+def _stored_scores(
+    rule: Rule,
+    event: Event,
+    direction: Direction,
+    pieces: list[KeptPiece],
+    covered: list[KeptPiece],
+) -> list[Score] | None:
+    """None unless this very scorer read what the rule covers, and gave its verdict."""
+    if not covered:
+        return []
+    scorer, fingerprint = rule.scorer.scorer, rule.scorer.fingerprint
+    scores = [s for s in event.scores if (s.fingerprint, s.direction) == (fingerprint, direction)]
+    read = [piece for piece in pieces if fingerprint in piece.read_by]
+    if isinstance(scorer, SpanScorer):
+        fits = all(piece in read for piece in covered)
+    else:
+        fits = read == covered and not (isinstance(scorer, SlowScorer) and event.pending)
+    whole = not any(score.error or "span_count" in score.metadata for score in scores)
+    return scores if fits and whole else None
+
+
+def _fires(rule: Rule, scores: Sequence[Score], covered: list[KeptPiece]) -> bool:
+    keys = {piece.key for piece in covered}
+    return any(
+        rule.trigger.fires(score.category, score.least)
+        and (
+            not score.spans
+            or any(s.piece in keys and s.origin not in rule.ignore_origins for s in score.spans)
+        )
+        for score in scores
+    )
+
+
+def _check_text(rule: Rule, event: Event, covered: list[KeptPiece], run_slow: bool) -> None:
+    if any(piece.text is None for piece in covered):
+        raise Unknown("its text was not kept")
+    if not all(piece.intact for piece in covered):
+        raise Unknown("its text was masked or cut")
+    if not event.turns_intact and _needs_request(rule):
+        raise Unknown("its request was not kept")
+    if isinstance(rule.scorer.scorer, SlowScorer) and not run_slow:
+        raise Unknown("it needs a slow scorer")
+
+
+def _needs_request(rule: Rule) -> bool:
+    """A slow scorer without `raw` gets only the masked user turn, which `record: masked` keeps."""
+    for named in rule.scorer.with_parts():
+        scorer = named.scorer
+        if isinstance(scorer, SlowScorer):
+            content = not scorer.raw
+        else:
+            content = scorer.parts != () or isinstance(scorer, SpanScorer)
+        if scorer.reads_prompt or not (content or named.spec["type"] in _TEXT_ALONE):
+            return True
+    return bool(rule.ignore_origins)
+
+
+async def _score_again(
+    policy: Policy, outcome: Outcome, rules: list[Rule], pieces: list[KeptPiece]
+) -> None:
+    event, outcome.rescored = outcome.event, True
+    for choice, extra in sorted({(piece.choice, piece.extra) for piece in pieces}):
+        own = (p for p in pieces if (p.choice, p.extra) == (choice, extra) and p.text)
+        said = tuple(Piece(p.key, p.text or "", p.channel, tool=p.tool) for p in own)
+        reply = Reply(said, Conversation(event.turns), event.provider_refused and not extra)
+        readers = [r for r in rules if not extra or isinstance(r.scorer.scorer, SpanScorer)]
+        ledger = (await examine(policy, reply, readers)).ledger
+        outcome.masker.learn(ledger.scores, reply)
+        failed = {score.scorer for score in ledger.scores if score.error}
+        for rule in readers:
+            if ledger.unscanned or rule.scorer.name in failed:
+                outcome.unknown.append((rule.action, f"{rule.scorer.name} failed on it"))
+            elif rule in ledger.fired:
+                outcome.fired[rule.name] = ledger.fired[rule]
