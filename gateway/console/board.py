@@ -1,7 +1,9 @@
 """What the console knows of the present, as opposed to what it has stored."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import structlog
@@ -26,6 +28,15 @@ class Stored(NamedTuple):
     report: Report | None = None
 
 
+@dataclass(slots=True)
+class AlertCounts:
+    """By the kind of destination."""
+
+    sent: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
+    last_error: str | None = None
+
+
 class Board:
     """It is used only on the console's event loop."""
 
@@ -38,6 +49,7 @@ class Board:
         """By stream, refreshed each second."""
         self.bus_error: str | None = None
         """Why `backlog` is stale."""
+        self.alerts = AlertCounts()
         self.on_stored: list[Callable[[Sequence[Stored]], None]] = []
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""

@@ -1,15 +1,139 @@
-"""The policy's `alerts`."""
+"""The policy's `alerts`. No message here quotes a URL or a secret."""
 
+import base64
+import re
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
-from gateway.policy.mistakes import Mistake
+from gateway.policy.mistakes import Mistake, suggest
+
+ALL_RULES = "all"
+
+type Rate = Literal["refusals", "unscanned", "leaks", "blocks"]
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_NUMBER = r"([0-9]+(?:\.[0-9]+)?) *"
+_MAKE_SECRET = "`openssl rand -base64 32` makes one."
+_KINDS = {
+    "rules": ("apps", "per_app", "gather"),
+    "rate": ("apps", "per_app", "above", "window", "min_count"),
+    "queue_age": (),
+}
+"""Each key that says when to alert, and the keys that go with it."""
+
+
+def _seconds(value: Any) -> float:
+    found = re.fullmatch(_NUMBER + "([smh]?)", str(value).strip())
+    if not found:
+        raise ValueError("should be a duration, such as 30s, 5m or 1h")
+    seconds = float(found[1]) * _UNITS[found[2]]
+    if not 1 <= seconds <= 86400:
+        raise ValueError("should be from 1s to 24h")
+    return seconds
+
+
+def _level(value: Any) -> float:
+    found = re.fullmatch(_NUMBER + "(%?)", f"{value:.9f}" if type(value) is float else str(value))
+    if not found or (share := float(found[1]) / (100 if found[2] else 1)) >= 1:
+        raise ValueError("should be a share under 100%, such as 20% or 0.2")
+    return share
+
+
+def _names(value: Any) -> Any:
+    if value == []:
+        raise ValueError("should not be empty")
+    return [value] if isinstance(value, str) else value
+
+
+def _url(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"\s", text):
+        raise ValueError("should be a URL that starts with https:// or http://")
+    return SecretStr(text)
+
+
+def signing_key(secret: SecretStr) -> bytes:
+    """Read as Standard Webhooks' libraries read it."""
+    text = "".join(secret.get_secret_value().split()).removeprefix("whsec_")
+    try:
+        key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < 24:
+        raise ValueError(f"should be at least 24 random bytes, in base64. {_MAKE_SECRET}")
+    return key
+
+
+def _secret(value: SecretStr) -> SecretStr:
+    signing_key(value)
+    return value
+
+
+type Duration = Annotated[float, BeforeValidator(_seconds)]
+type Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+type Url = Annotated[SecretStr, AfterValidator(_url)]
 
 
 class AlertEntry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    """Hashable, so that an entry is recognised after a reload."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    name: str | None = Field(default=None, min_length=1, max_length=100)
+
+    rules: Names | None = None
+    gather: Duration = 10
+    rate: Rate | None = None
+    above: Annotated[float, BeforeValidator(_level)] = 0
+    window: Duration = 300
+    min_count: int = Field(default=20, ge=1)
+    queue_age: Duration | None = None
+
+    apps: Names | None = None
+    per_app: bool = False
+    cooldown: Duration = 300
+
+    webhook: Url | None = None
+    secret: Annotated[SecretStr, AfterValidator(_secret)] | None = None
+    slack: Url | None = None
 
 
 def alert_mistakes(alerts: Sequence[AlertEntry], rules: Sequence[str]) -> Iterator[Mistake]:
-    yield from ()
+    for place, entry in enumerate(alerts):
+        for key, message in (*_when_mistakes(entry, rules), *_where_mistakes(entry)):
+            yield Mistake(("alerts", place, key) if key else ("alerts", place), message)
+
+
+def _when_mistakes(entry: AlertEntry, rules: Sequence[str]) -> Iterator[tuple[str, str]]:
+    kinds = [kind for kind in _KINDS if getattr(entry, kind) is not None]
+    if not kinds:
+        yield "", "does not say when to alert. Add 'rules', 'rate' or 'queue_age'."
+        return
+    if len(kinds) > 1:
+        yield kinds[1], f"cannot share an alert with '{kinds[0]}'. Give each its own entry."
+        return
+    for key in entry.model_fields_set - set(_KINDS[kinds[0]]):
+        if owners := " or ".join(f"'{kind}'" for kind, keys in _KINDS.items() if key in keys):
+            yield key, f"goes with {owners}, not with '{kinds[0]}'. Remove it."
+    if entry.rate and "above" not in entry.model_fields_set:
+        yield "rate", "needs a level. Add one, such as 'above: 20%'."
+    for name in entry.rules or ():
+        if name != ALL_RULES and name not in rules:
+            yield "rules", f"no rule is named '{name}'. {suggest(name, [*rules, ALL_RULES])}"
+
+
+def _where_mistakes(entry: AlertEntry) -> Iterator[tuple[str, str]]:
+    if not (entry.webhook or entry.slack):
+        yield "", "has nowhere to go. Add a URL under 'webhook' or 'slack'."
+    elif entry.webhook and not entry.secret:
+        yield "webhook", f"needs a 'secret' to sign with. {_MAKE_SECRET}"
+    elif entry.secret and not entry.webhook:
+        yield "secret", "signs only a 'webhook', and this alert has none. Remove it."

@@ -1,0 +1,115 @@
+"""Alerts: each entry of the policy has a watch, and each destination a sender."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gateway.bus.retrying import Outage, pause
+from gateway.console.alerts.firings import RuleWatch, Triggers
+from gateway.console.alerts.levels import QueueWatch, RateWatch
+from gateway.console.alerts.messages import Alert, Destination, destinations
+from gateway.console.alerts.sending import Sender
+from gateway.console.board import Board, Stored
+from gateway.policy.alerts import AlertEntry
+from gateway.policy.policy import Policy
+
+TICK = 0.25
+_LAST_EVENTS = 0.6
+"""Seconds after the stop for which the store may still announce events."""
+_LAST_SENDS = 0.3
+
+type Watch = RuleWatch | RateWatch | QueueWatch
+
+
+class Alerts:
+    def __init__(self, board: Board, clock: Callable[[], float] = time.monotonic) -> None:
+        self._board, self._clock = board, clock
+        self._policy: Policy | None = None
+        self._triggers = Triggers()
+        self._watches: dict[AlertEntry, Watch] = {}
+        self._ready: list[tuple[AlertEntry, Alert]] = []
+        self._senders: dict[Destination, Sender] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        board.on_stored.append(self._take)
+
+    def summary(self) -> dict[str, Any]:
+        counts = self._board.alerts
+        return {
+            "sent": counts.sent.total(),
+            "failed": counts.failed.total(),
+            "last_error": counts.last_error,
+        }
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        outage = Outage("raising alerts")
+        try:
+            while not stopping.is_set():
+                async with outage.attempt(stopping):
+                    self._dispatch()
+                await pause(TICK, stopping)
+            await self._flush()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def due(self, flush: bool = False) -> list[tuple[AlertEntry, Alert]]:
+        """What is to be sent now. `flush` adds the repeats that are still being counted."""
+        self._follow_policy()
+        now = self._clock()
+        ready, self._ready = self._ready, []
+        for entry, watch in self._watches.items():
+            ready += ((entry, alert) for alert in watch.due(now, flush))
+        return ready
+
+    def _take(self, changes: Sequence[Stored]) -> None:
+        self._follow_policy()
+        now = self._clock()
+        for watch in self._watches.values():
+            watch.take(changes, now)
+
+    def _follow_policy(self) -> None:
+        if (policy := self._board.policy) is self._policy:
+            return
+        self._policy = policy
+        self._triggers.learn(policy)
+        old = self._watches
+        entries = dict.fromkeys(policy.alerts)
+        self._watches = {entry: old.pop(entry, None) or self._watch(entry) for entry in entries}
+        for entry, watch in old.items():
+            self._ready += ((entry, alert) for alert in watch.due(self._clock(), True))
+
+    def _watch(self, entry: AlertEntry) -> Watch:
+        if entry.rules:
+            return RuleWatch(entry, self._triggers)
+        return RateWatch(entry) if entry.rate else QueueWatch(entry, self._board)
+
+    def _dispatch(self, flush: bool = False) -> None:
+        for entry, alert in self.due(flush):
+            for destination in destinations(entry):
+                self._sender(destination).put(alert)
+        wanted = {destination for entry in self._watches for destination in destinations(entry)}
+        for destination in self._senders.keys() - wanted:
+            self._senders.pop(destination).finish()
+
+    def _sender(self, destination: Destination) -> Sender:
+        if destination not in self._senders:
+            self._senders[destination] = sender = Sender(destination, self._board.alerts)
+            self._tasks.add(task := asyncio.create_task(sender.run()))
+            task.add_done_callback(self._tasks.discard)
+        return self._senders[destination]
+
+    async def _flush(self) -> None:
+        # Twice: what is known now gets the whole of the time that is left.
+        self._finish_senders()
+        if any(entry.rules for entry in self._watches):
+            await asyncio.sleep(_LAST_EVENTS)
+            self._finish_senders()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_LAST_SENDS)
+
+    def _finish_senders(self) -> None:
+        self._dispatch(flush=True)
+        while self._senders:
+            self._senders.popitem()[1].finish()

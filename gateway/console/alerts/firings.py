@@ -1,0 +1,157 @@
+"""Alerts on rules that fire, with their repeats counted."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gateway.console.alerts.messages import Alert, in_app
+from gateway.console.board import Stored
+from gateway.console.capped import OTHER, Capped, short
+from gateway.core.event import Event
+from gateway.core.verdict import Trigger
+from gateway.policy.alerts import ALL_RULES, AlertEntry
+from gateway.policy.policy import Policy
+
+QUIET = 2.0
+"""Seconds without a repeat that end a burst."""
+MAX_APPS = 50
+MAX_NAMES = 10
+_MAX_POLICIES = 16
+
+
+class Known(NamedTuple):
+    trigger: Trigger
+    scorer: str | None
+
+
+class Triggers:
+    """Recent policies' rules, since an event names only the rule and may predate a reload."""
+
+    def __init__(self) -> None:
+        self._policies: dict[str, dict[str, Known]] = {}
+        self._current: dict[str, Known] = {}
+
+    def learn(self, policy: Policy) -> None:
+        self._current = {r.name: Known(r.trigger, r.scorer.name) for r in policy.rules}
+        self._policies[policy.hash] = self._current
+        if len(self._policies) > _MAX_POLICIES:
+            del self._policies[next(iter(self._policies))]
+
+    def find(self, rule: str, change: Stored) -> Known:
+        event, _, report = change
+        for trigger in report.fired if report else ():
+            if report and trigger.rule == rule:
+                return Known(trigger, report.scorer)
+        if known := self._policies.get(event.policy, {}).get(rule):
+            return known
+        # Another process's policy. What was done to the exchange is the best evidence.
+        trigger = Trigger(rule, event.action, 0.5, enforced=event.enforced)
+        return Known(trigger, self._current[rule].scorer if rule in self._current else None)
+
+
+class _Key(NamedTuple):
+    rule: str
+    action: str
+    shadow: bool
+    app: str | None
+
+
+@dataclass(slots=True)
+class _Repeats:
+    began: float
+    latest: float
+    first_time: str
+    last_time: str
+    count: int = 0
+    late: int = 0
+    escaped_chars: int = 0
+    events: list[str] = field(default_factory=list)
+    apps: Counter[str] = field(default_factory=Counter)
+    models: Counter[str] = field(default_factory=Counter)
+    categories: Counter[str] = field(default_factory=Counter)
+    digests: Counter[str] = field(default_factory=Counter)
+
+    def add(self, event: Event, known: Known, late: bool, now: float) -> None:
+        self.latest = now
+        self.first_time = min(self.first_time, event.time)
+        self.last_time = max(self.last_time, event.time)
+        self.count += 1
+        self.late += late
+        self.escaped_chars += event.escaped_chars
+        if len(self.events) < MAX_NAMES:
+            self.events.append(event.id)
+        _count(self.apps, event.app)
+        _count(self.models, event.model)
+        scores = [
+            score
+            for score in event.scores
+            if score.scorer == known.scorer and known.trigger.fires(score.category, score.least)
+        ]
+        for category in {score.category for score in scores}:
+            _count(self.categories, category)
+        for digest in {span.digest for score in scores for span in score.spans}:
+            _count(self.digests, digest)
+
+
+class RuleWatch:
+    def __init__(self, entry: AlertEntry, triggers: Triggers) -> None:
+        self._entry, self._triggers = entry, triggers
+        self._rules = None if ALL_RULES in (entry.rules or ()) else entry.rules
+        self._apps = Capped(MAX_APPS)
+        self._waiting: dict[_Key, _Repeats] = {}
+        self._silent_until: dict[_Key, float] = {}
+
+    def take(self, changes: Sequence[Stored], now: float) -> None:
+        for change in changes:
+            event, before, _ = change
+            if not event.rules or (self._entry.apps and event.app not in self._entry.apps):
+                continue
+            for rule in event.rules:
+                if (before and rule in before.rules) or (self._rules and rule not in self._rules):
+                    continue
+                known = self._triggers.find(rule, change)
+                app = self._apps[event.app] if self._entry.per_app and event.app else None
+                key = _Key(rule, known.trigger.action, not known.trigger.enforced, app)
+                if key not in self._waiting:
+                    self._waiting[key] = _Repeats(now, now, event.time, event.time)
+                self._waiting[key].add(event, known, before is not None, now)
+
+    def due(self, now: float, flush: bool) -> Iterator[Alert]:
+        self._silent_until = {key: end for key, end in self._silent_until.items() if end > now}
+        for key, repeats in list(self._waiting.items()):
+            gathered = now >= min(repeats.latest + QUIET, repeats.began + self._entry.gather)
+            if flush or (gathered and key not in self._silent_until):
+                del self._waiting[key]
+                self._silent_until[key] = now + self._entry.cooldown
+                yield self._alert(key, repeats)
+
+    def _alert(self, key: _Key, repeats: _Repeats) -> Alert:
+        times = "once" if repeats.count == 1 else f"{repeats.count:,} times"
+        outcome = f"shadow, would {key.action}" if key.shadow else key.action
+        if repeats.late and not key.shadow:
+            outcome = "judged after the reply had left"
+        return Alert(
+            "rule.fired",
+            self._entry.name,
+            f"Rule {key.rule} fired {times}{in_app(key.app)} ({outcome})",
+            key._asdict()
+            | {
+                "count": repeats.count,
+                "late": repeats.late,
+                "escaped_chars": repeats.escaped_chars,
+                "first_time": repeats.first_time,
+                "last_time": repeats.last_time,
+                "events": repeats.events,
+                "apps": dict(repeats.apps.most_common()),
+                "models": dict(repeats.models.most_common()),
+                "categories": dict(repeats.categories.most_common()),
+                "digests": dict(repeats.digests.most_common()),
+            },
+        )
+
+
+def _count(counts: Counter[str], name: str | None) -> None:
+    if name:
+        name = name if name in counts else short(name)
+        counts[name if name in counts or len(counts) < MAX_NAMES else OTHER] += 1

@@ -1,0 +1,124 @@
+"""Alerts on a rate or a queue's age, which stand until they are resolved."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gateway.bus.transport import DEAD, Backlog
+from gateway.console.alerts.firings import MAX_APPS
+from gateway.console.alerts.messages import Alert, duration, in_app
+from gateway.console.board import Board, Stored
+from gateway.console.capped import Capped
+from gateway.core.event import Event
+from gateway.policy.alerts import AlertEntry
+
+_SLOTS = 60
+"""A window moves on in this many steps."""
+
+_COUNTS: dict[str | None, Callable[[Event], bool]] = {
+    "refusals": lambda event: event.refusal,
+    "unscanned": lambda event: not event.scanned,
+    "leaks": lambda event: event.leak,
+    "blocks": lambda event: event.applied == "block",
+}
+
+
+@dataclass(slots=True)
+class _Alarm:
+    """Raised at most once per cooldown, so that a value that hovers at its level is no flood."""
+
+    cooldown: float
+    raised: bool = False
+    silent_until: float = -math.inf
+
+    def turn(self, high: bool, enough: bool, now: float) -> str | None:
+        if self.raised and not high:
+            self.raised = False
+            return "resolved"
+        if not self.raised and high and enough and now >= self.silent_until:
+            self.raised, self.silent_until = True, now + self.cooldown
+            return "high"
+        return None
+
+
+@dataclass(slots=True)
+class _Slot:
+    number: int
+    count: int = 0
+    total: int = 0
+
+
+class RateWatch:
+    def __init__(self, entry: AlertEntry) -> None:
+        self._entry, self._counts = entry, _COUNTS[entry.rate]
+        self._step = entry.window / _SLOTS
+        self._apps = Capped(MAX_APPS)
+        self._windows: dict[str | None, tuple[deque[_Slot], _Alarm]] = {}
+
+    def take(self, changes: Sequence[Stored], now: float) -> None:
+        entry, number = self._entry, int(now / self._step)
+        for event, before, _ in changes:
+            if entry.apps and event.app not in entry.apps:
+                continue
+            app = self._apps[event.app] if entry.per_app and event.app else None
+            if app not in self._windows:
+                self._windows[app] = (deque(), _Alarm(entry.cooldown))
+            slots = self._windows[app][0]
+            if not slots or slots[-1].number != number:
+                slots.append(_Slot(number))
+            slots[-1].total += before is None
+            slots[-1].count += self._counts(event) and not (before and self._counts(before))
+
+    def due(self, now: float, flush: bool) -> Iterator[Alert]:
+        entry, oldest = self._entry, int(now / self._step) - _SLOTS
+        for app, (slots, alarm) in self._windows.items():
+            while slots and slots[0].number < oldest:
+                slots.popleft()
+            total = sum(slot.total for slot in slots)
+            # A late verdict can outlast its exchange in the window.
+            count = min(total, sum(slot.count for slot in slots))
+            value = count / total if total else 0.0
+            if turn := alarm.turn(value > entry.above, total >= entry.min_count, now):
+                state = "is above" if turn == "high" else "is no longer above"
+                yield Alert(
+                    f"rate.{turn}",
+                    entry.name,
+                    f"The rate of {entry.rate}{in_app(app)} {state} {entry.above * 100:g}%: "
+                    f"{count:,} of {total:,} exchanges in {duration(entry.window)}",
+                    {
+                        "rate": entry.rate,
+                        "app": app,
+                        "value": value,
+                        "above": entry.above,
+                        "count": count,
+                        "total": total,
+                        "window": entry.window,
+                    },
+                )
+
+
+class QueueWatch:
+    def __init__(self, entry: AlertEntry, board: Board) -> None:
+        self._entry, self._board = entry, board
+        self._alarms: dict[str, _Alarm] = {}
+
+    def take(self, changes: Sequence[Stored], now: float) -> None:
+        """Events say nothing of queues."""
+
+    def due(self, now: float, flush: bool) -> Iterator[Alert]:
+        if self._board.bus_error:  # The ages are stale, so they neither raise nor resolve.
+            return
+        backlog, limit = self._board.backlog, self._entry.queue_age or 0
+        for queue in backlog.keys() - self._alarms.keys() - {DEAD}:
+            self._alarms[queue] = _Alarm(self._entry.cooldown)
+        for queue, alarm in self._alarms.items():
+            messages, age = backlog.get(queue, Backlog(0, 0))
+            if turn := alarm.turn(age > limit, True, now):
+                state = f"is {duration(age)} behind" if turn == "high" else "has caught up"
+                yield Alert(
+                    f"queue.{turn}",
+                    self._entry.name,
+                    f"The queue {queue} {state}, with {messages:,} waiting",
+                    {"queue": queue, "age": round(age, 1), "above": limit, "messages": messages},
+                )

@@ -1,0 +1,112 @@
+"""Delivery to one destination, in order. No error quotes its URL or what it answered."""
+
+import asyncio
+import random
+import time
+from collections import deque
+from typing import NamedTuple
+
+import aiohttp
+import structlog
+
+from gateway.bus.retrying import pause
+from gateway.console.alerts.messages import Alert, Destination
+from gateway.console.board import AlertCounts
+from gateway.scorers.judging.endpoint import retry_after
+
+MAX_BACKLOG = 1000
+TIMEOUT = 15.0
+BACKOFF = 1.0
+MAX_BACKOFF = 300.0
+PATIENCE = 3600.0
+"""Seconds after which an alert that fails again is given up."""
+REFUSALS = 3
+"""Attempts at an alert that the receiver objects to, since others wait behind it."""
+
+log = structlog.get_logger()
+
+
+class _Setback(NamedTuple):
+    why: str
+    status: int | None = None
+    wait: float = 0
+
+    @property
+    def refused(self) -> bool:
+        return self.status is not None and self.status < 500 and self.status not in (408, 429)
+
+
+class Sender:
+    def __init__(self, destination: Destination, counts: AlertCounts) -> None:
+        self._destination, self._counts = destination, counts
+        self._backlog: deque[tuple[Alert, float]] = deque()
+        self._wake, self._finishing = asyncio.Event(), asyncio.Event()
+
+    def put(self, alert: Alert) -> None:
+        self._backlog.append((alert, time.monotonic() + PATIENCE))
+        if len(self._backlog) > MAX_BACKLOG:
+            self._give_up(self._backlog.popleft()[0], "has too many alerts waiting")
+        self._wake.set()
+
+    def finish(self) -> None:
+        """Try each waiting alert once more, and end."""
+        self._finishing.set()
+        self._wake.set()
+
+    async def run(self) -> None:
+        alert = None
+        try:
+            # Proxy variables are ignored: they may well point at Scoregate itself.
+            async with aiohttp.ClientSession(
+                trust_env=False, cookie_jar=aiohttp.DummyCookieJar()
+            ) as session:
+                while self._backlog or not self._finishing.is_set():
+                    if self._backlog:
+                        alert, deadline = self._backlog.popleft()
+                        await self._deliver(session, alert, deadline)
+                        alert = None
+                    else:
+                        self._wake.clear()
+                        await self._wake.wait()
+        finally:
+            for unsent in filter(None, [alert, *(waiting for waiting, _ in self._backlog)]):
+                self._give_up(unsent, "had not answered when Scoregate stopped")
+
+    async def _deliver(self, session: aiohttp.ClientSession, alert: Alert, deadline: float) -> None:
+        kind, backoff, refusals = self._destination.kind, BACKOFF, 0
+        while setback := await self._attempt(session, alert):
+            refusals += setback.refused
+            hopeless = setback.status == 410 or refusals == REFUSALS
+            if hopeless or self._finishing.is_set() or time.monotonic() > deadline:
+                self._give_up(alert, setback.why)
+                return
+            self._counts.last_error = f"{kind} {setback.why}"
+            if backoff == BACKOFF:
+                log.warning("alert delayed, will retry", id=alert.id, cause=f"{kind} {setback.why}")
+            wait = max(backoff * random.uniform(1, 1.25), min(setback.wait, PATIENCE))
+            await pause(wait, self._finishing)
+            backoff = min(backoff * 2, MAX_BACKOFF)
+        self._counts.sent[kind] += 1
+
+    async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _Setback | None:
+        body, headers = self._destination.request(alert)
+        url = self._destination.url.get_secret_value()
+        try:
+            async with (
+                asyncio.timeout(TIMEOUT),
+                session.post(url, data=body, headers=headers, allow_redirects=False) as response,
+            ):
+                status, wait = response.status, response.headers.get("Retry-After", "")
+        except TimeoutError:
+            return _Setback(f"gave no answer in {TIMEOUT:g} s")
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return _Setback(f"could not be reached: {type(error).__name__}")
+        if 200 <= status < 300:
+            return None
+        hint = ", and redirects are not followed" if 300 <= status < 400 else ""
+        return _Setback(f"answered HTTP {status}{hint}", status, retry_after(wait))
+
+    def _give_up(self, alert: Alert, why: str) -> None:
+        self._counts.failed[self._destination.kind] += 1
+        self._counts.last_error = cause = f"{self._destination.kind} {why}"
+        log.error("alert not delivered", id=alert.id, type=alert.type, cause=cause)

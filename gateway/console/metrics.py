@@ -1,0 +1,228 @@
+"""Prometheus metrics. Counts are kept in plain dicts, since a client's child costs a lock each."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from gateway.bus.transport import DEAD, EVENTS, Backlog
+from gateway.console.board import Board, Stored
+from gateway.console.capped import Capped
+from gateway.core.event import Event
+from gateway.core.status import Status
+from gateway.policy.policy import Policy
+
+MAX_VALUES = 50
+"""For each label, besides the policy's own names."""
+BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+_COUNTERS = {
+    "exchanges": ("Exchanges recorded.", "app", "upstream", "action", "enforced"),
+    "model_exchanges": ("Exchanges recorded, by the model that was asked for.", "model"),
+    "leaks": ("Exchanges in which a rule fired on a span.", "app"),
+    "refusals": ("Exchanges in which the model refused.", "app"),
+    "unscanned": ("Exchanges that could not be read in full.", "app"),
+    "escaped_characters": ("Flagged characters that reached their reader.", "app"),
+    "rule_firings": ("Exchanges on which a rule fired.", "rule", "app", "late"),
+    "scorer_errors": ("Scores that are errors.", "scorer"),
+    "judge_calls": ("Calls to judges and hosted scorers.", "scorer"),
+    "judge_tokens": ("Tokens that judges reported.", "scorer", "kind"),
+    "dropped_messages": ("Events and jobs that were given up.",),
+    "refused_requests": ("Requests that were turned away with no event.", "code"),
+    "unread_connections": ("Connections that were passed on unread.", "host"),
+    "policy_reloads": ("Changes of the policy file.", "result"),
+}
+_HISTOGRAMS = {
+    "added_ms": ("added_latency_seconds", "Time that Scoregate added to an exchange."),
+    "inspection_ms": ("inspection_seconds", "Time that the engine worked on an exchange."),
+}
+
+type Samples = Mapping[tuple[str, ...], float]
+
+
+class _Histogram:
+    def __init__(self) -> None:
+        self.counts = [0] * (len(BOUNDS) + 1)
+        self.sum = 0.0
+
+    def family(self, name: str, meaning: str) -> Metric:
+        buckets = zip([*map(str, map(float, BOUNDS)), "+Inf"], accumulate(self.counts), strict=True)
+        return HistogramMetricFamily(f"scoregate_{name}", meaning, list(buckets), self.sum)
+
+
+class Metrics(Collector):
+    CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._policy: Policy | None = None
+        self._names: dict[str, Capped] = defaultdict(lambda: Capped(MAX_VALUES))
+        self._counts: dict[str, dict[tuple[str, ...], int]] = {
+            name: defaultdict(int) for name in _COUNTERS
+        }
+        self._counts["dropped_messages"][()] = 0
+        self._counts["policy_reloads"].update({("ok",): 0, ("failed",): 0})
+        self._histograms = {timing: _Histogram() for timing in _HISTOGRAMS}
+        self._queues = {EVENTS}
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        board.on_stored.append(self._take)
+        board.on_status.append(self._hear)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        for name, (meaning, *labels) in _COUNTERS.items():
+            yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
+        processes = self._board.processes()
+        yield from _of_processes(processes)
+        # Any other process knows none of this, and a zero would say that all is well.
+        if any("console" in status.roles for status in processes):
+            for timing, (name, meaning) in _HISTOGRAMS.items():
+                yield self._histograms[timing].family(name, meaning)
+            yield from self._of_queues()
+            yield from self._of_alerts()
+
+    def _take(self, changes: Sequence[Stored]) -> None:
+        if (policy := self._board.policy) is not self._policy:
+            self._policy = policy
+            self._names["app"].admit(policy.apps.values())
+            self._names["rule"].admit(rule.name for rule in policy.rules)
+            self._names["scorer"].admit(policy.scorers)
+        counts, names = self._counts, self._names
+        for event, before, _ in changes:
+            app = names["app"][event.app]
+            if before is None:
+                self._count_exchange(event, app)
+            for rule in event.rules:
+                if before is None or rule not in before.rules:
+                    counts["rule_firings"][names["rule"][rule], app, _flag(before)] += 1
+            if event.refusal and not (before and before.refusal):
+                counts["refusals"][app,] += 1
+            for score in event.scores[len(before.scores) if before else 0 :]:
+                if score.error:
+                    counts["scorer_errors"][names["scorer"][score.scorer],] += 1
+                if score.metadata:
+                    self._count_usage(score.scorer, score.metadata)
+
+    def _count_exchange(self, event: Event, app: str) -> None:
+        counts, names = self._counts, self._names
+        upstream = names["upstream"][event.upstream]
+        counts["exchanges"][app, upstream, event.action, _flag(event.enforced)] += 1
+        counts["model_exchanges"][names["model"][event.model],] += 1
+        # Zeros are added too: Prometheus sees no increase in a series that begins at 1.
+        key = (app,)
+        counts["leaks"][key] += event.leak
+        counts["refusals"][key] += 0
+        counts["unscanned"][key] += not event.scanned
+        counts["escaped_characters"][key] += event.escaped_chars
+        for timing, histogram in self._histograms.items():
+            if (milliseconds := event.timings.get(timing)) is not None:
+                histogram.counts[bisect_left(BOUNDS, milliseconds / 1000)] += 1
+                histogram.sum += milliseconds / 1000
+
+    def _count_usage(self, scorer: str, metadata: Any) -> None:
+        """Users' scorers write metadata too, so it can have any shape."""
+        if not isinstance(metadata, dict):
+            return
+        if isinstance(usage := metadata.get("usage"), dict):
+            name = self._names["scorer"][scorer]
+            self._counts["judge_calls"][name,] += _whole(usage.get("calls"))
+            for kind in ("input", "output"):
+                self._counts["judge_tokens"][name, kind] += _whole(usage.get(f"{kind}_tokens"))
+        if isinstance(parts := metadata.get("part_metadata"), dict):
+            for part in parts.values():
+                self._count_usage(scorer, part)
+
+    def _hear(self, before: Status | None, status: Status) -> None:
+        """Differences are added, so that a total keeps what a process counted after it has gone."""
+        before = before or Status(process=status.process, time=0)
+        counts = self._counts
+        counts["policy_reloads"]["ok",] += max(0, status.reloads - before.reloads)
+        counts["policy_reloads"]["failed",] += max(0, status.failed_reloads - before.failed_reloads)
+        counts["dropped_messages"][()] += sum(n for _, n in _growth(before.dropped, status.dropped))
+        for code, more in _growth(before.refused, status.refused):
+            counts["refused_requests"][self._names["code"][code],] += more
+        for host, more in _growth(before.unread_hosts, status.unread_hosts):
+            counts["unread_connections"][self._names["host"][host],] += more
+
+    def _of_queues(self) -> Iterator[Metric]:
+        backlog, empty = self._board.backlog, Backlog(0, 0)
+        self._queues |= backlog.keys() - {DEAD}  # One that has emptied stays, at zero.
+        depths: dict[tuple[str, ...], float] = defaultdict(float)
+        ages: dict[tuple[str, ...], float] = defaultdict(float)
+        for queue in sorted(self._queues):
+            key, (messages, age) = (self._names["queue"][queue],), backlog.get(queue, empty)
+            depths[key] += messages
+            ages[key] = max(ages[key], age)
+        yield _gauges("queue_messages", "Messages that are waiting.", "queue", depths)
+        yield _gauges("queue_age_seconds", "The age of the oldest message.", "queue", ages)
+        yield _gauge("queue_stale", "1 if the queues cannot be read.", bool(self._board.bus_error))
+        dead = backlog.get(DEAD, empty).messages
+        yield _gauge("dead_letters", "Messages that were set aside.", dead)
+
+    def _of_alerts(self) -> Iterator[Metric]:
+        alerts = self._board.alerts
+        for name, meaning, counts in (
+            ("alerts_sent", "Alerts that were delivered.", alerts.sent),
+            ("alerts_failed", "Alerts that were given up.", alerts.failed),
+        ):
+            samples: Samples = {(kind,): counts[kind] for kind in ("webhook", "slack")}
+            yield _family(CounterMetricFamily, name, meaning, ["destination"], samples)
+
+
+def _of_processes(processes: Sequence[Status]) -> Iterator[Metric]:
+    roles: Samples = {
+        (role,): sum(role in status.roles for status in processes)
+        for role in ("proxy", "worker", "console")
+    }
+    yield _gauges("processes", "Running processes that have this role.", "role", roles)
+    policies: Samples = {(status.policy,): 1 for status in processes}
+    yield _gauges("policy_info", "1 for each policy that a process runs.", "hash", policies)
+    broken = any(status.policy_error for status in processes)
+    yield _gauge("policy_reload_failed", "1 if any process's last reload failed.", broken)
+    away = any(status.spooling for status in processes)
+    yield _gauge("redis_away", "1 if a process cannot reach Redis.", away)
+    yield _gauge("open_exchanges", "Exchanges in flight.", sum(s.open_exchanges for s in processes))
+    held = sum(status.buffered_bytes for status in processes)
+    yield _gauge("buffered_bytes", "Traffic that is held in memory.", held)
+
+
+def _family(
+    kind: type[CounterMetricFamily] | type[GaugeMetricFamily],
+    name: str,
+    meaning: str,
+    labels: Sequence[str],
+    samples: Samples,
+) -> Metric:
+    family = kind(f"scoregate_{name}", meaning, labels=labels)
+    for values, value in samples.items():
+        family.add_metric(values, value)
+    return family
+
+
+def _gauges(name: str, meaning: str, label: str, samples: Samples) -> Metric:
+    return _family(GaugeMetricFamily, name, meaning, [label], samples)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"scoregate_{name}", meaning, value)
+
+
+def _growth(before: Mapping[str, int], now: Mapping[str, int]) -> Iterable[tuple[str, int]]:
+    return ((key, more) for key, count in now.items() if (more := count - before.get(key, 0)) > 0)
+
+
+def _flag(value: object) -> str:
+    return "true" if value else "false"
+
+
+def _whole(count: object) -> int:
+    return count if type(count) is int and 0 <= count < 2**53 else 0
