@@ -21,6 +21,7 @@ from gateway.cli.train.fitting import Example, fit, measure
 from gateway.runtime.settings import StartError
 from gateway.scorers.base import Failure, OptionError
 from gateway.scorers.extras import require
+from gateway.scorers.local.embedding_input import head_input
 from gateway.scorers.local.encoder import (
     MINILM,
     MODULES,
@@ -32,7 +33,7 @@ from gateway.scorers.local.encoder import (
 from gateway.scorers.local.head import VERSION, Head
 from gateway.scorers.local.hub import Source, locate
 from gateway.scorers.local.runner import Runner
-from gateway.scorers.local.shaping import Shaping, features
+from gateway.scorers.local.shaping import Shaping
 
 _ROWS_AT_ONCE = 16
 
@@ -77,6 +78,7 @@ def main(arguments: Namespace) -> int:
         revision=revision,
         pooling=pooling,
         shaping=shaping,
+        by_sentence=True,
         training=measure(examples, arguments.folds),
         weights=fit(examples),
     )
@@ -153,7 +155,12 @@ async def _encode(
     quiet = not console.is_terminal
     for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
         encoded = await asyncio.gather(
-            *(features(runner, shaping, r.row.conversation.last_user, r.row.text) for r in batch)
+            *(
+                head_input(
+                    runner, shaping, r.row.conversation.last_user, r.row.text, by_sentence=True
+                )
+                for r in batch
+            )
         )
         examples += [
             Example(read, row.label, row.group, row.file)

@@ -9,8 +9,12 @@ from gateway.scorers.local.shaping import Features
 
 REPEATS = 5
 """Figures are the mean over this many different splits."""
-_DATA_WEIGHT = 2.5
+_DATA_WEIGHT = 10.0
 """The inverse of the L2 penalty."""
+_POSITIVE_WEIGHT = 2.0
+"""A miss costs this many false alarms."""
+_SOFTNESS = 0.5
+"""Of the maximum over a row's windows, in logits, so that those near the worst are learnt too."""
 _PROMPT_SCALE = 0.1
 """Small, so that a harmless question cannot excuse a bad answer."""
 _UNRELATED_WEIGHT = 1.0
@@ -29,25 +33,39 @@ class Example(NamedTuple):
 
 
 def fit(examples: Sequence[Example]) -> Weights:
-    """Logistic regression on windows, each with the label of its row."""
+    """Logistic regression on each row's worst window, which is how a reply is scored.
+
+    Giving every window its row's label would teach that a bad reply's harmless parts are bad.
+    """
     import numpy as np
-    from sklearn.linear_model import LogisticRegression
+    from scipy.optimize import minimize  # type: ignore[import-untyped, unused-ignore]
 
     counts = np.array([len(example.features.windows) for example in examples])
     windows = np.vstack([example.features.windows for example in examples])
-    prompts = np.repeat([example.features.prompt for example in examples], counts, axis=0)
-    inputs = np.hstack([windows, prompts * _PROMPT_SCALE])
-    labels = np.repeat([example.label for example in examples], counts)
-    # Every window of a negative row is known to be negative, so a long one counts for more.
-    weights = np.repeat(counts, counts) ** np.where(labels, -0.75, -0.25)
-    model = LogisticRegression(max_iter=1000).fit(
-        np.vstack([inputs, np.zeros_like(inputs[0])]),
-        np.append(labels, False),
-        sample_weight=np.append(weights, _UNRELATED_WEIGHT * len(examples)) * _DATA_WEIGHT,
-    )
-    window, prompt = np.split(model.coef_[0].astype(float), 2)
+    prompts = np.array([example.features.prompt for example in examples]) * _PROMPT_SCALE
+    labels = np.array([example.label for example in examples])
+    costs = np.where(labels, _POSITIVE_WEIGHT, 1.0)
+    starts, unrelated = counts.cumsum() - counts, _UNRELATED_WEIGHT * len(examples)
+
+    def loss_and_gradient(values: Any) -> tuple[float, Any]:
+        slopes, bias = values[:-1], values[-1]
+        window, prompt = np.split(slopes, 2)
+        each = (windows @ window.astype(windows.dtype)).astype(float) / _SOFTNESS
+        worst = np.logaddexp.reduceat(each, starts)
+        logits = worst * _SOFTNESS + prompts @ prompt + bias
+        loss = costs @ (np.logaddexp(0, logits) - labels * logits)
+        loss += unrelated * np.logaddexp(0, bias) + slopes @ slopes / (2 * _DATA_WEIGHT)
+        errors = costs * (np.exp(-np.logaddexp(0, -logits)) - labels)
+        blame = np.exp(each - worst.repeat(counts)) * errors.repeat(counts)
+        by_slope = np.append(blame.astype(windows.dtype) @ windows, errors @ prompts)
+        by_bias = errors.sum() + unrelated * np.exp(-np.logaddexp(0, -bias))
+        return loss, np.append(by_slope + slopes / _DATA_WEIGHT, by_bias)
+
+    zeros = np.zeros(2 * windows.shape[1] + 1)
+    best = minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", tol=1e-7).x
+    window, prompt = np.split(best[:-1], 2)
     return Weights(
-        bias=round(float(model.intercept_[0]), 5),
+        bias=round(float(best[-1]), 5),
         window=window.round(5).tolist(),
         prompt=(prompt * _PROMPT_SCALE).round(5).tolist(),
     )

@@ -11,10 +11,11 @@ from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import Failure, OptionError, Options, Setting, SlowOptions, SlowScorer
 from gateway.scorers.extras import require
+from gateway.scorers.local.embedding_input import head_input
 from gateway.scorers.local.encoder import MODULES, encoder
 from gateway.scorers.local.head import ABSTAIN_BAND, BadHead, read_head
 from gateway.scorers.local.hub import Device, locate
-from gateway.scorers.local.shaping import Shaping, features
+from gateway.scorers.local.shaping import Shaping
 
 VIOLENCE_HEAD = Path(__file__).with_name("violence.json")
 
@@ -96,7 +97,10 @@ class EmbeddingClassifier(SlowScorer):
 
     async def score(self, reply: Reply) -> Sequence[Score]:
         await self.start()
-        read = await features(self._runner, self._shaping, reply.conversation.last_user, reply.text)
+        prompt = reply.conversation.last_user
+        read = await head_input(
+            self._runner, self._shaping, prompt, reply.text, by_sentence=self._head.by_sentence
+        )
         if read is None:
             return []
         probability = self._head.weights.probability(read)

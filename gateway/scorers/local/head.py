@@ -43,6 +43,8 @@ class Head(BaseModel):
     revision: str | None
     pooling: Pooling
     shaping: Shaping
+    by_sentence: bool = False
+    """Whether it reads each short sentence alone, as well as the windows."""
     training: dict[str, Any] = {}
     """What `scoregate train` measured."""
     weights: Weights
