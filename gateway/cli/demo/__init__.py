@@ -54,7 +54,7 @@ _COLOURS = {"pass": "green", "log": "cyan", "redact": "yellow", "block": "red"}
 
 def main(arguments: Namespace) -> int:
     given = Settings.from_variables(flags=vars(arguments))
-    logs.configure(level=logging.WARNING)
+    logs.configure(level=logging.ERROR)  # Its unscanned exchanges would each print a warning.
     with tempfile.TemporaryDirectory(prefix="scoregate-demo-") as folder:
         settings = Settings(
             port=given.port if arguments.port else _if_free(given.port),

@@ -1,0 +1,27 @@
+// Trouble that the operator should see on every view.
+
+import { el } from "./dom.js";
+import { count } from "./format.js";
+
+export const tally = (counts) =>
+  Object.entries(counts).filter(([, n]) => n).map(([name, n]) => `${name}: ${count(n)}`).join(", ");
+
+/** Each is a kind, a headline and its details. */
+export function warnings(status) {
+  const found = [];
+  for (const error of new Set(status.policy_errors.map((entry) => entry.error))) {
+    found.push(["error", "The policy file is broken, so the last good one is still in force.", error]);
+  }
+  if (status.bus_error || status.processes.some((process) => process.spooling)) {
+    found.push(["warning", "The bus is away, so events and judges' scores are delayed.", status.bus_error ?? "Redis is not answering."]);
+  }
+  if (tally(status.dropped)) found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
+  for (const destination of status.alerts?.destinations ?? []) {
+    if (destination.last_error) found.push(["warning", `Alerts to ${destination.name} are failing.`, destination.last_error]);
+  }
+  return found;
+}
+
+export function banner([kind, headline, details]) {
+  return el("p.banner", { "data-kind": kind }, el("strong", headline), " ", details);
+}

@@ -1,0 +1,130 @@
+// Signing in, and choosing the view.
+
+import { call } from "./api.js";
+import { banner, warnings } from "./banners.js";
+import { showConnect } from "./connect.js";
+import { badge, el, empty, fill } from "./dom.js";
+import { showEvent } from "./event.js";
+import { showFeed } from "./feed.js";
+import { showOverview } from "./overview.js";
+import { current } from "./route.js";
+import { showRules } from "./rules.js";
+import { Scope } from "./scope.js";
+import { signInForm } from "./sign-in.js";
+
+const VIEWS = new Map([
+  ["overview", ["Overview", showOverview]],
+  ["feed", ["Live feed", showFeed]],
+  ["event", ["Event", showEvent]],
+  ["rules", ["Rules", showRules]],
+  ["connect", ["Connect", showConnect]],
+]);
+const find = (selector) => document.querySelector(selector);
+const main = find("main");
+const session = { role: null, status: null };
+const failures = { status: null, view: null };
+let statusScope, viewScope, shownView, shownBanners;
+
+function showBanners() {
+  const messages = new Set(Object.values(failures).filter(Boolean).map((error) => error.message));
+  const all = [...messages].map((message) => ["error", message, ""]);
+  if (session.status) all.push(...warnings(session.status));
+  // A screen reader would announce them again at each redraw.
+  if (shownBanners === (shownBanners = JSON.stringify(all))) return;
+  fill(find("#banners"), all.map(banner));
+}
+
+function scopeFor(name) {
+  failures[name] = null;
+  return new Scope((error) => {
+    failures[name] = error;
+    showBanners();
+  });
+}
+
+function showView() {
+  const route = current();
+  const [title, show] = VIEWS.get(route.view) ?? ["Not found", () => empty("There is no such view.")];
+  viewScope?.end();
+  viewScope = scopeFor("view");
+  showBanners();
+  document.title = `${title} · Scoregate`;
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.ariaCurrent = tab.dataset.view === route.view ? "page" : null;
+  }
+  fill(main, el("div.stack", show(route, viewScope, session)));
+  if (shownView && shownView !== route.view) {
+    main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  shownView = route.view;
+}
+
+async function readStatus() {
+  const { policy } = (session.status = await statusScope.get("status"));
+  const mode = policy.enforced ? badge("good", "Enforcing") : badge("warning", "Shadow mode");
+  fill(find("#policy"), el("code", { title: policy.name }, policy.hash.slice(0, 8)), mode);
+}
+
+function setRole(role) {
+  statusScope?.end();
+  viewScope?.end();
+  Object.assign(session, { role, status: null });
+  Object.assign(failures, { status: null, view: null });
+  find("nav").hidden = find("#sign-out").hidden = !role;
+  fill(find("#policy"));
+  showBanners();
+}
+
+function enter(role) {
+  setRole(role);
+  statusScope = scopeFor("status");
+  statusScope.every(2, async () => {
+    const first = !session.status;
+    await readStatus();
+    if (first) showView();
+  });
+}
+
+function leave(problem) {
+  setRole(null);
+  fill(main, signInForm(enter, problem));
+  find("main input").focus();
+}
+
+async function start() {
+  const token = /^#token=(.+)/.exec(location.hash)?.[1];
+  if (token) history.replaceState(null, "", `${location.pathname}#/`);
+  try {
+    const asked = token ? call("POST", "session", { token: decodeURIComponent(token) }) : call("GET", "session");
+    enter((await asked).role);
+  } catch (error) {
+    if (error.status !== 401) leave(error.message);
+    else leave(token && "The token in that link is not this console's. It may have restarted since.");
+  }
+}
+
+function setTheme(theme) {
+  const dark = matchMedia("(prefers-color-scheme: dark)").matches;
+  if (theme) document.documentElement.dataset.theme = theme;
+  const other = (theme ? theme === "dark" : dark) ? "light" : "dark";
+  find("#theme").textContent = other === "dark" ? "Dark" : "Light";
+  find("#theme").ariaLabel = `Switch to the ${other} theme`;
+  find("#theme").onclick = () => {
+    setTheme(other);
+    localStorage.setItem("theme", other);
+  };
+}
+
+addEventListener("hashchange", () => {
+  if (location.hash.startsWith("#token=")) start();
+  else if (session.status) showView();
+});
+addEventListener("signed-out", () => session.role && leave("Your session has ended."));
+find("#sign-out").onclick = () =>
+  statusScope.attempt(async () => {
+    await call("DELETE", "session");
+    leave();
+  });
+start();
+setTheme(localStorage.getItem("theme"));

@@ -1,0 +1,21 @@
+// What happened to an exchange, in a few words.
+
+import { badge } from "./dom.js";
+
+const DONE = { pass: "passed", log: "logged", redact: "redacted", block: "blocked" };
+
+export function outcome(event) {
+  const withheld = event.action !== event.applied && event.action !== "log";
+  const done = event.action === "log" ? "log" : event.applied;
+  const shadow = badge(event.action, `would ${event.action}`);
+  shadow.toggleAttribute("data-shadow");
+  const shown = [
+    event.leak && badge("leak"),
+    !event.scanned && badge("unscanned"),
+    event.refusal && badge("refusal"),
+    (event.error || event.status >= 400) && badge("error"),
+    (done === "redact" || done === "block") && badge(done, DONE[done]),
+    withheld && shadow,
+  ].filter(Boolean);
+  return shown.length ? shown : [badge(done, DONE[done])];
+}

@@ -1,0 +1,23 @@
+// The address holds the view and its filters: #/feed?app=support
+
+import { query } from "./api.js";
+
+export function current() {
+  const address = new URL(`http://page/${location.hash.replace(/^#[/\\]*/, "")}`);
+  const [, view, id] = address.pathname.split("/");
+  return { view: view || "overview", id, parameters: Object.fromEntries(address.searchParams) };
+}
+
+export const link = (view, parameters) => `#/${view}${query(parameters)}`;
+
+export const eventLink = (event) => link(`event/${encodeURIComponent(event.id)}`);
+
+/** The present view, with some parameters changed. Null removes one. */
+export function changed(parameters) {
+  const now = current();
+  return link(now.view, { ...now.parameters, cursor: null, ...parameters });
+}
+
+export function go(address) {
+  location.hash = address;
+}
