@@ -27,6 +27,17 @@ class Stored(NamedTuple):
     """As it was, if a report has just joined it."""
     report: Report | None = None
 
+    def new_rules(self, policy: Policy) -> list[tuple[str, bool]]:
+        """Each rule that has just fired, and whether it did so after the reply had left."""
+        event, before, _ = self
+        if before:
+            return [(rule, True) for rule in event.rules if rule not in before.rules]
+        # A report that overtook its event has joined it already.
+        late = {check.rule for check in event.checks if check.queued}
+        if late:
+            late -= {rule.name for rule in policy.rules if rule.wait}
+        return [(rule, rule in late) for rule in event.rules]
+
 
 @dataclass(slots=True)
 class AlertCounts:

@@ -17,6 +17,7 @@ from gateway.console.capped import Capped
 from gateway.core.event import Event
 from gateway.core.status import Status
 from gateway.policy.policy import Policy
+from gateway.scorers.base import SlowScorer
 
 MAX_VALUES = 50
 """For each label, besides the policy's own names."""
@@ -79,31 +80,44 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        for name, (meaning, *labels) in _COUNTERS.items():
-            yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
         processes = self._board.processes()
         yield from _of_processes(processes)
         # Any other process knows none of this, and a zero would say that all is well.
         if any("console" in status.roles for status in processes):
+            self._follow_policy()
             for timing, (name, meaning) in _HISTOGRAMS.items():
                 yield self._histograms[timing].family(name, meaning)
             yield from self._of_queues()
             yield from self._of_alerts()
+        for name, (meaning, *labels) in _COUNTERS.items():
+            yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
+
+    def _follow_policy(self) -> None:
+        if (policy := self._board.policy) is self._policy:
+            return
+        self._policy, names = policy, self._names
+        names["app"].admit(policy.apps.values())
+        names["rule"].admit(rule.name for rule in policy.rules)
+        names["scorer"].admit(policy.scorers)
+        # Prometheus sees no increase in a series that begins at 1, and so would miss a first leak.
+        for app in set(policy.apps.values()) or (None,):
+            label = names["app"][app]
+            for name in ("leaks", "refusals", "unscanned", "escaped_characters"):
+                self._counts[name][label,] += 0
+            for rule in policy.rules_for(app):
+                late = _flag(isinstance(rule.scorer.scorer, SlowScorer) and not rule.wait)
+                self._counts["rule_firings"][names["rule"][rule.name], label, late] += 0
 
     def _take(self, changes: Sequence[Stored]) -> None:
-        if (policy := self._board.policy) is not self._policy:
-            self._policy = policy
-            self._names["app"].admit(policy.apps.values())
-            self._names["rule"].admit(rule.name for rule in policy.rules)
-            self._names["scorer"].admit(policy.scorers)
+        self._follow_policy()
         counts, names = self._counts, self._names
-        for event, before, _ in changes:
+        for change in changes:
+            event, before, _ = change
             app = names["app"][event.app]
             if before is None:
                 self._count_exchange(event, app)
-            for rule in event.rules:
-                if before is None or rule not in before.rules:
-                    counts["rule_firings"][names["rule"][rule], app, _flag(before)] += 1
+            for rule, late in change.new_rules(self._board.policy) if event.rules else ():
+                counts["rule_firings"][names["rule"][rule], app, _flag(late)] += 1
             if event.refusal and not (before and before.refusal):
                 counts["refusals"][app,] += 1
             for score in event.scores[len(before.scores) if before else 0 :]:
@@ -117,10 +131,8 @@ class Metrics(Collector):
         upstream = names["upstream"][event.upstream]
         counts["exchanges"][app, upstream, event.action, _flag(event.enforced)] += 1
         counts["model_exchanges"][names["model"][event.model],] += 1
-        # Zeros are added too: Prometheus sees no increase in a series that begins at 1.
         key = (app,)
         counts["leaks"][key] += event.leak
-        counts["refusals"][key] += 0
         counts["unscanned"][key] += not event.scanned
         counts["escaped_characters"][key] += event.escaped_chars
         for timing, histogram in self._histograms.items():

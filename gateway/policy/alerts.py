@@ -18,8 +18,8 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?) *"
 _MAKE_SECRET = "`openssl rand -base64 32` makes one."
 _KINDS = {
-    "rules": ("apps", "per_app", "gather"),
-    "rate": ("apps", "per_app", "above", "window", "min_count"),
+    "rules": ("per_app", "gather"),
+    "rate": ("per_app", "above", "window", "min_count"),
     "queue_age": (),
 }
 """Each key that says when to alert, and the keys that go with it."""
@@ -97,13 +97,17 @@ class AlertEntry(BaseModel):
     min_count: int = Field(default=20, ge=1)
     queue_age: Duration | None = None
 
-    apps: Names | None = None
     per_app: bool = False
     cooldown: Duration = 300
 
     webhook: Url | None = None
     secret: Annotated[SecretStr, AfterValidator(_secret)] | None = None
     slack: Url | None = None
+
+
+def stands_for(name: str, rule: str) -> bool:
+    """A rule with no name of its own is `scorer:action`, and the scorer's name is enough."""
+    return name in (ALL_RULES, rule, rule.partition(":")[0])
 
 
 def alert_mistakes(alerts: Sequence[AlertEntry], rules: Sequence[str]) -> Iterator[Mistake]:
@@ -126,7 +130,7 @@ def _when_mistakes(entry: AlertEntry, rules: Sequence[str]) -> Iterator[tuple[st
     if entry.rate and "above" not in entry.model_fields_set:
         yield "rate", "needs a level. Add one, such as 'above: 20%'."
     for name in entry.rules or ():
-        if name != ALL_RULES and name not in rules:
+        if name != ALL_RULES and not any(stands_for(name, rule) for rule in rules):
             yield "rules", f"no rule is named '{name}'. {suggest(name, [*rules, ALL_RULES])}"
 
 

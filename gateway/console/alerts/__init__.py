@@ -75,14 +75,13 @@ class Alerts:
         self._policy = policy
         self._triggers.learn(policy)
         old = self._watches
-        entries = dict.fromkeys(policy.alerts)
-        self._watches = {entry: old.pop(entry, None) or self._watch(entry) for entry in entries}
-        for entry, watch in old.items():
-            self._ready += ((entry, alert) for alert in watch.due(self._clock(), True))
+        self._watches = {entry: old.get(entry) or self._watch(entry) for entry in policy.alerts}
+        for entry in old.keys() - self._watches.keys():
+            self._ready += ((entry, alert) for alert in old[entry].due(self._clock(), True))
 
     def _watch(self, entry: AlertEntry) -> Watch:
         if entry.rules:
-            return RuleWatch(entry, self._triggers)
+            return RuleWatch(entry, self._triggers, self._board)
         return RateWatch(entry) if entry.rate else QueueWatch(entry, self._board)
 
     def _dispatch(self, flush: bool = False) -> None:

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.console.alerts.messages import Alert, in_app
-from gateway.console.board import Stored
-from gateway.console.capped import OTHER, Capped, short
+from gateway.console.board import Board, Stored
+from gateway.console.capped import OTHER, short
 from gateway.core.event import Event
 from gateway.core.verdict import Trigger
-from gateway.policy.alerts import ALL_RULES, AlertEntry
+from gateway.policy.alerts import AlertEntry, stands_for
 from gateway.policy.policy import Policy
 
 QUIET = 2.0
 """Seconds without a repeat that end a burst."""
-MAX_APPS = 50
 MAX_NAMES = 10
 _MAX_POLICIES = 16
 
@@ -95,27 +94,23 @@ class _Repeats:
 
 
 class RuleWatch:
-    def __init__(self, entry: AlertEntry, triggers: Triggers) -> None:
-        self._entry, self._triggers = entry, triggers
-        self._rules = None if ALL_RULES in (entry.rules or ()) else entry.rules
-        self._apps = Capped(MAX_APPS)
+    def __init__(self, entry: AlertEntry, triggers: Triggers, board: Board) -> None:
+        self._entry, self._triggers, self._board = entry, triggers, board
         self._waiting: dict[_Key, _Repeats] = {}
         self._silent_until: dict[_Key, float] = {}
 
     def take(self, changes: Sequence[Stored], now: float) -> None:
         for change in changes:
-            event, before, _ = change
-            if not event.rules or (self._entry.apps and event.app not in self._entry.apps):
-                continue
-            for rule in event.rules:
-                if (before and rule in before.rules) or (self._rules and rule not in self._rules):
+            event = change.event
+            for rule, late in change.new_rules(self._board.policy) if event.rules else ():
+                if not any(stands_for(name, rule) for name in self._entry.rules or ()):
                     continue
                 known = self._triggers.find(rule, change)
-                app = self._apps[event.app] if self._entry.per_app and event.app else None
+                app = event.app if self._entry.per_app else None
                 key = _Key(rule, known.trigger.action, not known.trigger.enforced, app)
                 if key not in self._waiting:
                     self._waiting[key] = _Repeats(now, now, event.time, event.time)
-                self._waiting[key].add(event, known, before is not None, now)
+                self._waiting[key].add(event, known, late, now)
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
         self._silent_until = {key: end for key, end in self._silent_until.items() if end > now}
@@ -129,7 +124,7 @@ class RuleWatch:
     def _alert(self, key: _Key, repeats: _Repeats) -> Alert:
         times = "once" if repeats.count == 1 else f"{repeats.count:,} times"
         outcome = f"shadow, would {key.action}" if key.shadow else key.action
-        if repeats.late and not key.shadow:
+        if repeats.late == repeats.count and not key.shadow:
             outcome = "judged after the reply had left"
         return Alert(
             "rule.fired",

@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gateway.bus.transport import DEAD, Backlog
-from gateway.console.alerts.firings import MAX_APPS
 from gateway.console.alerts.messages import Alert, duration, in_app
 from gateway.console.board import Board, Stored
-from gateway.console.capped import Capped
 from gateway.core.event import Event
 from gateway.policy.alerts import AlertEntry
 
@@ -53,15 +51,12 @@ class RateWatch:
     def __init__(self, entry: AlertEntry) -> None:
         self._entry, self._counts = entry, _COUNTS[entry.rate]
         self._step = entry.window / _SLOTS
-        self._apps = Capped(MAX_APPS)
         self._windows: dict[str | None, tuple[deque[_Slot], _Alarm]] = {}
 
     def take(self, changes: Sequence[Stored], now: float) -> None:
         entry, number = self._entry, int(now / self._step)
         for event, before, _ in changes:
-            if entry.apps and event.app not in entry.apps:
-                continue
-            app = self._apps[event.app] if entry.per_app and event.app else None
+            app = event.app if entry.per_app else None
             if app not in self._windows:
                 self._windows[app] = (deque(), _Alarm(entry.cooldown))
             slots = self._windows[app][0]

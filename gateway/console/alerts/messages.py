@@ -4,6 +4,7 @@ import base64
 import hmac
 import html
 import json
+import re
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -86,7 +87,9 @@ def _for_slack(alert: Alert) -> dict[str, Any]:
         if counts := list(alert.facts.get(key, {}).items()):
             listed = ", ".join(f"{name} ({count:,})" for name, count in counts[:_SLACK_NAMES])
             lines.append(f"{key.title()}: {listed}{', ...' * (len(counts) > _SLACK_NAMES)}")
-    text = html.escape("\n".join(lines), quote=False)[:_SLACK_SECTION]
+    text = html.escape("\n".join(lines), quote=False)
+    if len(text) > _SLACK_SECTION:
+        text = re.sub(r"&\w*$", "", text[:_SLACK_SECTION])
     return {
         "text": html.escape(headline, quote=False),
         "mrkdwn": False,
