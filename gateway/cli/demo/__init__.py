@@ -7,7 +7,6 @@ import tempfile
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 import aiohttp
 from rich.console import Console
@@ -98,9 +97,11 @@ async def _run(settings: Settings, once: bool) -> None:
             Console().print(table)
             if once:
                 return
+            # A token from the environment is the operator's secret.
+            link = "/" if settings.console_token else f"/#token={token}"
             print(
                 "\nThree scripted apps keep the gateway busy. Ctrl-C stops it.\n"
-                f"  Console   {console}/#token={quote(token, safe='')}\n"
+                f"  Console   {console}{link}\n"
                 f"  Base URL  {base_url}",
                 flush=True,
             )

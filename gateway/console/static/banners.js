@@ -16,9 +16,7 @@ export function warnings(status) {
     found.push(["warning", "The bus is away, so events and judges' scores are delayed.", status.bus_error ?? "Redis is not answering."]);
   }
   if (tally(status.dropped)) found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
-  for (const destination of status.alerts?.destinations ?? []) {
-    if (destination.last_error) found.push(["warning", `Alerts to ${destination.name} are failing.`, destination.last_error]);
-  }
+  if (status.alerts.last_error) found.push(["warning", "An alert could not be delivered.", status.alerts.last_error]);
   return found;
 }
 

@@ -30,7 +30,8 @@ function showBanners() {
   const all = [...messages].map((message) => ["error", message, ""]);
   if (session.status) all.push(...warnings(session.status));
   // A screen reader would announce them again at each redraw.
-  if (shownBanners === (shownBanners = JSON.stringify(all))) return;
+  if (shownBanners === JSON.stringify(all)) return;
+  shownBanners = JSON.stringify(all);
   fill(find("#banners"), all.map(banner));
 }
 

@@ -22,7 +22,8 @@ export function showRules(route, scope, session) {
       cards.get(rule.name).update(rule, window === "all" ? null : data.since);
     }
     // Cards stay in the document, so that a refresh does not interrupt a drag.
-    if (shown === (shown = JSON.stringify(names(rules)))) return;
+    if (shown === JSON.stringify(names(rules))) return;
+    shown = JSON.stringify(names(rules));
     fill(body, rules.length ? rules.map((rule) => cards.get(rule.name).element) : empty("No such rule has seen traffic."));
   });
   return [
