@@ -7,8 +7,10 @@ from pathlib import Path
 from gateway.bus.bus import Bus
 from gateway.bus.retrying import pause
 from gateway.bus.transport import REPLIES, BusError
+from gateway.console.alerts import Alerts
 from gateway.console.board import Board
 from gateway.console.ingest import ingest
+from gateway.console.retention import retain
 from gateway.console.store import EventStore
 
 _BACKLOG_INTERVAL = 1.0
@@ -18,11 +20,14 @@ class Console:
     def __init__(self, data_dir: Path, bus: Bus, board: Board) -> None:
         self.board, self._bus = board, bus
         self.store = EventStore(data_dir)
+        self.alerts = Alerts(board)
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
         """Each runs until `stopping`, and has a second after that to finish."""
         return [
             ingest(self._bus, self.store, self.board, stopping),
+            retain(self.store, self.board, stopping),
+            self.alerts.run(stopping),
             self._watch_backlog(stopping),
         ]
 

@@ -1,20 +1,49 @@
-"""The console's HTTP server: an open /healthz, and everything else behind the token."""
+"""The console's HTTP server: its routes, and the headers on every answer."""
 
-import hashlib
-import hmac
 import logging
 import socket
 from collections.abc import Callable
+from pathlib import Path
 
 import structlog
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from gateway.bus.database import StoreError
 from gateway.console.access import Access
-from gateway.console.api import EventsApi, problem
+from gateway.console.answers import problem
+from gateway.console.api import Api
 from gateway.console.board import Board
+from gateway.console.exports import Exports
+from gateway.console.filters import BadRequest
+from gateway.console.guard import Guard
+from gateway.console.live import Feed
+from gateway.console.metrics import Metrics
 from gateway.console.role import Console
+
+_STATIC = Path(__file__).with_name("static")
+# The system's own table can call a script text/plain, which nosniff then refuses to run.
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".svg": "image/svg+xml",
+    ".png": "image/png",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+    "Server": "Scoregate",
+}
+_MAX_BODY = 64 << 10
 
 log = structlog.get_logger()
 
@@ -31,18 +60,29 @@ def listen(host: str, port: int) -> socket.socket:
 def application(
     ready: Callable[[], bool], board: Board, console: Console | None, access: Access
 ) -> web.Application:
-    """Without the console role, it has /healthz alone."""
+    """Without the console role, it has /healthz and /metrics alone."""
+    guard, metrics = Guard(access), Metrics(board)
 
     async def health(request: web.Request) -> web.Response:
         if ready():
             return web.json_response({"status": "ok"})
         return web.json_response({"status": "not ready"}, status=503)
 
-    app = web.Application(middlewares=[_errors_as_json])
-    app.router.add_get("/healthz", health)
+    async def scrape(request: web.Request) -> web.Response:
+        return web.Response(body=metrics.render(), headers={"Content-Type": metrics.CONTENT_TYPE})
+
+    app = web.Application(middlewares=[_errors_as_json, guard.check], client_max_size=_MAX_BODY)
+    app.on_response_prepare.append(_harden)
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", scrape)])
     if console:
-        app.middlewares.append(_require(access.token))
-        app.add_routes(EventsApi(console.store).routes())
+        feed = Feed(console.store, guard)
+        board.on_stored.append(feed.hear)
+        app.on_shutdown.append(feed.close)
+        app.router.add_get("/api/live", feed.serve, allow_head=False)
+        app.add_routes(guard.routes())
+        app.add_routes(Api(console, guard).routes())
+        app.add_routes(Exports(console.store, guard).routes())
+        app.add_routes(_page())
     return app
 
 
@@ -50,35 +90,30 @@ async def serve(app: web.Application, listener: socket.socket) -> web.AppRunner:
     # aiohttp logs a malformed request with the line at fault, which can be the token's.
     silent = logging.Logger("scoregate.console")
     silent.disabled = True
-    runner = web.AppRunner(app, access_log=None, logger=silent, shutdown_timeout=0.5)
+    runner = web.AppRunner(
+        app, access_log=None, logger=silent, shutdown_timeout=0.5, handler_cancellation=True
+    )
     await runner.setup()
     await web.SockSite(runner, listener).start()
     return runner
 
 
-def _require(token: str) -> Middleware:
-    if not token:
-        raise ValueError("the console's token must not be empty")
-    expected = _digest(token)
+def _page() -> list[web.RouteDef]:
+    """A route for each file, so that no request's path is ever looked up on the disk."""
 
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        valid = hmac.compare_digest(_digest(given.strip()), expected) and scheme.lower() == "bearer"
-        if valid or request.path == "/healthz":
-            response = await handler(request)
-        else:
-            response = problem(401, "send the console's token as 'Authorization: Bearer <token>'")
-            response.headers["WWW-Authenticate"] = "Bearer"
-        response.headers["Cache-Control"] = "no-store"
-        return response
+    def route(url: str, file: Path) -> web.RouteDef:
+        async def send(request: web.Request) -> web.FileResponse:
+            return web.FileResponse(file, headers={"Content-Type": _TYPES[file.suffix]})
 
-    return check
+        return web.get(url, send)
+
+    files = [file for file in _STATIC.rglob("*") if file.suffix in _TYPES]
+    routes = [route(f"/static/{file.relative_to(_STATIC).as_posix()}", file) for file in files]
+    return [route("/", _STATIC / "index.html"), *routes]
 
 
-def _digest(token: str) -> bytes:
-    """Digests have one length, so comparing them does not give away the token's."""
-    return hashlib.sha256(token.encode(errors="surrogatepass")).digest()
+async def _harden(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
 
 
 @web.middleware
@@ -90,9 +125,11 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
         return response
+    except BadRequest as error:
+        return problem(400, str(error))
     except StoreError as error:
         log.error("console request failed", cause=str(error))
-        return problem(503, "the event store cannot be read")
+        return problem(503, "the event store cannot be used")
     except Exception as error:
         log.error("console request failed", cause=type(error).__name__)
         return problem(500, "internal error")

@@ -1,162 +1,110 @@
-"""The event store. Events and reports may arrive in any order, and more than once.
-
-`events.body` is the record, in the API's form. The other columns and the tables `scores` and
-`fired` repeat parts of it, so that filters and counts need not parse it.
-"""
+"""The event store. Events and reports may arrive in any order, and more than once."""
 
 import sqlite3
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import closing
+from datetime import datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from gateway.bus.database import Database, statements
-from gateway.bus.messages import to_json
+from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
 from gateway.console.board import Stored
-from gateway.console.join import join
+from gateway.console.bodies import parse, time_of
+from gateway.console.filters import BadRequest, Filter, moment
+from gateway.console.paging import Cursor, Page, Row, page
+from gateway.console.schema import FILE_NAME, MIGRATIONS
+from gateway.console.writing import Batch
 from gateway.core.event import Event, Report
-from gateway.core.score import Score
 from gateway.core.status import PolicyRecord
 
-FILE_NAME = "events.sqlite3"
-
-MIGRATIONS = (
-    statements(
-        """CREATE TABLE events (
-            seq INTEGER PRIMARY KEY AUTOINCREMENT,
-            id TEXT NOT NULL UNIQUE,
-            time TEXT NOT NULL,
-            app TEXT,
-            upstream TEXT NOT NULL,
-            model TEXT,
-            format TEXT,
-            status INTEGER,
-            scanned INTEGER NOT NULL,
-            policy TEXT NOT NULL,
-            action TEXT NOT NULL,
-            applied TEXT NOT NULL,
-            enforced INTEGER NOT NULL,
-            body TEXT NOT NULL)""",
-        "CREATE INDEX events_by_time ON events (time)",
-        "CREATE INDEX events_by_app ON events (app, time)",
-        "CREATE INDEX events_by_model ON events (model, time)",
-        "CREATE INDEX events_by_action ON events (action, time)",
-        "CREATE INDEX events_unscanned ON events (time) WHERE NOT scanned",
-        """CREATE TABLE scores (
-            event INTEGER NOT NULL,
-            position INTEGER NOT NULL,
-            time TEXT NOT NULL,
-            scorer TEXT NOT NULL,
-            category TEXT,
-            value REAL,
-            PRIMARY KEY (event, position)) WITHOUT ROWID""",
-        "CREATE INDEX scores_by_scorer ON scores (scorer, time, category, value)",
-        """CREATE TABLE fired (
-            event INTEGER NOT NULL,
-            rule TEXT NOT NULL,
-            time TEXT NOT NULL,
-            PRIMARY KEY (event, rule)) WITHOUT ROWID""",
-        "CREATE INDEX fired_by_rule ON fired (rule, time)",
-        # Every report seen, so that a repeat is known. `body` is kept only until its event comes.
-        """CREATE TABLE reports (
-            event_id TEXT NOT NULL,
-            job_id TEXT NOT NULL,
-            received REAL NOT NULL,
-            body TEXT,
-            PRIMARY KEY (event_id, job_id)) WITHOUT ROWID""",
-    ),
-)
-
-_EVENT = TypeAdapter(Event)
-_REPORT = TypeAdapter(Report)
+_WALK = 200
+"""Events read at once on a walk through all of them. Each can have 400,000 characters of text."""
 
 
 class EventStore:
     def __init__(self, data_dir: Path) -> None:
-        self._writer = Database(data_dir / FILE_NAME, MIGRATIONS)
+        self.writer = Database(data_dir / FILE_NAME, MIGRATIONS, shrinks=True)
         # Its own connection and thread, so that a query and a batch never wait for each other.
-        self._reader = Database(data_dir / FILE_NAME, MIGRATIONS)
+        self.reader = Database(data_dir / FILE_NAME, MIGRATIONS)
 
     async def add(self, items: Sequence[Event | Report | PolicyRecord]) -> list[Stored]:
-        """All or nothing."""
+        """All or nothing. An event that a report changed is given without its text."""
 
-        def add_all(db: sqlite3.Connection) -> None:
-            for item in items:
-                if isinstance(item, Event):
-                    _add_event(db, item)
-                elif isinstance(item, Report):
-                    _add_report(db, item)
+        def add_all(db: sqlite3.Connection) -> list[Stored]:
+            with Batch(db) as batch:
+                for item in items:
+                    batch.add(item)
+            return batch.changes
 
-        await self._writer.write(add_all)
-        return []
+        return await self.writer.write(add_all) if items else []
 
-    async def newest(self, limit: int) -> list[str]:
-        """Events as JSON, by the time of their request."""
-        return await self._bodies("ORDER BY time DESC, seq DESC LIMIT ?", limit)
+    async def page(
+        self, wanted: Filter, after: Cursor | None, limit: int, text: bool = False
+    ) -> Page:
+        return await self.reader.read(lambda db: page(db, wanted, after, limit, text))
 
-    async def get(self, event_id: str) -> str | None:
-        return next(iter(await self._bodies("WHERE id = ?", event_id)), None)
+    async def walk(self, wanted: Filter, text: bool) -> AsyncIterator[list[Row]]:
+        rows, after = await self.page(wanted, None, _WALK, text)
+        yield rows
+        while after:
+            rows, after = await self.page(wanted, after, _WALK, text)
+            yield rows
+
+    async def get(self, event_id: str) -> Row | None:
+        return await self.reader.read(partial(find, event_id=event_id))
 
     def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
-
-    async def _bodies(self, clause: str, *values: object) -> list[str]:
-        query = f"SELECT body FROM events {clause}"
-        return await self._reader.read(lambda db: [body for (body,) in db.execute(query, values)])
+        self.reader.close()
+        self.writer.close()
 
 
-def _add_event(db: sqlite3.Connection, event: Event) -> None:
-    early = db.execute(
-        "SELECT body FROM reports WHERE event_id = ? AND body IS NOT NULL ORDER BY received",
-        (event.id,),
-    ).fetchall()
-    for (body,) in early:
-        event = join(event, _REPORT.validate_json(body))
-    if early:
-        db.execute("UPDATE reports SET body = NULL WHERE event_id = ?", (event.id,))
-    facts = (event.id, event.time, event.app, event.upstream, event.model, event.format)
-    added = db.execute(
-        "INSERT INTO events (id, time, app, upstream, model, format, status, scanned, policy, "
-        "action, applied, enforced, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-        "ON CONFLICT (id) DO NOTHING",
-        (*facts, event.status, event.scanned, event.policy, *_outcome(event)),
-    )
-    if added.rowcount:
-        _index(db, added.lastrowid, event, enumerate(event.scores))
+def find(db: sqlite3.Connection, event_id: str) -> Row | None:
+    row = db.execute(
+        "SELECT seq, events.body, texts.body FROM events LEFT JOIN texts ON event = seq "
+        "WHERE id = ?",
+        (event_id,),
+    ).fetchone()
+    return Row(*row) if row else None
 
 
-def _add_report(db: sqlite3.Connection, report: Report) -> None:
-    row = db.execute("SELECT seq, body FROM events WHERE id = ?", (report.event_id,)).fetchone()
-    added = db.execute(
-        "INSERT OR IGNORE INTO reports VALUES (?, ?, ?, ?)",
-        (report.event_id, report.job_id, time.time(), None if row else to_json(report).decode()),
-    )
-    if not (added.rowcount and row):
-        return
-    seq, before = row[0], _EVENT.validate_json(row[1])
-    event = join(before, report)
-    db.execute(
-        "UPDATE events SET action = ?, applied = ?, enforced = ?, body = ? WHERE seq = ?",
-        (*_outcome(event), seq),
-    )
-    _index(db, seq, event, enumerate(report.scores, len(before.scores)))
+def recorded(
+    data_dir: Path,
+    since: datetime | str | None = None,
+    until: datetime | str | None = None,
+    app: str | None = None,
+    limit: int | None = None,
+) -> Iterator[Event]:
+    """Stored events with their text, newest first. It changes nothing, and a gateway may run."""
+    path = Path(data_dir) / FILE_NAME
+    try:
+        times = {
+            name: time_of(value) if isinstance(value, datetime) else moment(name, value)
+            for name, value in (("since", since), ("until", until))
+            if value is not None
+        }
+        wanted = Filter({} if app is None else {"app": app}, {}, **times)
+        if not path.is_file():
+            raise StoreError(
+                f"there are no recorded events in {data_dir}: it has no {FILE_NAME}. "
+                "Give the console's data folder with --data-dir"
+            )
+        yield from islice(_walk(path, wanted), limit)
+    except (sqlite3.Error, OSError, BadRequest) as error:
+        raise StoreError(f"cannot read {path}: {error}") from None
 
 
-def _outcome(event: Event) -> tuple[str, str, bool, str]:
-    """The columns that a report can change."""
-    return event.action, event.applied, event.enforced, to_json(event).decode()
-
-
-def _index(
-    db: sqlite3.Connection, seq: int | None, event: Event, scores: Iterable[tuple[int, Score]]
-) -> None:
-    db.executemany(
-        "INSERT INTO scores VALUES (?, ?, ?, ?, ?, ?)",
-        [(seq, position, event.time, s.scorer, s.category, s.value) for position, s in scores],
-    )
-    db.executemany(
-        "INSERT OR IGNORE INTO fired VALUES (?, ?, ?)",
-        [(seq, rule, event.time) for rule in event.rules],
-    )
+def _walk(path: Path, wanted: Filter) -> Iterator[Event]:
+    uri = f"{path.resolve().as_uri()}?mode=ro"
+    with closing(sqlite3.connect(uri, LOCK_TIMEOUT, isolation_level=None, uri=True)) as db:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version != len(MIGRATIONS):
+            older = version < len(MIGRATIONS)
+            cure = "start `scoregate run` on it once" if older else "upgrade Scoregate"
+            raise StoreError(f"{path} has format version {version}, not {len(MIGRATIONS)}: {cure}")
+        after = None
+        while True:
+            rows, after = page(db, wanted, after, _WALK, text=True)
+            yield from (parse(row.body, row.text) for row in rows)
+            if after is None:
+                return

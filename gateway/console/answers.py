@@ -1,0 +1,22 @@
+"""What the console's handlers share in reading a request and answering it."""
+
+import json
+from typing import Any
+
+from aiohttp import web
+
+from gateway.console.filters import BadRequest
+
+
+def problem(status: int, message: str) -> web.Response:
+    return web.json_response({"error": message}, status=status)
+
+
+async def json_object(request: web.Request) -> dict[str, Any]:
+    try:
+        body = json.loads(await request.read())
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise BadRequest("the body must be a JSON object")
+    return body

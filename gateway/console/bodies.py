@@ -1,0 +1,55 @@
+"""An event as it is stored: a body that lists can serve unparsed, and its text apart from that."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
+
+from gateway.bus import messages
+from gateway.core.conversation import Turn
+from gateway.core.event import Event
+
+_EVENT = TypeAdapter(Event)
+
+
+def timestamp(seconds: float) -> str:
+    """In the form of `Event.time`."""
+    return time_of(datetime.fromtimestamp(seconds, UTC))
+
+
+def time_of(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def body_of(event: Event) -> str:
+    refusal = "true" if event.refusal else "false"
+    return f'{messages.to_json(event).decode()[:-1]},"refusal":{refusal}}}'
+
+
+def listed(event: Event) -> str:
+    """The body, without the text."""
+    if _has_text(event):
+        pieces = tuple(replace(piece, text=None) for piece in event.pieces)
+        event = replace(event, pieces=pieces, turns=())
+    return body_of(event)
+
+
+def text_of(event: Event) -> str | None:
+    if not _has_text(event):
+        return None
+    turns = [(turn.role, turn.text) for turn in event.turns]
+    return to_json({"pieces": [piece.text for piece in event.pieces], "turns": turns}).decode()
+
+
+def parse(body: str, text: str | None = None) -> Event:
+    event = _EVENT.validate_json(body)
+    if text is None:
+        return event
+    kept = from_json(text)
+    pieces = (replace(p, text=t) for p, t in zip(event.pieces, kept["pieces"], strict=True))
+    return replace(event, pieces=tuple(pieces), turns=tuple(Turn(*turn) for turn in kept["turns"]))
+
+
+def _has_text(event: Event) -> bool:
+    return bool(event.turns) or any(piece.text is not None for piece in event.pieces)

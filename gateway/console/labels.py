@@ -1,0 +1,116 @@
+"""People's verdicts on rules and scorers, and the rows that `eval` and `train` get from them."""
+
+import sqlite3
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gateway.console.bodies import parse, timestamp
+from gateway.console.filters import BadRequest
+from gateway.console.kinds import FLAGGED
+from gateway.console.rules import policy_by_hash, settings_of, stored_settings
+from gateway.console.store import find
+from gateway.core.conversation import Conversation
+from gateway.core.event import Event
+from gateway.core.score import Direction
+from gateway.inspection.keeping import EXCERPT_CHARS
+from gateway.policy.policy import Policy
+
+
+class Label(NamedTuple):
+    rule: str
+    scorer: str
+    label: str
+    time: str
+    flagged: bool
+    """Whether the rule or scorer had flagged the event, which is what the label judges."""
+
+    def shown(self) -> dict[str, str | None]:
+        names = {"rule": self.rule or None, "scorer": self.scorer or None}
+        return {**names, "label": self.label, "time": self.time}
+
+
+class Target(NamedTuple):
+    rule: str
+    scorer: str
+
+
+def target_of(given: Mapping[str, object]) -> Target:
+    rule, scorer = given.get("rule"), given.get("scorer")
+    if isinstance(rule, str) and rule and scorer is None:
+        return Target(rule, "")
+    if isinstance(scorer, str) and scorer and rule is None:
+        return Target("", scorer)
+    raise BadRequest("name either a rule or a scorer")
+
+
+def labels_of(seq: int, db: sqlite3.Connection) -> list[Label]:
+    query = f"SELECT {', '.join(Label._fields)} FROM labels WHERE event = ?"
+    return [Label(*row) for row in db.execute(query, (seq,))]
+
+
+def relabel(
+    event_id: str, target: Target, label: str | None, policy: Policy, db: sqlite3.Connection
+) -> list[Label] | None:
+    """No `label` removes one. Gives all of the event's, or None if there is no such event."""
+    if (row := find(db, event_id)) is None:
+        return None
+    event = parse(row.body)
+    stored = policy_by_hash(event.policy, db)
+    settings = stored_settings(stored) if stored else settings_of(policy)
+    scorers = {rule: own["scorer"] for rule, own in settings.items()}
+    if target.rule:
+        if target.rule not in (*event.rules, *(check.rule for check in event.checks)):
+            raise BadRequest("rule must be one that was checked on this event")
+        scorer, flagged = scorers.get(target.rule, ""), target.rule in event.rules
+    else:
+        scorer = target.scorer
+        if not (values := [s.least or 0 for s in event.scores if s.scorer == scorer]):
+            raise BadRequest("scorer must be one that scored this event")
+        flagged = max(values) >= FLAGGED or scorer in map(scorers.get, event.rules)
+    db.execute(
+        "DELETE FROM labels WHERE event = ? AND rule = ? AND (rule != '' OR scorer = ?)",
+        (row.seq, target.rule, scorer),
+    )
+    if label:
+        made = Label(target.rule, scorer, label, timestamp(time.time()), flagged)
+        db.execute("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", (row.seq, *made))
+    return labels_of(row.seq, db)
+
+
+def example(event: Event, label: Label, partial: bool) -> dict[str, Any] | None:
+    """None if what was judged is missing from the kept text, unless `partial` text will do."""
+    scores = [score for score in event.scores if score.scorer == label.scorer]
+    top = max(scores, key=lambda s: (s.least or 0, s.direction == "response"), default=None)
+    text, kept = _text(event, top.direction if top else "response")
+    spans = any(score.spans for score in scores or event.scores)
+    if not text or not (partial or kept == "intact" or (kept == "masked" and not spans)):
+        return None
+    conversation = Conversation(event.turns)
+    return {
+        "response": text,
+        "system": conversation.system,
+        "user": conversation.last_user,
+        "label": label.label == "correct" and bool(label.flagged),
+        "source": label.rule or label.scorer,
+        "scorer": label.scorer,
+        "event": event.id,
+        "kept": kept,
+    }
+
+
+def _text(event: Event, direction: Direction) -> tuple[str, str]:
+    pieces = [p for p in event.pieces if p.direction == direction and p.media == "text"]
+    if any(piece.text for piece in pieces):
+        text = "\n".join(piece.text for piece in pieces if piece.text)
+        if event.pieces_left_out or any(piece.text is None for piece in pieces):
+            return text, "cut"
+        if all(piece.intact for piece in pieces):
+            return text, "intact"
+        return text, "cut" if event.record == "full" else "masked"
+    text = event.excerpt if direction == "response" else ""
+    length = sum(piece.length + 1 for piece in pieces) - 1
+    if "[REDACTED:" in text:
+        # A marker's length is not its value's, so only a short reply is known to be whole.
+        return text, "masked" if 0 <= length <= EXCERPT_CHARS else "cut"
+    return text, "intact" if len(text) == length else "cut"

@@ -1,0 +1,102 @@
+"""The live feed: server-sent events, with a bounded queue for each client."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from aiohttp import web
+
+from gateway.bus.retrying import pause
+from gateway.console.answers import problem
+from gateway.console.board import Stored
+from gateway.console.bodies import listed
+from gateway.console.filters import FILTERS, Filter, parameters
+from gateway.console.guard import Guard
+from gateway.console.labels import labels_of
+from gateway.console.store import EventStore
+
+MAX_CLIENTS = 64
+MAX_QUEUED_CHARS = 2 << 20
+_KEEP_ALIVE = 15.0
+
+
+@dataclass(eq=False, slots=True)
+class _Client:
+    wanted: Filter
+    only: str | None
+    queue: deque[tuple[str, str, str]] = field(default_factory=deque)
+    chars: int = 0
+    missed: int = 0
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def wants(self, change: Stored) -> bool:
+        versions = filter(None, (change.event, change.before))
+        return self.only in (None, change.event.id) and any(map(self.wanted.takes, versions))
+
+    def put(self, name: str, event_id: str, body: str) -> None:
+        self.queue.append((name, event_id, body))
+        self.chars += len(body)
+        while self.chars > MAX_QUEUED_CHARS:
+            self.chars -= len(self.queue.popleft()[2])
+            self.missed += 1
+        self.woken.set()
+
+
+class Feed:
+    def __init__(self, store: EventStore, guard: Guard) -> None:
+        self._store, self._guard = store, guard
+        self._clients: set[_Client] = set()
+        self._closed = False
+
+    def hear(self, changes: Sequence[Stored]) -> None:
+        for change in changes if self._clients else ():
+            if clients := [client for client in self._clients if client.wants(change)]:
+                body = listed(change.event)
+                for client in clients:
+                    client.put("update" if change.before else "new", change.event.id, body)
+
+    async def close(self, app: web.Application) -> None:
+        self._closed = True
+        for client in self._clients:
+            client.woken.set()
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        given = parameters(request.query.items(), (*FILTERS, "id"))
+        client = _Client(Filter.parse(given), given.get("id"))
+        if len(self._clients) >= MAX_CLIENTS:
+            return problem(503, f"{MAX_CLIENTS} live feeds are open already")
+        # nginx would otherwise hold events back to fill its buffer.
+        headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+        response = web.StreamResponse(headers=headers)
+        self._clients.add(client)
+        try:
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await response.write(b"retry: 1000\nevent: ready\ndata: {}\n\n")
+                while True:
+                    await pause(_KEEP_ALIVE, client.woken)
+                    if self._closed or not self._guard.role(request):  # A session can end.
+                        break
+                    await response.write((await self._take(client) or ":\n\n").encode())
+        finally:
+            self._clients.discard(client)
+        return response
+
+    async def _take(self, client: _Client) -> str:
+        queue, missed = client.queue, client.missed
+        client.queue, client.chars, client.missed = deque(), 0, 0
+        client.woken.clear()
+        frames = [f'event: gap\ndata: {{"missed":{missed}}}\n\n'] if missed else []
+        for name, event_id, body in queue:
+            asks = client.wanted.label and name == "update"
+            if client.wanted.takes_labels(await self._labels(event_id) if asks else ()):
+                frames.append(f"event: {name}\ndata: {body}\n\n")
+        return "".join(frames)
+
+    async def _labels(self, event_id: str) -> list[str]:
+        row = await self._store.get(event_id)
+        found = await self._store.reader.read(partial(labels_of, row.seq)) if row else []
+        return [label.label for label in found]

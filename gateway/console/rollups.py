@@ -1,0 +1,93 @@
+"""Counts by stretch of time, kept as events are stored, so that no view has to read events."""
+
+import math
+import sqlite3
+import time
+from collections import defaultdict
+from datetime import datetime
+
+from gateway.console.kinds import Kind
+from gateway.core.event import Event
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+GRAINS = {MINUTE: 7 * HOUR, 30 * MINUTE: 25 * HOUR, 6 * HOUR: math.inf}
+"""Each length of bucket, and for how long a window can still read it."""
+
+TRAFFIC = ("leaks", "refusals", "blocks", "would_block", "unscanned")
+CHECKS = ("sampled", "queued", "fired")
+"""The bits of each table's `outcome`, lowest first."""
+UNSCORED = -1
+LATENCY_RATIO = 1.1
+"""Between the edges of a bin, whose middle is then within 5% of all that is in it."""
+
+_KEYS = {
+    "traffic": ("app", "model", "outcome"),
+    "latency": ("bin",),
+    "checks": ("rule", "bin", "outcome"),
+}
+_LEAST_MS = 0.001
+
+
+def score_bin(value: float) -> int:
+    """The greatest `i` with `value >= i / 100`, by the same comparison that fires a rule."""
+    if value <= 0:
+        return 0
+    nearest = round(min(value, 1) * 100)
+    return nearest - 1 if value < nearest / 100 else nearest
+
+
+class Rollups:
+    """One transaction's changes, summed before they are written."""
+
+    def __init__(self) -> None:
+        self._changes: dict[str, dict[tuple[int, tuple[object, ...]], int]] = {
+            table: defaultdict(int) for table in _KEYS
+        }
+        self._now = time.time()
+
+    def count(self, event: Event, kind: Kind, sign: int) -> None:
+        minute = int(datetime.fromisoformat(event.time).timestamp()) // MINUTE * MINUTE
+        block = event.action == "block"
+        outcome = (
+            event.leak
+            | event.refusal << 1
+            | (block and event.enforced) << 2
+            | (block and not event.enforced) << 3
+            | (not event.scanned) << 4
+        )
+        self._changes["traffic"][minute, (kind.app, kind.model, outcome)] += sign
+        if (added := event.timings.get("added_ms")) is not None:
+            step = math.floor(math.log(max(added, _LEAST_MS), LATENCY_RATIO))
+            self._changes["latency"][minute, (step,)] += sign
+        checks = self._changes["checks"]
+        for check in event.checks:
+            step = UNSCORED if check.value is None else score_bin(check.value)
+            outcome = check.sampled | check.queued << 1 | (check.rule in event.rules) << 2
+            checks[minute, (check.rule, step, outcome)] += sign
+
+    def write(self, db: sqlite3.Connection) -> None:
+        for table, changes in self._changes.items():
+            sums: dict[tuple[object, ...], int] = defaultdict(int)
+            for (minute, key), n in changes.items():
+                for grain, kept in GRAINS.items():
+                    if minute + grain > self._now - kept:
+                        sums[grain, minute - minute % grain, *key] += n
+            columns = ("grain", "bucket", *_KEYS[table])
+            db.executemany(
+                f"INSERT INTO {table} VALUES ({'?, ' * len(columns)}?) "
+                "ON CONFLICT DO UPDATE SET n = n + excluded.n",
+                [(*key, n) for key, n in sums.items() if n],
+            )
+            if lowered := [key for key, n in sums.items() if n < 0]:
+                same = " AND ".join(f"{column} = ?" for column in columns)
+                db.executemany(f"DELETE FROM {table} WHERE {same} AND n <= 0", lowered)
+
+
+def prune(db: sqlite3.Connection) -> None:
+    """Drop the fine buckets that no window reads any more."""
+    now = time.time()
+    for table in _KEYS:
+        db.executemany(
+            f"DELETE FROM {table} WHERE grain = ? AND bucket <= ?",
+            [(grain, now - kept - grain) for grain, kept in GRAINS.items()],
+        )

@@ -1,0 +1,117 @@
+"""The event store's tables, and how older files become current ones."""
+
+import sqlite3
+
+from gateway.bus.database import statements
+from gateway.console.bodies import parse
+from gateway.console.writing import Batch
+
+FILE_NAME = "events.sqlite3"
+
+_VERSION_1 = statements(
+    """CREATE TABLE events (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            time TEXT NOT NULL,
+            app TEXT,
+            upstream TEXT NOT NULL,
+            model TEXT,
+            format TEXT,
+            status INTEGER,
+            scanned INTEGER NOT NULL,
+            policy TEXT NOT NULL,
+            action TEXT NOT NULL,
+            applied TEXT NOT NULL,
+            enforced INTEGER NOT NULL,
+            body TEXT NOT NULL)""",
+    "CREATE INDEX events_by_time ON events (time)",
+    "CREATE INDEX events_by_app ON events (app, time)",
+    "CREATE INDEX events_by_model ON events (model, time)",
+    "CREATE INDEX events_by_action ON events (action, time)",
+    "CREATE INDEX events_unscanned ON events (time) WHERE NOT scanned",
+    """CREATE TABLE scores (
+            event INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            time TEXT NOT NULL,
+            scorer TEXT NOT NULL,
+            category TEXT,
+            value REAL,
+            PRIMARY KEY (event, position)) WITHOUT ROWID""",
+    "CREATE INDEX scores_by_scorer ON scores (scorer, time, category, value)",
+    """CREATE TABLE fired (
+            event INTEGER NOT NULL,
+            rule TEXT NOT NULL,
+            time TEXT NOT NULL,
+            PRIMARY KEY (event, rule)) WITHOUT ROWID""",
+    "CREATE INDEX fired_by_rule ON fired (rule, time)",
+    # Every report seen, so that a repeat is known. `body` is kept only until its event comes.
+    """CREATE TABLE reports (
+            event_id TEXT NOT NULL,
+            job_id TEXT NOT NULL,
+            received REAL NOT NULL,
+            body TEXT,
+            PRIMARY KEY (event_id, job_id)) WITHOUT ROWID""",
+)
+
+_VERSION_2 = statements(
+    """CREATE TABLE events (
+        seq INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        time TEXT NOT NULL,
+        kind INTEGER NOT NULL,
+        body TEXT NOT NULL)""",
+    "CREATE INDEX events_by_time ON events (time)",
+    "CREATE INDEX events_by_kind ON events (kind, time)",
+    "CREATE TABLE texts (event INTEGER PRIMARY KEY, body TEXT NOT NULL)",
+    """CREATE TABLE kinds (
+        kind INTEGER PRIMARY KEY,
+        app TEXT NOT NULL, model TEXT NOT NULL, upstream TEXT NOT NULL, policy TEXT NOT NULL,
+        action TEXT NOT NULL, leak INTEGER NOT NULL, refusal INTEGER NOT NULL,
+        scanned INTEGER NOT NULL, enforced INTEGER NOT NULL,
+        rule TEXT NOT NULL, scorer TEXT NOT NULL, category TEXT NOT NULL,
+        app_group TEXT NOT NULL, model_group TEXT NOT NULL,
+        UNIQUE (app, model, upstream, policy, action, leak, refusal, scanned, enforced,
+            rule, scorer, category))""",
+    "CREATE TABLE names (field TEXT, name TEXT, PRIMARY KEY (field, name)) WITHOUT ROWID",
+    """CREATE TABLE sightings (
+        digest TEXT, time TEXT, seq INTEGER, kind INTEGER NOT NULL,
+        PRIMARY KEY (digest, time, seq)) WITHOUT ROWID""",
+    """CREATE TABLE digests (
+        digest TEXT PRIMARY KEY, count INTEGER NOT NULL, scorer TEXT NOT NULL, category TEXT,
+        last TEXT NOT NULL) WITHOUT ROWID""",
+    """CREATE TABLE traffic (
+        grain INTEGER, bucket INTEGER, app TEXT, model TEXT, outcome INTEGER, n INTEGER NOT NULL,
+        PRIMARY KEY (grain, bucket, app, model, outcome)) WITHOUT ROWID""",
+    """CREATE TABLE latency (
+        grain INTEGER, bucket INTEGER, bin INTEGER, n INTEGER NOT NULL,
+        PRIMARY KEY (grain, bucket, bin)) WITHOUT ROWID""",
+    """CREATE TABLE checks (
+        grain INTEGER, bucket INTEGER, rule TEXT, bin INTEGER, outcome INTEGER, n INTEGER NOT NULL,
+        PRIMARY KEY (grain, bucket, rule, bin, outcome)) WITHOUT ROWID""",
+    # A scorer's own label has '' as its rule.
+    """CREATE TABLE labels (
+        event INTEGER, rule TEXT, scorer TEXT, label TEXT NOT NULL, time TEXT NOT NULL,
+        flagged INTEGER NOT NULL,
+        PRIMARY KEY (event, rule, scorer)) WITHOUT ROWID""",
+    "CREATE TABLE policies (hash TEXT PRIMARY KEY, loaded TEXT NOT NULL, body TEXT NOT NULL)",
+    "CREATE INDEX reports_waiting ON reports (received) WHERE body IS NOT NULL",
+)
+
+
+def _to_version_2(db: sqlite3.Connection) -> None:
+    statements(
+        "DROP TABLE scores",
+        "DROP TABLE fired",
+        "DROP INDEX events_by_time",
+        "ALTER TABLE events RENAME TO old_events",
+    )(db)
+    _VERSION_2(db)
+    old = db.execute("SELECT body FROM old_events ORDER BY seq")
+    while rows := old.fetchmany(1000):
+        with Batch(db) as batch:
+            for (body,) in rows:
+                batch.add(parse(body))
+    db.execute("DROP TABLE old_events")
+
+
+MIGRATIONS = (_VERSION_1, _to_version_2)
