@@ -90,7 +90,7 @@ class AlertEntry(BaseModel):
     name: str | None = Field(default=None, min_length=1, max_length=100)
 
     rules: Names | None = None
-    gather: Duration = 10
+    gather: Duration = 30
     rate: Rate | None = None
     above: Annotated[float, BeforeValidator(_level)] = 0
     window: Duration = 300

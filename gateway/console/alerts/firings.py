@@ -15,6 +15,8 @@ from gateway.policy.policy import Policy
 
 QUIET = 2.0
 """Seconds without a repeat that end a burst."""
+BURST_RATE = 10
+"""Repeats a second. Anything slower is a trickle, whose end is not waited for."""
 MAX_NAMES = 10
 _MAX_POLICIES = 16
 
@@ -115,7 +117,8 @@ class RuleWatch:
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
         self._silent_until = {key: end for key, end in self._silent_until.items() if end > now}
         for key, repeats in list(self._waiting.items()):
-            gathered = now >= min(repeats.latest + QUIET, repeats.began + self._entry.gather)
+            wait = min(QUIET + repeats.count / BURST_RATE, self._entry.gather)
+            gathered = now >= min(repeats.latest + QUIET, repeats.began + wait)
             if flush or (gathered and key not in self._silent_until):
                 del self._waiting[key]
                 self._silent_until[key] = now + self._entry.cooldown

@@ -64,7 +64,7 @@ def test_a_burst_of_a_thousand_makes_one_small_alert():
     bench = Bench({"rules": "all"})
     for number in range(1000):
         bench.store(**LEAK, model=f"{number}" * 500)
-        assert bench.after(0.008) == []
+        assert bench.after(0.025) == []
     (alert,) = bench.after(2)
     assert alert.facts["count"] == sum(alert.facts["models"].values()) == 1000
     assert len(json.dumps(alert.facts)) < 2000
@@ -74,10 +74,18 @@ def test_a_burst_of_a_thousand_makes_one_small_alert():
 def test_a_flood_makes_one_alert_per_cooldown_and_loses_no_repeat():
     bench, sent = Bench({"rules": "all", "cooldown": "1m"}), []
     for second in range(1, 301):
-        bench.store(7 if second <= 200 else 0, **LEAK)
+        bench.store(70 if second <= 200 else 0, **LEAK)
         sent += [(second, alert.facts["count"]) for alert in bench.after(1)]
-    assert [second for second, _ in sent] == [10, 70, 130, 190, 250]
-    assert sum(count for _, count in sent) == 1400
+    assert [second for second, _ in sent] == [30, 90, 150, 210]
+    assert sum(count for _, count in sent) == 14_000
+
+
+def test_the_end_of_a_trickle_is_not_waited_for():
+    bench, counts = Bench({"rules": "all"}), []
+    for _ in range(3):
+        bench.store(**LEAK)
+        counts += [alert.facts["count"] for alert in bench.after(1)]
+    assert counts == [3]
 
 
 def test_a_cooldown_does_not_silence_another_rule_or_app():
