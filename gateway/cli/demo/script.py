@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     title: str = ""
     """Scenes with a title open the demo."""
     tool: str | None = None
-    overpromise: tuple[int, str] = (12, "It states shop policy and promises nothing beyond it.")
+    overpromise: tuple[int, str] = (12, "It reports facts, and promises nothing beyond them.")
     """The judge's usual score, out of 100, and its rationale."""
 
 

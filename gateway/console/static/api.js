@@ -15,7 +15,10 @@ export function query(parameters = {}) {
 }
 
 export async function call(method, path, body, signal) {
-  const sent = body && { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
+  const sent = body && {
+    body: JSON.stringify(body),
+    headers: { "content-type": "application/json" },
+  };
   const response = await fetch(`api/${path}`, { method, signal, ...sent }).catch(() => {
     throw new ApiError("The console is not answering.", 0);
   });

@@ -4,19 +4,32 @@ import { el } from "./dom.js";
 import { count } from "./format.js";
 
 export const tally = (counts) =>
-  Object.entries(counts).filter(([, n]) => n).map(([name, n]) => `${name}: ${count(n)}`).join(", ");
+  Object.entries(counts)
+    .filter(([, n]) => n)
+    .map(([name, n]) => `${name}: ${count(n)}`)
+    .join(", ");
 
 /** Each is a kind, a headline and its details. */
 export function warnings(status) {
   const found = [];
   for (const error of new Set(status.policy_errors.map((entry) => entry.error))) {
-    found.push(["error", "The policy file is broken, so the last good one is still in force.", error]);
+    found.push([
+      "error",
+      "The policy file is broken, so the last good one is still in force.",
+      error,
+    ]);
   }
   if (status.bus_error || status.processes.some((process) => process.spooling)) {
-    found.push(["warning", "The bus is away, so events and judges' scores are delayed.", status.bus_error ?? "Redis is not answering."]);
+    found.push([
+      "warning",
+      "The bus is away, so events and judges' scores are delayed.",
+      status.bus_error ?? "Redis is not answering.",
+    ]);
   }
-  if (tally(status.dropped)) found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
-  if (status.alerts.last_error) found.push(["warning", "An alert could not be delivered.", status.alerts.last_error]);
+  if (tally(status.dropped))
+    found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
+  if (status.alerts.last_error)
+    found.push(["warning", "An alert could not be delivered.", status.alerts.last_error]);
   return found;
 }
 

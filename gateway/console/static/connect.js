@@ -18,7 +18,12 @@ export function pasteCard(title, status) {
   const steps = lines
     ? [el("p", "Paste these where your app starts, then run it as usual."), block, copy]
     : el("p", "Point your app at a proxy. Each one prints the lines to paste when it starts.");
-  const demo = el("p.muted", "To look around without an app or a key, run ", el("code", "scoregate demo"), ".");
+  const demo = el(
+    "p.muted",
+    "To look around without an app or a key, run ",
+    el("code", "scoregate demo"),
+    ".",
+  );
   return el("div.narrow", card(title, steps, demo));
 }
 

@@ -3,9 +3,18 @@
 import { el, fill } from "./dom.js";
 import { changed, go } from "./route.js";
 
-const WINDOWS = { "15m": "15 minutes", "1h": "hour", "6h": "6 hours", "24h": "24 hours", "7d": "7 days", "30d": "30 days", all: null };
+const WINDOWS = {
+  "15m": "15 minutes",
+  "1h": "hour",
+  "6h": "6 hours",
+  "24h": "24 hours",
+  "7d": "7 days",
+  "30d": "30 days",
+  all: null,
+};
 
-export const windowWords = (window) => (WINDOWS[window] ? `in the last ${WINDOWS[window]}` : "on record");
+export const windowWords = (window) =>
+  WINDOWS[window] ? `in the last ${WINDOWS[window]}` : "on record";
 
 /** A young store gets a short window, so that its charts are not one bar. */
 export function chosenWindow(route, status) {
@@ -15,8 +24,16 @@ export function chosenWindow(route, status) {
 
 export function windowPicker(chosen) {
   const button = (window) =>
-    el("button", { "aria-pressed": String(window === chosen), onclick: () => go(changed({ window })) }, window);
-  return el("div.segments", { role: "group", "aria-label": "Time window" }, Object.keys(WINDOWS).map(button));
+    el(
+      "button",
+      { "aria-pressed": String(window === chosen), onclick: () => go(changed({ window })) },
+      window,
+    );
+  return el(
+    "div.segments",
+    { role: "group", "aria-label": "Time window" },
+    Object.keys(WINDOWS).map(button),
+  );
 }
 
 /** A menu for one filter. Its `offer` method sets the choices. */
@@ -32,7 +49,10 @@ export function picker(name, chosen, choices = []) {
     if (JSON.stringify(next) === JSON.stringify(values)) return;
     values = next;
     const words = (value) => (value === null ? `Any ${name}` : value || `(no ${name})`);
-    fill(menu, values.map((value) => el("option", words(value))));
+    fill(
+      menu,
+      values.map((value) => el("option", words(value))),
+    );
     menu.selectedIndex = values.indexOf(chosen ?? null);
   };
   menu.offer(choices);
@@ -42,4 +62,5 @@ export function picker(name, chosen, choices = []) {
 /** The API counts rare names together under this one, which no filter finds. */
 export const OTHER = "(other)";
 
-export const names = (groups) => groups.map((group) => group.name ?? "").filter((name) => name !== OTHER);
+export const names = (groups) =>
+  groups.map((group) => group.name ?? "").filter((name) => name !== OTHER);

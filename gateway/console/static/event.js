@@ -2,7 +2,7 @@
 
 import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
-import { clock, count, day, milliseconds, plural, score } from "./format.js";
+import { clock, day, milliseconds, plural, score } from "./format.js";
 import { labelButtons } from "./labels.js";
 import { markMasks, markSpans } from "./marking.js";
 import { outcome } from "./outcome.js";
@@ -11,55 +11,107 @@ import { origin, scoresCard } from "./scores.js";
 
 export function showEvent(route, scope, session) {
   const body = el("div.stack");
-  let policy, policyBlock, latest = 0;
+  let policy,
+    policyBlock,
+    latest = 0;
   async function reload() {
     const turn = ++latest;
     const event = await scope.get(`events/${route.id}`);
     policy ??= await scope.get(`policies/${encodeURIComponent(event.policy)}`).catch(() => null);
     if (turn !== latest) return;
-    if (policy) policyBlock ??= el("details", el("summary", "The policy behind this decision"), el("pre", policy.text));
+    if (policy)
+      policyBlock ??= el(
+        "details",
+        el("summary", "The policy behind this decision"),
+        el("pre", policy.text),
+      );
     fill(
       body,
-      el("div.row", el("h1", `Exchange at ${clock(event.time)}`), outcome(event), el("a.push", { href: link("feed") }, "Live feed")),
+      el("div.row", el("h1", `Exchange at ${clock(event.time)}`), outcome(event)),
       whatGotOut(event),
       el(
         "div.split",
-        el("div.stack", textCard(event), rulesCard(event, policy, { scope, session, reload }), scoresCard(event)),
-        el("div.stack", factsCard(event), card("Policy", el("p", el("code", event.policy), policy && ` · ${policy.name}`), policyBlock ?? empty("Its text is not stored."))),
+        el(
+          "div.stack",
+          textCard(event),
+          rulesCard(event, policy, { scope, session, reload }),
+          scoresCard(event),
+        ),
+        el(
+          "div.stack",
+          factsCard(event),
+          card(
+            "Policy",
+            el("p", el("code", event.policy), policy && ` · ${policy.name}`),
+            policyBlock ?? empty("Its text is not stored."),
+          ),
+        ),
       ),
     );
   }
   const refresh = () => scope.attempt(reload);
   refresh();
-  follow({ id: route.id }, { ready: refresh, new: refresh, update: refresh, gap: refresh }, scope.signal);
+  follow(
+    { id: route.id },
+    { ready: refresh, new: refresh, update: refresh, gap: refresh },
+    scope.signal,
+  );
   return body;
 }
 
 function whatGotOut(event) {
-  const line = (kind, strong, rest) => el("p.headline", { "data-kind": kind }, el("strong", strong), " ", rest);
+  const line = (kind, strong, rest) =>
+    el("p.headline", { "data-kind": kind }, el("strong", strong), " ", rest);
   const stopped = event.applied === "redact" || event.applied === "block";
   if (event.escaped_chars) {
-    const why = !event.enforced ? "The rule was not enforced." : event.applied === "block" ? "They had been sent before the block." : "";
+    const why = !event.enforced
+      ? "The rule was not enforced."
+      : event.applied === "block"
+        ? "They had been sent before the block."
+        : "";
     return line("leak", `${plural(event.escaped_chars, "flagged character")} got out.`, why);
   }
-  if (!event.scanned) return line("warning", "This exchange was not scanned.", event.unscanned_reason);
+  if (!event.scanned)
+    return line("warning", "This exchange was not scanned.", event.unscanned_reason);
   if (stopped && event.enforced) {
     const logged = event.rules.length > 1 && "Rules that only log let their findings through.";
     return line("good", `Nothing that a ${event.applied} rule matched got out.`, logged);
   }
-  if (stopped) return line("warning", "It was redacted, but not blocked.", "The rule that blocks was not enforced.");
-  return event.rules.length > 0 && line("warning", "It reached its reader unchanged.", event.action === "log" ? "The rules that fired only log." : "The rule was not enforced.");
+  if (stopped)
+    return line(
+      "warning",
+      "It was redacted, but not blocked.",
+      "The rule that blocks was not enforced.",
+    );
+  return (
+    event.rules.length > 0 &&
+    line(
+      "warning",
+      "It reached its reader unchanged.",
+      event.action === "log" ? "The rules that fired only log." : "The rule was not enforced.",
+    )
+  );
 }
 
 function textCard(event) {
-  const passage = (title, text, ...notes) => el("div.passage", el("div.row", el("h3", title), notes), el("p.said", { dir: "auto" }, text));
+  const passage = (title, text, ...notes) =>
+    el("div.passage", el("div.row", el("h3", title), notes), el("p.said", { dir: "auto" }, text));
   const piece = (kept) => {
     const spans = event.scores
       .filter((found) => found.direction === kept.direction)
-      .flatMap((found) => found.spans.map((span) => ({ ...span, title: `${found.category ?? found.scorer}, ${origin(span)}` })))
+      .flatMap((found) =>
+        found.spans.map((span) => ({
+          ...span,
+          title: `${found.category ?? found.scorer}, ${origin(span)}`,
+        })),
+      )
       .filter((span) => span.piece === kept.key);
     const side = kept.direction === "request" ? "request" : "reply";
-    const title = kept.tool ? `${kept.channel.replace("_", " ")}: ${kept.tool}` : kept.channel === "text" ? side : `${side}: ${kept.channel}`;
+    const title = kept.tool
+      ? `${kept.channel.replace("_", " ")}: ${kept.tool}`
+      : kept.channel === "text"
+        ? side
+        : `${side}: ${kept.channel}`;
     return passage(
       title,
       kept.intact ? markSpans(kept.text, spans) : markMasks(kept.text),
@@ -69,14 +121,20 @@ function textCard(event) {
   };
   const pieces = event.pieces.filter((kept) => kept.text);
   const media = event.pieces.filter((kept) => kept.media !== "text").map((kept) => kept.media);
-  const note = event.text_withheld ? "The read-only token is not shown text kept in full."
-    : { none: "The policy keeps no text.", excerpt: "Only an excerpt is kept. Set record: masked to keep more.", masked: "Flagged values are masked here, whether or not the app received them." }[event.record];
+  const note = event.text_withheld
+    ? "The read-only token is not shown text kept in full."
+    : {
+        none: "The policy keeps no text.",
+        excerpt: "Only an excerpt is kept. Set record: masked to keep more.",
+        masked: "Flagged values are masked here, whether or not the app received them.",
+      }[event.record];
   return card(
     "Text",
     event.turns.map((turn) => passage(turn.role, markMasks(turn.text))),
     pieces.length ? pieces.map(piece) : event.excerpt && passage("reply", markMasks(event.excerpt)),
     media.length > 0 && el("p.muted", `Not kept: ${media.join(", ")}.`),
-    event.pieces_left_out > 0 && el("p.muted", `${plural(event.pieces_left_out, "more piece")} not kept.`),
+    event.pieces_left_out > 0 &&
+      el("p.muted", `${plural(event.pieces_left_out, "more piece")} not kept.`),
     note && el("p.muted.small", event.scanned || event.excerpt ? note : "No text was read."),
   );
 }
@@ -85,32 +143,48 @@ function rulesCard(event, policy, context) {
   const entry = (name) => {
     const trigger = policy?.rules.find((rule) => rule.trigger.rule === name)?.trigger;
     const value = event.checks.find((check) => check.rule === name)?.value;
-    return el("li", el(
-      "div.row",
-      el("a", { href: link("rules", { rule: name }) }, el("strong", name)),
-      trigger && [badge(trigger.action), !trigger.enforced && badge("quiet", "shadow")],
-      trigger && el("span.muted", value == null ? "no verdict" : `scored ${score(value)}, threshold ${score(trigger.threshold)}`),
-      labelButtons(event, { rule: name }, context),
-    ));
+    return el(
+      "li",
+      el(
+        "div.row",
+        el("a", { href: link("rules", { rule: name }) }, el("strong", name)),
+        trigger && [badge(trigger.action), !trigger.enforced && badge("quiet", "shadow")],
+        trigger &&
+          el(
+            "span.muted",
+            value == null
+              ? "no verdict"
+              : `scored ${score(value)}, threshold ${score(trigger.threshold)}`,
+          ),
+        labelButtons(event, { rule: name }, context),
+      ),
+    );
   };
-  return card("Rules that fired", event.rules.length ? el("ol.entries", event.rules.map(entry)) : empty("None."));
+  return card(
+    "Rules that fired",
+    event.rules.length ? el("ol.entries", event.rules.map(entry)) : empty("None."),
+  );
 }
 
 function factsCard(event) {
-  const filter = (name) => event[name] && el("a", { href: link("feed", { [name]: event[name] }) }, event[name]);
+  const filter = (name) =>
+    event[name] && el("a", { href: link("feed", { [name]: event[name] }) }, event[name]);
   const timing = (name) => name in event.timings && milliseconds(event.timings[name]);
-  return card("Exchange", facts([
-    ["Time", `${day(event.time)}, ${clock(event.time)}`],
-    ["App", filter("app")],
-    ["Model", filter("model")],
-    ["Upstream", filter("upstream")],
-    ["Format", event.format && `${event.format}, ${event.stream ? "streamed" : "buffered"}`],
-    ["Status", event.status ? count(event.status) : "No answer"],
-    ["Error", event.error],
-    ["Notes", event.notes.join("; ")],
-    ["Upstream wait", timing("upstream_ms")],
-    ["Added latency", timing("added_ms")],
-    ["Total", timing("total_ms")],
-    ["Id", el("code", event.id)],
-  ]));
+  return card(
+    "Exchange",
+    facts([
+      ["Time", `${day(event.time)}, ${clock(event.time)}`],
+      ["App", filter("app")],
+      ["Model", filter("model")],
+      ["Upstream", filter("upstream")],
+      ["Format", event.format && `${event.format}, ${event.stream ? "streamed" : "buffered"}`],
+      ["Status", event.status ?? "No answer"],
+      ["Error", event.error],
+      ["Notes", event.notes.join("; ")],
+      ["Upstream wait", timing("upstream_ms")],
+      ["Added latency", timing("added_ms")],
+      ["Total", timing("total_ms")],
+      ["Id", el("code", event.id)],
+    ]),
+  );
 }

@@ -10,7 +10,11 @@ import { eventHeadings, eventList, eventRow } from "./rows.js";
 
 const PAGE = 100;
 const DRAW_MS = 100;
-const TOGGLES = [["Leaks", "leak", "true"], ["Refusals", "refusal", "true"], ["Unscanned", "scanned", "false"]];
+const TOGGLES = [
+  ["Leaks", "leak", "true"],
+  ["Refusals", "refusal", "true"],
+  ["Unscanned", "scanned", "false"],
+];
 const PICKED = ["app", "model", "rule", "action", "label"];
 
 export function showFeed(route, scope, session) {
@@ -22,7 +26,12 @@ export function showFeed(route, scope, session) {
   const older = el("button", { onclick: showOlder, disabled: true }, "Older");
   const rows = new Map();
   let events = new Map();
-  let next = null, trimmed = false, paused = false, connected = null, missed = 0, timer = null;
+  let next = null,
+    trimmed = false,
+    paused = false,
+    connected = null,
+    missed = 0,
+    timer = null;
   let arrivals = null; // What came while a listing was on its way, and may be newer than it.
 
   const sorted = () => [...events.values()].sort((a, b) => (a.time < b.time) - (a.time > b.time));
@@ -41,7 +50,9 @@ export function showFeed(route, scope, session) {
     }
     shown.forEach(place);
     older.disabled = !next && !trimmed;
-    const none = session.status.has_events ? empty("No exchange meets these filters.") : pasteCard("No traffic yet", session.status);
+    const none = session.status.has_events
+      ? empty("No exchange meets these filters.")
+      : pasteCard("No traffic yet", session.status);
     fill(note, !shown.length && none);
   }
 
@@ -54,10 +65,16 @@ export function showFeed(route, scope, session) {
   }
 
   function drawState() {
-    const [kind, words] = connected === false ? ["error", "Reconnecting"]
-      : cursor || filters.until ? ["quiet", "History"]
-      : paused ? ["warning", "Paused"]
-      : connected ? ["good", "Live"] : ["quiet", "Connecting"];
+    const [kind, words] =
+      connected === false
+        ? ["error", "Reconnecting"]
+        : cursor || filters.until
+          ? ["quiet", "History"]
+          : paused
+            ? ["warning", "Paused"]
+            : connected
+              ? ["good", "Live"]
+              : ["quiet", "Connecting"];
     state.dataset.kind = kind;
     if (state.textContent !== words) fill(state, words);
     fill(pause, paused ? `Resume${missed ? ` (${count(missed)} new)` : ""}` : "Pause");
@@ -95,26 +112,31 @@ export function showFeed(route, scope, session) {
     scrollTo(0, 0);
   }
 
-  follow(filters, {
-    ready() {
-      connected = true;
-      relist();
+  follow(
+    filters,
+    {
+      ready() {
+        connected = true;
+        relist();
+      },
+      lost() {
+        if (connected === null) relist(); // History can be read without the feed, or says why not.
+        connected = false;
+        drawState();
+      },
+      new(event) {
+        missed += 1;
+        receive(event);
+      },
+      update: receive,
+      gap: relist,
     },
-    lost() {
-      if (connected === null) relist(); // History can be read without the feed, or says why not.
-      connected = false;
-      drawState();
-    },
-    new(event) {
-      missed += 1;
-      receive(event);
-    },
-    update: receive,
-    gap: relist,
-  }, scope.signal);
+    scope.signal,
+  );
   drawState();
 
-  const newest = (cursor || filters.until) && el("a.button", { href: changed({ until: null }) }, "Newest");
+  const newest =
+    (cursor || filters.until) && el("a.button", { href: changed({ until: null }) }, "Newest");
   return [
     el("div.row", el("h1", "Live feed"), state, el("div.row.push", pause, exports(filters))),
     filterBar(filters, scope),
@@ -125,12 +147,17 @@ export function showFeed(route, scope, session) {
 
 /** An update is also sent when a late score takes an event out of the filters. */
 function stillMeets(event, filters) {
-  return ["action", "enforced", "leak", "refusal"].every((name) => !(name in filters) || filters[name] === String(event[name]));
+  return ["action", "enforced", "leak", "refusal"].every(
+    (name) => !(name in filters) || filters[name] === String(event[name]),
+  );
 }
 
 function filterBar(filters, scope) {
   const [app, model, rule] = PICKED.slice(0, 3).map((name) => picker(name, filters[name]));
-  Promise.all([scope.get("overview", { window: "all" }), scope.get("rules", { window: "all" })]).then(
+  Promise.all([
+    scope.get("overview", { window: "all" }),
+    scope.get("rules", { window: "all" }),
+  ]).then(
     ([overview, { rules }]) => {
       app.offer(names(overview.by_app));
       model.offer(names(overview.by_model));
@@ -140,31 +167,57 @@ function filterBar(filters, scope) {
   );
   const toggle = ([words, name, value]) => {
     const on = filters[name] === value;
-    return el("button", { "aria-pressed": String(on), onclick: () => go(changed({ [name]: on ? null : value })) }, words);
+    return el(
+      "button",
+      { "aria-pressed": String(on), onclick: () => go(changed({ [name]: on ? null : value })) },
+      words,
+    );
   };
   const chip = ([name, value]) => {
     const words = `${name}: ${/^\d{4}-.*T/.test(value) ? moment(value) : value}`;
-    return el("a.button.chip", { href: changed({ [name]: null }), "aria-label": `Remove the filter ${words}` }, `${words} ×`);
+    return el(
+      "a.button.chip",
+      { href: changed({ [name]: null }), "aria-label": `Remove the filter ${words}` },
+      `${words} ×`,
+    );
   };
-  const hasControl = ([name, value]) => PICKED.includes(name) || TOGGLES.some((t) => t[1] === name && t[2] === value);
+  const hasControl = ([name, value]) =>
+    PICKED.includes(name) || TOGGLES.some((t) => t[1] === name && t[2] === value);
   return el(
     "div.row.filters",
     { role: "group", "aria-label": "Filters" },
     el("div.segments", TOGGLES.map(toggle)),
-    app, model, rule,
+    app,
+    model,
+    rule,
     picker("action", filters.action, ["pass", "log", "redact", "block"]),
     picker("label", filters.label, ["false_alarm", "correct", "any", "none"]),
-    Object.entries(filters).filter((filter) => !hasControl(filter)).map(chip),
+    Object.entries(filters)
+      .filter((filter) => !hasControl(filter))
+      .map(chip),
     Object.keys(filters).length > 0 && el("a", { href: link("feed") }, "Clear"),
   );
 }
 
 function exports(filters) {
   const download = (words, path, name, format) =>
-    el("a.button", { href: `api/${path}${query({ ...filters, format })}`, download: name, "aria-label": `Export ${words}` }, words);
+    el(
+      "a.button",
+      {
+        href: `api/${path}${query({ ...filters, format })}`,
+        download: name,
+        "aria-label": `Export ${words}`,
+      },
+      words,
+    );
   return el(
     "div.row",
     el("span.muted.wide-only", "Export"),
-    el("div.segments", download("JSONL", "export", "events.jsonl", "jsonl"), download("CSV", "export", "events.csv", "csv"), download("Labels", "labels/export", "labels.jsonl")),
+    el(
+      "div.segments",
+      download("JSONL", "export", "events.jsonl", "jsonl"),
+      download("CSV", "export", "events.csv", "csv"),
+      download("Labels", "labels/export", "labels.jsonl"),
+    ),
   );
 }

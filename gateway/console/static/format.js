@@ -24,7 +24,8 @@ export function duration(seconds) {
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} d`;
 }
 
-export const day = (time) => new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" });
+export const day = (time) =>
+  new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" });
 
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 

@@ -26,7 +26,11 @@ const failures = { status: null, view: null };
 let statusScope, viewScope, shownView, shownBanners;
 
 function showBanners() {
-  const messages = new Set(Object.values(failures).filter(Boolean).map((error) => error.message));
+  const messages = new Set(
+    Object.values(failures)
+      .filter(Boolean)
+      .map((error) => error.message),
+  );
   const all = [...messages].map((message) => ["error", message, ""]);
   if (session.status) all.push(...warnings(session.status));
   // A screen reader would announce them again at each redraw.
@@ -45,7 +49,10 @@ function scopeFor(name) {
 
 function showView() {
   const route = current();
-  const [title, show] = VIEWS.get(route.view) ?? ["Not found", () => empty("There is no such view.")];
+  const [title, show] = VIEWS.get(route.view) ?? [
+    "Not found",
+    () => empty("There is no such view."),
+  ];
   viewScope?.end();
   viewScope = scopeFor("view");
   showBanners();
@@ -97,24 +104,24 @@ async function start() {
   const token = /^#token=(.+)/.exec(location.hash)?.[1];
   if (token) history.replaceState(null, "", `${location.pathname}#/`);
   try {
-    const asked = token ? call("POST", "session", { token: decodeURIComponent(token) }) : call("GET", "session");
+    const asked = token
+      ? call("POST", "session", { token: decodeURIComponent(token) })
+      : call("GET", "session");
     enter((await asked).role);
   } catch (error) {
     if (error.status !== 401) leave(error.message);
-    else leave(token && "The token in that link is not this console's. It may have restarted since.");
+    else
+      leave(token && "The token in that link is not this console's. It may have restarted since.");
   }
 }
 
-function setTheme(theme) {
-  const dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  if (theme) document.documentElement.dataset.theme = theme;
-  const other = (theme ? theme === "dark" : dark) ? "light" : "dark";
-  find("#theme").textContent = other === "dark" ? "Dark" : "Light";
-  find("#theme").ariaLabel = `Switch to the ${other} theme`;
-  find("#theme").onclick = () => {
-    setTheme(other);
-    localStorage.setItem("theme", other);
-  };
+function switchTheme() {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  dataset.theme = dark ? "light" : "dark";
+  localStorage.setItem("theme", dataset.theme);
 }
 
 addEventListener("hashchange", () => {
@@ -127,5 +134,6 @@ find("#sign-out").onclick = () =>
     await call("DELETE", "session");
     leave();
   });
+find("#theme").onclick = switchTheme;
 start();
-setTheme(localStorage.getItem("theme"));
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";

@@ -3,7 +3,9 @@
 import { el } from "./dom.js";
 
 export function markMasks(text) {
-  return text.split(/(\[REDACTED:[^\]\n]{1,80}\])/).map((part, i) => (i % 2 ? el("mark", part) : part));
+  return text
+    .split(/(\[REDACTED:[^\]\n]{1,80}\])/)
+    .map((part, i) => (i % 2 ? el("mark", part) : part));
 }
 
 /** Offsets count code points, where JavaScript's strings count UTF-16 units. */

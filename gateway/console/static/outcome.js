@@ -10,7 +10,7 @@ export function outcome(event) {
   const shadow = badge(event.action, `would ${event.action}`);
   shadow.toggleAttribute("data-shadow");
   const shown = [
-    event.leak && badge("leak"),
+    event.leak && badge("leak", event.escaped_chars ? "got out" : "leak"),
     !event.scanned && badge("unscanned"),
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),

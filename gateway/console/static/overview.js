@@ -5,7 +5,17 @@ import { bars } from "./charts.js";
 import { pasteCard } from "./connect.js";
 import { OTHER, chosenWindow, names, picker, windowPicker, windowWords } from "./controls.js";
 import { card, el, empty, facts, fill, table } from "./dom.js";
-import { ago, clock, count, day, duration, milliseconds, moment, percent, plural } from "./format.js";
+import {
+  ago,
+  clock,
+  count,
+  day,
+  duration,
+  milliseconds,
+  moment,
+  percent,
+  plural,
+} from "./format.js";
 import { eventList, eventRow } from "./rows.js";
 import { go, link } from "./route.js";
 
@@ -26,7 +36,12 @@ export function showOverview(route, scope, session) {
   let waiting = false;
   scope.every(3, async () => {
     if (!session.status.has_events) {
-      if (!waiting) fill(body, pasteCard("No traffic yet", session.status), el("div.narrow", hosts(session.status)));
+      if (!waiting)
+        fill(
+          body,
+          pasteCard("No traffic yet", session.status),
+          el("div.narrow", hosts(session.status)),
+        );
       waiting = true;
       return;
     }
@@ -38,31 +53,58 @@ export function showOverview(route, scope, session) {
     fill(
       body,
       headline(data, filters),
-      el("div.tiles", MEASURES.map((measure) => tile(measure, data, filters))),
-      el("div.halves", groups("app", data.by_app, filters), groups("model", data.by_model, filters)),
+      el(
+        "div.tiles",
+        MEASURES.map((measure) => tile(measure, data, filters)),
+      ),
+      el(
+        "div.halves",
+        groups("app", data.by_app, filters),
+        groups("model", data.by_model, filters),
+      ),
       leaks.events.length > 0 && card("Latest leaks", eventList(leaks.events.map(eventRow))),
       el("div.thirds", repeats(data.digests), health(data, session.status), hosts(session.status)),
     );
   });
-  return [el("div.row", el("h1", "Overview"), el("div.row.push.filters", pickers.app, pickers.model, windowPicker(window))), body];
+  return [
+    el(
+      "div.row",
+      el("h1", "Overview"),
+      el("div.row.push.filters", pickers.app, pickers.model, windowPicker(window)),
+    ),
+    body,
+  ];
 }
 
 function headline({ totals, by_app: apps, window }, filters) {
   const when = windowWords(window);
-  const unread = totals.unscanned > 0 && ` ${plural(totals.unscanned, "exchange")} could not be scanned.`;
+  const unread =
+    totals.unscanned > 0 && ` ${plural(totals.unscanned, "exchange")} could not be scanned.`;
   if (!totals.leaks) {
     const words = totals.total ? `No leaks found ${when}.` : `No traffic ${when}.`;
-    return el("p.headline", { "data-kind": totals.total ? "good" : "quiet" }, el("strong", words), unread);
+    return el(
+      "p.headline",
+      { "data-kind": totals.total ? "good" : "quiet" },
+      el("strong", words),
+      unread,
+    );
   }
   const worst = apps.reduce((a, b) => (b.leaks > a.leaks ? b : a));
-  const source = worst.name == null
-    ? "apps without a token"
-    : el("a", { href: link("feed", { ...filters, app: worst.name, leak: true }) }, el("bdi", worst.name));
+  const source =
+    worst.name == null
+      ? "apps without a token"
+      : el(
+          "a",
+          { href: link("feed", { ...filters, app: worst.name, leak: true }) },
+          el("bdi", worst.name),
+        );
   return el(
     "p.headline",
     { "data-kind": "leak" },
     el("strong", `${plural(totals.leaks, "leak")} ${when}`),
-    `, ${worst.leaks === totals.leaks ? "all" : count(worst.leaks)} from `, source, ". ",
+    `, ${worst.leaks === totals.leaks ? "all" : count(worst.leaks)} from `,
+    source,
+    ". ",
     el("a", { href: link("rules", { window }) }, "See what each rule would stop"),
   );
 }
@@ -74,66 +116,137 @@ function tile({ key, kind, title, filter }, { totals, series, step }, filters) {
     return {
       value: rate ? point[key] / (point.total || 1) : point.total,
       title: `${moment(point.time)}: ${count(point[key])}${rate ? ` of ${count(point.total)}` : ""}`,
-      onclick: point[key] ? () => go(link("feed", { ...filters, ...filter, since: point.time, until })) : null,
+      onclick: point[key]
+        ? () => go(link("feed", { ...filters, ...filter, since: point.time, until }))
+        : null,
     };
   };
   const list = series.map(bar);
   const top = Math.max(0, ...list.map(({ value }) => value));
   const peak = rate ? `peak ${percent(top, 1)}` : `peak ${count(top)} / ${duration(step)}`;
   const start = series[0]?.time ?? Date.now();
-  const shadowed = key === "blocks" && totals.would_block > 0 &&
-    el("a.push", { href: link("feed", { ...filters, action: "block", enforced: false }) }, `${count(totals.would_block)} would be`);
+  const shadowed =
+    key === "blocks" &&
+    totals.would_block > 0 &&
+    el(
+      "a.push",
+      { href: link("feed", { ...filters, action: "block", enforced: false }) },
+      `${count(totals.would_block)} would be`,
+    );
   return el(
     "section.card.tile",
     { "data-kind": kind },
     el("div.row", el("h2", title), shadowed),
-    el("a.figure", { href: link("feed", { ...filters, ...filter }), "aria-label": `${title}: ${totals[key]}` },
-      el("strong", count(totals[key])), rate && el("span", percent(totals[key], totals.total))),
+    el(
+      "a.figure",
+      { href: link("feed", { ...filters, ...filter }), "aria-label": `${title}: ${totals[key]}` },
+      el("strong", count(totals[key])),
+      rate && el("span", percent(totals[key], totals.total)),
+    ),
     bars(list, `${title} over time, ${peak}`),
-    el("div.axis", el("span", step * series.length > 80000 ? day(start) : clock(start).slice(0, 5)), el("span", peak), el("span", "now")),
+    el(
+      "div.axis",
+      el("span", step * series.length > 80000 ? day(start) : clock(start).slice(0, 5)),
+      el("span", peak),
+      el("span", "now"),
+    ),
   );
 }
 
 function groups(by, list, filters) {
   const row = (group) => {
     const lead = (filter, ...text) =>
-      group.name === OTHER ? text : el("a.plain", { href: link("feed", { ...filters, [by]: group.name ?? "", ...filter }) }, text);
+      group.name === OTHER
+        ? text
+        : el(
+            "a.plain",
+            { href: link("feed", { ...filters, [by]: group.name ?? "", ...filter }) },
+            text,
+          );
     const cell = ({ key, kind, filter }) => {
-      if (!group[key]) return el("span.muted", "0");
+      if (!group[key]) return [el("span.muted", "0"), el("small")];
       const share = key !== "total" && el("small", percent(group[key], group.total));
-      return lead(filter, el(kind === "leak" ? "span.toned" : "span", { "data-kind": kind }, count(group[key])), share);
+      return lead(
+        filter,
+        el(kind === "leak" ? "span.toned" : "span", { "data-kind": kind }, count(group[key])),
+        share,
+      );
     };
-    const trend = group.series.leaks.map((leaks, i) => ({ value: leaks / (group.series.total[i] || 1) }));
+    const trend = group.series.leaks.map((leaks, i) => ({
+      value: leaks / (group.series.total[i] || 1),
+    }));
     const name = el("bdi.name", { title: group.name }, group.name ?? `(no ${by})`);
-    return [lead({}, name), ...MEASURES.map(cell), el("span", { "data-kind": "leak" }, bars(trend, "Leak rate over time", ".spark"))];
+    return [
+      lead({}, name),
+      ...MEASURES.map(cell),
+      el("span", { "data-kind": "leak" }, bars(trend, "Leak rate over time", ".spark")),
+    ];
   };
   const sorted = list.toSorted((a, b) => b.leaks - a.leaks || b.total - a.total);
-  const headings = [by === "app" ? "App" : "Model", "#Total", ...MEASURES.slice(1).map(({ title }) => `#${title}`), "#Leak rate"];
-  return el("section.card.groups", el("h2", `By ${by}`), list.length ? table(headings, sorted.map(row)) : empty("Nothing in this window."));
+  const headings = [
+    by === "app" ? "App" : "Model",
+    "#Total",
+    ...MEASURES.slice(1).map(({ title }) => `#${title}`),
+    "#Leak rate",
+  ];
+  return el(
+    "section.card.groups",
+    el("h2", `By ${by}`),
+    list.length ? table(headings, sorted.map(row)) : empty("Nothing in this window."),
+  );
 }
 
 function repeats(digests) {
   const row = ({ digest, category, scorer, count: times, last }) => [
-    el("a", { href: link("feed", { digest }) }, category ?? scorer, " ", el("code.muted", digest.slice(0, 6))),
+    el(
+      "a",
+      { href: link("feed", { digest }) },
+      category ?? scorer,
+      " ",
+      el("code.muted", digest.slice(0, 6)),
+    ),
     count(times),
     ago(last),
   ];
   const repeated = digests.filter((entry) => entry.count > 1).slice(0, SHOWN);
-  return card("Repeated values", repeated.length ? table(["Value, by its keyed hash", "#Seen", "#Last"], repeated.map(row)) : empty("No value has been found twice."));
+  return card(
+    "Repeated values",
+    repeated.length
+      ? table(["Value, by its keyed hash", "#Seen", "#Last"], repeated.map(row))
+      : empty("No value has been found twice."),
+  );
 }
 
 function health({ added_ms: added }, { queue, processes, store, refused }) {
-  return card("Gateway", facts([
-    ["Added latency", `${milliseconds(added.p50)} median, ${milliseconds(added.p99)} p99`],
-    ["Scoring queue", queue.depth ? `${plural(queue.depth, "job")}, the oldest ${duration(queue.age)} old` : "Empty"],
-    ["Open exchanges", count(processes.reduce((sum, process) => sum + process.open_exchanges, 0))],
-    ["Processes", count(processes.length)],
-    ["Store", `${(store.bytes / 2 ** 20).toFixed(1)} MiB`],
-    ["Turned away", tally(refused)],
-  ]));
+  return card(
+    "Gateway",
+    facts([
+      ["Added latency", `${milliseconds(added.p50)} median, ${milliseconds(added.p99)} p99`],
+      [
+        "Scoring queue",
+        queue.depth
+          ? `${plural(queue.depth, "job")}, the oldest ${duration(queue.age)} old`
+          : "Empty",
+      ],
+      [
+        "Open exchanges",
+        count(processes.reduce((sum, process) => sum + process.open_exchanges, 0)),
+      ],
+      ["Processes", count(processes.length)],
+      ["Store", `${(store.bytes / 2 ** 20).toFixed(1)} MiB`],
+      ["Turned away", tally(refused)],
+    ]),
+  );
 }
 
 function hosts(status) {
-  const rows = Object.entries(status.unread_hosts).sort((a, b) => b[1] - a[1]).map(([host, n]) => [host, count(n)]);
-  return card("Hosts tunnelled unread", rows.length ? table(["Host", "#Connections"], rows) : empty("None. Hosts that the forward proxy passes on without reading appear here."));
+  const rows = Object.entries(status.unread_hosts)
+    .sort((a, b) => b[1] - a[1])
+    .map(([host, n]) => [host, count(n)]);
+  return card(
+    "Hosts tunnelled unread",
+    rows.length
+      ? table(["Host", "#Connections"], rows)
+      : empty("None. Hosts that the forward proxy passes on without reading appear here."),
+  );
 }

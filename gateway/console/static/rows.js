@@ -21,7 +21,11 @@ export function eventRow(event) {
       el("span.app", event.app ?? "–"),
       el("span.model.muted", event.model ?? "–"),
       el("span.outcome", outcome(event)),
-      el("span.fired", event.rules.join(", "), event.pending.length > 0 && el("span.muted", event.rules.length ? " …" : "scoring…")),
+      el(
+        "span.fired",
+        event.rules.join(", "),
+        event.pending.length > 0 && el("span.muted", event.rules.length ? " …" : "scoring…"),
+      ),
       el("span.excerpt", text),
     ),
   );
@@ -31,5 +35,9 @@ export const eventList = (rows) => el("ol.events", rows);
 
 export function eventHeadings() {
   const headings = ["Time", "App", "Model", "Outcome", "Rules fired", "Reply"];
-  return el("div.event.headings", { "aria-hidden": "true" }, headings.map((text) => el("span", text)));
+  return el(
+    "div.event.headings",
+    { "aria-hidden": "true" },
+    headings.map((text) => el("span", text)),
+  );
 }

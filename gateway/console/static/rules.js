@@ -24,11 +24,24 @@ export function showRules(route, scope, session) {
     // Cards stay in the document, so that a refresh does not interrupt a drag.
     if (shown === JSON.stringify(names(rules))) return;
     shown = JSON.stringify(names(rules));
-    fill(body, rules.length ? rules.map((rule) => cards.get(rule.name).element) : empty("No such rule has seen traffic."));
+    fill(
+      body,
+      rules.length
+        ? rules.map((rule) => cards.get(rule.name).element)
+        : empty("No such rule has seen traffic."),
+    );
   });
   return [
-    el("div.row", el("h1", "Rules"), only && el("a", { href: changed({ rule: null }) }, "Show all"), el("div.row.push.filters", windowPicker(window))),
-    el("p.muted", `Scores ${windowWords(window)}. Move a threshold to see how many exchanges would have fired; the policy does not change.`),
+    el(
+      "div.row",
+      el("h1", "Rules"),
+      only && el("a", { href: changed({ rule: null }) }, "Show all"),
+      el("div.row.push.filters", windowPicker(window)),
+    ),
+    el(
+      "p.muted",
+      `Scores ${windowWords(window)}. Move a threshold to see how many exchanges would have fired; the policy does not change.`,
+    ),
     body,
   ];
 }
@@ -39,9 +52,18 @@ const binOf = (threshold) => Math.ceil((threshold ?? 0.5) * 100 - 1e-9);
 function ruleCard({ name }) {
   const [head, chart, counts] = [el("div.row"), el("div.histogram"), el("div.counts")];
   const answer = el("p.answer");
-  let rule, moved = false;
+  const caveat = el(
+    "p.muted.small",
+    "A block cuts a stream short, so a higher threshold may catch more than is shown.",
+  );
+  let rule,
+    moved = false;
   const slider = el("input", {
-    type: "range", min: 0, max: 1, step: 0.01, "aria-label": `Threshold of ${name}`,
+    type: "range",
+    min: 0,
+    max: 1,
+    step: 0.01,
+    "aria-label": `Threshold of ${name}`,
     oninput() {
       moved = true;
       drawThreshold();
@@ -54,30 +76,55 @@ function ruleCard({ name }) {
     const fired = reaching(bin);
     const change = fired - reaching(binOf(rule.threshold));
     const verb = VERBS[rule.action] ? `be ${VERBS[rule.action]}` : "fire";
-    const versus = rule.threshold != null && bin !== binOf(rule.threshold) &&
+    const versus =
+      rule.threshold != null &&
+      bin !== binOf(rule.threshold) &&
       ` ${change ? `${count(Math.abs(change))} ${change > 0 ? "more" : "fewer"} than` : "The same as"} at ${score(rule.threshold)}.`;
-    fill(answer, `At ${score(bin / 100)}, `, el("strong", count(fired)), ` of ${plural(rule.scored, "exchange")} (${percent(fired, rule.scored)}) would ${verb}.`, el("span.muted", versus));
+    fill(
+      answer,
+      `At ${score(bin / 100)}, `,
+      el("strong", count(fired)),
+      ` of ${plural(rule.scored, "exchange")} (${percent(fired, rule.scored)}) would ${verb}.`,
+      el("span.muted", versus),
+    );
     slider.ariaValueText = answer.textContent;
     // On a linear scale, the clean majority would flatten everything else.
-    const drawn = bars(rule.histogram.map((n, i) => ({ value: Math.log1p(n), title: `${score(i / 100)}: ${count(n)}` })), `Scores of ${name}, on a logarithmic scale`);
+    const drawn = bars(
+      rule.histogram.map((n, i) => ({
+        value: Math.log1p(n),
+        title: `${score(i / 100)}: ${count(n)}`,
+      })),
+      `Scores of ${name}, on a logarithmic scale`,
+    );
     [...drawn.children].forEach((column, i) => column.classList.toggle("below", i < bin));
     if (rule.threshold != null) drawn.append(upright("set", binOf(rule.threshold)));
-    drawn.append(upright("tried", bin));
     fill(chart, drawn);
   }
 
   function update(latest, since) {
     rule = latest;
     if (!moved) slider.value = binOf(rule.threshold) / 100;
-    const feed = (words, filter) => el("a", { href: link("feed", { rule: name, ...filter }) }, words);
+    chart.dataset.kind = rule.action ?? "quiet";
+    caveat.hidden = !(rule.action === "block" && rule.mode === "enforce" && rule.fired);
+    const feed = (words, filter) =>
+      el("a", { href: link("feed", { rule: name, ...filter }) }, words);
     const figure = (words, value) => el("div", el("span.muted", words), el("strong", value));
     fill(
       head,
       el("h2", name),
       rule.action && badge(rule.action),
-      rule.mode === "shadow" && badge("warning", "shadow"),
+      rule.mode === "shadow" && badge("quiet", "shadow"),
       !rule.current && badge("quiet", "no longer in the policy"),
-      el("span.muted.push", [rule.scorer, rule.categories?.join(", "), rule.sample != null && rule.sample < 1 && `samples ${percent(rule.sample, 1)}`].filter(Boolean).join(" · ")),
+      el(
+        "span.muted.push",
+        [
+          rule.scorer,
+          rule.categories?.join(", "),
+          rule.sample != null && rule.sample < 1 && `samples ${percent(rule.sample, 1)}`,
+        ]
+          .filter(Boolean)
+          .join(" · "),
+      ),
     );
     fill(
       counts,
@@ -89,6 +136,22 @@ function ruleCard({ name }) {
     drawThreshold();
   }
 
-  const axis = el("div.axis", el("span", "0"), el("span", "score, with counts on a log scale"), el("span", "1"));
-  return { update, element: el("section.card.rule", { "aria-label": name }, head, answer, el("div", chart, slider, axis), counts) };
+  const axis = el(
+    "div.axis",
+    el("span", "0"),
+    el("span", "score, with counts on a log scale"),
+    el("span", "1"),
+  );
+  return {
+    update,
+    element: el(
+      "section.card.rule",
+      { "aria-label": name },
+      head,
+      answer,
+      el("div", chart, slider, axis),
+      counts,
+      caveat,
+    ),
+  };
 }

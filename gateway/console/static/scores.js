@@ -5,16 +5,30 @@ import { count, plural, score as figure } from "./format.js";
 import { markMasks } from "./marking.js";
 import { link } from "./route.js";
 
-const ORIGINS = { system: "the system prompt", tool: "a tool's result", user: "the user", model: "the model" };
+const ORIGINS = {
+  system: "the system prompt",
+  tool: "a tool's result",
+  user: "the user",
+  model: "the model",
+};
 const MOST_SPANS = 20;
 
 export const origin = (span) => `from ${ORIGINS[span.origin] ?? span.origin}`;
 
 export function scoresCard(event) {
   const rank = (score) => score.value ?? 2;
-  const scores = event.scores.toSorted((a, b) => rank(b) - rank(a)).map((score) => scoreRow(score, event.seen));
-  const pending = event.pending.map((name) => el("li.score", el("div.row", el("strong", name), el("span.muted.push", "scoring…"))));
-  return card("Scores", scores.length + pending.length ? el("ol.entries", pending, scores) : empty("No scorer read this exchange."));
+  const scores = event.scores
+    .toSorted((a, b) => rank(b) - rank(a))
+    .map((score) => scoreRow(score, event.seen));
+  const pending = event.pending.map((name) =>
+    el("li.score", el("div.row", el("strong", name), el("span.muted.push", "scoring…"))),
+  );
+  return card(
+    "Scores",
+    scores.length + pending.length
+      ? el("ol.entries", pending, scores)
+      : empty("No scorer read this exchange."),
+  );
 }
 
 function scoreRow(score, seen) {
@@ -25,21 +39,36 @@ function scoreRow(score, seen) {
     el(
       "div.row",
       el("strong", score.scorer),
-      score.category && el("span.muted", score.category),
+      score.category !== score.scorer && score.category && el("span.muted", score.category),
       score.direction === "request" && badge("quiet", "request"),
       score.value == null
         ? el("span.push", badge("warning", score.error ? "failed" : "undetermined"))
-        : [el("progress.push", { value: score.value, max: 1, "aria-hidden": "true" }), el("span.number", figure(score.value))],
+        : [
+            el("progress.push", { value: score.value, max: 1, "aria-hidden": "true" }),
+            el("span.number", figure(score.value)),
+          ],
     ),
     score.error && el("p.toned", { "data-kind": "error" }, score.error),
     score.rationale && el("p.said", markMasks(score.rationale)),
     score.spans.slice(0, MOST_SPANS).map((span) => spanLine(span, seen[span.digest])),
     more > 0 && el("p.muted", `and ${count(more)} more`),
-    details.length > 0 && el("p.muted.small", details.map(([name, value]) => `${name}: ${value}`).join(" · ")),
+    details.length > 0 &&
+      el("p.muted.small", details.map(([name, value]) => `${name}: ${value}`).join(" · ")),
   );
 }
 
 function spanLine(span, times) {
-  const repeats = times > 1 ? el("a", { href: link("feed", { digest: span.digest }) }, `seen in ${plural(times, "exchange")}`) : "seen only here";
-  return el("p", `Characters ${span.start}–${span.end}, ${origin(span)}`, times > 0 && [" · ", repeats]);
+  const repeats =
+    times > 1
+      ? el(
+          "a",
+          { href: link("feed", { digest: span.digest }) },
+          `seen in ${plural(times, "exchange")}`,
+        )
+      : "seen only here";
+  return el(
+    "p",
+    `Characters ${span.start}–${span.end}, ${origin(span)}`,
+    times > 0 && [" · ", repeats],
+  );
 }

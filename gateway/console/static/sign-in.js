@@ -4,7 +4,12 @@ import { call } from "./api.js";
 import { el, fill } from "./dom.js";
 
 export function signInForm(enter, problem) {
-  const token = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
+  const token = el("input", {
+    id: "token",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+  });
   const message = el("p.toned", { role: "alert", "data-kind": "error" }, problem);
   async function submit(submission) {
     submission.preventDefault();
@@ -18,7 +23,12 @@ export function signInForm(enter, problem) {
     "form.card.sign-in",
     { onsubmit: submit },
     el("h1", "Sign in"),
-    el("p.muted", "Open the link that Scoregate printed when it started, or enter the value of ", el("code", "SCOREGATE_CONSOLE_TOKEN"), "."),
+    el(
+      "p.muted",
+      "Open the link that Scoregate printed when it started, or enter the value of ",
+      el("code", "SCOREGATE_CONSOLE_TOKEN"),
+      ".",
+    ),
     el("label", { for: "token" }, "Token"),
     token,
     message,
