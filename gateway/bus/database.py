@@ -29,8 +29,8 @@ def statements(*sql: str) -> Migration:
 class Database:
     """Migration N takes the file from version N to N + 1, so its version is their number."""
 
-    def __init__(self, path: Path, migrations: Sequence[Migration], shrinks: bool = False) -> None:
-        """If it `shrinks`, `PRAGMA incremental_vacuum` gives its free pages back to the disk."""
+    def __init__(self, path: Path, migrations: Sequence[Migration], large: bool = False) -> None:
+        """A `large` file gets more cache, and shrinks with `PRAGMA incremental_vacuum`."""
         self._path = path
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite gives its side files this mode too. An existing file is not opened here, because
@@ -38,7 +38,7 @@ class Database:
         with suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)
         try:
-            self._db = _open(path, migrations, shrinks)
+            self._db = _open(path, migrations, large)
         except sqlite3.Error as error:
             raise StoreError(f"cannot use {path}: {error}") from None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"scoregate-{path.stem}")
@@ -64,7 +64,7 @@ class Database:
         self._db.close()
 
 
-def _open(path: Path, migrations: Sequence[Migration], shrinks: bool) -> sqlite3.Connection:
+def _open(path: Path, migrations: Sequence[Migration], large: bool) -> sqlite3.Connection:
     db = sqlite3.connect(path, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
     try:
         with db:
@@ -78,10 +78,14 @@ def _open(path: Path, migrations: Sequence[Migration], shrinks: bool) -> sqlite3
             for reached, migrate in enumerate(migrations[version:], version + 1):
                 migrate(db)
                 db.execute(f"PRAGMA user_version = {reached}")
-        if shrinks and db.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+        if large and db.execute("PRAGMA auto_vacuum").fetchone() == (0,):
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("VACUUM")  # The setting takes effect only once the file is rewritten.
         _use_wal(db)
+        if large:
+            db.execute("PRAGMA cache_size = -32768")  # KiB
+            db.execute("PRAGMA wal_autocheckpoint = 4000")  # Pages: busy ones are copied less.
+            db.execute(f"PRAGMA journal_size_limit = {32 << 20}")
     except BaseException:
         db.close()
         raise

@@ -24,7 +24,7 @@ _WALK = 200
 
 class EventStore:
     def __init__(self, data_dir: Path) -> None:
-        self.writer = Database(data_dir / FILE_NAME, MIGRATIONS, shrinks=True)
+        self.writer = Database(data_dir / FILE_NAME, MIGRATIONS, large=True)
         # Its own connection and thread, so that a query and a batch never wait for each other.
         self.reader = Database(data_dir / FILE_NAME, MIGRATIONS)
 

@@ -1,17 +1,25 @@
 import json
+import sqlite3
 from contextlib import closing
 from itertools import permutations
 
 import pytest
 
+from gateway.bus.database import Database, StoreError
 from gateway.bus.messages import encode
 from gateway.bus.transport import DEAD, EVENTS, Message
+from gateway.console.board import Board, Stored
 from gateway.console.ingest import ingest
 from gateway.console.join import join
-from gateway.console.store import EventStore
+from gateway.console.schema import FILE_NAME, MIGRATIONS
+from gateway.console.store import EventStore, recorded
+from gateway.core.conversation import Turn
+from gateway.core.event import KeptPiece
 from gateway.core.score import Score
 from gateway.core.verdict import Trigger
 from tests.bus.helpers import event, eventually, report, running, take
+from tests.console.serving import recent, serving
+from tests.support.engine import policy
 
 
 async def test_reports_join_once_in_any_order_and_however_often(tmp_path):
@@ -24,10 +32,10 @@ async def test_reports_join_once_in_any_order_and_however_often(tmp_path):
     for number, order in enumerate(permutations(items)):
         with closing(EventStore(tmp_path / str(number))) as store:
             await store.add([order[0], *order])
-            await store.add(order)
-            (stored,) = map(json.loads, await store.newest(10))
-        assert [score["scorer"] for score in stored["scores"]] == ["pii", "misinfo", "misinfo"]
-        assert (stored["pending"], stored["rules"]) == (["misinfo"], ["late"])
+            assert await store.add(order) == []
+            (stored,) = recorded(tmp_path / str(number))
+        assert [score.scorer for score in stored.scores] == ["pii", "misinfo", "misinfo"]
+        assert (stored.pending, stored.rules) == (("misinfo",), ("late",))
 
 
 @pytest.mark.parametrize(
@@ -49,11 +57,54 @@ def test_a_late_verdict_never_claims_to_have_changed_traffic(before, late, after
 
 async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, open_bus):
     bus = open_bus()
-    bad = [Message(EVENTS, b"junk"), encode(event("huge", status=10**30))]
+    bad = [Message(EVENTS, b"junk"), encode(event("timeless", time="soon"))]
     await bus.send([encode(event("a")), *bad, encode(event("b"))])
     with closing(EventStore(tmp_path)) as store:
-        async with running(lambda stopping: ingest(bus, store, stopping)):
+        async with running(lambda stopping: ingest(bus, store, Board(policy()), stopping)):
             await eventually(lambda: store.get("b"))
-        assert [json.loads(body)["id"] for body in await store.newest(10)] == ["b", "a"]
+        assert [stored.id for stored in recorded(tmp_path)] == ["b", "a"]
     assert [d.body.split(b"\n")[1] for d in await take(bus, DEAD, 2)] == [m.body for m in bad]
     assert await open_bus(stream_messages=1).transport.send([encode(event())]) == []
+
+
+async def test_each_real_change_is_returned(served):
+    first, late = event(pending=("misinfo",)), report()
+    changes = await served.store.add([first, first, late, late])
+    assert changes == [Stored(first), Stored(join(first, late), first, late)]
+
+
+async def test_recorded_gives_text_while_the_store_is_open(served, tmp_path):
+    text = {"pieces": (KeptPiece(key="0", text="Hi"),), "turns": (Turn("user", "Hello"),)}
+    events = [recent(str(n), n * 60 + 30, app="ab"[n % 2], **text) for n in range(250)]
+    await served.add(*events)
+    assert list(recorded(tmp_path)) == events
+    assert list(recorded(tmp_path, app="b", limit=2)) == [events[1], events[3]]
+    assert list(recorded(tmp_path, since=events[3].time, until=events[1].time)) == events[2:4]
+    with pytest.raises(StoreError, match="no recorded events"):
+        next(recorded(tmp_path / "elsewhere"))
+
+
+async def test_a_version_1_file_keeps_its_events_and_waiting_reports(tmp_path):
+    Database(tmp_path / FILE_NAME, MIGRATIONS[:1]).close()
+    old = {"id": "old", "time": recent("").time, "app": "a", "action": "block", "rules": ["r"]}
+    old["scores"] = [{"value": 1, "scorer": "s", "spans": [{"start": 0, "end": 1}]}]
+    waiting = {"job_id": "j", "event_id": "e1", "scorer": "s", "scores": [{"value": 1}]}
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
+        db.execute(
+            "INSERT INTO events VALUES (7, 'old', ?, 'a', '', NULL, NULL, 200, 1, '', 'block', "
+            "'pass', 0, ?)",
+            (old["time"], json.dumps(old)),
+        )
+        db.execute("INSERT INTO reports VALUES ('e1', 'j', 0, ?)", (json.dumps(waiting),))
+    with pytest.raises(StoreError, match="format version 1"):
+        next(recorded(tmp_path))
+    async with serving(tmp_path) as served:
+        assert await served.ids("app=a&rule=r&scorer=s") == ["old"]
+        assert (await served.get("/api/events/old"))["checks"] == []
+        assert (await served.get("/api/overview"))["totals"]["would_block"] == 1
+        await served.add(event())
+        assert len((await served.get("/api/events/e1"))["scores"]) == 1
+        shrinks = await served.store.reader.read(
+            lambda db: db.execute("PRAGMA auto_vacuum").fetchone()
+        )
+        assert shrinks == (2,)

@@ -1,0 +1,118 @@
+"""python -m benchmarks.store DATA_DIR [EVENTS]
+
+Fills a store with a million events, unless the folder has one, and times the API over HTTP.
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+from contextlib import closing
+from itertools import combinations
+from pathlib import Path
+
+import aiohttp
+
+from benchmarks.store_traffic import COMMON_DIGEST, DAYS, traffic
+from gateway.bus.bus import Bus
+from gateway.console.access import Access
+from gateway.console.board import Board
+from gateway.console.bodies import timestamp
+from gateway.console.overview import WINDOWS
+from gateway.console.role import Console
+from gateway.console.schema import FILE_NAME
+from gateway.console.server import application, listen, serve
+from gateway.console.store import EventStore
+from gateway.runtime.policy_file import read_policy
+
+LIMIT_MS = 300
+RUNS = 3
+LABELS = 1000
+FILTERS = (
+    *("app=support", "app=rare", "app=absent", "model=claude", "upstream=openai", "action=pass"),
+    *("action=block", "rule=judge", "scorer=pii", "category=iban", "leak=true", "leak=false"),
+    *("refusal=true", "scanned=true", "scanned=false", "enforced=false", "label=none"),
+    *("label=false_alarm", f"digest={COMMON_DIGEST}", "policy=policy0", "since=7d", "until=20d"),
+)
+
+
+async def fill(folder: Path, count: int, batch: int, days: float) -> float:
+    """Microseconds of CPU for each event, late reports included, and its making left out."""
+    spent = 0.0
+    with closing(EventStore(folder)) as store:
+        for items in traffic(count, batch, days):
+            began = time.process_time()
+            await store.add(items)
+            spent += time.process_time() - began
+    return spent / count * 1e6
+
+
+def requests() -> dict[str, list[str]]:
+    pairs = [
+        f"{a}&{b}"
+        for a, b in combinations(FILTERS, 2)
+        if a.partition("=")[0] != b.partition("=")[0] and (a, b) != ("since=7d", "until=20d")
+    ]
+    deep = f"cursor={timestamp(time.time() - 29 * 86400)}_1"
+    nothing = "app=support&model=claude&leak=false&scanned=true&action=pass&label=none"
+    return {
+        "overview": [f"overview?window={w}{app}" for w in WINDOWS for app in ("", "&app=support")],
+        "rules": [f"rules?window={window}" for window in WINDOWS],
+        "one filter": [f"events?{query}" for query in ("", *FILTERS)],
+        "two filters": [f"events?{query}" for query in (*pairs, nothing)],
+        "29 days deep": [f"events?{query}&{deep}" for query in FILTERS],
+        "pages of 1,000": [f"events?{query}&limit=1000" for query in FILTERS],
+        "status": ["status"],
+    }
+
+
+async def measure(client: aiohttp.ClientSession) -> float:
+    async with client.get(f"events?rule=secrets&limit={LABELS}") as response:
+        flagged = (await response.json())["events"]
+    for event in flagged:
+        label = {"rule": "secrets", "label": "false_alarm"}
+        (await client.post(f"events/{event['id']}/labels", json=label)).release()
+    worst = 0.0
+    for group, paths in requests().items():
+        times = []
+        for path in paths * RUNS:
+            began = time.perf_counter()
+            async with client.get(path) as response:
+                await response.read()
+            times.append(((time.perf_counter() - began) * 1000, path))
+        median, (slowest, path) = statistics.median(ms for ms, _ in times), max(times)
+        print(f"{group:15} {len(paths):3}  median {median:6.1f}  worst {slowest:6.1f} ms  {path}")
+        worst = max(worst, slowest)
+    return worst
+
+
+async def main(folder: Path, count: int) -> bool:
+    if not (folder / FILE_NAME).exists():
+        await fill(folder, count, 5000, DAYS)
+    for batch in (200, 10, 1):
+        cost = await fill(folder, 2000, batch, 10 / 86400)
+        print(f"Storing more, in batches of {batch}: {cost:.0f} µs of CPU an event")
+    board, bus = Board(read_policy(None)), Bus(folder, None)
+    with closing(Console(folder, bus, board)) as console, listen("127.0.0.1", 0) as listener:
+        query = "SELECT (SELECT count(*) FROM events), count(*) FROM kinds"
+        events, kinds = await console.store.reader.read(lambda db: db.execute(query).fetchone())
+        size = (folder / FILE_NAME).stat().st_size
+        print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
+        server = await serve(application(lambda: True, board, console, Access("bench")), listener)
+        async with aiohttp.ClientSession(
+            f"http://127.0.0.1:{listener.getsockname()[1]}/api/",
+            headers={"Authorization": "Bearer bench"},
+            raise_for_status=True,
+        ) as client:
+            worst = await measure(client)
+        await server.cleanup()
+    await bus.close()
+    print(f"The slowest answer took {worst:.0f} ms, against a limit of {LIMIT_MS}.")
+    return worst < LIMIT_MS
+
+
+if __name__ == "__main__":
+    if not 2 <= len(sys.argv) <= 3 or not all(map(str.isdecimal, sys.argv[2:])):
+        sys.exit(__doc__)
+    total = int(sys.argv[2]) if len(sys.argv) == 3 else 1_000_000
+    sys.exit(not asyncio.run(main(Path(sys.argv[1]), total)))

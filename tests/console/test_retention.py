@@ -1,0 +1,58 @@
+import asyncio
+import time
+
+from gateway.console.retention import GRACE, sweep
+from gateway.console.schema import FILE_NAME
+from gateway.core.event import Check, KeptPiece, Report
+from gateway.core.status import PolicyRecord
+from gateway.policy.schema import Retention
+from tests.bus.helpers import report
+from tests.console.serving import finding, recent
+
+FULL = {
+    "app": "a",
+    "rules": ("secrets",),
+    "scores": (finding("d"),),
+    "checks": (Check("secrets", 1),),
+    "timings": {"added_ms": 1},
+    "pieces": (KeptPiece(key="0", text="words " * 2000),),
+}
+
+
+def filled_tables(db):
+    names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    return {name for (name,) in names if db.execute(f"SELECT 1 FROM {name}").fetchall()}
+
+
+async def test_age_takes_events_out_of_every_count_and_at_last_every_table(served, monkeypatch):
+    record = PolicyRecord(hash="h", name="n", enforced=True, text="")
+    await served.add(
+        record, recent("e1", 7200, **FULL), recent("new", policy="h", **FULL), report()
+    )
+    await served.add(Report(job_id="j", event_id="never", scorer="s", scores=()))
+    for id in ("e1", "new"):
+        await served.label(id, "correct", rule="secrets")
+    await sweep(served.store, Retention(days=1 / 24), (), asyncio.Event())
+    assert await served.ids() == await served.ids("digest=d") == ["new"]
+    view, (rule,) = await served.get("/api/overview"), (await served.get("/api/rules"))["rules"]
+    assert view["totals"]["total"] == view["added_ms"]["count"] == view["digests"][0]["count"] == 1
+    assert rule["fired"] == rule["labels"]["correct"] == 1
+    assert len(await served.store.reader.read(filled_tables)) == 12
+
+    later = time.time() + GRACE + 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    await sweep(served.store, Retention(days=1), (), asyncio.Event())
+    assert await served.store.reader.read(filled_tables) == set()
+
+
+async def test_size_deletes_the_oldest_and_gives_the_space_back(served, tmp_path):
+    def on_disk():
+        return sum(file.stat().st_size for file in tmp_path.glob(f"{FILE_NAME}*"))
+
+    await served.add(*(recent(str(n), 500 - n, **FULL) for n in range(500)))
+    await sweep(served.store, Retention(days=None, size=None), (), asyncio.Event())
+    assert on_disk() > 6_000_000
+    await sweep(served.store, Retention(days=None, size=1 << 20), (), asyncio.Event())
+    left = await served.ids("limit=1000")
+    assert left == [str(n) for n in range(499, 499 - len(left), -1)]
+    assert 900_000 < on_disk() < 1_150_000
