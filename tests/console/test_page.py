@@ -10,7 +10,7 @@ from tests.support import chat
 from tests.support.browser import PHONE, chromium, console_page, expect
 from tests.support.judge import MockJudge
 from tests.support.provider import Provider
-from tests.support.running import TOKEN, Running, free_port, until
+from tests.support.running import TOKEN, Running, until
 
 READ_TOKEN = "read-only-token-for-tests"
 CARD = "4539 1488 0343 6467"
@@ -249,27 +249,25 @@ def test_the_slider_counts_what_would_have_fired(browser, provider, send, tmp_pa
         expect(rule).to_contain_text("3 of 4 exchanges (75%) would be logged. 1 more than at 0.50")
 
         (tmp_path / "policy.yaml").write_text("rules: [{scorer: nonesuch, action: log}]")
-        expect(page.get_by_role("alert")).to_contain_text(re.compile("broken.*nonesuch", re.S))
+        expect(page.get_by_role("alert")).to_contain_text(re.compile("broken.*no scorer has"))
 
 
-def test_spans_are_marked_by_code_point_and_the_feed_reconnects(
-    browser, provider, judge, send, tmp_path
-):
-    def start():
-        full = policy(provider, judge, record="full")
-        return Running(tmp_path, full, "--console-port", str(port))
+def test_spans_are_marked_by_code_point(browser, provider, judge, send, tmp_path):
+    with (
+        Running(tmp_path, policy(provider, judge, record="full")) as gateway,
+        console_page(browser, gateway.console) as page,
+    ):
+        event = gateway.event(send(f"🎉🎉 Card {CARD}.", through=gateway))["id"]
+        visit(page, f"event/{event}")
+        expect(page.locator(".passage mark")).to_have_text(CARD)
 
-    port = free_port()
-    with browser.new_context() as context:
-        page = context.new_page()
-        with start() as gateway:
-            event = gateway.event(send(f"🎉🎉 Card {CARD}.", through=gateway))["id"]
-            page.goto(f"{gateway.console}/#token={TOKEN}")
-            page.locator(".tile").first.wait_for()
-            visit(page, f"event/{event}")
-            expect(page.locator(".passage mark")).to_have_text(CARD)
-            rows = open_feed(page)
+
+def test_the_feed_reconnects_and_catches_up(browser, gateway, send):
+    with console_page(browser, gateway.console, tolerated=["ERR_FAILED"]) as page:
+        page.route(re.compile("/api/live"), lambda route: route.abort())
+        visit(page, "feed?model=missed")
         expect(page.get_by_role("status")).to_have_text("Reconnecting")
-        with start() as gateway:
-            send("After the restart.", through=gateway)
-            expect(rows.first).to_contain_text("After the restart.")
+        gateway.event(send("Sent meanwhile.", model="missed"))
+        page.unroute_all()
+        expect(page.get_by_role("status")).to_have_text("Live")
+        expect(page.locator("a.event")).to_contain_text(["Sent meanwhile."])
