@@ -19,7 +19,7 @@ def timestamp(seconds: float) -> str:
 
 
 def time_of(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def body_of(event: Event) -> str:

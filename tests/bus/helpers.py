@@ -23,7 +23,7 @@ REPLY = Reply((Piece("0", "The moon is cheese."),), Conversation((Turn("user", "
 
 
 def event(id="e1", **fields):
-    return Event(id=id, **{"time": "2030-01-01T00:00:00.000000Z", **fields})
+    return Event(id=id, **{"time": "2030-01-01T00:00:00.000000+00:00", **fields})
 
 
 def job(named=None, id="j1", **fields):

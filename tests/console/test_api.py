@@ -27,7 +27,7 @@ async def test_any_mix_of_filters_pages_through_exactly_its_events(served):
     events = [
         event(
             f"{n:03}",
-            time=f"2030-01-0{rng.randint(1, 5)}T00:00:00.000000Z",
+            time=f"2030-01-0{rng.randint(1, 5)}T00:00:00.000000+00:00",
             app=rng.choice(["a", "ab", None]),
             model=rng.choice("mn"),
             upstream=rng.choice("uv"),

@@ -87,6 +87,8 @@ class Sender:
             await pause(wait, self._finishing)
             backoff = min(backoff * 2, MAX_BACKOFF)
         self._counts.sent[kind] += 1
+        if (self._counts.last_error or "").startswith(kind):
+            self._counts.last_error = None
 
     async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _Setback | None:
         body, headers = self._destination.request(alert)

@@ -35,6 +35,13 @@ export function showEvent(route, scope, session) {
           "div.stack",
           textCard(event),
           rulesCard(event, policy, { scope, session, reload }),
+          event.labels.length > 0 &&
+            event.record !== "full" &&
+            el(
+              "p.muted",
+              "The labels export leaves out a reply whose flagged value was masked, or whose " +
+                "text was cut or not kept. Set record: full in the policy to export those too.",
+            ),
           scoresCard(event),
         ),
         el(
