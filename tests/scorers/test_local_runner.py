@@ -100,5 +100,5 @@ for spec in (
         print(error)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    extras = [line.partition("scoregate[")[2] for line in done.stdout.splitlines()]
+    extras = [line.rpartition("[")[2] for line in done.stdout.splitlines()]
     assert extras == ["embeddings]'", "transformers]'", "transformers]'"], done.stderr
