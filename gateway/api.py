@@ -180,7 +180,7 @@ def _load(policy: PolicyLike) -> Policy:
         policy = _as_json({"rules": [], **policy})
     if isinstance(policy, str) and any(mark in policy for mark in ("\n", ": ", "{")):
         return load(policy, variables=os.environ, enforce=True)
-    return read_policy(Path(policy), enforce=True)
+    return read_policy(Path(policy), enforce=True, offline=True)
 
 
 def _as_json(content: Mapping[str, Any]) -> str:

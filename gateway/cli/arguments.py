@@ -79,7 +79,9 @@ def parser() -> ArgumentParser:
 
 def _replaying(command: ArgumentParser) -> None:
     add = command.add_argument
+    add("file", nargs="?", help="the same as --config")
     _config(command)
+    _enforce(command)
     add("--data-dir", metavar="DIR", help="where the events are (default: .scoregate)")
     add("--since", metavar="WHEN", help="such as 90m, 24h, 7d or 2030-01-31 (default: all)")
     add("--app", metavar="NAME", help="only this app's exchanges")

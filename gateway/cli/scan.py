@@ -17,7 +17,9 @@ from gateway.runtime.settings import Settings
 
 def main(arguments: Namespace) -> int:
     # Scanning shows what the rules would do, so shadow mode makes no difference to it.
-    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config, enforce=True)
+    policy = read_policy(
+        Settings.from_variables(flags=vars(arguments)).config, enforce=True, offline=True
+    )
     rows = read_rows(arguments.file, arguments.format)
     asyncio.run(_scan(policy, rows, arguments.json))
     return 0

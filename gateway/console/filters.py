@@ -13,7 +13,7 @@ from gateway.core.event import Event
 
 LABELS = ("false_alarm", "correct")
 _EXACT = ("app", "model", "upstream", "policy")
-_SWITCHES = ("leak", "refusal", "scanned", "enforced")
+_SWITCHES = ("leak", "escaped", "refusal", "scanned", "enforced")
 _SETS = ("rule", "scorer", "category")
 FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, "label", "digest", "since", "until")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

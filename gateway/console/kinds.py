@@ -27,6 +27,7 @@ class Facets(NamedTuple):
     policy: str
     action: str
     leak: bool
+    escaped: bool
     refusal: bool
     scanned: bool
     enforced: bool
@@ -61,6 +62,7 @@ def facets(event: Event) -> Facets:
         event.policy,
         event.action,
         event.leak,
+        event.escaped,
         event.refusal,
         event.scanned,
         event.enforced,

@@ -100,7 +100,9 @@ def example(event: Event, label: Label, partial: bool) -> dict[str, Any] | None:
 
 
 def _text(event: Event, direction: Direction) -> tuple[str, str]:
-    pieces = [p for p in event.pieces if p.direction == direction and p.media == "text"]
+    pieces = [
+        p for p in event.pieces if p.direction == direction and p.media == "text" and not p.extra
+    ]
     if any(piece.text for piece in pieces):
         text = "\n".join(piece.text for piece in pieces if piece.text)
         if event.pieces_left_out or any(piece.text is None for piece in pieces):

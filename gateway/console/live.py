@@ -10,6 +10,7 @@ from functools import partial
 from aiohttp import web
 
 from gateway.bus.retrying import pause
+from gateway.console.access import Role
 from gateway.console.answers import problem
 from gateway.console.board import Stored
 from gateway.console.bodies import listed
@@ -27,6 +28,7 @@ _KEEP_ALIVE = 15.0
 class _Client:
     wanted: Filter
     only: str | None
+    role: Role | None
     queue: deque[tuple[str, str, str]] = field(default_factory=deque)
     chars: int = 0
     missed: int = 0
@@ -65,8 +67,9 @@ class Feed:
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         given = parameters(request.query.items(), (*FILTERS, "id"))
-        client = _Client(Filter.parse(given), given.get("id"))
-        if len(self._clients) >= MAX_CLIENTS:
+        client = _Client(Filter.parse(given), given.get("id"), self._guard.role(request))
+        # Counted by role, so that the read-only token cannot lock the other out.
+        if sum(other.role == client.role for other in self._clients) >= MAX_CLIENTS:
             return problem(503, f"{MAX_CLIENTS} live feeds are open already")
         # nginx would otherwise hold events back to fill its buffer.
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}

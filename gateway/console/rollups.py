@@ -13,7 +13,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 GRAINS = {MINUTE: 7 * HOUR, 30 * MINUTE: 25 * HOUR, 6 * HOUR: math.inf}
 """Each length of bucket, and for how long a window can still read it."""
 
-TRAFFIC = ("leaks", "refusals", "blocks", "would_block", "unscanned")
+TRAFFIC = ("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped")
 CHECKS = ("sampled", "queued", "fired")
 """The bits of each table's `outcome`, lowest first."""
 UNSCORED = -1
@@ -54,6 +54,7 @@ class Rollups:
             | (block and event.enforced) << 2
             | (block and not event.enforced) << 3
             | (not event.scanned) << 4
+            | event.escaped << 5
         )
         self._changes["traffic"][minute, (kind.app, kind.model, outcome)] += sign
         if (added := event.timings.get("added_ms")) is not None:

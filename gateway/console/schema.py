@@ -66,11 +66,11 @@ _VERSION_2 = statements(
     """CREATE TABLE kinds (
         kind INTEGER PRIMARY KEY,
         app TEXT NOT NULL, model TEXT NOT NULL, upstream TEXT NOT NULL, policy TEXT NOT NULL,
-        action TEXT NOT NULL, leak INTEGER NOT NULL, refusal INTEGER NOT NULL,
-        scanned INTEGER NOT NULL, enforced INTEGER NOT NULL,
+        action TEXT NOT NULL, leak INTEGER NOT NULL, escaped INTEGER NOT NULL,
+        refusal INTEGER NOT NULL, scanned INTEGER NOT NULL, enforced INTEGER NOT NULL,
         rule TEXT NOT NULL, scorer TEXT NOT NULL, category TEXT NOT NULL,
         app_group TEXT NOT NULL, model_group TEXT NOT NULL,
-        UNIQUE (app, model, upstream, policy, action, leak, refusal, scanned, enforced,
+        UNIQUE (app, model, upstream, policy, action, leak, escaped, refusal, scanned, enforced,
             rule, scorer, category))""",
     "CREATE TABLE names (field TEXT, name TEXT, PRIMARY KEY (field, name)) WITHOUT ROWID",
     """CREATE TABLE sightings (

@@ -36,7 +36,7 @@ class KeptPiece:
     direction: Direction = "response"
     length: int = 0
     extra: bool = False
-    """It is a copy or metadata, listed only because something was found in it."""
+    """It is a copy or metadata. Those in which nothing was found are listed as one."""
     cut_short: bool = False
     """More of it would have come, but for a block or a broken stream."""
     read_by: tuple[str, ...] = ()
@@ -92,6 +92,11 @@ class Event:
     turns_intact: bool = False
     """`turns` is the whole conversation, unmasked."""
     provider_refused: bool = False
+
+    @property
+    def escaped(self) -> bool:
+        """A leak that was not stopped, or not all of it."""
+        return self.leak and (self.escaped_chars > 0 or self.applied not in ("redact", "block"))
 
     @property
     def refusal(self) -> bool:

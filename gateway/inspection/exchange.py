@@ -142,6 +142,8 @@ class Exchange:
             self._timings["total_ms"] = self._elapsed()
             if not all(verdicts.complete for verdicts in self._both()):
                 self._claim.resize(0)  # It has been set aside.
+            for verdicts in self._both():  # What either side flags is masked in both.
+                yield from verdicts.until(lambda: False)
             for verdicts in self._both():
                 yield from verdicts.finish()
                 jobs += verdicts.jobs

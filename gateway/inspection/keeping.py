@@ -16,7 +16,7 @@ JOB_CHARS = 200_000
 
 def excerpt(examiner: Examiner, masker: Masker) -> Work[str]:
     # Without the request there is no telling which words are the system prompt's.
-    if examiner.unread_request or masker.blind:
+    if examiner.unread_request or masker.learnt.blind:
         return ""
     parts: list[str] = []
     room = EXCERPT_CHARS

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gateway.core.score import Score
 from gateway.core.verdict import Action, strongest
+from gateway.inspection.learnt import Learnt
 from gateway.policy.policy import Rule
 
 SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
@@ -23,6 +24,7 @@ class Ledger:
         """The highest that counted for each rule that got any."""
         self.queued: set[Rule] = set()
         self.leak = False
+        self.learnt = Learnt()
         self._least: Action = "pass"
 
     @property

@@ -11,6 +11,7 @@ from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.core.text import hide, well_formed
 from gateway.inspection.examiner import SLICE
+from gateway.inspection.learnt import Learnt
 from gateway.inspection.steps import Stop, Work, run_to_end
 from gateway.inspection.track import Track
 from gateway.scorers.base import Abstain, Finding, Named, Scanner, SpanScorer
@@ -27,12 +28,15 @@ _OVERRUN = 512
 
 
 class Masker:
-    def __init__(self, scorers: Sequence[Named], conversation: Conversation | None = None) -> None:
+    def __init__(
+        self,
+        scorers: Sequence[Named],
+        conversation: Conversation | None = None,
+        learnt: Learnt | None = None,
+    ) -> None:
         self._scorers = scorers
         self._conversation = conversation or Conversation()
-        self._learnt: dict[str, str] = {}
-        self.blind = False
-        """A scorer that redacts has failed, so there is no telling what it would have found."""
+        self.learnt = learnt or Learnt()
 
     def mask(self, text: str) -> str:
         return run_to_end(self.masking(well_formed(text), len(text)))
@@ -47,14 +51,14 @@ class Masker:
         for score in scores:
             for span in score.spans:
                 if value := texts.get(span.piece, "")[span.start : span.end]:
-                    self._learnt[value] = score.category or score.scorer
+                    self.learnt.values[value] = score.category or score.scorer
 
     def score(self, score: Score) -> Score:
         """A scorer's own words can quote the reply."""
 
         def clean(value: Any) -> Any:
             if isinstance(value, str):
-                if len(self._learnt) > _MOST_LEARNT:
+                if len(self.learnt.values) > _MOST_LEARNT:
                     return WITHHELD
                 return run_to_end(self.masking(well_formed(value), NOTE_CHARS))
             if isinstance(value, dict):
@@ -94,7 +98,7 @@ class Masker:
         """
         findings = list(known)
         keep = min(limit, len(text))
-        for count, (value, category) in enumerate(list(self._learnt.items()), 1):
+        for count, (value, category) in enumerate(list(self.learnt.values.items()), 1):
             findings += occurrences(text[: keep + len(value)], value, category)
             if count % _MOST_LEARNT == 0:
                 yield Stop.PAUSE

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from gateway.core.conversation import Turn
 from gateway.core.event import KeptPiece, Recording
+from gateway.core.score import Direction
 from gateway.inspection import keeping
 from gateway.inspection.media import File
+from gateway.inspection.scoring import unsaid
 from gateway.inspection.steps import Work
 from gateway.inspection.track import Track
 from gateway.inspection.verdicts import Verdicts
@@ -33,6 +35,8 @@ class Kept:
         self.pieces_left_out += len(pieces[room:])
         for piece in pieces[:room]:
             self.pieces.append((yield from self._piece(piece, verdicts)))
+        if others := [track for track in unsaid(examiner) if track not in pieces]:
+            self.pieces.append(self._others(others, verdicts.direction))
         if self.turns or examiner.unread_request:
             return
         question = examiner.conversation.last_user
@@ -40,7 +44,7 @@ class Kept:
             self.turns = keeping.newest_turns(examiner.conversation)
             whole = self.turns == examiner.conversation.turns
             self.turns_intact = whole and not examiner.conversation.hidden_prompt
-        elif self.record == "masked" and question and not masker.blind:
+        elif self.record == "masked" and question and not masker.learnt.blind:
             self.turns = (Turn("user", (yield from masker.masking(question, KEPT_CHARS))),)
 
     def _piece(self, piece: Track | File, verdicts: Verdicts) -> Work[KeptPiece]:
@@ -67,6 +71,21 @@ class Kept:
             intact=bool(track and text is not None and text == track.text()),
         )
 
+    def _others(self, tracks: list[Track], direction: Direction) -> KeptPiece:
+        """One piece for all the fields in which nothing was found, such as tool definitions."""
+        readers = [{w.named.fingerprint for w in track.watches if w.complete} for track in tracks]
+        length = sum(track.decoder.length + 1 for track in tracks)
+        whole = self.record == "full" and length <= KEPT_CHARS
+        return KeptPiece(
+            key="other fields",
+            direction=direction,
+            length=length,
+            extra=True,
+            read_by=tuple(sorted(set.intersection(*readers))),
+            text="\n".join(track.text() for track in tracks) if whole else None,
+            intact=whole,
+        )
+
     def _text(self, track: Track, verdicts: Verdicts) -> Work[str | None]:
         if self.record not in ("masked", "full") or self._room <= 0:
             return None
@@ -74,7 +93,7 @@ class Kept:
         if self.record == "full":
             return track.text(0, room)
         # Among a request's extras is its system prompt, and an unread one cannot be masked.
-        if verdicts.examiner.unread_request or verdicts.masker.blind or track.source.extra:
+        if verdicts.examiner.unread_request or verdicts.masker.learnt.blind or track.source.extra:
             return None
         return (yield from verdicts.masker.masking_track(track, room))
 

@@ -16,6 +16,21 @@ def said(examiner: Examiner) -> list[Track]:
     return [t for t in examiner.tracks if t.received and not (t.source.extra or t.source.echo)]
 
 
+def unsaid(examiner: Examiner) -> list[Track]:
+    """Texts beside the answer, such as a citation's title, that are no copy of it."""
+    extras = [
+        track
+        for track in examiner.tracks
+        if track.source.extra and track.received
+        if not (track.source.echo or track.source.old or track.source.any_channel)
+    ]
+    if not extras:
+        return []
+    copies = {track.text() for track in said(examiner)}
+    distinct = {track.text(): track for track in extras}
+    return [track for text, track in distinct.items() if text not in copies]
+
+
 def conclude_spans(examiner: Examiner) -> Work[None]:
     """Run every span scorer that has not yet run, and enter their scores in the ledger."""
     examiner.end_all(cut_short=True)

@@ -8,7 +8,7 @@ from gateway.core.score import Direction, Score
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.masking import occurrences
 from gateway.inspection.media import File
-from gateway.inspection.scoring import said
+from gateway.inspection.scoring import said, unsaid
 from gateway.inspection.steps import Errand
 from gateway.inspection.track import Track
 from gateway.policy.policy import Rule
@@ -107,7 +107,7 @@ def tasks(examiner: Examiner, refused: set[int], direction: Direction) -> list[T
     for piece in pieces:
         choices.setdefault(piece.source.choice, []).append(piece)
     # A span scorer reads these under a rule of its own, so it does as a part too.
-    beside = _unsaid(examiner) if direction == "response" and any(map(_wraps_spans, rules)) else []
+    beside = unsaid(examiner) if direction == "response" and any(map(_wraps_spans, rules)) else []
     found: dict[object, Task] = {}
     for choice, own in sorted(choices.items()):
         for rule in rules:
@@ -126,18 +126,6 @@ def _reads(rule: Rule, piece: Track | File) -> bool:
     source, media = piece.source, piece.media if isinstance(piece, File) else "text"
     covered = rule.covers(source.channel, source.tool)
     return covered and takes(rule.scorer.scorer, media, source.channel)
-
-
-def _unsaid(examiner: Examiner) -> list[Track]:
-    """Texts beside the answer, such as a citation's title, that are no copy of it."""
-    seen = {track.text() for track in said(examiner)}
-    found = []
-    for track in examiner.tracks:
-        source = track.source
-        if source.extra and not (source.echo or source.any_channel) and track.text() not in seen:
-            seen.add(track.text())
-            found.append(track)
-    return found
 
 
 def _wraps_spans(rule: Rule) -> bool:

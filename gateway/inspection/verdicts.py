@@ -35,7 +35,7 @@ class Verdicts:
         """`has_room` says whether the exchange may be kept for a scorer that only logs."""
         self._has_room = has_room
         self.examiner = examiner
-        self.masker = Masker(maskers, examiner.conversation)
+        self.masker = Masker(maskers, examiner.conversation, examiner.ledger.learnt)
         self.direction = direction
         self.tasks: list[Task] = []
         self.jobs: list[Job] = []
@@ -122,7 +122,7 @@ class Verdicts:
         """For scores on unmasked text. With `own_words`, they may quote it."""
         self.masker.learn(scores, reply)
         if any(score.error for score in scores):
-            self.masker.blind |= any(rule.action == "redact" for rule in task.rules)
+            self.masker.learnt.blind |= any(rule.action == "redact" for rule in task.rules)
         digested = []
         for score in scores:
             digested.append(task.locate(self.masker.score(score) if own_words else score))

@@ -22,6 +22,7 @@ from gateway.policy.schema import PolicyFile
 BUILT_IN = "the built-in policy"
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SHORTEST_SECRET = 6
 _MAX_DEPTH = 32
 _MAX_VALUES = 1_000_000
 
@@ -37,10 +38,15 @@ def load(
     variables: Mapping[str, str] | None = None,
     folder: Path = Path(),
     enforce: bool = False,
+    offline: bool = False,
 ) -> Policy:
-    """Raises `PolicyError`. `enforce` overrides the file's mode, but not a rule's own."""
+    """Raises `PolicyError`. `enforce` overrides the file's mode, but not a rule's own.
+
+    `offline` leaves out what only a running gateway uses, so that its variables need not be set.
+    """
+    expander = _Expander(variables or {})
     try:
-        content = _Expander(variables or {}).expand_all(_parse(text))
+        content = expander.expand_all(_for_offline(_parse(text)) if offline else _parse(text))
         try:
             # A section whose entries are all commented out is an empty one.
             file = PolicyFile.model_validate({k: v for k, v in content.items() if v is not None})
@@ -51,7 +57,8 @@ def load(
         digest = hashlib.sha256(f"{file.mode}\n{text}".encode()).hexdigest()[:16]
         return replace(compile_policy(file, name, digest, folder), text=text)
     except Mistakes as mistakes:
-        raise PolicyError(_report(mistakes.found, text, name)) from None
+        found = [replace(m, message=expander.unexpand(m.message)) for m in mistakes.found]
+        raise PolicyError(_report(found, text, name)) from None
 
 
 def _parse(text: str) -> dict[Any, Any]:
@@ -65,6 +72,12 @@ def _parse(text: str) -> dict[Any, Any]:
         message = "a policy is a mapping with a 'rules' key. `scoregate init` writes one."
         raise Mistakes([Mistake((), message, 1)])
     return content
+
+
+def _for_offline(content: dict[Any, Any]) -> dict[Any, Any]:
+    if isinstance(apps := content.get("apps"), dict):
+        content["apps"] = {name: {"tokens": [f"unused {n}"]} for n, name in enumerate(apps)}
+    return {key: value for key, value in content.items() if key not in ("alerts", "redis_url")}
 
 
 def _syntax_mistake(error: MarkedYAMLError, text: str) -> Mistake:
@@ -92,6 +105,13 @@ class _Expander:
         self._variables = variables
         self._mistakes: list[Mistake] = []
         self._seen = 0
+        self._used: dict[str, str] = {}
+
+    def unexpand(self, message: str) -> str:
+        """A library's error can quote an option, and a variable's value can be a secret."""
+        for value in sorted(self._used, key=len, reverse=True):
+            message = message.replace(value, f"${{{self._used[value]}}}")
+        return message
 
     def expand_all(self, content: dict[Any, Any]) -> dict[Any, Any]:
         expanded: dict[Any, Any] = self._expand(content, ())
@@ -120,6 +140,8 @@ class _Expander:
         if escaped:
             return found[0][1:]
         value = self._variables.get(name) or default
+        if value and value != default and len(value) >= _SHORTEST_SECRET:
+            self._used[value] = name
         if value is None:
             message = f"the variable {name} is not set. Export it, or write ${{{name}:-default}}."
             self._mistakes.append(Mistake(key, message))

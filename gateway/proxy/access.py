@@ -1,7 +1,7 @@
 """Who is calling, and where they may go."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mitmproxy import http
 
@@ -18,6 +18,7 @@ class Caller:
     app: str | None = None
     run: str | None = None
     """The run of `scoregate exec` that it belongs to."""
+    token: str = field(default="", repr=False)
 
 
 def identify(
@@ -27,18 +28,20 @@ def identify(
     user, password = _proxy_credentials(request.headers.pop("proxy-authorization", ""))
     run = user if user.startswith(RUN_PREFIX) else None
     # Some clients send no user name without a password, so a run with no token repeats its name.
-    tokens = ("" if password == run else password, request.headers.pop("x-scoregate-token", ""))
+    given = ("" if password == run else password, request.headers.pop("x-scoregate-token", ""))
+    tunnel = tunnel or Caller()
+    # A tunnel's token is checked each time, since a reload can withdraw it.
+    tokens = [token for token in (tunnel.token, *given) if token]
     # With no apps, no rule depends on who calls, and credentials are meant for something else.
-    apps = [policy.app_for(token) for token in tokens if token and policy.apps]
+    apps = [policy.app_for(token) for token in tokens if policy.apps]
     status = 407 if as_proxy else 401
     if None in apps:
         return Refused(status, "wrong_token", "this token does not belong to any app.")
-    tunnel = tunnel or Caller()
-    app = tunnel.app or next(iter(apps), None)
+    app = next(iter(apps), None)
     if app is None and exposed:
         advice = "send an app's token as the proxy password, or in x-scoregate-token."
         return Refused(status, "token_required", advice)
-    return Caller(app, tunnel.run or run)
+    return Caller(app, tunnel.run or run, tokens[0] if app else "")
 
 
 def check_reach(policy: Policy, host: str, port: int) -> Refused | None:

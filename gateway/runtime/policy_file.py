@@ -16,7 +16,7 @@ def policy_path(given: Path | None) -> Path | None:
     return given or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
 
 
-def read_policy(path: Path | None, enforce: bool = False) -> Policy:
+def read_policy(path: Path | None, enforce: bool = False, offline: bool = False) -> Policy:
     """The given file, or else ./scoregate.yaml, or else the built-in policy."""
     if (path := policy_path(path)) is None:
         return load(built_in_text(), BUILT_IN, enforce=enforce)
@@ -28,4 +28,6 @@ def read_policy(path: Path | None, enforce: bool = False) -> Policy:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise PolicyError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
-    return load(text, str(path), variables=os.environ, folder=path.parent, enforce=enforce)
+    return load(
+        text, str(path), variables=os.environ, folder=path.parent, enforce=enforce, offline=offline
+    )

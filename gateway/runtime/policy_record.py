@@ -17,10 +17,7 @@ _SECRET_KEY = re.compile(
 )
 _VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w.-]+=(?!\$\{\w+\})[^\s&\"',}\]]+")
-_IN_COMMENT = re.compile(
-    r"(?im)^([^#\n]*#.*?(?:key|tokens?|secret|password|redis_url|webhook|slack)[\"']?\s*[:=]\s*)"
-    r"(?!\s|\[?[\"']?\$\{\w+\}).+"
-)
+_COMMENT = re.compile(r"[ \t]*#[^\r\n]*")
 _HIDDEN = marker("credential")
 
 
@@ -34,10 +31,21 @@ def record_of(policy: Policy) -> PolicyRecord:
         )
         for rule in policy.rules
     )
-    text = Masker(policy.maskers).mask(_without_credentials(policy.text))
+    text = Masker(policy.maskers).mask(_without_credentials(_without_comments(policy.text)))
     return PolicyRecord(
         hash=policy.hash, name=policy.name, enforced=policy.enforced, text=text, rules=rules
     )
+
+
+def _without_comments(text: str) -> str:
+    """An old token is often left in one, where nothing says what it is."""
+    parts: list[str] = []
+    position = 0
+    for token in YAML(typ="safe", pure=True).scan(text):
+        start, end = max(position, token.start_mark.index), token.end_mark.index
+        parts += _COMMENT.sub("", text[position:start]), text[start:end]
+        position = max(position, end)
+    return re.sub(r"(\r?\n){3,}", r"\1\1", "".join(parts)).lstrip("\r\n")
 
 
 def _without_credentials(text: str) -> str:
@@ -46,7 +54,7 @@ def _without_credentials(text: str) -> str:
     for start, end in sorted(places, reverse=True):
         ending = "\n" if text[start:end].endswith("\n") else ""
         text = f'{text[:start]}"{_HIDDEN}"{ending}{text[end:]}'
-    return _IN_COMMENT.sub(rf"\1{_HIDDEN}", _URL_SECRETS.sub(_HIDDEN, text))
+    return _URL_SECRETS.sub(_HIDDEN, text)
 
 
 def _secrets(node: Node, secret: bool, seen: set[tuple[int, bool]]) -> Iterator[Node]:

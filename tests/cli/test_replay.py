@@ -130,3 +130,29 @@ def test_the_events_can_be_narrowed(replay):
 def test_a_mistake_names_its_cause(tmp_path, flags, cause):
     done = scoregate("replay", "--data-dir", tmp_path / "nowhere", *flags, cwd=tmp_path)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_shadow_traffic_cut_streams_and_other_fields(tmp_path):
+    def replay(*rules, flags=(), **rest):
+        (tmp_path / "new.yaml").write_text(json.dumps({"rules": rules, **rest}))
+        arguments = ("--config", "new.yaml", "--data-dir", "data", "--json", *flags)
+        result = json.loads(scoregate("replay", *arguments, cwd=tmp_path).stdout)
+        return {name: len(examples) for name, examples in result["examples"].items()}
+
+    emails = {"scorer": "pii", "action": "block"}
+    leaks = {"scorer": "prompt_leak", "action": "block", "mode": "enforce"}
+    cited = {"content": "See this.", "annotations": [{"title": "SHOPTEST-9"}]}
+    with Provider() as provider:
+        upstreams = {"mock": {"url": provider.url}}
+        old = {"upstreams": upstreams, "mode": "shadow", "record": "full", "rules": [emails, leaks]}
+        with Running(tmp_path, old) as gateway:
+            for reply in (REPLIES["email"], cited):
+                provider.reply([chat.completion(reply)])
+                gateway.event(gateway.post(chat.request()))
+            provider.stream(chat.frames(chat.tokens(chat.PROMPT)))
+            gateway.event(gateway.post(chat.request(system=chat.PROMPT)))
+    assert replay(emails, leaks, mode="shadow") == {}
+    assert replay(emails, leaks, mode="shadow", flags=["--enforce"]) == {"newly_blocked": 1}
+    assert replay(emails, leaks | {"threshold": 0.9}, mode="shadow") == {"not_replayable": 1}
+    codes = {"scorer": "code", "action": "block"}
+    assert replay(codes, leaks, scorers=CODE) == {"newly_blocked": 2}

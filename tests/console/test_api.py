@@ -91,7 +91,7 @@ async def test_the_overview_counts_each_window_and_follows_late_reports(served):
     leak = {"leak": True, "scores": (finding("d"),), "action": "block", "enforced": True}
     await served.add(
         recent("e1", app="a", model="m", pending=("misinfo",)),
-        recent("2", app="a", model="n", **leak),
+        recent("2", app="a", model="n", applied="block", escaped_chars=9, **leak),
         recent("3", 7200, scanned=False, scores=(REFUSAL,)),
         recent("4", 10 * 86400, app="b", **leak),
     )
@@ -99,7 +99,7 @@ async def test_the_overview_counts_each_window_and_follows_late_reports(served):
     views = [await served.get(f"/api/overview?window={window}") for window in WINDOWS]
     assert [view["totals"]["total"] for view in views] == [2, 2, 3, 3, 3, 4, 4]
     day = await served.get("/api/overview")
-    ones = dict.fromkeys(("leaks", "refusals", "blocks", "would_block", "unscanned"), 1)
+    ones = dict.fromkeys(("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped"), 1)
     assert day["totals"] == {"total": 3, **ones}
     assert sum(step["total"] for step in day["series"][-2:]) == 2
     assert [(g["name"], g["total"], g["leaks"]) for g in day["by_app"]] == [
@@ -110,6 +110,7 @@ async def test_the_overview_counts_each_window_and_follows_late_reports(served):
     assert (await served.get("/api/overview?app=a&model=n"))["totals"]["total"] == 1
     assert (await served.get("/api/events/2"))["seen"] == {"d": 2}
     assert await served.ids("rule=late") == ["e1"]
+    assert await served.ids("escaped=true&app=a") == ["2"]
 
 
 async def test_percentiles_are_close_and_names_are_bounded(served):

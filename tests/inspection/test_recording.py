@@ -26,7 +26,9 @@ def test_record_chooses_how_much_is_kept(record, excerpt, text, turns):
     rules = policy({"scorer": "pii", "action": "log", "direction": "both"}, record=record)
     event = buffered(rules, chat.completion(TEXT), chat.request(TEXT, chat.PROMPT)).event
     assert (event.excerpt, [turn.text for turn in event.turns]) == (excerpt, turns)
-    kept = [(piece.direction, piece.text, piece.intact) for piece in event.pieces]
+    kept = [
+        (piece.direction, piece.text, piece.intact) for piece in event.pieces if not piece.extra
+    ]
     assert kept == [(side, text, record == "full") for side in ("request", "response")]
     for value in ("4539", "Tidewater"):
         assert (value in json.dumps(asdict(event))) == (record == "full")

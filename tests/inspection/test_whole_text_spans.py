@@ -117,3 +117,11 @@ def test_a_scorer_that_only_logs_cannot_use_up_the_memory_for_traffic(own):
         assert runs[-1].pump().head.status == 200
         runs.append(Run(rules, chat.request("word " * 10_000), budget=budget))
     assert "too much is waiting" in runs[-2].event.scores[-1].error
+
+
+@pytest.mark.parametrize("side", ["request", "response"])
+def test_what_is_flagged_on_one_side_is_masked_on_the_other(own, side):
+    rules = {"scorer": "names", "action": "log", "direction": side}
+    rules = own(rules, {"scorer": "pii", "action": "log", "direction": "both"}, record="masked")
+    run = buffered(rules, chat.completion("Bluebird is late."), chat.request("And Bluebird?"))
+    assert len(run.event.pieces) == 2 and "Bluebird" not in json.dumps(asdict(run.event))

@@ -112,3 +112,10 @@ def test_upstreams_are_found_by_host_and_then_by_path():
     assert upstreams.at("bedrock-runtime.us-east-1.amazonaws.com", 443).name == "bedrock"
     assert upstreams.at("bedrock-runtime.us-x.s3.amazonaws.com", 443) is None
     assert upstreams.at("127.0.0.1", 11) is None
+
+
+def test_a_mistake_names_a_variable_and_not_its_value():
+    text = 'rules: []\nscorers: {mine: {type: regex, patterns: {p: "${WORD}("}}}'
+    with pytest.raises(PolicyError, match=r"\$\{WORD\}\(") as error:
+        load(text, variables={"WORD": "swordfish"})
+    assert "swordfish" not in str(error.value)

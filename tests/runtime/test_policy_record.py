@@ -9,7 +9,8 @@ TEXT = """\
 apps:
   shop:
     tokens:
-      - hunter-one
+      - hunter-one  # was hunter-zero
+      # - hunter-old
       - "${TOKEN}"
       - ${OTHER:-hunter-default}
   key: {tokens: hunter-two}

@@ -3,6 +3,7 @@
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import pytest
 
@@ -92,3 +93,24 @@ def test_an_exchange_ends_under_its_own_policy_and_a_new_judge_gets_a_worker(tmp
             assert action_of(gateway) == "block"
             judge.answer_now()
             assert EMAIL in held.result().text
+
+
+def test_a_withdrawn_token_stops_working_in_a_tunnel_that_is_open(tmp_path, provider):
+    def with_token(token):
+        return policy(provider, "log", apps={"shop": {"tokens": [token]}})
+
+    with Running(tmp_path, with_token("first")) as gateway:
+        tunnel = HTTPConnection("127.0.0.1", gateway.port)
+        tunnel.set_tunnel("127.0.0.1", provider.port, {"proxy-authorization": "Bearer first"})
+
+        def status():
+            tunnel.request("POST", "/v1/chat/completions", json.dumps(chat.request()))
+            with tunnel.getresponse() as response:
+                response.read()
+                return response.status
+
+        assert status() == 200
+        gateway.rewrite(with_token("second"))
+        until(lambda: "policy reloaded" in gateway.output, "the reload")
+        assert status() == 401
+        tunnel.close()

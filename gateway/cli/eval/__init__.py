@@ -37,7 +37,7 @@ def main(arguments: Namespace) -> int:
             raise StartError(
                 "--plot should name a .png, .svg or .pdf file in a folder that exists."
             )
-    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config)
+    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config, offline=True)
     policy = logging_only(policy, _listed(arguments.scorer))
     cases = asyncio.run(_score(policy, arguments))
     if not cases:
@@ -76,6 +76,12 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
         for file in arguments.files
         for row in read_rows(file, arguments.format)
     ]
+    names = {None, *(rule.scorer.name for rule in policy.rules)}
+    # The console's export says which scorer each label is about.
+    own = [x for x in labelled if "event" not in x[1].fields or x[1].fields.get("scorer") in names]
+    if own and len(own) < len(labelled):
+        print(f"Left out: {len(labelled) - len(own)} labels on other scorers.", file=sys.stderr)
+        labelled = own
     column = (arguments.by or "source").lower()
     if arguments.by and labelled and not any(column in row.fields for _, row, _ in labelled):
         raise StartError(f"no row has '{column}'. {suggest(column, labelled[0][1].fields)}")

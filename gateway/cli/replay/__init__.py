@@ -24,8 +24,10 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def main(arguments: Namespace) -> int:
-    settings = Settings.from_variables(flags=vars(arguments))
-    policy = read_policy(settings.config, enforce=True)
+    settings = Settings.from_variables(
+        flags=vars(arguments) | {"config": arguments.file or arguments.config}
+    )
+    policy = read_policy(settings.config, settings.enforce, offline=True)
     if arguments.limit is not None and arguments.limit < 1:
         raise StartError("--limit should be 1 or more.")
     if not arguments.no_slow and (lack := missing(rule.scorer for rule in policy.rules)):

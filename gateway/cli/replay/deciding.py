@@ -26,6 +26,8 @@ class Unknown(Exception):
 @dataclass(slots=True)
 class Outcome:
     event: Event
+    enforcing: bool
+    """The candidate is, so it is compared with what was done, and not with what was decided."""
     masker: Masker
     fired: dict[str, Action] = field(default_factory=dict)
     unknown: list[tuple[Action, str]] = field(default_factory=list)
@@ -34,7 +36,9 @@ class Outcome:
     @property
     def before(self) -> Action:
         """Masking a request's history fires no rule, and is not replayed."""
-        return self.event.action if self.event.rules else "pass"
+        if not self.event.rules:
+            return "pass"
+        return strongest(("log", self.event.applied)) if self.enforcing else self.event.action
 
     @property
     def after(self) -> Action:
@@ -47,16 +51,12 @@ class Outcome:
         after = self.after
         return next((why for own, why in self.unknown if strongest((own, after)) != after), None)
 
-    @property
-    def partial(self) -> bool:
-        """The old policy stopped the exchange, so the rest of it was never seen."""
-        event = self.event
-        stopped = event.status is None or any(piece.cut_short for piece in event.pieces)
-        return event.applied == "block" and stopped
+    def action_of(self, rule: Rule) -> Action:
+        return "log" if self.enforcing and not rule.enforced else rule.action
 
 
 async def decide(policy: Policy, event: Event, run_slow: bool) -> Outcome:
-    outcome = Outcome(event, Masker(policy.maskers))
+    outcome = Outcome(event, policy.enforced, Masker(policy.maskers))
     if not event.scanned:
         outcome.unknown.append(("block", "it was not scanned"))
     elif event.pieces_left_out or not (event.pieces or event.checks):
@@ -65,6 +65,10 @@ async def decide(policy: Policy, event: Event, run_slow: bool) -> Outcome:
         rules = [rule for rule in policy.rules_for(event.app) if rule.takes_model(event.model)]
         await _side(policy, outcome, "request", [r for r in rules if r.on_request], run_slow)
         await _side(policy, outcome, "response", [r for r in rules if r.on_reply], run_slow)
+        stopped = event.status is None or any(piece.cut_short for piece in event.pieces)
+        if event.applied == "block" and stopped:
+            why = "it would get past where it was blocked, and the rest was never seen"
+            outcome.unknown += [(outcome.action_of(r), why) for r in rules if r.on_reply]
     return outcome
 
 
@@ -83,9 +87,9 @@ async def _side(
                 _check_text(rule, event, covered, run_slow)
                 again.append(rule)
             elif _fires(rule, scores, covered):
-                outcome.fired[rule.name] = rule.action
+                outcome.fired[rule.name] = outcome.action_of(rule)
         except Unknown as why:
-            outcome.unknown.append((rule.action, str(why)))
+            outcome.unknown.append((outcome.action_of(rule), str(why)))
     if again and pieces:
         await _score_again(policy, outcome, again, pieces)
 
@@ -187,6 +191,9 @@ async def _score_again(
         failed = {score.scorer for score in ledger.scores if score.error}
         for rule in readers:
             if ledger.unscanned or rule.scorer.name in failed:
-                outcome.unknown.append((rule.action, f"{rule.scorer.name} failed on it"))
+                outcome.unknown.append(
+                    (outcome.action_of(rule), f"{rule.scorer.name} failed on it")
+                )
             elif rule in ledger.fired:
-                outcome.fired[rule.name] = ledger.fired[rule]
+                shadow = outcome.enforcing and not rule.enforced
+                outcome.fired[rule.name] = "log" if shadow else ledger.fired[rule]

@@ -53,7 +53,7 @@ class Report:
             print(f"  {counts[name]:>7,}  {name.replace('_', ' ')}")
         for reason, count in self._reasons.most_common():
             print(f"           {count:,} because {reason}")
-        if self._reasons:
+        if any(" kept" in why or " masked" in why for why in self._reasons):
             print("  A new scorer needs the text. The policy's `record` key says how much is kept.")
         stored, again = counts["from_stored_scores"], counts["rescored"]
         print(f"{stored:,} were decided from stored scores, and {again:,} were scored again.")
@@ -82,7 +82,6 @@ def _example(outcome: Outcome) -> dict[str, Any]:
         "after": None if outcome.not_replayable else outcome.after,
         "rules_before": list(event.rules),
         "rules_after": list(outcome.fired),
-        "partial": outcome.partial,
         # Again, for the values that only the new policy finds.
         "excerpt": outcome.masker.mask(event.excerpt)[:_EXCERPT_CHARS],
     }
@@ -95,8 +94,6 @@ def _lines(example: dict[str, Any]) -> str:
     )
     lines = [f"  {example['id']}  {example['time'][:19]}  {example['app'] or ''}".rstrip()]
     lines.append(f"    {before} -> {after}")
-    if example["partial"]:
-        lines.append("    Only what arrived before the block was recorded.")
     if example["excerpt"]:
         # repr() keeps a reply's escape sequences from acting on the terminal.
         lines.append(f"    {example['excerpt']!r}")

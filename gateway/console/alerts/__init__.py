@@ -87,14 +87,16 @@ class Alerts:
     def _dispatch(self, flush: bool = False) -> None:
         for entry, alert in self.due(flush):
             for destination in destinations(entry):
-                self._sender(destination).put(alert)
+                self._sender(destination, entry).put(alert)
         wanted = {destination for entry in self._watches for destination in destinations(entry)}
         for destination in self._senders.keys() - wanted:
             self._senders.pop(destination).finish()
 
-    def _sender(self, destination: Destination) -> Sender:
+    def _sender(self, destination: Destination, entry: AlertEntry) -> Sender:
         if destination not in self._senders:
-            self._senders[destination] = sender = Sender(destination, self._board.alerts)
+            entries = self._board.policy.alerts
+            place = entries.index(entry) if entry in entries else len(entries)
+            self._senders[destination] = sender = Sender(destination, self._board.alerts, place)
             self._tasks.add(task := asyncio.create_task(sender.run()))
             task.add_done_callback(self._tasks.discard)
         return self._senders[destination]

@@ -37,7 +37,9 @@ class _Setback(NamedTuple):
 
 
 class Sender:
-    def __init__(self, destination: Destination, counts: AlertCounts) -> None:
+    def __init__(self, destination: Destination, counts: AlertCounts, place: int) -> None:
+        """`place` is that of its entry in the policy. All of its URL can be a credential."""
+        self._label = f"alerts[{place}].{destination.kind}"
         self._destination, self._counts = destination, counts
         self._backlog: deque[tuple[Alert, float]] = deque()
         self._wake, self._finishing = asyncio.Event(), asyncio.Event()
@@ -80,14 +82,14 @@ class Sender:
             if hopeless or self._finishing.is_set() or time.monotonic() > deadline:
                 self._give_up(alert, setback.why)
                 return
-            self._counts.last_error = f"{kind} {setback.why}"
+            self._counts.last_error = cause = f"{self._label} {setback.why}"
             if backoff == BACKOFF:
-                log.warning("alert delayed, will retry", id=alert.id, cause=f"{kind} {setback.why}")
+                log.warning("alert delayed, will retry", id=alert.id, cause=cause)
             wait = max(backoff * random.uniform(1, 1.25), min(setback.wait, PATIENCE))
             await pause(wait, self._finishing)
             backoff = min(backoff * 2, MAX_BACKOFF)
         self._counts.sent[kind] += 1
-        if (self._counts.last_error or "").startswith(kind):
+        if (self._counts.last_error or "").startswith(self._label):
             self._counts.last_error = None
 
     async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _Setback | None:
@@ -110,5 +112,5 @@ class Sender:
 
     def _give_up(self, alert: Alert, why: str) -> None:
         self._counts.failed[self._destination.kind] += 1
-        self._counts.last_error = cause = f"{self._destination.kind} {why}"
+        self._counts.last_error = cause = f"{self._label} {why}"
         log.error("alert not delivered", id=alert.id, type=alert.type, cause=cause)

@@ -20,7 +20,9 @@ export function pasteCard(title, status) {
     : el("p", "Point your app at a proxy. Each one prints the lines to paste when it starts.");
   const demo = el(
     "p.muted",
-    "To look around without an app or a key, run ",
+    "To tell apps apart, give each a token under ",
+    el("code", "apps"),
+    " in the policy. To look around without an app or a key, run ",
     el("code", "scoregate demo"),
     ".",
   );

@@ -40,7 +40,7 @@ export function showEvent(route, scope, session) {
             el(
               "p.muted",
               "The labels export leaves out a reply whose flagged value was masked, or whose " +
-                "text was cut or not kept. Set record: full in the policy to export those too.",
+                "text was cut or not kept. Under record: full, later ones are kept whole.",
             ),
           scoresCard(event),
         ),

@@ -12,6 +12,7 @@ const PAGE = 100;
 const DRAW_MS = 100;
 const TOGGLES = [
   ["Leaks", "leak", "true"],
+  ["Got out", "escaped", "true"],
   ["Refusals", "refusal", "true"],
   ["Unscanned", "scanned", "false"],
 ];
@@ -210,14 +211,23 @@ function exports(filters) {
       },
       words,
     );
+  const labels = download("Labels", "labels/export", "labels.jsonl");
+  const note = el("span.muted", { "aria-live": "polite" });
+  labels.addEventListener("click", async () => {
+    const answer = await fetch(labels.href);
+    const missing = Number(answer.headers.get("X-Scoregate-Left-Out"));
+    await answer.body.cancel();
+    note.textContent = missing ? `${missing} left out: their text was masked or not kept.` : "";
+  });
   return el(
     "div.row",
+    note,
     el("span.muted.wide-only", "Export"),
     el(
       "div.segments",
       download("JSONL", "export", "events.jsonl", "jsonl"),
       download("CSV", "export", "events.csv", "csv"),
-      download("Labels", "labels/export", "labels.jsonl"),
+      labels,
     ),
   );
 }

@@ -22,6 +22,7 @@ import { go, link } from "./route.js";
 const MEASURES = [
   { key: "total", kind: "total", title: "Exchanges", filter: {} },
   { key: "leaks", kind: "leak", title: "Leaks", filter: { leak: true } },
+  { key: "escaped", kind: "leak", title: "Got out", filter: { escaped: true } },
   { key: "refusals", kind: "refusal", title: "Refusals", filter: { refusal: true } },
   { key: "blocks", kind: "block", title: "Blocked", filter: { action: "block", enforced: true } },
   { key: "unscanned", kind: "unscanned", title: "Unscanned", filter: { scanned: false } },
@@ -89,20 +90,22 @@ function headline({ totals, by_app: apps, window }, filters) {
       unread,
     );
   }
-  const worst = apps.reduce((a, b) => (b.leaks > a.leaks ? b : a));
+  const [key, filter] = totals.escaped ? ["escaped", "escaped"] : ["leaks", "leak"];
+  const worst = apps.reduce((a, b) => (b[key] > a[key] ? b : a));
   const source =
     worst.name == null
       ? "apps without a token"
       : el(
           "a",
-          { href: link("feed", { ...filters, app: worst.name, leak: true }) },
+          { href: link("feed", { ...filters, app: worst.name, [filter]: true }) },
           el("bdi", worst.name),
         );
+  const fate = totals.escaped ? `${count(totals.escaped)} got out` : "all were stopped";
   return el(
     "p.headline",
-    { "data-kind": "leak" },
-    el("strong", `${plural(totals.leaks, "leak")} ${when}`),
-    `, ${worst.leaks === totals.leaks ? "all" : count(worst.leaks)} from `,
+    { "data-kind": totals.escaped ? "leak" : "warning" },
+    el("strong", `${plural(totals.leaks, "leak")} ${when}: ${fate}`),
+    `, ${worst[key] === totals[key] ? "all" : count(worst[key])} from `,
     source,
     ". ",
     el("a", { href: link("rules", { window }) }, "See what each rule would stop"),
@@ -182,7 +185,7 @@ function groups(by, list, filters) {
       el("span", { "data-kind": "leak" }, bars(trend, "Leak rate over time", ".spark")),
     ];
   };
-  const sorted = list.toSorted((a, b) => b.leaks - a.leaks || b.total - a.total);
+  const sorted = list.toSorted((a, b) => b.escaped - a.escaped || b.leaks - a.leaks || b.total - a.total);
   const headings = [
     by === "app" ? "App" : "Model",
     "#Total",

@@ -26,7 +26,7 @@ def waits(monkeypatch):
 
 async def send(url, count=1):
     counts = AlertCounts()
-    sender = sending.Sender(Destination("webhook", SecretStr(url), SecretStr(SECRET)), counts)
+    sender = sending.Sender(Destination("webhook", SecretStr(url), SecretStr(SECRET)), counts, 0)
     for number in range(count):
         sender.put(Alert("rule.fired", None, "summary", {"count": number}))
     running = asyncio.create_task(sender.run())
@@ -57,11 +57,12 @@ async def test_retries_back_off_obey_retry_after_and_keep_their_id_and_order(wai
 
 @pytest.mark.parametrize("script", [[410], [400, 400, 400]])
 async def test_a_refused_alert_does_not_hold_up_the_next(waits, script):
-    with Receiver(*script) as receiver:
+    with Receiver(*script) as receiver, capture_logs() as logs:
         counts = await send(receiver.url, 2)
     assert len(receiver.requests) == len(script) + 1
     assert (counts.sent.total(), counts.failed.total()) == (1, 1)
-    assert counts.last_error == f"webhook answered HTTP {script[0]}"
+    assert logs[-1]["cause"] == f"alerts[0].webhook answered HTTP {script[0]}"
+    assert counts.last_error is None
 
 
 async def test_neither_redirects_nor_proxy_variables_are_followed(waits, monkeypatch):
@@ -76,9 +77,9 @@ async def test_neither_redirects_nor_proxy_variables_are_followed(waits, monkeyp
 
 async def test_a_hung_attempt_is_abandoned_and_made_again(waits, monkeypatch):
     monkeypatch.setattr(sending, "TIMEOUT", 0.3)
-    with Receiver(HANG) as receiver:
+    with Receiver(HANG) as receiver, capture_logs() as logs:
         counts = await send(receiver.url)
-    assert counts.sent.total() == 1 and "no answer" in counts.last_error
+    assert counts.sent.total() == 1 and "no answer" in logs[0]["cause"]
 
 
 async def test_a_dead_receiver_is_given_up_without_quoting_its_url(waits, monkeypatch):

@@ -43,7 +43,7 @@ def test_a_thousand_leaks_make_one_signed_alert_and_slack_hanging_delays_nothing
     assert (alert["count"], alert["categories"]) == (1000, {"email": 1000})
     assert list(alert["digests"].values()) == [1000]
     assert b"&lt;!channel&gt; (1,000)" in slack.requests[0].body
-    assert "slack had not answered when Scoregate stopped" in gateway.output
+    assert ".slack had not answered when Scoregate stopped" in gateway.output
     everything = gateway.everything_kept() + shown + taken.body + slack.requests[0].body
     assert not any(value.encode() in everything for value in (EMAIL, SECRET, PRIVATE_PATH))
 
