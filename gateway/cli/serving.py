@@ -1,12 +1,15 @@
 """Starting and stopping a gateway, for the commands that run one."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.proxy.server import Proxy
 from gateway.runtime.gateway import Gateway
+
+_GC_ALLOCATIONS = 20_000
 
 
 @asynccontextmanager
@@ -18,6 +21,9 @@ async def serving(gateway: Gateway) -> AsyncIterator[Proxy | None]:
         if proxy:
             await proxy.start()
             stack.push_async_callback(proxy.stop)
+        # What start-up made lasts, and a full collection would stall traffic to walk it all.
+        gc.freeze()
+        gc.set_threshold(_GC_ALLOCATIONS)
         yield proxy
 
 

@@ -24,6 +24,8 @@ KEEP_ALIVE_SECONDS = 15.0
 # An unguarded JSON reply waits for its x-scoregate-action header only while that costs nothing.
 _HEADER_WAIT_SECONDS = 1.0
 _HEADER_WAIT_BYTES = 1024 * 1024
+_EXPRESS_EVENTS = 64
+"""After this many, an event takes the long way, where the memory that it holds is counted."""
 _GRACE_SECONDS = 0.05
 """How long a finished reply waits for a user's scorer that only logs, for that header's sake."""
 
@@ -58,6 +60,9 @@ class Delivery:
         self._guarded = any(rule.guards for rule in examiner.rules)
         self._relaying = False
         self._scanning = True
+        self._plain = head.encoding in ("", "identity")
+        self._idle = False
+        self._express_left = 0
         self._grace_until: float | None = None
         self._raw: list[bytes] = []
         """The body as it came, kept until the client's headers say which form it will get."""
@@ -84,6 +89,21 @@ class Delivery:
             self._link.reply.add(data)
         if not self._guarded and self._link.reply.total > _HEADER_WAIT_BYTES:
             self._relay()
+
+    def express(self, data: bytes) -> bool:
+        """Deal with a stream's usual event at once, in place of `feed` and a turn of `run`."""
+        link = self._link
+        self._express_left -= 1
+        ready = self._idle and self._express_left > 0 and self._scanning and link.started
+        if not (ready and not link.reply.chunks and self._filter.express(data)):
+            return False
+        link.reply.total += len(data)
+        if self._relaying:
+            link.send(data)
+        self._flush()
+        if self._ledger.blocked:
+            link.reply.add(b"")  # So that `run` wakes to it.
+        return True
 
     def input_stopped(self) -> None:
         """A relayed reply ends with its input, however much of the copy is still to be scored."""
@@ -121,7 +141,9 @@ class Delivery:
         while not self._ledger.blocked:
             if not self._link.reply.chunks:
                 self._examiner.rested()
+            self._idle, self._express_left = self._plain, _EXPRESS_EVENTS
             chunk = yield from self._link.wait_for_reply()
+            self._idle = False
             if chunk is None:
                 break
             yield from self._take(chunk)

@@ -90,6 +90,16 @@ class Examiner:
                 yield Stop.PAUSE
         return track, offset
 
+    def extend(self, source: Source, text: str) -> tuple[Track, int] | None:
+        """As `write`, for a short stretch of an open piece. None, with nothing done, otherwise."""
+        track = self._by_key.get(source.key)
+        if track is None or track.ended or self.characters + len(text) > self._limits.reply_text:
+            return None
+        self.characters += len(text)
+        offset = track.received
+        self._feed(track, text, False)
+        return track, offset
+
     def end(self, source: Source) -> None:
         track = self._by_key.get(source.key)
         if track is not None and not track.ended:

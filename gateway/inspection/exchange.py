@@ -4,8 +4,8 @@ The driver feeds it input, calls `advance`, and carries out what it then finds i
 no I/O and never blocks. It ends with exactly one `Record`, whatever happens on either side.
 """
 
+import os
 import time
-import uuid
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -29,7 +29,7 @@ STORED_SPANS = 1000
 
 class Exchange:
     def __init__(self, policy: Policy, call: Call, budget: Budget, hash_key: bytes = b"") -> None:
-        self.id = uuid.uuid4().hex
+        self.id = os.urandom(16).hex()
         self.unread = call.api is None
         self._policy, self._call = policy, call
         self._link = Link(self.id)
@@ -43,6 +43,7 @@ class Exchange:
         self._time = datetime.now(UTC)
         self._began = time.monotonic()
         self._timings = {"inspection_ms": 0.0}
+        self._fault: Exception | None = None
         self._work: Work[None] | None = self._run()
 
     def request_data(self, data: bytes) -> None:
@@ -90,13 +91,24 @@ class Exchange:
             lambda size: self._claim.resize(self._intake.size + size),
         )
 
-    def reply_data(self, data: bytes) -> None:
-        if self._link.closed:
-            return
-        if self._delivery:
-            self._delivery.feed(data)
-        else:
-            self._link.send(data)
+    def reply_data(self, data: bytes) -> bool:
+        """Whether there is then work for `advance`. There may be steps either way."""
+        link, delivery = self._link, self._delivery
+        if link.closed:
+            return True
+        if delivery is None:
+            link.send(data)
+            return True
+        began = time.perf_counter()
+        try:
+            if not delivery.express(data):
+                delivery.feed(data)
+                return True
+        except Exception as error:
+            self._fault = error
+            return True
+        self._timings["inspection_ms"] += (time.perf_counter() - began) * 1000
+        return self._ledger.blocked
 
     def reply_end(self) -> None:
         self._link.reply.end()
@@ -127,7 +139,11 @@ class Exchange:
         if self._work is None:
             return Stop.DONE
         began = time.perf_counter()
-        stop = next(self._work, Stop.DONE)
+        fault, self._fault = self._fault, None
+        try:
+            stop = self._work.throw(fault) if fault else next(self._work)
+        except StopIteration:
+            stop = Stop.DONE
         self._timings["inspection_ms"] += (time.perf_counter() - began) * 1000
         if stop is Stop.DONE:
             self._work = self._delivery = self._verdicts = None

@@ -4,11 +4,13 @@ from operator import attrgetter
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.inspection.examiner import Examiner
-from gateway.inspection.holdback import Frame, HoldBack, Slot, apply, changes
+from gateway.inspection.holdback import FRAME_OVERHEAD, Frame, HoldBack, Slot, apply, changes
 from gateway.inspection.steps import Stop, Work
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.sse import Sse
 from gateway.wire.reading import End, Reading, Source, Text
+from gateway.wire.stencil import Stencil
 
 _ASIDE = Source("comment", extra=True)
 _ERROR = Source("error", json=True, extra=True)
@@ -32,13 +34,16 @@ class FrameFilter:
         self._ledger = examiner.ledger
         self._limits = limits
         self._is_error = is_error
+        self._stencil: Stencil | None = None
+        self._stencilled = api.repeatable and type(framing) is Sse
         whole_text = any(rule.holds_whole_text for rule in examiner.rules)
         self.held = HoldBack(examiner, hold_all=whole_text)
 
     def feed(self, data: bytes) -> Work[None]:
         """Raises `Unreadable` when the rest of the reply cannot be scanned."""
         for raw in self.framing.split(data):
-            yield from self._take(raw)
+            if not self._take_like_the_last(raw):
+                yield from self._take(raw)
             if self._ledger.blocked:
                 return
             self.release()
@@ -48,6 +53,20 @@ class FrameFilter:
                 raise PastLimit("what is held back", self._limits, "held_bytes")
             if self._examiner.spend(_FRAME_COST):
                 yield Stop.PAUSE
+
+    def express(self, data: bytes) -> bool:
+        """As `feed`, for data that is one event like the last. False, with nothing done, if not."""
+        held, limits, size = self.held, self._limits, len(data)
+        fits = (
+            not self.framing.pending
+            and size <= limits.frame_bytes
+            and held.characters + size <= limits.held_text
+            and held.size + size + FRAME_OVERHEAD <= limits.held_bytes
+            and self._take_like_the_last(data)
+        )
+        if fits and not self._ledger.blocked:
+            self.release()
+        return fits
 
     def finish(self) -> Work[None]:
         """The input has ended properly."""
@@ -84,10 +103,25 @@ class FrameFilter:
             self.held.hold_all = False
             self.release()
 
+    def _take_like_the_last(self, raw: bytes) -> bool:
+        if (stencil := self._stencil) is None or not (text := stencil.read(raw)):
+            return False
+        source, _, path, restore, _ = stencil.item
+        if (placed := self._examiner.extend(source, text)) is None:
+            return False
+        slot = Slot(Text(source, text, path, restore), *placed)
+        self.held.add(Frame(raw, [slot], [], stencil.summary))
+        return True
+
     def _take(self, raw: bytes) -> Work[None]:
         frame, reading = Frame(raw, [], []), Reading()
+        self._stencil = None
         try:
             self._read(frame, reading)
+            # Only with LF alone does an event's end not depend on what follows it.
+            if self._stencilled and raw.endswith(b"\n\n") and not self.ended:
+                padded = "obfuscation" in self.api.opaque
+                self._stencil = Stencil.cut(raw, reading, frame.summary, padded)
         except Unreadable as reason:
             # If on_error lets this frame pass, the frames after it are still scanned.
             self._ledger.unreadable(f"the reply cannot be read: {reason}", self._examiner.rules)

@@ -15,7 +15,7 @@ from gateway.wire.document import Path, put
 from gateway.wire.framing.base import Message
 from gateway.wire.reading import Follower, Text
 
-_FRAME_OVERHEAD = 200
+FRAME_OVERHEAD = 200
 
 
 class Slot(NamedTuple):
@@ -61,7 +61,7 @@ class HoldBack:
             if track.atomic:
                 self._last_frame_of[track.source.call] = frame.number
         self.characters += frame.characters
-        self.size += len(frame.raw) + _FRAME_OVERHEAD
+        self.size += len(frame.raw) + FRAME_OVERHEAD
         self._waiting.append(frame)
 
     def drop_doubtful(self) -> None:
@@ -100,7 +100,7 @@ class HoldBack:
 
     def _leave(self, frame: Frame) -> Frame:
         self.characters -= frame.characters
-        self.size -= len(frame.raw) + _FRAME_OVERHEAD
+        self.size -= len(frame.raw) + FRAME_OVERHEAD
         for item, track, offset in frame.slots:
             track.released = offset + len(item.text)
         return frame

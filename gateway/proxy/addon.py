@@ -17,7 +17,7 @@ from gateway.inspection.intake import Call
 from gateway.inspection.masking import Masker
 from gateway.inspection.steps import Record
 from gateway.policy.policy import Policy
-from gateway.proxy import access, connections, listener, routing, stream, tunnels
+from gateway.proxy import access, connections, handler, listener, routing, stream, tunnels
 from gateway.proxy.access import Caller
 from gateway.proxy.background import Background
 from gateway.proxy.control import Control
@@ -47,7 +47,7 @@ class _Visit:
 
 
 class Scoregate:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, shares_flows: bool = True) -> None:
         settings = gateway.settings
         self._gateway = gateway
         self._vitals = gateway.vitals
@@ -59,6 +59,7 @@ class Scoregate:
         self.control = Control()
         self.tally = Tally()
         self.stopping = False
+        self.shares_flows = shares_flows
 
     @property
     def policy(self) -> Policy:
@@ -67,7 +68,7 @@ class Scoregate:
     # mitmproxy's hooks.
 
     def client_connected(self, client: connection.Client) -> None:
-        connections.widen(client)
+        handler.take_over(client)
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._visits.pop(client, None)

@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
 
+from h11._readers import ChunkedReader
 from mitmproxy import connection, ctx
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
@@ -16,14 +16,8 @@ from gateway.proxy.stream import GatewayStream
 
 type Commands = Generator[commands.Command, Any, None]
 
-_CONNECTIONS_PER_ADDRESS = 256
+_CHUNK_SIZE = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
 _INTERIM = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
-
-
-def widen(client: connection.Client) -> None:
-    """Each HTTP/2 stream needs its own connection to an HTTP/1 upstream. mitmproxy allows five."""
-    handler = ctx.master.addons.get("proxyserver").connections[client.id]
-    handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ADDRESS))
 
 
 async def close_all(seconds: float) -> None:
@@ -43,6 +37,7 @@ def adopt(context: Context, host: Host) -> None:
         if type(found) is layer.HttpLayer:
             found.__class__ = GatewayLayer
             found.host = host  # type: ignore[attr-defined]
+            found.timers_wanted = set()  # type: ignore[attr-defined]
 
 
 def is_upgrading(context: Context) -> bool:
@@ -52,7 +47,16 @@ def is_upgrading(context: Context) -> bool:
 
 class GatewayLayer(layer.HttpLayer):
     host: Host
+    timers_wanted: set[GatewayStream]
     upgrading = False
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        yield from super()._handle_event(event)
+        while self.timers_wanted:
+            stream = self.timers_wanted.pop()
+            if timer := stream.set_timer():
+                self.command_sources[timer] = stream
+                yield timer
 
     def make_stream(self, stream_id: int) -> Commands:
         client = self.connections[self.context.client]
@@ -62,7 +66,9 @@ class GatewayLayer(layer.HttpLayer):
             # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
             return sum(len(part.data) for part in h2.stream_buffers.get(stream_id, ())) if h2 else 0
 
-        stream = GatewayStream(self.context.fork(), stream_id, self.host, unsent)
+        stream = GatewayStream(
+            self.context.fork(), stream_id, self.host, unsent, self.timers_wanted
+        )
         self.streams[stream_id] = stream
         yield from self.event_to_child(stream, events.Start())
 
@@ -97,6 +103,21 @@ class _Http1Client(layer.Http1Client):
             if not event.end_stream and "content-length" not in headers:
                 headers["transfer-encoding"] = "chunked"  # HTTP/2 marks a body's end by itself.
         yield from super().send(event)
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        """A stream's event is nearly always one whole chunk, which needs no buffer."""
+        if type(event) is events.DataReceived and self.state == self.read_body and not self.buf:
+            reader, data = self.body_reader, event.data
+            if type(reader) is ChunkedReader and (size := _CHUNK_SIZE.match(data)):
+                between = not (
+                    reader._bytes_in_chunk or reader._bytes_to_discard or reader._reading_trailer
+                )
+                if between and data[size.end() + int(size[1], 16) :] == b"\r\n":
+                    assert self.stream_id is not None
+                    body = layer.ResponseData(self.stream_id, data[size.end() : -2])
+                    yield layer.ReceiveHttp(body)
+                    return
+        yield from super()._handle_event(event)
 
     def read_headers(self, event: events.ConnectionEvent) -> Commands:
         """Skip interim replies, such as 103 Early Hints. mitmproxy takes one for the reply."""

@@ -1,6 +1,7 @@
 """Between mitmproxy's messages and the engine's."""
 
 import re
+from copy import copy
 
 from mitmproxy import http
 from mitmproxy.proxy.layers.http import ErrorCode
@@ -42,7 +43,9 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
         response = http.Response.make(head.status)
     else:
         # A new object, since mitmproxy goes on reading the upstream's body by the old one.
-        response = upstream.copy()
+        response = copy(upstream)
+        response.data = copy(upstream.data)
+        response.data.headers = copy(upstream.headers)
         if response.status_code != head.status:
             response.headers.pop("location", None)
             response.status_code, response.reason = (

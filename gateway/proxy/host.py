@@ -16,6 +16,8 @@ class Host(Protocol):
     background: Background
     egress: Egress
     stopping: bool
+    shares_flows: bool
+    """Other addons, such as mitmweb's, may want each flow's hooks. They are slow to call."""
 
     @property
     def policy(self) -> Policy: ...

@@ -25,7 +25,7 @@ class Proxy:
         self.bundle, roots = authority.prepare(settings.ca_folder, settings.upstream_ca)
         self._master = Master(options.Options())
         self._server = proxyserver.Proxyserver()
-        self.addon = Scoregate(gateway)
+        self.addon = Scoregate(gateway, shares_flows=False)
         self.addon.control.bundle = self.bundle
         self._master.addons.add(
             core.Core(),

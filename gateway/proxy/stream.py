@@ -45,12 +45,18 @@ class ScoregateErrandHook(commands.StartHook):
 
 class GatewayStream(layer.HttpStream):
     def __init__(
-        self, context: Context, stream_id: int, host: Host, unsent: Callable[[], int]
+        self,
+        context: Context,
+        stream_id: int,
+        host: Host,
+        unsent: Callable[[], int],
+        timers_wanted: set["GatewayStream"],
     ) -> None:
         super().__init__(context, stream_id)
         self.upgrades = False
         self._host = host
         self._unsent = unsent
+        self._timers_wanted = timers_wanted
         self._uncounted = 0
         self._by_base_url = False
         self._exchange: Exchange | None = None
@@ -128,7 +134,11 @@ class GatewayStream(layer.HttpStream):
         request = event.request
         # A request to a proxy names its host in the request line. HTTP/2 has no such form.
         names_no_host = not request.host or request.is_http2
-        yield from super()._handle_event(event)
+        beginning = super()._handle_event(event)
+        if self._host.shares_flows or request.data.method.upper() == b"CONNECT":
+            yield from beginning
+        else:  # None of its other commands has a reply.
+            yield from (c for c in beginning if not isinstance(c, layer.HttpRequestHeadersHook))
         if self.client_state != self.state_consume_request_body:
             return
         own = is_own_address(request.host, request.port, self.context.client)
@@ -166,7 +176,10 @@ class GatewayStream(layer.HttpStream):
 
     def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
         if isinstance(event, layer.ResponseData):
-            exchange.reply_data(event.data)
+            if not exchange.reply_data(event.data):
+                yield from self._carry_out(exchange)
+                self._want_timer(exchange)
+                return
         elif isinstance(event, layer.ResponseEndOfMessage):
             self._upstream_open = False
             exchange.reply_end()
@@ -212,7 +225,8 @@ class GatewayStream(layer.HttpStream):
 
     def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
         self.flow.response = response
-        yield layer.HttpResponseHeadersHook(self.flow)
+        if self._host.shares_flows:
+            yield layer.HttpResponseHeadersHook(self.flow)
         exchange.reply_head(upstream_head(response, leads_away=not self._steer(response)))
 
     def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
@@ -253,12 +267,25 @@ class GatewayStream(layer.HttpStream):
         elif stop is Stop.PAUSE and self._resume is None:
             self._resume = commands.RequestWakeup(0)
             yield self._resume
-        elif (due := exchange.deadline()) is not None and (
-            self._timer is None or due < self._timer_due
-        ):
-            self._timer = commands.RequestWakeup(max(0, due - time.monotonic()))
-            self._timer_due = due
-            yield self._timer
+        else:
+            self._want_timer(exchange)
+
+    def _want_timer(self, exchange: Exchange) -> None:
+        if self._needs_timer(exchange):
+            self._timers_wanted.add(self)
+
+    def _needs_timer(self, exchange: Exchange) -> bool:
+        due = exchange.deadline()
+        return due is not None and (self._timer is None or due < self._timer_due)
+
+    def set_timer(self) -> commands.RequestWakeup | None:
+        """Asked once all the data at hand has been handled, which usually ends the need for one."""
+        exchange = self._exchange
+        if self._over or exchange is None or not self._needs_timer(exchange):
+            return None
+        self._timer_due = exchange.deadline() or 0
+        self._timer = commands.RequestWakeup(max(0, self._timer_due - time.monotonic()))
+        return self._timer
 
     def _carry_out(self, exchange: Exchange) -> Commands:
         while exchange.steps:
@@ -293,10 +320,11 @@ class GatewayStream(layer.HttpStream):
                 request.headers.pop(name, None)
             request.headers["content-length"] = str(len(forward.body))
         if forward.complete:
-            request.data.content = forward.body
             if request.is_http2 and forward.body:  # An HTTP/1 upstream may not take chunks.
                 request.headers["content-length"] = str(len(forward.body))
-            yield layer.HttpRequestHook(self.flow)
+            if self._host.shares_flows:
+                request.data.content = forward.body
+                yield layer.HttpRequestHook(self.flow)
         server, error = yield layer.GetHttpConnection(
             (request.host, request.port), request.scheme == "https", self.flow.server_conn.via
         )
@@ -325,7 +353,8 @@ class GatewayStream(layer.HttpStream):
             )
         else:
             yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
-            yield layer.HttpResponseHook(self.flow)  # So that mitmweb shows the flow as finished.
+            if self._host.shares_flows:
+                yield layer.HttpResponseHook(self.flow)
 
     def _to_client(self, event: layer.HttpEvent) -> SendHttp:
         return SendHttp(event, self.context.client)

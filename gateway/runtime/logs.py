@@ -2,9 +2,12 @@
 
 import logging
 import os
-import queue
+import select
 import threading
+import time
 import traceback
+from collections import deque
+from datetime import UTC, datetime
 from typing import Any
 
 import structlog
@@ -14,6 +17,7 @@ from gateway.core.event import Event
 
 _BACKLOG = 10_000
 _FLUSH_SECONDS = 1
+_BATCH_SECONDS = 0.05
 
 
 class _Output:
@@ -21,47 +25,72 @@ class _Output:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._lines: queue.Queue[EventDict | threading.Event] = queue.Queue(_BACKLOG)
+        self._lines: deque[EventDict | Event | threading.Event] = deque()
+        self._filled = threading.Event()
         self._dropped = 0
+        self._terminal = os.isatty(descriptor)
         # Values are shown by repr(), so that no escape sequence in one acts on the terminal.
         self._render: Processor = (
             structlog.dev.ConsoleRenderer(
                 sort_keys=False, pad_event_to=0, pad_level=False, repr_native_str=True
             )
-            if os.isatty(descriptor)
+            if self._terminal
             else structlog.processors.JSONRenderer()
         )
+        self.level = logging.INFO
         threading.Thread(target=self._write, name="log", daemon=True).start()
 
     def __call__(self, logger: Any, method: str, line: EventDict) -> EventDict:
-        self._put(line)
+        self.put({**line, "timestamp": self._now()})
         raise structlog.DropEvent
 
     def flush(self) -> None:
-        self._put(written := threading.Event())
+        self.put(written := threading.Event())
         written.wait(_FLUSH_SECONDS)
 
-    def _put(self, item: EventDict | threading.Event) -> None:
-        try:
-            self._lines.put_nowait(item)
-        except queue.Full:
+    def put(self, item: EventDict | Event | threading.Event) -> None:
+        if len(self._lines) >= _BACKLOG:
             self._dropped += 1
+            return
+        self._lines.append(item)
+        if not self._filled.is_set():
+            self._filled.set()
+
+    def _now(self) -> str:
+        return datetime.now(UTC).strftime("%H:%M:%S" if self._terminal else "%Y-%m-%dT%H:%M:%S.%fZ")
 
     def _write(self) -> None:
-        while True:
-            line = self._lines.get()
-            if isinstance(line, threading.Event):
-                line.set()
-                continue
-            if self._dropped:
-                line["lines_dropped"], self._dropped = self._dropped, 0
-            data = f"{self._render(None, 'info', line)!s}\n".encode(errors="replace")
-            try:
-                # Not sys.stdout: its lock, held by a blocked daemon thread, would stop the exit.
-                while data:
-                    data = data[os.write(self._descriptor, data) :]
-            except OSError:
-                self._dropped += 1
+        while self._filled.wait():
+            time.sleep(_BATCH_SECONDS)  # Waking for each line would cost more than writing it.
+            self._filled.clear()
+            batch = [self._lines.popleft() for _ in range(len(self._lines))]
+            now = {"timestamp": self._now()}
+            lines = [_line_for(item) | now if isinstance(item, Event) else item for item in batch]
+            self._send([line for line in lines if not isinstance(line, threading.Event)])
+            for waiter in batch:
+                if isinstance(waiter, threading.Event):
+                    waiter.set()
+
+    def _send(self, lines: list[EventDict]) -> None:
+        if lines and self._dropped:
+            lines[0]["lines_dropped"], self._dropped = self._dropped, 0
+        # Processes can share a pipe, which keeps a write whole only up to this size.
+        data = b""
+        for line in lines:
+            text = f"{self._render(None, 'info', line)!s}\n".encode(errors="replace")
+            if len(data) + len(text) > select.PIPE_BUF:
+                self._write_all(data)
+                data = b""
+            data += text
+        self._write_all(data)
+
+    def _write_all(self, data: bytes) -> None:
+        try:
+            # Not sys.stdout: its lock, held by a blocked daemon thread, would stop the exit.
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError:
+            self._dropped += data.count(b"\n")
 
 
 _output: _Output | None = None
@@ -70,12 +99,9 @@ _output: _Output | None = None
 def configure(own_process: bool = True, level: int = logging.INFO, descriptor: int = 1) -> None:
     global _output
     _output = _output or _Output(descriptor)
+    _output.level = level
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="%H:%M:%S" if os.isatty(descriptor) else "iso"),
-            _output,
-        ],
+        processors=[structlog.processors.add_log_level, _output],
         wrapper_class=structlog.make_filtering_bound_logger(level),
     )
     logging.getLogger("mitmproxy.proxy.server").addFilter(_without_traffic)
@@ -90,6 +116,15 @@ def flush() -> None:
 
 def exchange(event: Event) -> None:
     """The one line that each exchange gets. It has no text from either side."""
+    if _output and (_output.level <= logging.INFO or _is_warning(event)):
+        _output.put(event)
+
+
+def _is_warning(event: Event) -> bool:
+    return bool(event.error) or not event.scanned
+
+
+def _line_for(event: Event) -> dict[str, Any]:
     fields = {
         "action": event.action,
         "enforced": event.enforced,
@@ -107,9 +142,8 @@ def exchange(event: Event) -> None:
         "ms": round(event.timings.get("total_ms", 0)),
         "id": event.id,
     }
-    level = logging.WARNING if event.error or not event.scanned else logging.INFO
     shown = {name: value for name, value in fields.items() if value is not None}
-    structlog.get_logger().log(level, "exchange", **shown)
+    return shown | {"event": "exchange", "level": "warning" if _is_warning(event) else "info"}
 
 
 def _without_traffic(record: logging.LogRecord) -> bool:

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gateway.wire.formats.base import Format
@@ -39,12 +39,19 @@ def _routes() -> list[tuple[str, re.Pattern[str], Match]]:
 
 def format_for(method: str, path: str) -> Match | None:
     """The route that matches most of the path's end. Gateways and clouds add prefixes."""
+    return _remembered(method, path) if len(method) + len(path) < 256 else _match(method, path)
+
+
+def _match(method: str, path: str) -> Match | None:
     matches = [
         (found.start(), match)
         for route_method, end, match in _routes()
         if route_method == method and (found := end.search(path))
     ]
     return min(matches, key=lambda pair: pair[0])[1] if matches else None
+
+
+_remembered = lru_cache(maxsize=512)(_match)
 
 
 def is_textless(method: str, path: str) -> bool:

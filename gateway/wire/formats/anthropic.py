@@ -39,6 +39,7 @@ class Anthropic(Format):
             reads_reply=False,
         ),
     )
+    repeatable = True
     opaque = frozenset(
         {"id", "type", "role", "model", "stop_reason", "signature", "tool_use_id", "tool_id"}
         | {"encrypted_content", "encrypted_index", "file_id", "media_type", "file_type"}

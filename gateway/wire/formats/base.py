@@ -29,6 +29,9 @@ class Format(ABC):
     """Keys whose values are never model text: ids, enumerations, signatures, media."""
     request_opaque: ClassVar[frozenset[str]] = OPAQUE
     routes: ClassVar[tuple[Route, ...]]
+    repeatable: ClassVar[bool] = False
+    """After an event with one stretch of text and no more, the same event with another text
+    changes nothing in the format's state, and has the same summary. So it need not be read."""
 
     def __init__(self, request: Request, streams: bool) -> None:
         self.request = request

@@ -48,6 +48,7 @@ class Choice(Answer):
 
 class OpenAIChat(Format):
     name = "openai_chat"
+    repeatable = True
     routes: ClassVar[tuple[Route, ...]] = (Route("/chat/completions"),)
     request_opaque = OPAQUE | {
         *("tool_call_id", "name", "detail", "format", "thought_signature"),
