@@ -29,6 +29,13 @@ def parser() -> ArgumentParser:
     )
     run.add_argument("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
     run.add_argument("--roles", help="any of proxy,worker,console (default: all)")
+    run.add_argument("--workers", metavar="N", help="proxy processes on the one port (default: 1)")
+    run.add_argument(
+        "--drain-delay", metavar="SECONDS", help="go on accepting after SIGTERM (default: 0)"
+    )
+    run.add_argument(
+        "--grace", metavar="SECONDS", help="then wait this long for open streams (default: 25)"
+    )
     _enforce(run)
     _upstream(run)
     run.add_argument("--tls-cert", metavar="FILE", help="serve the proxy's port over TLS (PEM)")
@@ -71,10 +78,27 @@ def parser() -> ArgumentParser:
 
     _replaying(command("replay", "Try a policy on recorded events, and show what would change."))
 
+    _dead(command("dead", "List, retry or drop the jobs and messages that were set aside."))
+
     scorers = command("scorers", "List every scorer type, with its kind and options.")
     scorers.add_argument("type", nargs="?", help="show only this one")
     scorers.add_argument("--json", action="store_true", help="print the list as JSON")
     return root
+
+
+def _dead(command: ArgumentParser) -> None:
+    actions = command.add_subparsers(dest="action", required=True, metavar="ACTION")
+    for name, summary in (
+        ("list", "Show each dead letter, and why it was set aside."),
+        ("retry", "Put dead letters back on their queues."),
+        ("drop", "Delete dead letters."),
+    ):
+        action = actions.add_parser(name, help=summary, description=summary)
+        action.add_argument("ids", nargs="*", metavar="ID", help="as `list` shows them")
+        action.add_argument("--all", action="store_true", help="every dead letter")
+        action.add_argument("--json", action="store_true", help="one line of JSON per letter")
+        action.add_argument("--data-dir", metavar="DIR", help="default: .scoregate")
+        _config(action)
 
 
 def _replaying(command: ArgumentParser) -> None:

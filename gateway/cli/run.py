@@ -3,24 +3,67 @@
 import asyncio
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
 
-from gateway.cli.serving import serving, until_signalled
+from gateway.cli.serving import serving, settle
 from gateway.runtime import logs
 from gateway.runtime.banner import banner
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.settings import Settings
+from gateway.runtime.listening import allow_many_files, listening
+from gateway.runtime.processes.supervisor import Supervisor
+from gateway.runtime.settings import Settings, StartError
+from gateway.runtime.stopping import Stopping, first_of
+
+_PROXY_PROCESS = "gateway.cli.proxy_process"
 
 
 def main(arguments: Namespace) -> int:
-    gateway = Gateway(Settings.from_variables(flags=vars(arguments)))
+    settings = Settings.from_variables(flags=vars(arguments))
+    if settings.workers > 1 and "proxy" not in settings.roles:
+        raise StartError(
+            "--workers counts proxy processes, and --roles has no proxy. "
+            "For more of the worker role, run this command again."
+        )
+    allow_many_files()
+    gateway = Gateway(settings)
     logs.configure()
-    asyncio.run(_run(gateway))
+    asyncio.run(_run_several(gateway) if settings.workers > 1 else _run(gateway))
     return 0
 
 
 async def _run(gateway: Gateway) -> None:
-    stopped = until_signalled()
+    stopping = Stopping()
     async with serving(gateway) as proxy:
         text = banner(gateway, proxy.port, proxy.bundle) if proxy else banner(gateway, None, None)
         print(text, file=sys.stderr, flush=True)
-        await stopped.wait()
+        drain = proxy.drain if proxy else partial(asyncio.sleep, gateway.settings.drain_delay)
+        await _until_drained(gateway, stopping, drain)
+
+
+async def _run_several(gateway: Gateway) -> None:
+    from gateway.proxy import authority
+
+    settings, stopping = gateway.settings, Stopping()
+    async with AsyncExitStack() as stack:
+        gateway.start()
+        stack.callback(gateway.stop)
+        sockets = stack.enter_context(listening(settings.host, settings.port))
+        trust = authority.prepare(settings.ca_folder, settings.upstream_ca)
+        supervisor = Supervisor(gateway, _PROXY_PROCESS, sockets, trust, stopping)
+        stack.push_async_callback(supervisor.stop)
+        await supervisor.start()
+        settle()
+        if not stopping.asked.is_set():
+            text = banner(gateway, sockets[0].getsockname()[1], trust[0])
+            print(text, file=sys.stderr, flush=True)
+        await _until_drained(gateway, stopping, supervisor.drain)
+
+
+async def _until_drained(
+    gateway: Gateway, stopping: Stopping, drain: Callable[[], Awaitable[None]]
+) -> None:
+    await stopping.asked.wait()
+    gateway.drop_readiness()
+    await first_of(drain(), stopping.hurried.wait())

@@ -44,6 +44,8 @@ class _Visit:
     secure: bool = False
     admitted: bool = False
     tunnel: Caller | None = None
+    context: Context | None = None
+    """The innermost."""
 
 
 class Scoregate:
@@ -65,6 +67,10 @@ class Scoregate:
     def policy(self) -> Policy:
         return self._gateway.policy
 
+    def context_of(self, client: connection.Client) -> Context | None:
+        visit = self._visits.get(client)
+        return visit.context if visit else None
+
     # mitmproxy's hooks.
 
     def client_connected(self, client: connection.Client) -> None:
@@ -75,6 +81,7 @@ class Scoregate:
 
     def next_layer(self, nextlayer: layer.NextLayer) -> None:
         context, opening = nextlayer.context, nextlayer.data_client()
+        self._visit(context.client).context = context
         decrypted = isinstance(context.layers[-1], layers.ClientTLSLayer)
         if nextlayer.layer is None and not decrypted and (host := self._foreign_host(context)):
             nextlayer.layer = tunnels.foreign_layer(context, opening)
@@ -120,6 +127,8 @@ class Scoregate:
         visit = self._visit(data.client)
         if visit.exposed and not visit.admitted:
             data.server.error = "the client has shown no token"
+        elif data.server.address and is_own_address(*data.server.address[:2], data.client):
+            data.server.error = "the upstream's address is the gateway's own"
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         # mitmproxy logs a failed hook and carries on, so check that next_layer did its work.

@@ -25,6 +25,8 @@ def describe(policy: Policy, bundle: Path | None) -> dict[str, Any]:
 class Control:
     def __init__(self) -> None:
         self.bundle: Path | None = None
+        self.processes = 1
+        """With several, none sees all of a run."""
         self.runs: dict[str, Tally] = {}
 
     def answer(self, method: str, path: str, policy: Policy) -> dict[str, Any] | None:
@@ -34,7 +36,7 @@ class Control:
                 del self.runs[next(iter(self.runs))]
             name = RUN_PREFIX + secrets.token_hex(12)
             self.runs[name] = Tally()
-            return describe(policy, self.bundle) | {"run": name}
+            return describe(policy, self.bundle) | {"run": name, "processes": self.processes}
         name = path.removeprefix(f"{runs}/")
         if name not in self.runs or method not in ("GET", "DELETE"):
             return None

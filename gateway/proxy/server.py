@@ -1,64 +1,72 @@
 """mitmproxy, embedded with only the addons that the gateway needs."""
 
 import asyncio
-import logging
-import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
 
 from mitmproxy import options
-from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
 from mitmproxy.master import Master
+from mitmproxy.proxy.mode_servers import RegularInstance
 
-from gateway.proxy import authority
+from gateway.proxy import built_ins
+from gateway.proxy.accepting import Acceptor
 from gateway.proxy.addon import Scoregate
+from gateway.proxy.draining import close_when_idle
 from gateway.proxy.settings import required_options
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.settings import StartError
+from gateway.runtime.processes.loads import Share
+from gateway.runtime.stopping import first_of
+
+_LAST_ARRIVALS = 0.01
+"""Seconds for connections that were just accepted to reach mitmproxy, which cuts them."""
 
 
 class Proxy:
     """Create it inside the event loop that is to run it."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(
+        self, gateway: Gateway, sockets: Sequence[socket.socket], trust: tuple[Path, Path]
+    ) -> None:
+        """`trust` is what `authority.prepare` returns."""
+        self._gateway, self._sockets = gateway, sockets
         settings = gateway.settings
-        self.port = settings.port
-        self.bundle, roots = authority.prepare(settings.ca_folder, settings.upstream_ca)
+        self.port: int = sockets[0].getsockname()[1]
+        self.bundle, roots = trust
         self._master = Master(options.Options())
-        self._server = proxyserver.Proxyserver()
+        self._server = built_ins.Proxyserver()
         self.addon = Scoregate(gateway, shares_flows=False)
         self.addon.control.bundle = self.bundle
+        self.addon.control.processes = settings.workers
         self._master.addons.add(
-            core.Core(),
+            built_ins.Core(),
             self._server,
-            disable_h2c.DisableH2C(),
+            built_ins.DisableH2C(),
             self.addon,
-            next_layer.NextLayer(),
-            tlsconfig.TlsConfig(),
+            built_ins.NextLayer(),
+            built_ins.TlsConfig(),
         )
         self._master.options.update(
-            listen_host=settings.host,
-            listen_port=settings.port,
-            confdir=str(settings.ca_folder),
-            **required_options(roots),
+            server=False, confdir=str(settings.ca_folder), **required_options(roots)
         )
 
-    async def start(self) -> None:
+    async def start(self, share: Share | None = None) -> None:
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
         await self._master.running()
-        # It logs a failure to listen, with advice about flags that are not ours.
-        logging.getLogger(proxyserver.__name__).disabled = True
-        if not await self._server.setup_servers():
-            settings = self._gateway.settings
-            error = next(iter(self._server.servers)).last_exception
-            number = (error.errno or 0) if isinstance(error, OSError) else 0
-            cause = os.strerror(number) if number > 0 else "Not an address of this machine"
-            raise StartError(
-                f"cannot listen on {settings.host}:{settings.port}. "
-                f"{cause}. Choose another with --port or --host."
-            )
-        self.port = self._server.listen_addrs()[0][1]
+        instance = RegularInstance.make("regular", self._server)
+        self._acceptor = Acceptor(self._sockets, instance.handle_stream, share)
         self._gateway.proxy_ready()
 
+    async def drain(self) -> None:
+        """Accept for the delay, and then give what is open the grace period to finish."""
+        settings = self._gateway.settings
+        await asyncio.sleep(settings.drain_delay)
+        self._acceptor.close()
+        closing = close_when_idle(self._acceptor.connections, self.addon.context_of)
+        await first_of(closing, asyncio.sleep(settings.grace))
+
     async def stop(self) -> None:
-        await self._server.servers.update([])
+        """Cut what is open, and record it."""
+        self._acceptor.close()
+        await asyncio.sleep(_LAST_ARRIVALS)
         await self._master.done()

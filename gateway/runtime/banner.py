@@ -17,13 +17,16 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
         mode = "shadow, apart from the rules that set mode: enforce"
     else:
         mode = "shadow: nothing is changed until you pass --enforce"
+    processes = f"; {settings.workers} proxy processes" if settings.workers > 1 else ""
     lines = [
         "Scoregate is running.",
         f"  Policy   {policy.name} ({len(policy.rules)} rules)",
         f"  Mode     {mode}",
-        f"  Roles    {', '.join(sorted(settings.roles))}",
+        f"  Roles    {', '.join(sorted(settings.roles))}{processes}",
         f"  Bus      {'Redis' if policy.redis_url else 'embedded'}; data in {settings.data_dir}",
     ]
+    if "console" not in settings.roles:
+        lines += [f"  Health   http://{host}:{gateway.console_port}/healthz"]
     if port is not None:
         proxy = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
         own = [

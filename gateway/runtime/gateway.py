@@ -2,17 +2,19 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import structlog
 
 from gateway.core.event import Event, Job
+from gateway.core.status import Status
 from gateway.inspection.masking import Masker
 from gateway.inspection.steps import Errand
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 from gateway.runtime import data_folder, logs
-from gateway.runtime.policy_file import policy_path, read_policy
+from gateway.runtime.policy_file import PolicyText, policy_path, read_text
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
 from gateway.runtime.watching import Watcher
@@ -25,17 +27,33 @@ _ERROR_CHARS = 2000
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """What one of several proxy processes takes from the process that started it."""
+
+    policy: PolicyText
+    hash_key: bytes = field(repr=False)
+    hear: Callable[[Status], object]
+
+
 class Gateway:
-    def __init__(self, settings: Settings, policy: Policy | None = None) -> None:
-        self.settings = settings
-        self._path = None if policy else policy_path(settings.config)
+    def __init__(
+        self, settings: Settings, policy: Policy | None = None, parent: Parent | None = None
+    ) -> None:
+        self.settings, self._parent = settings, parent
+        self._path = None if policy or parent else policy_path(settings.config)
         self._watcher = self._path and Watcher(self._path)  # First, so that no change is missed.
-        self.policy = policy = policy or read_policy(self._path, settings.enforce)
+        self.text = parent.policy if parent else read_text(self._path)
+        """Of the policy in force, unless one was given."""
+        self.on_reload: Callable[[PolicyText], None] = lambda text: None
+        self.policy = policy = policy or self.text.load(settings.enforce)
         """A reload replaces it, so an exchange reads this once."""
         self._check(policy)
-        self.hash_key = b""
+        self.hash_key = parent.hash_key if parent else b""
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
-        self._services = Services(settings, policy, self.console_token)
+        self._services = Services(
+            settings, policy, self.console_token, parent.hear if parent else None
+        )
         self.judge_key = self._services.judge_key
         self.vitals = self._services.vitals
 
@@ -46,19 +64,28 @@ class Gateway:
     def start(self) -> None:
         try:
             folder, key = self.settings.data_dir, self.settings.hash_key
-            data_folder.make_private(folder)
-            self.hash_key = key.encode() if key else data_folder.hash_key(folder)
+            if not self._parent:
+                data_folder.make_private(folder)
+                self.hash_key = key.encode() if key else data_folder.hash_key(folder)
             self._services.start()
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
         if self._watcher:
-            self._watcher.start(self._reload)
+            self._watcher.start(self.reload)
 
     def show_paste(self, lines: list[str]) -> None:
         self._services.board.paste = lines
 
-    def proxy_ready(self) -> None:
-        self._services.proxy_ready()
+    def proxy_ready(self, ready: bool = True) -> None:
+        self._services.awaiting_proxy = not ready
+
+    def drop_readiness(self) -> None:
+        """For good. Every role goes on working until `stop`."""
+        self._services.draining = True
+
+    def hear(self, status: Status, relay: bool = False) -> None:
+        """A child's status. `relay` sends it over the bus too, for a child that no longer can."""
+        self._services.hear(status, relay)
 
     def record(self, event: Event, jobs: Sequence[Job]) -> None:
         self._services.publish(event, jobs)
@@ -96,10 +123,12 @@ class Gateway:
         if "worker" in roles and (lack := missing(rule.scorer for rule in policy.rules)):
             raise StartError(lack)
 
-    def _reload(self) -> None:
+    def reload(self, text: PolicyText | None = None) -> None:
+        """From the file, or from the text that the parent has accepted."""
         vitals = self.vitals
         try:
-            policy = read_policy(self._path, self.settings.enforce)
+            text = text or read_text(self._path)
+            policy = text.load(self.settings.enforce)
             self._check(policy)
             if policy.redis_url != self.policy.redis_url:
                 raise StartError("redis_url has changed, which takes a restart.")
@@ -112,6 +141,10 @@ class Gateway:
             log.error("policy not reloaded", in_force=vitals.policy, cause=vitals.policy_error)
             return
         self.policy, vitals.policy, vitals.policy_error = policy, policy.hash, None
+        self.text = text
+        self.on_reload(text)
+        if self._parent:  # It has counted this change, and logged it.
+            return
         vitals.reloads += 1
         mode = "enforce" if policy.enforced else "shadow"
         log.info("policy reloaded", policy=policy.hash, mode=mode, rules=len(policy.rules))

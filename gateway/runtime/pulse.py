@@ -33,7 +33,11 @@ class Vitals:
 
 class Pulse:
     def __init__(
-        self, vitals: Vitals, roles: frozenset[str], outbox: Outbox, local: Callable[[Status], None]
+        self,
+        vitals: Vitals,
+        roles: frozenset[str],
+        outbox: Outbox,
+        local: Callable[[Status], object],
     ) -> None:
         """`local` gets each status directly, since a full disk would keep it from the bus."""
         self._vitals, self._roles, self._outbox, self._local = vitals, roles, outbox, local

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -14,11 +15,9 @@ from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
 from gateway.bus.retrying import pause
-from gateway.console.access import Access
 from gateway.console.board import Board
-from gateway.console.role import Console
-from gateway.console.server import application, listen, serve
 from gateway.core.event import Event, Job, Report
+from gateway.core.status import Status
 from gateway.policy.policy import Policy
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.pulse import Pulse, Vitals
@@ -27,6 +26,9 @@ from gateway.scorers.base import Named, SlowScorer
 from gateway.scorers.running import close_all
 from gateway.worker.role import Worker
 from gateway.worker.scoring import DEADLINE as JOB_DEADLINE
+
+if TYPE_CHECKING:
+    from gateway.console.role import Console
 
 FLUSH_TIMEOUT = 4.0
 """Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
@@ -37,18 +39,28 @@ log = structlog.get_logger()
 
 
 class Services:
-    def __init__(self, settings: Settings, policy: Policy, console_token: str) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        policy: Policy,
+        console_token: str,
+        parent: Callable[[Status], object] | None = None,
+    ) -> None:
+        """With a `parent`, which gets its statuses, it has no port of its own."""
         self.console_port = settings.console_port
         """The bound port, once started."""
         self.judge_key = JudgeKey()
         self._settings, self._policy = settings, policy
-        self._access = Access(console_token, settings.console_read_token, settings.console_hosts)
+        self._console_token, self._is_child = console_token, parent is not None
         self.vitals = Vitals(policy.hash)
         self.board = Board(policy)
         self._worker: Worker | None = None
         self._outbox = Outbox()
-        self._pulse = Pulse(self.vitals, settings.roles, self._outbox, self.board.hear)
-        self._awaiting_proxy = "proxy" in settings.roles
+        supervising = settings.workers > 1 and not parent
+        roles = settings.roles - {"proxy"} if supervising else settings.roles
+        self._pulse = Pulse(self.vitals, roles, self._outbox, parent or self.board.hear)
+        self.awaiting_proxy = "proxy" in settings.roles
+        self.draining = False
         self._stop_requested = asyncio.Event()
         self._winding_down = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -79,8 +91,11 @@ class Services:
         self._outbox.tell(record_of(policy))
         self._soon(self._adopt, policy)
 
-    def proxy_ready(self) -> None:
-        self._awaiting_proxy = False
+    def hear(self, status: Status, relay: bool) -> None:
+        """From any thread, once started."""
+        self._soon(self.board.hear, status)
+        if relay:
+            self._outbox.tell(status)
 
     def stop(self) -> None:
         """Flush and shut down. Harmless if `start` failed, or when repeated."""
@@ -111,7 +126,7 @@ class Services:
 
     def _ready(self) -> bool:
         warm = self._worker is None or self._worker.ready
-        return warm and not (self._awaiting_proxy or self._stop_requested.is_set())
+        return warm and not (self.awaiting_proxy or self.draining or self._stop_requested.is_set())
 
     def _run(self) -> None:
         try:
@@ -124,17 +139,9 @@ class Services:
 
     async def _main(self) -> None:
         async with AsyncExitStack() as stack:
-            listener = stack.enter_context(listen(self._settings.host, self.console_port))
-            self.console_port = listener.getsockname()[1]
-            bus = Bus(self._settings.data_dir, self._policy.redis_url)
+            bus = Bus(self._settings.data_dir, self._policy.redis_url, self._policy.limits)
             stack.push_async_callback(bus.close)
-            console = None
-            if "console" in self._settings.roles:
-                console = Console(self._settings.data_dir, bus, self.board)
-                stack.callback(console.close)
-            app = application(self._ready, self.board, console, self._access)
-            server = await serve(app, listener)
-            stack.push_async_callback(server.cleanup)
+            console = None if self._is_child else await self._serve(bus, stack)
 
             self._asker = Asker(bus)
             stack.callback(asyncio.create_task(self._asker.listen()).cancel)
@@ -153,6 +160,23 @@ class Services:
             await self._stop_requested.wait()
             self._pulse.say_goodbye(bus)
             await self._wind_down(flushing)
+
+    async def _serve(self, bus: Bus, stack: AsyncExitStack) -> "Console | None":
+        # Imported here, since a proxy process under a parent needs none of it.
+        from gateway.console.access import Access
+        from gateway.console.role import Console
+        from gateway.console.server import application, listen, serve
+
+        settings, console = self._settings, None
+        listener = stack.enter_context(listen(settings.host, self.console_port))
+        self.console_port = listener.getsockname()[1]
+        if "console" in settings.roles:
+            console = Console(settings.data_dir, bus, self.board)
+            stack.callback(console.close)
+        access = Access(self._console_token, settings.console_read_token, settings.console_hosts)
+        server = await serve(application(self._ready, self.board, console, access), listener)
+        stack.push_async_callback(server.cleanup)
+        return console
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         self._tasks = [task for task in self._tasks if not task.done()]

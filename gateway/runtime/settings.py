@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 ROLES = ("proxy", "worker", "console")
+MAX_WORKERS = 256
 
 
 class StartError(Exception):
@@ -26,6 +28,18 @@ def role_set(text: str) -> frozenset[str]:
     if not roles <= set(ROLES):
         raise ValueError(f"should be one or more of {','.join(ROLES)}")
     return roles
+
+
+def process_count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MAX_WORKERS:
+        raise ValueError(f"should be a number of processes, from 1 to {MAX_WORKERS}")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"(\d{1,9}(\.\d*)?|\.\d+)s?", text):
+        raise ValueError("should be a number of seconds, such as 25 or 0.5")
+    return float(text.removesuffix("s"))
 
 
 def switch(text: str) -> bool:
@@ -61,6 +75,9 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "console_port": port_number,
     "data_dir": Path,
     "roles": role_set,
+    "workers": process_count,
+    "drain_delay": seconds,
+    "grace": seconds,
     "enforce": switch,
     "console_token": str,
     "console_read_token": str,
@@ -81,6 +98,9 @@ class Settings:
     console_port: int = 8081
     data_dir: Path = Path(".scoregate")
     roles: frozenset[str] = frozenset(ROLES)
+    workers: int = 1
+    drain_delay: float = 0
+    grace: float = 25
     enforce: bool = False
     console_token: str | None = field(default=None, repr=False)
     console_read_token: str | None = field(default=None, repr=False)

@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "console-token-for-tests"
+_CONSOLE = re.compile(r"(http://\S+)/(api/events|healthz)")
 
 
 def environment(**extra):
@@ -62,7 +63,7 @@ class Running:
             SCOREGATE_DATA_DIR=str(self.data),
             SCOREGATE_CONSOLE_PORT="0",
             SCOREGATE_CONSOLE_TOKEN=TOKEN,
-            **variables,
+            **{"SCOREGATE_GRACE": "0"} | variables,  # Tests leave streams open.
         )
         self._command = [BIN / "scoregate", "run", "--port", "0", *flags]
         if mitmdump:
@@ -76,14 +77,15 @@ class Running:
                 self._command, env=self._variables, stdout=output, stderr=output, cwd=self.folder
             )
         try:
-            until(lambda: "/api/events" in self.output or self.process.poll(), "the banner")
+            until(lambda: _CONSOLE.search(self.output) or self.process.poll(), "the banner")
             assert self.process.poll() is None, self.output
         except BaseException:
             self.process.kill()
             raise
-        self.url = re.search(r"HTTPS_PROXY=(\S+)", self.output)[1]
-        self.port = int(self.url.rpartition(":")[2])
-        self.console = re.search(r"(http://\S+)/api/events", self.output)[1]
+        if proxy := re.search(r"HTTPS_PROXY=(\S+)", self.output):
+            self.url = proxy[1]
+            self.port = int(self.url.rpartition(":")[2])
+        self.console = _CONSOLE.search(self.output)[1]
         self.bundle = self.data / "ca" / "bundle.pem"
         self.http = httpx2.Client(trust_env=False, timeout=30)
         return self

@@ -46,6 +46,7 @@ def main(arguments: Namespace) -> int:
         port=settings.port if given("port") else 0,
         console_port=settings.console_port if given("console_port") else 0,
         roles=frozenset(ROLES),
+        workers=1,
         upstream_proxy=settings.upstream_proxy or variables.inherited_proxy(os.environ),
         tls_cert=None,
         tls_key=None,
@@ -55,6 +56,8 @@ def main(arguments: Namespace) -> int:
 
 def _difference(remote: Remote, settings: Settings, arguments: Namespace) -> str | None:
     """Why the running gateway is not the one that was asked for."""
+    if remote.facts.get("processes", 1) > 1:
+        return "has several workers, so it cannot count one command's traffic"
     if settings.enforce and not remote.facts["enforced"]:
         return "is in shadow mode"
     if settings.config:

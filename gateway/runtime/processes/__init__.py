@@ -1,0 +1,1 @@
+"""`--workers`: several proxy processes on one port, under a parent with the other roles."""
