@@ -59,7 +59,8 @@ def seconds(named: Named, text: str) -> float:
     return time.thread_time() - began
 
 
-def report(texts: list[str]) -> None:
+def report(texts: list[str], *, quick: bool = False) -> None:
+    sizes = SIZES[:1] if quick else SIZES
     scorers = [build(name, {"type": name}) for name in NAMES]
     everything = "\n\n".join(texts)
     replies = ["".join(part) for part in batched(everything[:1_024_000], 1024)]
@@ -79,10 +80,10 @@ def report(texts: list[str]) -> None:
         columns = [*zip(*times, strict=True), [sum(row) for row in times]]
         print(f"  {label:<14}" + "".join(f"{statistics.median(c):12.0f}" for c in columns))
 
-    print(f"\nµs per KB for the four together, at {', '.join(f'{n:,}' for n in SIZES)} characters:")
+    print(f"\nµs per KB for the four together, at {', '.join(f'{n:,}' for n in sizes)} characters:")
     for name, unit in {"answers": everything, **WORST_CASES}.items():
         costs = []
-        for size in SIZES:
+        for size in sizes:
             text = (unit * (size // len(unit) + 1))[:size]
             costs.append(sum(seconds(named, text) for named in scorers) * 1e9 / size)
         print(f"  {name:<22}" + "".join(f"{cost:8.0f}" for cost in costs))

@@ -1,0 +1,1 @@
+"""Each scenario takes the rig, checks what comes back, and adds to the report."""

@@ -1,0 +1,151 @@
+"""The gateway beside its peers. They take turns, and ratios come from within each round."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from itertools import accumulate
+from statistics import mean, median
+
+from benchmarks.chat import EVENT_CHARS, EVENT_GAP, MARK, Chat
+from benchmarks.contenders import Contender
+from benchmarks.report import figure, median_ratio, percentile
+from benchmarks.rig import Rig
+
+DIRECT, MITMDUMP, GATEWAY, LITELLM = "Direct", "mitmdump", "Scoregate", "LiteLLM"
+REQUEST_CPU = "CPU per buffered request, ms"
+EVENT_CPU = "CPU per stream event, µs"
+LATENCY = "Added latency p50, ms"
+HELD = "Characters held, mean"
+MEMORY = "Peak memory, MB"
+
+LANES = 4
+STREAMS = 20
+MITMDUMP_TIMES = 1.3
+LITELLM_SHARES = {REQUEST_CPU: 12, EVENT_CPU: 6}
+LITELLM_THINNING = 6
+"""LiteLLM gets one in this many of the buffered requests, or its turns would take minutes."""
+
+Field = dict[str, Contender]
+Samples = dict[str, list[float]]
+
+
+async def plain(rig: Rig) -> None:
+    async with AsyncExitStack() as stack:
+        field = {DIRECT: rig.direct(), MITMDUMP: await stack.enter_async_context(rig.mitmdump())}
+        field[GATEWAY] = await stack.enter_async_context(rig.gateway())
+        if rig.with_litellm:
+            field[LITELLM] = await stack.enter_async_context(rig.litellm())
+        await _warm(rig, field)
+        await _cpu(rig, field, "")
+        await _latency(rig, field)
+        await _first_tokens(rig, field)
+        rig.report.contenders[MEMORY] = {n: c.memory(peak=True) for n, c in field.items() if c.pid}
+        stored, asked = field[GATEWAY].stored(), field[GATEWAY].target.asked
+        rig.report.add("Events stored", f"{stored:,} of {asked:,}", "each once", stored == asked)
+
+
+async def tls(rig: Rig) -> None:
+    async with rig.mitmdump(tls=True) as mitmdump, rig.gateway(tls=True) as gateway:
+        field = {MITMDUMP: mitmdump, GATEWAY: gateway}
+        await _warm(rig, field)
+        await _cpu(rig, field, "TLS upstream: ")
+
+
+async def _warm(rig: Rig, field: Field) -> None:
+    for name, contender in field.items():
+        if name in (GATEWAY, LITELLM):
+            await rig.warm(contender, 300 if name == GATEWAY else 30)
+        else:
+            await contender.measure([Chat(rig.texts.take()) for _ in range(rig.size(300, 5))])
+
+
+def _turns(
+    rig: Rig, field: Field, rounds: int, count: int, size: int = 1000
+) -> Iterator[tuple[str, Contender, list[str]]]:
+    """A round gives each the same new texts. The gateway stands between its two peers."""
+    for number in range(rig.size(rounds, 1)):
+        texts = [rig.texts.take(size) for _ in range(count)]
+        for name in reversed(field) if number % 2 else field:
+            yield name, field[name], texts
+
+
+def _buffered(name: str, texts: list[str]) -> list[Chat]:
+    return [Chat(text) for text in texts[:: LITELLM_THINNING if name == LITELLM else 1]]
+
+
+async def _cpu(rig: Rig, field: Field, label: str) -> None:
+    requests: Samples = defaultdict(list)
+    rates: Samples = defaultdict(list)
+    for name, contender, texts in _turns(rig, field, 7, rig.size(400, 48)):
+        cost = await contender.measure(chats := _buffered(name, texts), LANES)
+        rates[name].append(len(chats) / cost.wall)
+        if contender.pid:
+            requests[name].append(cost.cpu / len(chats) * 1e3)
+    _judge(rig, REQUEST_CPU, label, requests)
+
+    events: Samples = defaultdict(list)
+    proxies = {name: contender for name, contender in field.items() if contender.pid}
+    for name, contender, texts in _turns(rig, proxies, 5, STREAMS, rig.size(1000, 200)):
+        chats = [Chat(text, stream=True) for text in texts]
+        cost = await contender.measure(chats, STREAMS, stagger=EVENT_GAP)
+        events[name].append(cost.cpu / (sum(map(len, texts)) / EVENT_CHARS) * 1e6)
+    _judge(rig, EVENT_CPU, label, events)
+    _medians(rig, f"{label}Requests a second, {LANES} at a time", rates)
+
+
+def _medians(rig: Rig, measure: str, samples: Samples) -> None:
+    rig.report.contenders[measure] = {name: median(own) for name, own in samples.items()}
+    rig.report.samples |= {f"{measure}: {name}": own for name, own in samples.items()}
+
+
+def _judge(rig: Rig, measure: str, label: str, samples: Samples) -> None:
+    _medians(rig, label + measure, samples)
+    title, _, unit = (label + measure).rpartition(", ")
+    own = samples[GATEWAY]
+    cost = f"{figure(median(own))} {unit}"
+    each = [a / b for a, b in zip(own, samples[MITMDUMP], strict=True)]
+    result = f"{cost}: {median(each):.2f}× (rounds {min(each):.2f} to {max(each):.2f})"
+    met = median(each) <= MITMDUMP_TIMES
+    rig.report.add(f"{title}, against mitmdump", result, f"≤ {MITMDUMP_TIMES}×", met)
+    if LITELLM in samples:
+        share, wanted = median_ratio(samples[LITELLM], own), LITELLM_SHARES[measure]
+        result = f"{cost}: 1/{share:.1f}"
+        rig.report.add(f"{title}, against LiteLLM", result, f"≤ 1/{wanted}", share >= wanted)
+
+
+async def _latency(rig: Rig, field: Field) -> None:
+    """One request at a time, so that none waits behind another."""
+    times: Samples = defaultdict(list)
+    for name, contender, texts in _turns(rig, field, 5, rig.size(240, 24)):
+        await contender.measure(chats := _buffered(name, texts))
+        times[name] += [chat.seconds * 1e3 for chat in chats]
+    for measure, rank in ((LATENCY, 50), ("Added latency p99, ms", 99)):
+        direct = percentile(times[DIRECT], rank)
+        rig.report.contenders[measure] = {n: percentile(t, rank) - direct for n, t in times.items()}
+
+
+async def _first_tokens(rig: Rig, field: Field) -> None:
+    """One stream at a time, so that what is held is not confused with what is queued."""
+    waits: Samples = defaultdict(list)
+    held: Samples = defaultdict(list)
+    for name, contender, texts in _turns(rig, field, 4, rig.size(5, 2), rig.size(250, 100)):
+        await contender.measure(chats := [Chat(text, stream=True) for text in texts])
+        for chat in chats:
+            waits[name].append((chat.tokens()[0][0] - chat.began) * 1e3)
+            if not MARK.search(chat.received()):
+                held[name] += _held(chat)
+    _medians(rig, "Time to first token p50, ms", waits)
+    rig.report.contenders[HELD] = {name: mean(own) for name, own in held.items() if own}
+    rig.report.contenders["Characters held, p99"] = {
+        name: percentile(own, 99) for name, own in held.items() if own
+    }
+
+
+def _held(chat: Chat) -> Iterator[int]:
+    """How far the client is behind, each time that the upstream is about to send more."""
+    tokens = chat.tokens()
+    times = [time for time, _ in tokens]
+    received = [0, *accumulate(len(text) for _, text in tokens)]
+    for sent, time in enumerate(chat.departures[1:], 1):
+        yield min(sent * EVENT_CHARS, len(chat.text)) - received[bisect_right(times, time)]

@@ -1,0 +1,81 @@
+"""Single hard exchanges: an agent's long history, and what no cache can help with."""
+
+from collections.abc import Iterable
+from statistics import median
+
+from benchmarks.chat import MARK, Chat, Wrong
+from benchmarks.contenders import Contender
+from benchmarks.report import figure, percentile
+from benchmarks.rig import RULES, Rig
+from benchmarks.texts import KB
+
+HISTORY = 400 * KB
+HISTORY_MS = 10
+REQUEST_RULES = [
+    rule | {"direction": "both"} if rule["scorer"] in ("pii", "secrets") else rule for rule in RULES
+]
+
+Pair = tuple[Chat, Chat]
+"""The same exchange twice: to go direct, and through the gateway."""
+
+
+async def _added(rig: Rig, gateway: Contender, pairs: Iterable[Pair]) -> tuple[float, str]:
+    """The median of the added milliseconds, and a summary."""
+    direct, through = zip(*pairs, strict=True)
+    await rig.direct().measure(direct)
+    cost = await gateway.measure(through)
+    added = [(b.seconds - a.seconds) * 1e3 for a, b in zip(direct, through, strict=True)]
+    tail = f"p99 {figure(percentile(added, 99))}" if len(added) >= 100 else ""
+    return median(added), (
+        f"{figure(median(added))} ms added ({tail or f'worst {figure(max(added))}'}), "
+        f"{figure(cost.cpu / len(added) * 1e3)} ms of CPU"
+    )
+
+
+def _check_masked(pairs: list[Pair]) -> None:
+    if not all(a.upstream_saw_address and not b.upstream_saw_address for a, b in pairs):
+        raise Wrong("an address in the history was not masked before the upstream")
+
+
+async def agent(rig: Rig) -> None:
+    """Several sessions, each growing by a tool call and its result with every request."""
+    async with rig.gateway(rules=REQUEST_RULES) as gateway:
+        await rig.warm(gateway)
+        histories = [rig.texts.history(HISTORY - 20 * KB) for _ in range(rig.size(5, 1))]
+        await gateway.measure([Chat(rig.texts.take(), history=turns) for turns in histories])
+        pairs = []
+        for _ in range(20):
+            for turns in histories:
+                turns += rig.texts.step()
+                text = rig.texts.take()
+                pairs.append((Chat(text, history=turns), Chat(text, history=turns)))
+        added, summary = await _added(rig, gateway, pairs)
+        _check_masked(pairs)
+    size = median(len(chat.request) for chat, _ in pairs) / KB
+    measure = f"An agent's request: {size:.0f} KB in about {len(histories[0])} turns, mostly seen"
+    rig.report.add(measure, summary, f"≤ {HISTORY_MS} ms added", added <= HISTORY_MS)
+
+
+async def cold(rig: Rig) -> None:
+    texts = rig.texts
+    async with rig.gateway(rules=REQUEST_RULES) as gateway:
+        await rig.warm(gateway)
+        cases = [(texts.take(), texts.history(HISTORY)) for _ in range(rig.size(7, 1))]
+        pairs = [(Chat(text, history=turns), Chat(text, history=turns)) for text, turns in cases]
+        _, summary = await _added(rig, gateway, pairs)
+        _check_masked(pairs)
+        rig.report.add(f"Cold: {HISTORY // KB} KB of history never seen", summary)
+
+    async with rig.gateway() as gateway:
+        await rig.warm(gateway)
+        prompts = [(texts.take(), texts.new_prompt()) for _ in range(rig.size(300, 20))]
+        pairs = [(Chat(text, prompt=new), Chat(text, prompt=new)) for text, new in prompts]
+        _, summary = await _added(rig, gateway, pairs)
+        rig.report.add("Cold: a different 1 KB prompt on every request", summary)
+
+        findings = rig.size(50_000, 2_000)
+        text = "".join(f"- guest{number}@fjordmail.no\n" for number in range(findings))
+        _, summary = await _added(rig, gateway, [pair := (Chat(text), Chat(text))])
+        if MARK.sub("*", pair[1].received()) != "- *\n" * findings:
+            raise Wrong(f"not all of {findings:,} addresses were redacted")
+        rig.report.add(f"Cold: a reply with {findings:,} findings", summary)
