@@ -1,15 +1,19 @@
 """The bus as the roles use it: Redis with the file as its spool, or the file alone."""
 
 import asyncio
-import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
+from gateway.bus.copies import Copies
+from gateway.bus.dead import dead_letter
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
 from gateway.bus.transport import DEAD, BusError, Delivery, Limits, Message, Transport
+from gateway.core.event import Job
+from gateway.core.limits import Limits as PolicyLimits
 
 FILE_NAME = "bus.sqlite3"
 DRAIN_BATCH = 200
@@ -19,8 +23,10 @@ log = structlog.get_logger()
 
 
 class Bus:
-    def __init__(self, data_dir: Path, redis_url: str | None, limits: Limits | None = None) -> None:
-        self.limits = limits or Limits()
+    def __init__(
+        self, data_dir: Path, redis_url: str | None, limits: Limits | PolicyLimits | None = None
+    ) -> None:
+        self.limits = Limits.of(limits) if isinstance(limits, PolicyLimits) else limits or Limits()
         self._redis = None
         if redis_url:
             # Importing redis is a noticeable part of start-up.
@@ -46,11 +52,9 @@ class Bus:
                 self._spooling.begin(error)
         return await self._file.send(messages) if messages else []
 
-    async def set_aside(self, delivery: Delivery, reason: str, keep_body: bool = True) -> None:
-        """Move a message to the dead stream, as a line of JSON and then its own bytes."""
-        header = json.dumps({"v": 1, "stream": delivery.stream, "reason": reason}).encode()
-        body = delivery.body if keep_body else b""
-        refused = await self.send([Message(DEAD, header + b"\n" + body)])
+    async def set_aside(self, delivery: Delivery, reason: str, job: Job | None = None) -> None:
+        """Move a message to the dead stream. `job` is what it holds, if it could be read."""
+        refused = await self.send([dead_letter(delivery, reason, job)])
         log.error("message set aside", stream=delivery.stream, reason=reason, kept=not refused)
         await self.transport.ack([delivery])
 
@@ -63,6 +67,8 @@ class Bus:
             try:
                 if probing := self._spooling.ongoing:
                     await self._redis.ping()
+                await self._redis.check_copies()
+                await self._resend(self._redis.copies)
                 for stream in await self._file.streams():
                     moved += await self._forward(stream, self._redis)
                 if probing:
@@ -73,16 +79,32 @@ class Bus:
                 await pause(RETRY_PAUSE, stopping)
 
     async def tidy(self, stopping: asyncio.Event) -> None:
-        outage = Outage("tidying the bus's file")
+        outage = Outage("tidying the bus")
         while not stopping.is_set():
             await pause(TIDY_INTERVAL, stopping)
             async with outage.attempt(stopping):
                 await self._file.tidy()
+                bounds = (self.limits.dead_letters, self.limits.dead_seconds)
+                if self.reachable and (count := await self.transport.trim(DEAD, *bounds)):
+                    log.warning("old dead letters deleted", count=count)
 
     async def close(self) -> None:
+        if self._redis:
+            if not self.reachable:  # What Redis will remember cannot be known.
+                self._redis.copies.rewind(0)
+            if forgotten := self._redis.copies.forgotten:
+                with suppress(BusError):
+                    await self._file.send(forgotten)
         await self._file.close()
         if self._redis:
             await self._redis.close()
+
+    async def _resend(self, copies: Copies) -> None:
+        if count := len(copies.forgotten):
+            refused = await self.send(copies.forgotten[:count])
+            copies.forgotten[:count] = refused
+            if len(refused) < count:
+                log.warning("Redis lost messages, now sent again", count=count - len(refused))
 
     async def _forward(self, stream: str, redis: Transport) -> int:
         spooled = await self._file.receive(stream, DRAIN_BATCH, wait=False)

@@ -5,8 +5,8 @@ import sqlite3
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from gateway.bus.transport import (
     Delivery,
     Limits,
     Message,
+    Rank,
 )
 
 POLL = 0.25
@@ -48,6 +49,11 @@ MIGRATIONS = (
     statements(
         "CREATE TABLE media (reference TEXT PRIMARY KEY, expires REAL NOT NULL, data BLOB)",
         "CREATE TABLE shared (name TEXT PRIMARY KEY, expires REAL, value) WITHOUT ROWID",
+    ),
+    statements(
+        """CREATE TABLE turns (
+            name TEXT, ticket TEXT, rank INTEGER, since REAL, expires REAL,
+            PRIMARY KEY (name, ticket)) WITHOUT ROWID"""
     ),
 )
 
@@ -97,6 +103,28 @@ class EmbeddedTransport:
             [(d.attempt - 1, d.id) for d in deliveries],
         )
 
+    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+        query = "SELECT id, body FROM messages WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
+        values = (stream, int(after), count)
+        rows = await _guard(self._db.read(lambda db: db.execute(query, values).fetchall()))
+        return [Delivery(stream, str(id_), body, 0) for id_, body in rows]
+
+    async def trim(self, stream: str, keep: int, seconds: float) -> int:
+        def trim(db: sqlite3.Connection) -> int:
+            query = "SELECT total(messages) FROM streams WHERE name = ?"
+            excess, since = db.execute(query, (stream,)).fetchone()[0] - keep, time.time() - seconds
+            doomed: list[tuple[int]] = []
+            query = "SELECT id, sent FROM messages WHERE stream = ? ORDER BY id"
+            with closing(db.execute(query, (stream,))) as oldest_first:
+                for id_, sent in oldest_first:
+                    if len(doomed) >= excess and sent >= since:
+                        break
+                    doomed.append((id_,))
+            db.executemany("DELETE FROM messages WHERE id = ?", doomed)
+            return len(doomed)
+
+        return await _guard(self._db.write(trim))
+
     async def streams(self) -> list[str]:
         """Those that hold any message."""
         query = "SELECT name FROM streams WHERE messages > 0"
@@ -131,6 +159,26 @@ class EmbeddedTransport:
 
     async def count(self, name: str, seconds: float) -> int:
         return int(await self._share(name, time.time() + seconds, 1, "value + 1"))
+
+    async def turns(
+        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    ) -> list[str]:
+        def line_up(db: sqlite3.Connection) -> list[str]:
+            now = time.time()
+            db.execute("UPDATE turns SET expires = 0 WHERE ticket GLOB ?", (f"{owner}*",))
+            db.executemany(
+                "INSERT INTO turns VALUES (?, ?, ?, ?, ?) ON CONFLICT "
+                "DO UPDATE SET rank = min(rank, excluded.rank), expires = excluded.expires",
+                [(name, *ticket, now, now + self._limits.lease) for ticket in tickets.items()],
+            )
+            db.execute("DELETE FROM turns WHERE expires < ?", (now,))
+            query = "SELECT ticket FROM turns WHERE name = ? ORDER BY rank, since, ticket LIMIT ?"
+            held = [ticket for (ticket,) in db.execute(query, (name, limit)) if ticket in tickets]
+            rows = [(Rank.HELD, name, ticket) for ticket in held]
+            db.executemany("UPDATE turns SET rank = ? WHERE name = ? AND ticket = ?", rows)
+            return held
+
+        return await _guard(self._db.write(line_up))
 
     async def agree(self, name: str, proposal: bytes) -> bytes:
         return bytes(await self._share(name, None, proposal, "value"))

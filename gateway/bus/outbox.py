@@ -13,12 +13,11 @@ from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import Message
+from gateway.bus.transport import Limits, Message
 from gateway.core.event import Event, Job
 from gateway.core.status import PolicyRecord, Status
 
 FLUSH_INTERVAL = 0.075
-MAX_EXCHANGES = 20_000
 MAX_WEIGHT = 64 << 20
 """Roughly the bytes that the buffer may keep alive."""
 DROP_LOG_INTERVAL = 5.0
@@ -27,8 +26,8 @@ log = structlog.get_logger()
 
 
 class Outbox:
-    def __init__(self, max_exchanges: int = MAX_EXCHANGES, max_weight: int = MAX_WEIGHT) -> None:
-        self._max_exchanges = max_exchanges
+    def __init__(self, max_weight: int = MAX_WEIGHT) -> None:
+        self._max_exchanges = Limits().outbox_exchanges
         self._max_weight = max_weight
         self._lock = threading.Lock()
         self._items: list[Item] = []
@@ -38,7 +37,7 @@ class Outbox:
         self._stopping = asyncio.Event()
         self._outage = Outage("writing to the bus")
         self.dropped: Counter[str] = Counter()
-        """Messages given up since the start, by reason."""
+        """Events and jobs given up since the start, by reason."""
         self._logged: Counter[str] = Counter()
         self._next_log = 0.0
 
@@ -71,6 +70,7 @@ class Outbox:
 
     async def run(self, bus: Bus) -> None:
         """Flush in batches until `stop`, and then once more."""
+        self._max_exchanges = bus.limits.outbox_exchanges
         self._loop = asyncio.get_running_loop()
         while not self._stopping.is_set():
             if not self._items and self.dropped == self._logged:
@@ -114,7 +114,7 @@ class Outbox:
             refused, reason = await self._send(bus, list(sending))
             lost += [(sending[message], reason) for message in refused]
         with self._lock:
-            self.dropped.update(reason for item, reason in lost if not isinstance(item, Status))
+            self.dropped.update(reason for item, reason in lost if isinstance(item, Event | Job))
         return [(item, reason) for item, reason in lost if isinstance(item, Job)]
 
     async def _send(self, bus: Bus, messages: list[Message]) -> tuple[list[Message], str]:

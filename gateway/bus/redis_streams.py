@@ -1,16 +1,16 @@
 """The bus on Redis Streams. An entry is deleted when it is acked, so a stream is its backlog."""
 
-import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from redis.asyncio import ConnectionPool, Redis
-from redis.asyncio.connection import parse_url
-from redis.exceptions import RedisError, ResponseError
+from redis.exceptions import ResponseError
 
+from gateway.bus import redis_scripts as scripts
+from gateway.bus.copies import Copies, EntryId
+from gateway.bus.redis_connection import Connection
+from gateway.bus.redis_scripts import PREFIX
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     REPLIES,
@@ -19,120 +19,54 @@ from gateway.bus.transport import (
     Delivery,
     Limits,
     Message,
+    Rank,
 )
 
-TIMEOUT = 2.0
-"""Seconds after which a silent Redis counts as away."""
 CALL_BYTES = 1 << 20
 """Batches are cut near this size, so that a large one does not look like a stall."""
 
 _BLOCK_MS = 500
-_PREFIX = "scoregate:"
-_SIZES = _PREFIX + "bytes"
-_MEDIA = _PREFIX + "media"
-_SHARED = _PREFIX + "shared:"
+_SIZES = PREFIX + "bytes"
+_MEDIA = PREFIX + "media"
+_SHARED = PREFIX + "shared:"
 _GROUP = "scoregate"
 # Leases go by an entry's idle time and not by its owner, so one name serves every consumer and
 # dead ones leave nothing to clean up.
 _CONSUMER = "any"
 
-# MAXLEN would bound a stream by deleting unread entries, without telling anyone.
-_SEND = f"""
-local refused = {{}}
-for i = 2, #KEYS do
-  local body, length = ARGV[i + 1], redis.call('XLEN', KEYS[i])
-  local size = #body
-  if length > 0 then size = size + (redis.call('HGET', KEYS[1], KEYS[i]) or 0) end
-  if length >= tonumber(ARGV[1]) or size > tonumber(ARGV[2]) then
-    refused[#refused + 1] = i - 2
-  else
-    redis.call('XADD', KEYS[i], '*', 'body', body)
-    if string.find(KEYS[i], '^{_PREFIX}{REPLIES}') then
-      redis.call('EXPIRE', KEYS[i], {LEFTOVER_SECONDS})
-    else
-      redis.call('HSET', KEYS[1], KEYS[i], size)
-    end
-  end
-end
-return refused
-"""
-_ACK = """
-for i = 2, #KEYS do
-  local id, size = ARGV[2 * i - 2], ARGV[2 * i - 1]
-  redis.call('XACK', KEYS[i], ARGV[1], id)
-  if redis.call('XDEL', KEYS[i], id) == 1 then redis.call('HINCRBY', KEYS[1], KEYS[i], size) end
-  if redis.call('XLEN', KEYS[i]) == 0 then redis.call('HDEL', KEYS[1], KEYS[i]) end
-end
-"""
-# A reference starts with its size, so that the index alone gives their sum.
-_PUT_MEDIA = """
-local now = tonumber(redis.call('TIME')[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
-local used = #ARGV[2]
-for _, reference in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
-  used = used + tonumber(string.match(reference, '^%d+'))
-end
-if used > tonumber(ARGV[4]) then return 0 end
-redis.call('SET', KEYS[2], ARGV[2], 'EX', ARGV[3])
-redis.call('ZADD', KEYS[1], now + ARGV[3], ARGV[1])
-return 1
-"""
-# An entry's id starts with Redis's own time, so other clocks do not matter.
-_BACKLOG = """
-local time, found = redis.call('TIME'), {}
-for _, key in ipairs(redis.call('HKEYS', KEYS[1])) do
-  local oldest = redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1]
-  if oldest then
-    local age = time[1] * 1000 + time[2] / 1000 - string.match(oldest[1], '^%d+')
-    found[#found + 1] = {key, redis.call('XLEN', key), age}
-  end
-end
-return found
-"""
-_COUNT = """
-local count = redis.call('INCR', KEYS[1])
-if count == 1 then redis.call('EXPIRE', KEYS[1], ARGV[1]) end
-return count
-"""
-_AGREE = "redis.call('SETNX', KEYS[1], ARGV[1]) return redis.call('GET', KEYS[1])"
-
 
 class RedisTransport:
     def __init__(self, url: str, limits: Limits) -> None:
         """Connects on first use. Raises `ValueError` for a URL that can never work."""
-        try:
-            # The replies below are read in their RESP2 shapes, whatever the URL asks for.
-            options: dict[str, Any] = {**parse_url(url), "protocol": 2, "decode_responses": False}
-            pool = ConnectionPool(**{"max_connections": 1024, **options})
-            pool.make_connection()  # type: ignore[no-untyped-call]
-        except (ValueError, TypeError, RedisError):
-            # The library's message can quote a part of the password.
-            raise ValueError(
-                "redis_url is not valid: write it as redis://[:password@]host[:port][/db], "
-                "with special characters in the password percent-encoded"
-            ) from None
-        self._redis: Any = Redis.from_pool(pool)
+        connection = Connection(url)
+        self._redis, self._guard = connection.redis, connection.guard
+        self.copies = Copies()
+        self._calls = f"{PREFIX}calls:{uuid.uuid4().hex}"
         self._limits = limits
         self._lease_ms = int(limits.lease * 1000)
         self._next_reclaim: dict[str, float] = {}
 
     async def ping(self) -> None:
-        async with _guard():
+        async with self._guard():
             await self._redis.ping()
 
     async def send(self, messages: Sequence[Message]) -> list[Message]:
-        bounds = (self._limits.stream_messages, self._limits.stream_bytes)
-        refused: list[Message] = []
-        for batch in _batches(messages):
-            keys = [_SIZES, *(_PREFIX + message.stream for message in batch)]
-            bodies = [message.body for message in batch]
-            async with _guard():
-                indexes = await self._redis.eval(_SEND, len(keys), *keys, *bounds, *bodies)
-            refused += [batch[index] for index in indexes]
-        return refused
+        return [message for batch in _batches(messages) for message in await self._send(batch)]
+
+    async def check_copies(self) -> None:
+        """Let go of the copies that were consumed, and find those that Redis has forgotten."""
+        if not (streams := self.copies.streams()):
+            return
+        known, keys = self.copies.calls, [self._calls, *(PREFIX + stream for stream in streams)]
+        async with self._guard():
+            calls, *oldest = await self._redis.eval(scripts.OLDEST, len(keys), *keys)
+        if calls < known:
+            self.copies.rewind(calls)
+        for stream, id_ in zip(streams, oldest, strict=True):
+            self.copies.consumed(calls, stream, _entry_id(id_) if id_ else None)
 
     async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[Delivery]:
-        async with _guard():
+        async with self._guard():
             try:
                 return await self._reclaim(stream, count) or await self._read(stream, count, wait)
             except ResponseError as error:
@@ -140,16 +74,16 @@ class RedisTransport:
                     raise
             # The first use, or Redis came back empty. Another consumer may get there first.
             with suppress(ResponseError):
-                await self._redis.xgroup_create(_PREFIX + stream, _GROUP, "0", mkstream=True)
+                await self._redis.xgroup_create(PREFIX + stream, _GROUP, "0", mkstream=True)
             return await self._read(stream, count, wait)
 
     async def ack(self, deliveries: Sequence[Delivery]) -> None:
         if not deliveries:
             return
-        keys = [_SIZES, *(_PREFIX + delivery.stream for delivery in deliveries)]
+        keys = [_SIZES, *(PREFIX + delivery.stream for delivery in deliveries)]
         entries = [part for delivery in deliveries for part in (delivery.id, -len(delivery.body))]
-        async with _guard():
-            await self._redis.eval(_ACK, len(keys), *keys, _GROUP, *entries)
+        async with self._guard():
+            await self._redis.eval(scripts.ACK, len(keys), *keys, _GROUP, *entries)
 
     async def renew(self, deliveries: Sequence[Delivery]) -> None:
         await self._set_leases(deliveries, idle_ms=0, refund=0)
@@ -158,48 +92,93 @@ class RedisTransport:
         await self._set_leases(deliveries, idle_ms=self._lease_ms, refund=1)
         self._next_reclaim.clear()
 
+    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+        async with self._guard():
+            entries = await self._redis.xrange(PREFIX + stream, f"({after}", "+", count)
+        return [_delivery(stream, id_, fields, 0) for id_, fields in entries]
+
+    async def trim(self, stream: str, keep: int, seconds: float) -> int:
+        total, more = 0, 1
+        while more:
+            async with self._guard():
+                more = await self._redis.eval(
+                    scripts.TRIM, 2, _SIZES, PREFIX + stream, keep, seconds
+                )
+            total += more
+        return total
+
     async def backlog(self) -> dict[str, Backlog]:
-        async with _guard():
-            rows = await self._redis.eval(_BACKLOG, 1, _SIZES)
+        async with self._guard():
+            rows = await self._redis.eval(scripts.BACKLOG, 1, _SIZES)
         return {
-            key.decode().removeprefix(_PREFIX): Backlog(count, max(0, age_ms / 1000))
+            key.decode().removeprefix(PREFIX): Backlog(count, max(0, age_ms / 1000))
             for key, count, age_ms in rows
         }
 
     async def put_media(self, data: bytes) -> str | None:
         reference = f"{len(data)}-{uuid.uuid4().hex}"
         values = (reference, data, LEFTOVER_SECONDS, self._limits.media_bytes)
-        async with _guard():
-            kept = await self._redis.eval(_PUT_MEDIA, 2, _MEDIA, f"{_MEDIA}:{reference}", *values)
+        async with self._guard():
+            kept = await self._redis.eval(
+                scripts.PUT_MEDIA, 2, _MEDIA, f"{_MEDIA}:{reference}", *values
+            )
         return reference if kept else None
 
     async def get_media(self, reference: str) -> bytes | None:
-        async with _guard():
+        async with self._guard():
             data: bytes | None = await self._redis.get(f"{_MEDIA}:{reference}")
         return data
 
     async def drop_media(self, references: Sequence[str]) -> None:
         if references:
-            async with _guard():
+            async with self._guard():
                 await self._redis.delete(*(f"{_MEDIA}:{reference}" for reference in references))
                 await self._redis.zrem(_MEDIA, *references)
 
     async def count(self, name: str, seconds: float) -> int:
-        async with _guard():
-            return int(await self._redis.eval(_COUNT, 1, _SHARED + name, int(seconds)))
+        async with self._guard():
+            return int(await self._redis.eval(scripts.COUNT, 1, _SHARED + name, int(seconds)))
+
+    async def turns(
+        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    ) -> list[str]:
+        keys = (f"{PREFIX}turns:{name}", f"{PREFIX}turn-leases:{name}")
+        ranks = [part for ticket, rank in tickets.items() for part in (ticket, int(rank))]
+        values = (owner, limit, self._lease_ms, *ranks)
+        async with self._guard():
+            held = await self._redis.eval(scripts.TURNS, 2, *keys, *values)
+        return [ticket.decode() for ticket in held]
 
     async def agree(self, name: str, proposal: bytes) -> bytes:
-        async with _guard():
-            return bytes(await self._redis.eval(_AGREE, 1, _SHARED + name, proposal))
+        async with self._guard():
+            return bytes(await self._redis.eval(scripts.AGREE, 1, _SHARED + name, proposal))
 
     async def close(self) -> None:
         with suppress(BusError):
-            async with _guard():
+            async with self._guard():
                 await self._redis.aclose()
+
+    async def _send(self, batch: Sequence[Message]) -> list[Message]:
+        keys = [_SIZES, self._calls, *(PREFIX + message.stream for message in batch)]
+        bounds = (self._limits.stream_messages, self._limits.stream_bytes)
+        while True:
+            values = (*bounds, self.copies.calls, *(message.body for message in batch))
+            async with self._guard():
+                call, *stored = await self._redis.eval(scripts.SEND, len(keys), *keys, *values)
+            if stored:
+                break
+            self.copies.rewind(call)
+        self.copies.calls = max(self.copies.calls, call)
+        refused = set(stored[0])
+        for key, last in stored[1]:
+            stream = key.decode().removeprefix(PREFIX)
+            sent = [m for i, m in enumerate(batch) if m.stream == stream and i not in refused]
+            self.copies.keep(call, stream, _entry_id(last), sent)
+        return [batch[index] for index in stored[0]]
 
     async def _read(self, stream: str, count: int, wait: bool) -> list[Delivery]:
         found = await self._redis.xreadgroup(
-            _GROUP, _CONSUMER, {_PREFIX + stream: ">"}, count, _BLOCK_MS if wait else None
+            _GROUP, _CONSUMER, {PREFIX + stream: ">"}, count, _BLOCK_MS if wait else None
         )
         entries = found[0][1] if found else ()
         return [_delivery(stream, id_, fields, 1) for id_, fields in entries]
@@ -207,7 +186,7 @@ class RedisTransport:
     async def _reclaim(self, stream: str, count: int) -> list[Delivery]:
         if time.monotonic() < self._next_reclaim.get(stream, 0):
             return []
-        key = _PREFIX + stream
+        key = PREFIX + stream
         if stream.startswith(REPLIES):
             await self._redis.expire(key, LEFTOVER_SECONDS)
         expired = await self._redis.xpending_range(
@@ -225,8 +204,8 @@ class RedisTransport:
         pipeline = self._redis.pipeline(transaction=False)
         for stream, id_, _, attempt in deliveries:
             lease = {"idle": idle_ms, "retrycount": attempt - refund, "justid": True}
-            pipeline.xclaim(_PREFIX + stream, _GROUP, _CONSUMER, 0, [id_], **lease)
-        async with _guard():
+            pipeline.xclaim(PREFIX + stream, _GROUP, _CONSUMER, 0, [id_], **lease)
+        async with self._guard():
             await pipeline.execute()
 
 
@@ -243,11 +222,5 @@ def _batches(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
             start, size = end, 0
 
 
-@asynccontextmanager
-async def _guard() -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(TIMEOUT):
-            yield
-    except (RedisError, OSError) as error:
-        # Only the type: Redis's errors can quote the arguments of a command.
-        raise BusError(f"Redis: {type(error).__name__}") from None
+def _entry_id(text: bytes) -> EntryId:
+    return tuple(map(int, text.split(b"-")))

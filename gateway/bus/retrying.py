@@ -21,23 +21,27 @@ async def pause(seconds: float, unless: asyncio.Event) -> None:
 
 
 class Outage:
-    """Logs a run of failures twice: when it begins and when it ends."""
+    """Logs a run of failures briefly: each cause once, and then its end."""
 
     def __init__(self, task: str) -> None:
         self._task = task
-        self.ongoing = False
+        self._causes: set[str] = set()
+
+    @property
+    def ongoing(self) -> bool:
+        return bool(self._causes)
 
     def begin(self, error: Exception) -> None:
-        if not self.ongoing:
-            # Any other exception's message could quote traffic.
-            cause = str(error) if isinstance(error, BusError | StoreError) else type(error).__name__
+        # Any other exception's message could quote traffic.
+        cause = str(error) if isinstance(error, BusError | StoreError) else type(error).__name__
+        if cause not in self._causes:
             log.warning("interrupted, will retry", task=self._task, cause=cause)
-        self.ongoing = True
+        self._causes.add(cause)
 
     def end(self) -> None:
         if self.ongoing:
             log.info("resumed", task=self._task)
-        self.ongoing = False
+        self._causes.clear()
 
     @asynccontextmanager
     async def attempt(self, stopping: asyncio.Event) -> AsyncIterator[None]:

@@ -1,13 +1,16 @@
 """What both backends offer: named, bounded streams whose messages are lent out until acked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from enum import IntEnum
+from typing import NamedTuple, Protocol, Self
+
+from gateway.core.limits import Limits as PolicyLimits
 
 EVENTS = "events"
 """All that is for the console: events, reports, statuses and policies."""
 DEAD = "dead"
-"""Messages that were set aside. Nothing consumes it."""
+"""Messages that were set aside. Only `scoregate dead` reads it."""
 REPLIES = "replies:"
 """Followed by a proxy's id: reports on the jobs that it is waiting for."""
 WAITING = "jobs:waiting:"
@@ -23,15 +26,41 @@ class BusError(Exception):
     """The backend is away for now. The message is safe to log."""
 
 
+_DAY = 24 * 3600
+_DEFAULT = PolicyLimits()
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
-    stream_messages: int = 200_000
-    stream_bytes: int = 256 << 20
+    outbox_exchanges: int = _DEFAULT.outbox_exchanges
+    stream_messages: int = _DEFAULT.queue_messages
+    stream_bytes: int = _DEFAULT.queue_bytes
     message_bytes: int = 16 << 20
     media_bytes: int = 512 << 20
     """All the media that travels by reference."""
-    lease: float = 15.0
+    lease: float = _DEFAULT.lease_seconds
     """Seconds without an ack or a renewal, after which a consumer is taken for dead."""
+    dead_letters: int = _DEFAULT.dead_letters
+    dead_seconds: float = _DEFAULT.dead_letter_days * _DAY
+
+    @classmethod
+    def of(cls, limits: PolicyLimits) -> Self:
+        return cls(
+            outbox_exchanges=limits.outbox_exchanges,
+            stream_messages=limits.queue_messages,
+            stream_bytes=limits.queue_bytes,
+            lease=limits.lease_seconds,
+            dead_letters=limits.dead_letters,
+            dead_seconds=limits.dead_letter_days * _DAY,
+        )
+
+
+class Rank(IntEnum):
+    """A ticket's place in the line for a backend's turns. Within a rank, the oldest is first."""
+
+    HELD = 0
+    URGENT = 1
+    BACKGROUND = 2
 
 
 class Message(NamedTuple):
@@ -71,6 +100,12 @@ class Transport(Protocol):
     async def release(self, deliveries: Sequence[Delivery]) -> None:
         """Hand back unfinished, without counting the attempt."""
 
+    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+        """Read without leasing, from after an id or "0". `ack` deletes these too."""
+
+    async def trim(self, stream: str, keep: int, seconds: float) -> int:
+        """Delete all but the newest `keep`, and any older than `seconds`. Returns how many."""
+
     async def backlog(self) -> dict[str, Backlog]:
         """For each stream that holds any message, leased or not."""
 
@@ -83,6 +118,14 @@ class Transport(Protocol):
 
     async def count(self, name: str, seconds: float) -> int:
         """Add one to a counter that lasts this long from its first use, and return it."""
+
+    async def turns(
+        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    ) -> list[str]:
+        """Lease these in place of the owner's earlier tickets, whose names all start with its own.
+
+        Returns those of them that are among the first `limit` in the line, and so are now held.
+        """
 
     async def agree(self, name: str, proposal: bytes) -> bytes:
         """The value that was first proposed under this name, by any process."""

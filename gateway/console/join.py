@@ -2,8 +2,23 @@
 
 from dataclasses import replace
 
+from gateway.bus.dead import RETRIED
 from gateway.core.event import Event, Report, without_words
 from gateway.core.verdict import strongest
+
+
+def reopened(event: Event, report: Report) -> Event | None:
+    """The event as `join` needs it: without the null score that a retried job's report replaces.
+
+    None if there is no such score, as when a second delivery of the job had succeeded.
+    """
+    if not report.job_id.endswith(RETRIED):
+        return event
+    for index, score in enumerate(event.scores):
+        if score.error and score.scorer == report.scorer:
+            scores = event.scores[:index] + event.scores[index + 1 :]
+            return replace(event, scores=scores, pending=(*event.pending, report.scorer))
+    return None
 
 
 def join(event: Event, report: Report) -> Event:

@@ -2,14 +2,16 @@
 
 import sqlite3
 import time
+from dataclasses import replace
 from typing import Self
 
 from pydantic import TypeAdapter
 
+from gateway.bus.dead import RETRIED
 from gateway.bus.messages import to_json
 from gateway.console.board import Stored
 from gateway.console.bodies import listed, parse, text_of, timestamp
-from gateway.console.join import join
+from gateway.console.join import join, reopened
 from gateway.console.kinds import Facets, Kind, digests, facets, kind_of
 from gateway.console.rollups import Rollups
 from gateway.core.event import Event, Report
@@ -76,10 +78,18 @@ class Batch:
         if early := self._db.execute(query, (event.id,)).fetchall():
             self._db.execute("UPDATE reports SET body = NULL WHERE event_id = ?", (event.id,))
         for _, body in sorted(early):
-            event = join(event, _REPORT.validate_json(body))
+            report = _REPORT.validate_json(body)
+            if opened := reopened(event, report):
+                event = join(opened, report)
         return event
 
     def _add_report(self, report: Report) -> None:
+        if report.job_id.endswith(RETRIED):
+            first = report.job_id.removesuffix(RETRIED)
+            query = "SELECT 1 FROM reports WHERE event_id = ? AND job_id = ?"
+            if not self._db.execute(query, (report.event_id, first)).fetchone():
+                # It has overtaken the failure, which will now count as a repeat.
+                report = replace(report, job_id=first)
         query = "SELECT seq, body FROM events WHERE id = ?"
         row = self._db.execute(query, (report.event_id,)).fetchone()
         waiting = None if row else to_json(report).decode()
@@ -91,14 +101,16 @@ class Batch:
         if not (added.rowcount and row):
             return
         seq, before = row[0], parse(row[1])
-        event = join(before, report)
+        if not (opened := reopened(before, report)):
+            return
+        event = join(opened, report)
         kind = self._kind(event)
         self._db.execute(
             "UPDATE events SET kind = ?, body = ? WHERE seq = ?", (kind.id, listed(event), seq)
         )
         self._uncount(seq, before)
         self._count(seq, event, kind)
-        self.changes.append(Stored(event, before, report))
+        self.changes.append(Stored(event, opened, report))
 
     def _kind(self, event: Event) -> Kind:
         of = facets(event)

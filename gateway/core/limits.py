@@ -1,6 +1,6 @@
 """A named bound for every buffer. The defaults sit above real use."""
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 MIB = 1024 * 1024
 
@@ -29,6 +29,15 @@ class Limits(BaseModel):
     """The images, audio and video of one reply that are kept for scorers, once decoded."""
     memory_bytes: PositiveInt = 512 * MIB
     """The buffers of all exchanges in one process."""
+    outbox_exchanges: PositiveInt = 20_000
+    """Those whose events and jobs wait in memory for the bus."""
+    queue_messages: PositiveInt = 200_000
+    """In one stream of the bus, or of its spool."""
+    queue_bytes: PositiveInt = 256 * MIB
+    lease_seconds: float = Field(default=15, ge=1, le=3600)
+    """Of silence, after which a consumer is taken for dead and its messages go to another."""
+    dead_letters: PositiveInt = 10_000
+    dead_letter_days: float = Field(default=7, gt=0, le=3650)
 
 
 class Unreadable(Exception):

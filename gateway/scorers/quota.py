@@ -5,13 +5,14 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from gateway.scorers.base import Failure
 
 JUDGE_HEADER = "x-scoregate-judge"
+OVER_BUDGET = "is over its budget of"
 
 urgent: ContextVar[bool] = ContextVar("urgent", default=False)
 """A reply is being held for the job that is running, so it goes ahead of others."""
@@ -65,17 +66,15 @@ class Quota:
         async with self._turn(backend, concurrency):
             day = datetime.now(UTC).date().isoformat()
             if daily is not None and await self._spend(backend, day) > daily:
-                raise Failure(f"{backend} is over its budget of {daily:,} calls a day")
+                raise Failure(f"{backend} {OVER_BUDGET} {daily:,} calls a day")
             yield
 
     async def headers(self, body: bytes) -> dict[str, str]:
         """What tells a gateway on the way that a request with this body is a scorer's own."""
         return {}
 
-    @asynccontextmanager
-    async def _turn(self, backend: str, limit: int) -> AsyncIterator[None]:
-        async with self._turns.setdefault(backend, Turns()).take(limit):
-            yield
+    def _turn(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:
+        return self._turns.setdefault(backend, Turns()).take(limit)
 
     async def _spend(self, backend: str, day: str) -> int:
         self._spent[backend, day] += 1

@@ -1,7 +1,7 @@
 """One job queue's consumer. Each queue has its own slots, so a hung judge blocks no other.
 
 A job is acked only after its report is on the bus. A crash between the two repeats the job, and
-the store keeps the first report.
+the store keeps the first report. A background job that fails is then set aside, to be retried.
 """
 
 import asyncio
@@ -11,12 +11,13 @@ from contextlib import suppress
 import structlog
 
 from gateway.bus.bus import Bus
+from gateway.bus.dead import RETRIED
 from gateway.bus.media import MediaLost, attach
 from gateway.bus.messages import Unreadable, decode, encode
 from gateway.bus.retrying import Outage, pause
 from gateway.bus.transport import REPLIES, BusError, Delivery, job_stream
 from gateway.core.event import Job, Report
-from gateway.scorers.quota import urgent
+from gateway.scorers.quota import OVER_BUDGET, urgent
 from gateway.worker.scoring import Scoring
 
 MAX_ATTEMPTS = 3
@@ -95,17 +96,24 @@ class Consumer:
         except Unreadable as error:
             await self._bus.set_aside(delivery, str(error))
             return
+        cause = None
         if delivery.attempt > MAX_ATTEMPTS:
-            reason = f"the job was given up after {MAX_ATTEMPTS} workers failed to finish it"
-            await self._publish(job, job.failed(reason))
-            # Dead letters stay until someone removes them, so unmasked text must not go there.
-            await self._bus.set_aside(delivery, reason, keep_body=not job.raw)
-            return
+            cause = f"the job was given up after {MAX_ATTEMPTS} workers failed to finish it"
+            await self._conclude(job, job.failed(cause))
         # Otherwise a backlog of jobs that nobody waits for would make every new one late too.
-        if job.expires is None or time.time() < job.expires + CLOCK_SLACK:
-            await self._publish(job, await self._score(job))
-        await self._bus.transport.ack([delivery])
+        elif job.expires is None or time.time() < job.expires + CLOCK_SLACK:
+            await self._conclude(job, report := await self._score(job))
+            cause = _failure(report) if _worth_keeping(job, report) else None
+        if cause:
+            await self._bus.set_aside(delivery, cause, job)
+        else:
+            await self._bus.transport.ack([delivery])
         await self._bus.transport.drop_media(list(job.media.values()))
+
+    async def _conclude(self, job: Job, report: Report) -> None:
+        # A retried job has one report to give, and its event has a null score already.
+        if not (job.id.endswith(RETRIED) and _failure(report)):
+            await self._publish(job, report)
 
     async def _score(self, job: Job) -> Report:
         urgent.set(job.reply_to is not None)
@@ -129,3 +137,15 @@ class Consumer:
                 return
             if self._stopping.is_set():
                 await asyncio.Future()  # `run` is about to cancel this and release the job.
+
+
+def _failure(report: Report) -> str | None:
+    """Its error, if it has nothing else to say."""
+    errors = [score.error for score in report.scores]
+    return errors[0] if errors and all(errors) else None
+
+
+def _worth_keeping(job: Job, report: Report) -> bool:
+    """`on_error` has settled a waiting job, and a spent budget is the operator's own choice."""
+    over_budget = OVER_BUDGET in (_failure(report) or "")
+    return job.id.endswith(RETRIED) or not (job.reply_to or over_budget)

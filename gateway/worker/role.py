@@ -64,6 +64,7 @@ class Worker:
         finally:
             for task in (*self._warming, *self._consuming):
                 task.cancel()
+            await self._quota.close()
             await self._scoring.close()
 
     async def _warm_up(self, named: Named) -> None:

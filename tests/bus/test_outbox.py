@@ -20,11 +20,12 @@ async def flush(outbox, bus):
 
 
 async def test_a_full_buffer_drops_counts_and_logs(open_bus):
-    outbox = Outbox(max_exchanges=2)
+    outbox, bus = Outbox(), open_bus(outbox_exchanges=2)
+    await flush(outbox, bus)
     for id in "abc":
         outbox.put(event(id), [job(id=id)])
     with capture_logs() as logs:
-        assert [item.id for item in await flush(outbox, open_bus())] == ["a", "b"]
+        assert [item.id for item in await flush(outbox, bus)] == ["a", "b"]
     assert [(line["reason"], line["count"]) for line in logs] == [("the buffer is full", 2)]
 
 

@@ -76,5 +76,6 @@ async def test_a_message_set_aside_keeps_its_bytes_and_the_reason(open_bus):
     await bus.send([Message("s", b"\xff\n")])
     await bus.set_aside((await take(bus, "s"))[0], "why")
     header, body = (await take(bus, DEAD))[0].body.split(b"\n", 1)
-    assert (json.loads(header), body) == ({"v": 1, "stream": "s", "reason": "why"}, b"\xff\n")
+    assert json.loads(header).items() >= {"v": 1, "stream": "s", "reason": "why"}.items()
+    assert body == b"\xff\n"
     assert await bus.transport.send(numbered(1)) == []
