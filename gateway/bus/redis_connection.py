@@ -15,12 +15,19 @@ from gateway.bus.transport import BusError
 TIMEOUT = 2.0
 """Seconds after which a silent Redis counts as away."""
 
+_FORBIDDEN = "its ACL does not allow this user a command or a key"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
-    exceptions.NoPermissionError: "its ACL does not allow this user a command or a key",
+    exceptions.NoPermissionError: _FORBIDDEN,
     exceptions.OutOfMemoryError: "it is at its maxmemory",
     exceptions.ReadOnlyError: "it is a read-only replica",
     TimeoutError: f"no answer in {TIMEOUT:g} s",
+}
+# Errors that the library has no type for, or that come from inside a script.
+_PHRASES = {
+    "user executing the script": _FORBIDDEN,
+    "ACL failure": _FORBIDDEN,
+    "MISCONF": "it cannot write to its disk",
 }
 
 
@@ -63,6 +70,9 @@ class Connection:
                 return "the connection failed"
         for kind, cause in _CAUSES.items():
             if isinstance(error, kind):
+                return cause
+        for phrase, cause in _PHRASES.items():
+            if phrase in str(error):
                 return cause
         if type(error) is not exceptions.ConnectionError:
             return type(error).__name__

@@ -24,7 +24,8 @@ class MockJudge:
     """`script` gives the first answers: a str is the content, an int an HTTP error, bytes a body.
 
     A `Response` is sent as it is. `sent` has each request's bytes.
-    `answer_now()` ends every delay, present and future.
+    `answer_now()` ends every delay, present and future. While `status` is set, it is every answer.
+    `peak` is the most calls that were open at once.
     """
 
     def __init__(self, delay=0, score=4, rationale="The central claim is false.", script=()):
@@ -33,6 +34,9 @@ class MockJudge:
         self.rationale = rationale
         self.requests = []
         self.sent = []
+        self.status = None
+        self.peak = self._open = 0
+        self._lock = threading.Lock()
         self._script = list(script)
         self._hurry = threading.Event()
 
@@ -54,8 +58,13 @@ class MockJudge:
     def respond(self, request):
         self.requests.append(request)
         usual = json.dumps({"rationale": self.rationale, "score": self.score})
-        answer = self._script.pop(0) if self._script else usual
+        answer = self._script.pop(0) if self._script else self.status or usual
+        with self._lock:
+            self._open += 1
+            self.peak = max(self.peak, self._open)
         self._hurry.wait(self.delay)
+        with self._lock:
+            self._open -= 1
         if isinstance(answer, Response):
             return answer
         if isinstance(answer, bytes):

@@ -11,8 +11,9 @@ import pytest
 
 
 class RedisServer:
-    def __init__(self, password=None):
-        self._password = password
+    def __init__(self, *options, password=None, tls=False):
+        """`options` are redis-server's own. With `tls`, they have to name its certificate."""
+        self._options, self._password, self._tls = options, password, tls
         self._process = None
 
     def __enter__(self):
@@ -22,7 +23,7 @@ class RedisServer:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         login = f":{self._password}@" if self._password else ""
-        self.url = f"redis://{login}127.0.0.1:{self.port}/0"
+        self.url = f"{'rediss' if self._tls else 'redis'}://{login}127.0.0.1:{self.port}/0"
         self.start()
         return self
 
@@ -31,8 +32,9 @@ class RedisServer:
         self._folder.cleanup()
 
     def start(self):
-        """After `kill`, it comes back empty on the same port."""
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        """After `kill`, it comes back on the same port: empty, unless it was told to persist."""
+        command = ["redis-server", "--bind", "127.0.0.1", "--save", "", *map(str, self._options)]
+        command += [*(["--port", "0", "--tls-port"] if self._tls else ["--port"]), str(self.port)]
         if self._password:
             command += ["--requirepass", self._password]
         self._process = subprocess.Popen(command, cwd=self._folder.name, stdout=subprocess.DEVNULL)

@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from gateway.bus import dead
 from gateway.bus.messages import decode, encode
 from gateway.bus.transport import DEAD, EVENTS, Message, job_stream
 from gateway.worker.consumer import MAX_ATTEMPTS, Consumer
@@ -82,3 +83,16 @@ async def test_an_unreadable_job_is_set_aside_and_the_next_one_runs(open_bus):
             await bus.send([Message(JOBS, b'{"v":9}'), encode(job(named))])
             assert (await reports(bus))[0].job_id == "j1"
             assert b"version 9" in (await take(bus, DEAD))[0].body
+
+
+async def test_a_retried_job_that_fails_again_is_set_aside_with_no_second_report(open_bus):
+    bus = open_bus()
+    with MockJudge(script=[401, 401]) as judge:
+        async with worker(bus, default=judge) as (named,):
+            await bus.send([encode(job(named))])
+            for _ in range(2):
+                (letter,) = await eventually(lambda: dead.letters(bus.transport))
+                assert letter.facts["reason"] == "the judge answered HTTP 401"
+                await dead.retry(bus.transport, letter)
+            found = [(r.job_id, r.scores[0].value) for r in await reports(bus, 2)]
+    assert found == [("j1", None), ("j1+retried", 0.75)]
