@@ -125,7 +125,10 @@ def main() -> int:
     # Not in /tmp, which may be memory: the store should write to a disk.
     with tempfile.TemporaryDirectory(dir=arguments.out.resolve()) as scratch:
         rig = Rig(Texts(answers), report, Path(scratch), arguments.quick, with_litellm)
-        asyncio.run(_run(rig, arguments.only))
+        try:
+            asyncio.run(_run(rig, arguments.only))
+        except KeyboardInterrupt:
+            report.failures["The run"] = "interrupted"
 
     print(f"\n{report.markdown()}")
     (arguments.out / "results.md").write_text(report.markdown(), encoding="utf-8")

@@ -57,8 +57,10 @@ class Rig:
         return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.scratch))
 
     async def warm(self, contender: Contender, requests: int = 300) -> None:
-        """Fill caches and lazy imports, and prove that the contender's filter acts."""
         await contender.measure([Chat(self.texts.take()) for _ in range(self.size(requests, 5))])
+        await self.check_filter(contender)
+
+    async def check_filter(self, contender: Contender) -> None:
         planted = [Chat(self.texts.planted(), stream=way, gap=0) for way in (False, True)]
         await contender.measure(planted)
         for chat in planted:

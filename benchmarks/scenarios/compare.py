@@ -53,11 +53,14 @@ async def tls(rig: Rig) -> None:
 
 
 async def _warm(rig: Rig, field: Field) -> None:
+    """RE2 builds its automata as it meets new text, so the first megabyte costs more."""
+    texts = [rig.texts.take() for _ in range(rig.size(1000, 6))]
     for name, contender in field.items():
+        own = texts[:: LITELLM_THINNING**2 if name == LITELLM else 1]
+        streams = [Chat(text, stream=True, gap=0) for text in own[::20]]
+        await contender.measure([*map(Chat, own), *streams], LANES)
         if name in (GATEWAY, LITELLM):
-            await rig.warm(contender, 300 if name == GATEWAY else 30)
-        else:
-            await contender.measure([Chat(rig.texts.take()) for _ in range(rig.size(300, 5))])
+            await rig.check_filter(contender)
 
 
 def _turns(
@@ -77,7 +80,7 @@ def _buffered(name: str, texts: list[str]) -> list[Chat]:
 async def _cpu(rig: Rig, field: Field, label: str) -> None:
     requests: Samples = defaultdict(list)
     rates: Samples = defaultdict(list)
-    for name, contender, texts in _turns(rig, field, 7, rig.size(400, 48)):
+    for name, contender, texts in _turns(rig, field, 7, rig.size(300, 24)):
         cost = await contender.measure(chats := _buffered(name, texts), LANES)
         rates[name].append(len(chats) / cost.wall)
         if contender.pid:
@@ -86,7 +89,7 @@ async def _cpu(rig: Rig, field: Field, label: str) -> None:
 
     events: Samples = defaultdict(list)
     proxies = {name: contender for name, contender in field.items() if contender.pid}
-    for name, contender, texts in _turns(rig, proxies, 5, STREAMS, rig.size(1000, 200)):
+    for name, contender, texts in _turns(rig, proxies, 5, STREAMS, rig.size(1000, 100)):
         chats = [Chat(text, stream=True) for text in texts]
         cost = await contender.measure(chats, STREAMS, stagger=EVENT_GAP)
         events[name].append(cost.cpu / (sum(map(len, texts)) / EVENT_CHARS) * 1e6)
@@ -117,7 +120,7 @@ def _judge(rig: Rig, measure: str, label: str, samples: Samples) -> None:
 async def _latency(rig: Rig, field: Field) -> None:
     """One request at a time, so that none waits behind another."""
     times: Samples = defaultdict(list)
-    for name, contender, texts in _turns(rig, field, 5, rig.size(240, 24)):
+    for name, contender, texts in _turns(rig, field, 5, rig.size(240, 12)):
         await contender.measure(chats := _buffered(name, texts))
         times[name] += [chat.seconds * 1e3 for chat in chats]
     for measure, rank in ((LATENCY, 50), ("Added latency p99, ms", 99)):

@@ -16,7 +16,6 @@ from gateway.core.limits import Limits
 
 STREAMS_MB = 300
 SOAK_SAMPLES = "Resident memory over the long run, MB"
-SOAK_LANES = 5
 FLAT_MB = 5
 
 
@@ -57,18 +56,18 @@ async def _twenty(rig: Rig, target: Target) -> None:
 
 async def soak(rig: Rig) -> None:
     """Flat: the median of the last tenth is within `FLAT_MB` of that of the third tenth."""
-    samples, batches = rig.size(100, 10), rig.size(10, 1)
+    samples, batches, lanes = rig.size(100, 10), rig.size(10, 1), rig.size(5, 1)
     resident = rig.report.samples[SOAK_SAMPLES] = []
     async with rig.gateway() as gateway:
         for _ in range(samples):
             for _ in range(batches):
-                await asyncio.gather(*(_twenty(rig, gateway.target) for _ in range(SOAK_LANES)))
+                await asyncio.gather(*(_twenty(rig, gateway.target) for _ in range(lanes)))
             resident.append(gateway.memory())
         await gateway.settle()
     tenth = samples // 10
     warm, last = median(resident[2 * tenth : 3 * tenth]), median(resident[-tenth:])
     rig.report.add(
-        f"{samples * batches * SOAK_LANES * 20:,} exchanges, a tenth aborted",
+        f"{samples * batches * lanes * 20:,} exchanges, a tenth aborted",
         f"{warm:.1f} MB in the third tenth, {last:.1f} MB in the last",
         f"flat: grows ≤ {FLAT_MB} MB",
         last - warm <= FLAT_MB,

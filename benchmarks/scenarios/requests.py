@@ -67,7 +67,11 @@ async def cold(rig: Rig) -> None:
         rig.report.add(f"Cold: {HISTORY // KB} KB of history never seen", summary)
 
     async with rig.gateway() as gateway:
-        await rig.warm(gateway)
+        pairs = [(Chat(text := texts.take()), Chat(text)) for _ in range(rig.size(300, 20))]
+        _, summary = await _added(rig, gateway, pairs)
+        rig.report.add(f"Cold: the first {len(pairs)} requests after a start", summary)
+
+        await rig.warm(gateway, 700)
         prompts = [(texts.take(), texts.new_prompt()) for _ in range(rig.size(300, 20))]
         pairs = [(Chat(text, prompt=new), Chat(text, prompt=new)) for text, new in prompts]
         _, summary = await _added(rig, gateway, pairs)
