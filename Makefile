@@ -2,7 +2,7 @@
 BIN := .venv/bin
 UV := .tools/bin/uv
 
-.PHONY: setup extras run demo test lint bench lock
+.PHONY: setup extras run demo test lint bench fuzz lock
 
 setup: .venv/.synced
 
@@ -27,6 +27,11 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# atheris stays out of .venv and the lock file: it has no build for some platforms.
+fuzz: setup
+	$(UV) pip install --quiet --python $(BIN)/python --target .tools/atheris atheris
+	PYTHONPATH=.tools/atheris $(BIN)/python -m fuzz $(ARGS)
 
 lock: $(UV)
 	$(UV) lock --python .tools/bin/python

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 
 from gateway.core.text import join_surrogates
 from gateway.policy.compiling import compile_policy
@@ -66,7 +66,7 @@ def _parse(text: str) -> dict[Any, Any]:
         content = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         raise Mistakes([_syntax_mistake(error, text)]) from None
-    except (YAMLError, ValueError, TypeError, RecursionError):
+    except Exception:  # A tag that does not fit its value, as in `!!bool x`, can raise anything.
         raise Mistakes([Mistake((), "this is not YAML that can be read.", 1)]) from None
     if not isinstance(content, dict):
         message = "a policy is a mapping with a 'rules' key. `scoregate init` writes one."

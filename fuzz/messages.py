@@ -1,0 +1,43 @@
+"""A bus message is `Unreadable`, or is something that can be sent on and read again."""
+
+import re
+from functools import cache
+from random import Random
+
+from fuzz.mutation import JSON_WORDS, mutate_document
+from gateway.bus.messages import Unreadable, decode, encode
+from gateway.core.status import Status
+from gateway.runtime.policy_record import record_of
+from tests.support import chat, dialects
+from tests.support.engine import buffered, policy
+
+WORDS = JSON_WORDS
+
+
+@cache
+def seeds() -> list[bytes]:
+    rules = policy(
+        "pii redact",
+        "judged log",
+        scorers={"judged": {"type": "refusal_judge"}},
+        judges={"default": {"base_url": "http://judge.test/v1", "model": "m"}},
+        record="masked",
+    )
+    run = buffered(rules, chat.completion(dialects.SENTENCE))
+    job, status = run.jobs[0], Status(process="p", time=1, dropped={"full": 1})
+    items = run.event, job, job.report(run.event.scores), status, record_of(rules)
+    return [encode(item).body for item in items]
+
+
+def mutate(data: bytes, random: Random) -> bytes:
+    return mutate_document(data, random.choice(seeds()), random)
+
+
+def check(data: bytes) -> None:
+    try:
+        item = decode(data)
+    except Unreadable:
+        return
+    body = encode(item).body
+    if not re.search(r"\b(?:inf|nan)\b", repr(item)):  # These are written as null.
+        assert type(decode(body)) is type(item)

@@ -1,0 +1,57 @@
+"""The fuzz targets still run, on their seeds and on a few mutations. This needs no atheris."""
+
+from importlib import import_module
+from random import Random
+
+import pytest
+
+from fuzz import TARGETS, policies, replies
+from fuzz.samples import SAMPLES
+from gateway.policy.loading import load
+from gateway.wire import formats
+from gateway.wire.stencil import Stencil
+from tests.support.engine import Run
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_target_finds_nothing_in_its_seeds(name):
+    target, random = import_module(f"fuzz.{name}"), Random(0)
+    assert target.seeds()
+    for seed in target.seeds():
+        target.check(seed)
+        target.check(target.mutate(seed, random) if hasattr(target, "mutate") else seed[:-1])
+
+
+def test_every_format_has_a_sample():
+    sampled = {formats.format_for("POST", sample.path).api for sample in SAMPLES}
+    assert sampled == {match.api for _, _, match in formats._routes()}
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.path)
+def test_a_sample_is_read_as_far_as_its_text(sample):
+    run = Run(replies.POLICIES[0], sample.request, sample.path)
+    run.begin(sample.wrapping.content_type).feed(*sample.wrapping.wrap(sample.lines)).end()
+    assert run.event.scanned
+    assert run.event.action == ("pass" if sample.path == "/v1/embeddings" else "redact")
+
+
+def test_the_policy_seeds_are_valid():
+    for seed in policies.seeds():
+        assert load(seed.decode(), variables={"SET": "a-value"})
+
+
+def test_the_policy_target_runs_no_code(tmp_path):
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\ndef f(text): ...")
+    text = f"scorers: {{own: {{type: python, object: '{tmp_path}/own.py:f'}}}}\nrules: []"
+    policies.check(text.encode())
+    assert not (tmp_path / "ran").exists()
+    load(text)
+    assert (tmp_path / "ran").exists()
+
+
+def test_a_wrong_stencil_is_noticed(monkeypatch):
+    read = Stencil.read
+    monkeypatch.setattr(Stencil, "read", lambda self, raw: read(self, raw).replace("@", " "))
+    with pytest.raises(AssertionError, match="stencil"):
+        for seed in replies.seeds():
+            replies.check(seed)
