@@ -1,0 +1,14 @@
+# A starting point. The running processes pick up changes to it.
+version: 1
+mode: shadow
+redis_url: "${REDIS_URL}"
+
+# Beyond loopback, every request needs an app's token.
+apps:
+  app: {tokens: ["${APP_TOKEN}"]}
+
+rules:
+  - {scorer: prompt_leak, action: block}
+  - {scorer: secrets, action: redact, channels: [text]}
+  - {scorer: pii, action: log}
+  - {scorer: refusal, action: log}

@@ -1,0 +1,76 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: worker}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: worker}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: worker}
+    spec:
+      automountServiceAccountToken: false
+      # A Service named scoregate would set SCOREGATE_PORT, and others like it.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: worker
+          image: scoregate
+          args: [run, --roles, worker]
+          envFrom:
+            - secretRef: {name: scoregate}
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: redis, key: password}
+            - {name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379/0"}
+            # A folder of its own, since the volume's root belongs to root and cannot be made private.
+            - {name: SCOREGATE_DATA_DIR, value: /data/scoregate}
+          ports:
+            - {name: console, containerPort: 8081}
+          readinessProbe:
+            httpGet: {path: /healthz, port: console}
+            periodSeconds: 5
+          # Not /healthz, which is 503 while a model downloads and during a drain.
+          startupProbe:
+            tcpSocket: {port: console}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            tcpSocket: {port: console}
+            periodSeconds: 10
+            failureThreshold: 6
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            # No subPath, which would never be updated.
+            - {name: policy, mountPath: /etc/scoregate, readOnly: true}
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            - {name: models, mountPath: /models}
+      volumes:
+        - {name: policy, configMap: {name: policy}}
+        - {name: tmp, emptyDir: {sizeLimit: 1Gi}}
+        - {name: models, emptyDir: {sizeLimit: 10Gi}}
+        # The spool, while Redis is away. It outlives the container, but not the pod.
+        - {name: data, emptyDir: {sizeLimit: 4Gi}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: worker}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: worker}
