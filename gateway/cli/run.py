@@ -1,6 +1,7 @@
 """`scoregate run`"""
 
 import asyncio
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
@@ -26,6 +27,7 @@ def main(arguments: Namespace) -> int:
             "--workers counts proxy processes, and --roles has no proxy. "
             "For more of the worker role, run this command again."
         )
+    gc.disable()  # Until `settle`: nearly all that start-up makes is kept.
     allow_many_files()
     gateway = Gateway(settings)
     logs.configure()

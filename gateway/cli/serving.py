@@ -41,6 +41,7 @@ def settle() -> None:
     """What start-up made lasts, and a full collection would stall traffic to walk it all."""
     gc.freeze()
     gc.set_threshold(_GC_ALLOCATIONS)
+    gc.enable()
 
 
 def until_signalled() -> asyncio.Event:

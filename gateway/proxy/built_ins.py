@@ -1,4 +1,4 @@
-"""The few of mitmproxy's addons that the gateway uses.
+"""mitmproxy's `Master`, and the few of its addons that the gateway uses.
 
 Their package imports every addon, and with them Flask and LDAP, which takes longer than the rest of
 mitmproxy. So the package is put in place without being run.
@@ -17,5 +17,6 @@ from mitmproxy.addons.disable_h2c import DisableH2C
 from mitmproxy.addons.next_layer import NextLayer
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.master import Master
 
-__all__ = ["Core", "DisableH2C", "NextLayer", "Proxyserver", "TlsConfig"]
+__all__ = ["Core", "DisableH2C", "Master", "NextLayer", "Proxyserver", "TlsConfig"]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mitmproxy import options
-from mitmproxy.master import Master
 from mitmproxy.proxy.mode_servers import RegularInstance
 
 from gateway.proxy import built_ins
@@ -33,7 +32,7 @@ class Proxy:
         settings = gateway.settings
         self.port: int = sockets[0].getsockname()[1]
         self.bundle, roots = trust
-        self._master = Master(options.Options())
+        self._master = built_ins.Master(options.Options(confdir=str(settings.ca_folder)))
         self._server = built_ins.Proxyserver()
         self.addon = Scoregate(gateway, shares_flows=False)
         self.addon.control.bundle = self.bundle
@@ -46,9 +45,7 @@ class Proxy:
             built_ins.NextLayer(),
             built_ins.TlsConfig(),
         )
-        self._master.options.update(
-            server=False, confdir=str(settings.ca_folder), **required_options(roots)
-        )
+        self._master.options.update(server=False, **required_options(roots))
 
     async def start(self, share: Share | None = None) -> None:
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
