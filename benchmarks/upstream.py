@@ -32,7 +32,8 @@ class Upstream:
             server.close()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, asyncio.IncompleteReadError):
+        # Python 3.12 logs a handler that ends cancelled, as these do when the run ends.
+        with suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
             while chat := await self._request(reader):
                 await (_stream if chat.stream else _buffered)(chat, writer)
         writer.close()

@@ -12,7 +12,8 @@ from benchmarks.rig import Rig
 from benchmarks.texts import KB
 from benchmarks.usage import MB
 
-STREAMS = 10
+STREAMS = 4
+"""Few, so that they do not fill the core by themselves."""
 GROWTH_MS = 50
 
 
