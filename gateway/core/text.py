@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_ALNUM = re.compile(r"[\W_]+")
+_ASCII_LOWER = bytes(range(256)).lower()
+_ASCII_NOT_ALNUM = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def decode(data: bytes) -> str:
@@ -26,7 +28,12 @@ def join_surrogates(units: str) -> str:
 
 def normalise(text: str) -> str:
     """Keep only letters and digits, folded, so that a value is recognised however it is written."""
-    return _NOT_ALNUM.sub("", unicodedata.normalize("NFKC", text).casefold())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).casefold()
+    # Nearly all that has to go is ASCII, which this drops many times faster than a regex.
+    data = text.encode("utf-8", "surrogatepass").translate(_ASCII_LOWER, _ASCII_NOT_ALNUM)
+    text = data.decode("utf-8", "surrogatepass")
+    return text if text.isascii() or text.isalnum() else _NOT_ALNUM.sub("", text)
 
 
 def marker(category: str) -> str:

@@ -237,20 +237,26 @@ class Examiner:
 
     def _found(self, track: Track, watch: Watch, finding: Finding) -> None:
         assert isinstance(watch.named.scorer, SpanScorer)
+        source = track.source
         origin: Origin = "system"
-        if finding.category not in watch.named.scorer.amounts:
+        # A hit in history is not recorded, so its origin matters only to a rule that asks.
+        unasked = (
+            source.old and not source.signed and not any(r.ignore_origins for r in watch.rules)
+        )
+        if finding.category not in watch.named.scorer.amounts and not unasked:
             origin = self.origins.of(track.text(finding.start, finding.end))
             self._effort += self.origins.size // 64
-        source = track.source
         if not (source.old or source.echo):
             watch.findings[finding] = origin
         for rule in watch.rules:
+            fires = rule.trigger.fires(finding.category, finding.value)
+            track.hit |= fires and rule.guards
             if origin in rule.ignore_origins:
                 continue
             silent = source.old or source.echo or not rule.covers(source.channel, source.tool)
             if not silent:
                 self.ledger.weigh(rule, finding.category, finding.value, span=True)
-            if not rule.trigger.fires(finding.category, finding.value):
+            if not fires:
                 continue
             redacts = silent or rule.action == "redact"
             if redacts and source.signed:

@@ -17,7 +17,7 @@ from gateway.inspection.examiner import Examiner
 from gateway.inspection.intake import Call, Intake
 from gateway.inspection.ledger import Ledger
 from gateway.inspection.link import Link, UpstreamHead
-from gateway.inspection.masking import Masker
+from gateway.inspection.memory import memory_of
 from gateway.inspection.recording import Kept
 from gateway.inspection.scoring import escaped_chars
 from gateway.inspection.steps import Record, Stop, Work
@@ -218,7 +218,7 @@ class Exchange:
             time=self._time.isoformat(timespec="microseconds"),
             app=call.app,
             upstream=call.upstream,
-            model=model and Masker(self._policy.maskers).label(model),
+            model=model and memory_of(self._policy).label(model),
             format=call.api.name if call.api else None,
             stream=self._delivery.streams if self._delivery else self._intake.request.stream,
             status=head.status if head else None,

@@ -13,6 +13,7 @@ from gateway.core.limits import Limits, Unreadable
 from gateway.inspection.budget import Claim, OverBudget
 from gateway.inspection.examiner import Examiner
 from gateway.inspection.ledger import Ledger
+from gateway.inspection.memory import key_of, memory_of
 from gateway.inspection.origins import Origins
 from gateway.inspection.steps import Stop, Work
 from gateway.policy.policy import Policy, Rule
@@ -23,6 +24,7 @@ from gateway.wire.reading import Reading, Text
 from gateway.wire.request import Request
 
 _TEXT_COST = 300
+_KNOWN_TEXT_COST = 20
 
 
 @dataclass(slots=True)
@@ -65,6 +67,7 @@ class RequestCheck:
         hash_key: bytes,
     ) -> None:
         self._body, self._signed = body, signed
+        self._memory = memory_of(policy)
         self._origins = Origins(Conversation())
         self.examiner = Examiner(
             rules,
@@ -78,17 +81,30 @@ class RequestCheck:
 
     def scan(self, opaque: frozenset[str]) -> Work[None]:
         """Run the scorers that guard it. Raises `Unreadable` past a limit."""
-        guarded = any(rule.guards for rule in self.examiner.rules)
-        for item in self._texts(opaque):
-            if item.source.old and not guarded:
+        examiner, memory = self.examiner, self._memory
+        guards = [rule for rule in examiner.rules if rule.guards]
+        ruleset = repr([rule.name for rule in guards])
+        for item, old, extra in self._texts(opaque):
+            if old and not guards:
                 continue
-            track, _ = yield from self.examiner.write(item)
-            if (text := track.edited(item.text, 0)) is not None:
-                self.changes.append((item.path, item.restore(text)))
-            if self.examiner.spend(_TEXT_COST):
+            source = item.source
+            # An agent sends its whole history with every turn. What was clean stays clean.
+            how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
+            key = key_of(item.text, how) if guards else b""
+            effort = len(item.text) // 64
+            if not (old and memory.is_clean(key)):
+                item = self._marked(item, old, extra)
+                track, _ = yield from examiner.write(item)
+                if (text := track.edited(item.text, 0)) is not None:
+                    self.changes.append((item.path, item.restore(text)))
+                if guards and track.is_clean():
+                    memory.remember_clean(key)
+                effort += _TEXT_COST
+            if examiner.spend(effort + _KNOWN_TEXT_COST):
                 yield Stop.PAUSE
 
-    def _texts(self, opaque: frozenset[str]) -> Iterator[Text]:
+    def _texts(self, opaque: frozenset[str]) -> Iterator[tuple[Text, bool, bool]]:
+        """Each with whether it is old, and whether it is no part of what was just said."""
         said = self._body.request.said
         last_answer = max(
             (n for n, part in enumerate(said) if part.role == "assistant"), default=-1
@@ -98,14 +114,14 @@ class RequestCheck:
         # Settings are sent again with every turn, as the system prompt is.
         for item in reading.items:
             assert type(item) is Text
-            yield self._marked(item, old=last_answer >= 0, extra=True)
+            yield item, last_answer >= 0, True
         for place, (role, texts) in enumerate(said):
             old = place <= last_answer
             for item in texts:
-                self._origins.add(Turn(role, item.text))
+                self._origins.add(role, item.text)
                 # The provider wrote and signed this itself, and would reject it if it were masked.
                 if not (old and item.source.signed):
-                    yield self._marked(item, old, extra=old or role == "system")
+                    yield item, old, old or role == "system"
 
     def _marked(self, item: Text, old: bool, extra: bool) -> Text:
         source = item.source

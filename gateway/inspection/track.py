@@ -47,6 +47,8 @@ class Track:
         """None of it leaves until all of it is cleared."""
         self.ended = False
         self.cut_short = False
+        self.hit = False
+        """Something in it reached the threshold of a rule that guards it, whatever its origin."""
         # Raw offsets: how much has arrived, how much has its verdict, and how much has left.
         self.received = 0
         self.cleared = 0
@@ -83,6 +85,9 @@ class Track:
             return False
         tail = self.text(self._frontier) + self.decoder.carry
         return self.atomic or _PLAIN_WORDS.fullmatch(tail) is None
+
+    def is_clean(self) -> bool:
+        return not self.hit and all(watch.complete for watch in self.guards)
 
     def reopen(self) -> None:
         """More has come after its end. What came before has left, and is past editing."""

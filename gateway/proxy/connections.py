@@ -11,6 +11,7 @@ from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as layer
 
+from gateway.proxy.carrier import Carrier
 from gateway.proxy.host import Host
 from gateway.proxy.stream import GatewayStream
 
@@ -37,7 +38,7 @@ def adopt(context: Context, host: Host) -> None:
         if type(found) is layer.HttpLayer:
             found.__class__ = GatewayLayer
             found.host = host  # type: ignore[attr-defined]
-            found.timers_wanted = set()  # type: ignore[attr-defined]
+            found.carrier = Carrier()  # type: ignore[attr-defined]
 
 
 def is_upgrading(context: Context) -> bool:
@@ -47,15 +48,28 @@ def is_upgrading(context: Context) -> bool:
 
 class GatewayLayer(layer.HttpLayer):
     host: Host
-    timers_wanted: set[GatewayStream]
+    carrier: Carrier
     upgrading = False
 
     def _handle_event(self, event: events.Event) -> Commands:
-        yield from super()._handle_event(event)
-        while self.timers_wanted:
-            stream = self.timers_wanted.pop()
+        carrier, head = self.carrier, None
+        for command in super()._handle_event(event):
+            if head is not None:
+                if type(command) is commands.SendData and command.connection is head.connection:
+                    command.data = head.data + command.data
+                else:
+                    yield head
+                head = None
+            if carrier.corked and type(command) is commands.SendData:
+                carrier.corked, head = False, command
+            else:
+                yield command
+        if head is not None:
+            yield head
+        while carrier.timers_wanted:
+            stream = carrier.timers_wanted.pop()
             if timer := stream.set_timer():
-                self.command_sources[timer] = stream
+                self.command_sources[timer] = stream  # type: ignore[assignment]
                 yield timer
 
     def make_stream(self, stream_id: int) -> Commands:
@@ -66,9 +80,10 @@ class GatewayLayer(layer.HttpLayer):
             # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
             return sum(len(part.data) for part in h2.stream_buffers.get(stream_id, ())) if h2 else 0
 
-        stream = GatewayStream(
-            self.context.fork(), stream_id, self.host, unsent, self.timers_wanted
-        )
+        # As `fork`, which first makes a server connection and then throws it away.
+        context = Context.__new__(Context)
+        vars(context).update(vars(self.context), layers=self.context.layers.copy())
+        stream = GatewayStream(context, stream_id, self.host, unsent, self.carrier)
         self.streams[stream_id] = stream
         yield from self.event_to_child(stream, events.Start())
 

@@ -1,7 +1,6 @@
 """Between mitmproxy's messages and the engine's."""
 
 import re
-from copy import copy
 
 from mitmproxy import http
 from mitmproxy.proxy.layers.http import ErrorCode
@@ -13,7 +12,7 @@ from gateway.wire.document import Object, dump
 from gateway.wire.formats.openai_chat import OpenAIChat
 
 # They describe the upstream's bytes, which the client may not be getting.
-_DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "etag")
+_DIGESTS = (b"content-md5", b"content-digest", b"repr-digest", b"digest", b"etag")
 
 _CHALLENGES = {401: "www-authenticate", 407: "proxy-authenticate"}
 
@@ -43,9 +42,9 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
         response = http.Response.make(head.status)
     else:
         # A new object, since mitmproxy goes on reading the upstream's body by the old one.
-        response = copy(upstream)
-        response.data = copy(upstream.data)
-        response.data.headers = copy(upstream.headers)
+        response = _twin(upstream)
+        response.data = _twin(upstream.data)
+        response.data.headers = _twin(upstream.headers)
         if response.status_code != head.status:
             response.headers.pop("location", None)
             response.status_code, response.reason = (
@@ -53,18 +52,24 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
                 http.status_codes.RESPONSES[head.status],
             )
     headers = response.headers
+    gone = {name.encode() for name in head.headers}
     if _is_chunked(headers):  # With both, the length is not the body's.
-        headers.pop("content-length", None)
-    for name, value in head.headers.items():
-        if value is None:
-            headers.pop(name, None)
-        else:
-            headers[name] = value
+        gone.add(b"content-length")
     if "content-encoding" in head.headers:
-        for name in _DIGESTS:
-            headers.pop(name, None)
+        gone.update(_DIGESTS)
+    headers.fields = (
+        *[field for field in headers.fields if field[0].lower() not in gone],
+        *[(k.encode(), v.encode()) for k, v in head.headers.items() if v is not None],
+    )
     delimit(response, request)
     return response
+
+
+def _twin[T](original: T) -> T:
+    """A shallow copy, at a fraction of what `copy.copy` or mitmproxy's own would cost."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
 
 
 def delimit(response: http.Response, request: http.Request) -> None:

@@ -22,6 +22,7 @@ from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 from gateway.core.limits import PastLimit
 from gateway.inspection.exchange import Exchange
 from gateway.inspection.steps import Close, Errand, Forward, Head, Record, Send, Stop
+from gateway.proxy.carrier import Carrier
 from gateway.proxy.heads import client_head, delimit, failure_cause, upstream_head
 from gateway.proxy.host import Host
 from gateway.proxy.redirects import steer
@@ -33,6 +34,7 @@ type Check = Generator[commands.Command, Any, bool]
 GUARDED = "scoregate_guarded"
 """Set in the metadata of each flow that this module handles."""
 
+_CORKED_BYTES = 64 * 1024
 _SHUT_DOWN = "the gateway shut down"
 
 
@@ -50,13 +52,13 @@ class GatewayStream(layer.HttpStream):
         stream_id: int,
         host: Host,
         unsent: Callable[[], int],
-        timers_wanted: set["GatewayStream"],
+        carrier: Carrier,
     ) -> None:
         super().__init__(context, stream_id)
         self.upgrades = False
         self._host = host
         self._unsent = unsent
-        self._timers_wanted = timers_wanted
+        self._carrier = carrier
         self._uncounted = 0
         self._by_base_url = False
         self._exchange: Exchange | None = None
@@ -272,14 +274,13 @@ class GatewayStream(layer.HttpStream):
 
     def _want_timer(self, exchange: Exchange) -> None:
         if self._needs_timer(exchange):
-            self._timers_wanted.add(self)
+            self._carrier.timers_wanted.add(self)
 
     def _needs_timer(self, exchange: Exchange) -> bool:
         due = exchange.deadline()
         return due is not None and (self._timer is None or due < self._timer_due)
 
     def set_timer(self) -> commands.RequestWakeup | None:
-        """Asked once all the data at hand has been handled, which usually ends the need for one."""
         exchange = self._exchange
         if self._over or exchange is None or not self._needs_timer(exchange):
             return None
@@ -306,7 +307,10 @@ class GatewayStream(layer.HttpStream):
                 case Head() as head:
                     response = client_head(head, self.flow.request, self.flow.response)
                     self.flow.response = response
+                    body = exchange.steps[0] if exchange.steps else None
+                    self._carrier.corked = type(body) is Send and len(body.data) < _CORKED_BYTES
                     yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
+                    self._carrier.corked = False
                 case Forward() as forward:
                     yield from self._forward(exchange, forward)
                 case Close(cut):
@@ -333,8 +337,10 @@ class GatewayStream(layer.HttpStream):
             return
         self.context.server = self.flow.server_conn = server
         self._upstream_open = True
+        self._carrier.corked = 0 < len(forward.body) < _CORKED_BYTES
         empty = forward.complete and not forward.body
         yield SendHttp(layer.RequestHeaders(self.stream_id, request, empty), server)
+        self._carrier.corked = False
         if forward.body:
             yield SendHttp(layer.RequestData(self.stream_id, forward.body), server)
         if forward.complete:

@@ -211,7 +211,18 @@ class Named:
     scorer: Scorer
 
     def sign(self, score: Score) -> Score:
-        return replace(score, scorer=self.name, fingerprint=self.fingerprint)
+        # Spelled out, since `replace` takes several times as long and every score comes by here.
+        return Score(
+            value=score.value,
+            category=score.category,
+            spans=score.spans,
+            rationale=score.rationale,
+            error=score.error,
+            metadata=score.metadata,
+            scorer=self.name,
+            fingerprint=self.fingerprint,
+            direction=score.direction,
+        )
 
     def failure(self, error: BaseException) -> Score:
         """The null score that an exception from the scorer stands for."""

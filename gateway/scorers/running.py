@@ -24,6 +24,8 @@ def takes(scorer: Scorer, media: Media, channel: Channel) -> bool:
 def accepted(scorer: Scorer, reply: Reply) -> Reply | None:
     """The part of a reply that a scorer reads. None if it does not apply."""
     pieces = tuple(piece for piece in reply.pieces if takes(scorer, piece.media, piece.channel))
+    if pieces and len(pieces) == len(reply.pieces):
+        return reply
     if pieces or (reply.refused and "text" in scorer.accepts):
         return replace(reply, pieces=pieces)
     return None

@@ -49,6 +49,9 @@ class Source:
     """It is from an earlier turn of a request, so a hit in it is masked and fires no rule."""
 
 
+_PLAIN = Source("")
+
+
 class Text(NamedTuple):
     """The next stretch of a piece, and where in the frame it stands."""
 
@@ -176,12 +179,12 @@ def is_media(value: str) -> bool:
 def path_key(path: Path) -> str:
     # Piece keys are stored, and an object's key can be anything, a secret included.
     return ".".join(
-        str(key) if type(key) is int or _PLAIN_KEY.fullmatch(str(key)) else "*" for key in path
+        [str(key) if type(key) is int or _PLAIN_KEY.fullmatch(str(key)) else "*" for key in path]
     )
 
 
 def _stray(path: Path, value: str, like: Source | None) -> Source:
-    like = like or Source("")
+    like = like or _PLAIN
     return Source(
         path_key(path),
         like.channel,

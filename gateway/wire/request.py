@@ -5,7 +5,7 @@ strings out of the parsed body, and those left over are swept up for the request
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -66,7 +66,8 @@ class Request:
         """Add every string left under `node`. An assistant's turn counts even if it has none."""
         reading = Reading()
         if isinstance(node, dict | list):
-            reading.sweep(node, at, opaque, _like(role, channel, tool, signed))
+            like = _like if len(tool or "") > _LONGEST_CACHED else _cached_like
+            reading.sweep(node, at, opaque, like(role, channel, tool, signed))
         self._add(role, reading)
 
     def content(
@@ -80,7 +81,7 @@ class Request:
         self, role: Role, node: Object, at: Path, key: str, channel: Channel, tool: str | None
     ) -> None:
         """Add a tool's arguments or result: any JSON, in which no key is opaque."""
-        source = replace(_like(role, channel, tool, False), key=path_key((*at, key)), json=True)
+        source = Source(path_key((*at, key)), channel, tool=tool or None, json=True)
         reading = Reading()
         reading.take(node, at, key, source, whole=True)
         reading.take_object(node, at, key, source)
@@ -103,3 +104,7 @@ class Request:
 def _like(role: Role, channel: Channel | None, tool: str | None, signed: bool) -> Source:
     usual: Channel = "tool_result" if role == "tool" else "text"
     return Source("", channel or usual, tool=tool or None, signed=signed)
+
+
+_cached_like = lru_cache(maxsize=256)(_like)
+_LONGEST_CACHED = 128
