@@ -29,6 +29,12 @@ class Limits(BaseModel):
     """The images, audio and video of one reply that are kept for scorers, once decoded."""
     memory_bytes: PositiveInt = 512 * MIB
     """The buffers of all exchanges in one process."""
+    head_bytes: PositiveInt = 64 * 1024
+    """The request line or status line, with its headers."""
+    connections: PositiveInt = 10_000
+    """Clients of one process."""
+    request_seconds: float = Field(default=120, ge=0.1, le=86400)
+    """For a new connection's first request to begin, and for any request's body to arrive."""
     outbox_exchanges: PositiveInt = 20_000
     """Those whose events and jobs wait in memory for the bus."""
     queue_messages: PositiveInt = 200_000

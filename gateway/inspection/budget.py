@@ -11,6 +11,8 @@ class OverBudget(Exception):
 class Budget:
     def __init__(self) -> None:
         self.used = 0
+        self.unsent = 0
+        """What has left the engine, and waits for clients that read slowly."""
         self.aside = 0
         """Exchanges kept for scorers that only log. One that hangs must not use up the rest."""
 
@@ -27,7 +29,7 @@ class Claim:
     def resize(self, size: int) -> bool:
         """False, with nothing changed, if growing to `size` would break the budget."""
         growth = size - self._size
-        if growth > 0 and self._budget.used + growth > self._limit:
+        if growth > 0 and self._budget.used + self._budget.unsent + growth > self._limit:
             return False
         self._budget.used += growth
         self._size = size

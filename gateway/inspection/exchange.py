@@ -128,11 +128,16 @@ class Exchange:
 
     def deadline(self) -> float | None:
         """When to call `tick`, on the monotonic clock."""
-        return self._delivery.deadline() if self._delivery else None
+        if self._delivery:
+            return self._delivery.deadline()
+        intake, link = self._intake, self._link
+        return None if link.request.ended or intake.forwarded or link.closed else intake.deadline
 
     def tick(self, now: float) -> None:
         if self._delivery:
             self._delivery.tick(now)
+        elif (deadline := self.deadline()) is not None:
+            self._intake.overdue = now >= deadline
 
     def advance(self) -> Stop:
         """Do a bounded amount of work."""

@@ -52,6 +52,9 @@ class Intake:
         self.request = Request()
         self.size = 0
         self.forwarded = False
+        self.deadline: float | None = None
+        """For the body to arrive by."""
+        self.overdue = False
         self.unread: str | None = None
         """Why the request could not be read."""
         self.verdicts: Verdicts | None = None
@@ -82,6 +85,15 @@ class Intake:
                 return
             if link.request.ended:
                 break
+            self.deadline = self.deadline or time.monotonic() + limits.request_seconds
+            if self.overdue:
+                self._ledger.unscanned = reason = str(
+                    PastLimit("the request's time", limits, "request_seconds")
+                )
+                self.refuse(
+                    408, "request_timeout", f"Scoregate: {reason}.", {"connection": "close"}
+                )
+                return
             yield Stop.INPUT
         raw = link.request.take_all()
         self.size = len(raw)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gateway.core.conversation import Conversation, Turn
+from gateway.core.conversation import Conversation
 from gateway.core.limits import Limits, Unreadable
 from gateway.inspection.budget import Claim, OverBudget
 from gateway.inspection.examiner import Examiner

@@ -25,6 +25,7 @@ from gateway.proxy.egress import Egress
 from gateway.proxy.heads import json_response, refusal
 from gateway.proxy.routing import Refused, Unread, is_own_address
 from gateway.proxy.tally import CONTROL_PATH, Tally, count
+from gateway.proxy.warden import Warden
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import is_loopback
 from gateway.scorers.quota import JUDGE_HEADER
@@ -58,6 +59,7 @@ class Scoregate:
         self._run_of_exchange: dict[str, str] = {}
         self._tls = settings.tls_cert and listener.tls_context(settings.tls_cert, settings.tls_key)
         self.egress = Egress(settings.upstream_proxy, os.environ)
+        self.warden = Warden(lambda: self.policy.limits, gateway.vitals.budget, self.count_cut)
         self.control = Control()
         self.tally = Tally()
         self.stopping = False
@@ -74,10 +76,11 @@ class Scoregate:
     # mitmproxy's hooks.
 
     def client_connected(self, client: connection.Client) -> None:
-        handler.take_over(client)
+        self.warden.admit(client, handler.take_over(client))
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._visits.pop(client, None)
+        self.warden.see_off(client)
 
     def next_layer(self, nextlayer: layer.NextLayer) -> None:
         context, opening = nextlayer.context, nextlayer.data_client()
@@ -184,6 +187,12 @@ class Scoregate:
         if routed.foreign_host:
             self._count_unread(routed.foreign_host, caller)
         return routed
+
+    def count_cut(self, code: str) -> None:
+        """A connection was closed for the gateway's own sake. A flood of them is logged once."""
+        count(self._vitals.refused, code)
+        if self._vitals.refused[code] == 1:
+            log.warning("connection closed", code=code, hint="see limits in the policy")
 
     def record(self, record: Record) -> None:
         self._vitals.open_exchanges -= 1

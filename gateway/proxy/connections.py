@@ -6,6 +6,7 @@ from collections.abc import Generator
 from typing import Any
 
 from h11._readers import ChunkedReader
+from h11._receivebuffer import ReceiveBuffer
 from mitmproxy import connection, ctx
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
@@ -18,6 +19,11 @@ from gateway.proxy.stream import GatewayStream
 type Commands = Generator[commands.Command, Any, None]
 
 _CHUNK_SIZE = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
+_PIPELINED_HEADS = 16
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
+    b"connection: close\r\ncontent-length: 0\r\n\r\n"
+)
 _INTERIM = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
 
 
@@ -66,15 +72,33 @@ class GatewayLayer(layer.HttpLayer):
                 yield command
         if head is not None:
             yield head
+        if type(event) is events.DataReceived and event.connection is self.context.client:
+            yield from self._bound_unparsed()
         while carrier.timers_wanted:
             stream = carrier.timers_wanted.pop()
             if timer := stream.set_timer():
                 self.command_sources[timer] = stream  # type: ignore[assignment]
                 yield timer
 
+    def _bound_unparsed(self) -> Commands:
+        """mitmproxy would buffer an endless head, or all that is sent ahead of a reply."""
+        client = self.context.client
+        server, limit = self.connections[client], self.host.policy.limits.head_bytes
+        if not isinstance(server, layer.Http1Server) or len(server.buf) <= limit:
+            return
+        if server.state == server.read_headers:
+            yield commands.SendData(client, _HEAD_TOO_LARGE)
+        elif len(server.buf) <= _PIPELINED_HEADS * limit:
+            return
+        server.buf = ReceiveBuffer()
+        self.host.count_cut("head_too_large")
+        yield commands.CloseConnection(client)
+
     def make_stream(self, stream_id: int) -> Commands:
         client = self.connections[self.context.client]
         h2 = client.h2_conn if isinstance(client, layer.Http2Server) else None
+
+        self.host.warden.heard_from(self.context.client, h2)
 
         def unsent() -> int:
             # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
@@ -99,6 +123,7 @@ class GatewayLayer(layer.HttpLayer):
         if type(client) is layer.Http1Client:
             client.__class__ = _Http1Client
             client.state = client.read_headers
+            client.head_bytes = self.host.policy.limits.head_bytes  # type: ignore[attr-defined]
         yield from super().register_connection(command)
 
     def _forget_dead_connections(self) -> None:
@@ -112,6 +137,8 @@ class GatewayLayer(layer.HttpLayer):
 
 
 class _Http1Client(layer.Http1Client):
+    head_bytes: int
+
     def send(self, event: layer.HttpEvent) -> Commands:
         if isinstance(event, layer.RequestHeaders) and event.request.is_http2:
             headers = event.request.headers
@@ -133,6 +160,9 @@ class _Http1Client(layer.Http1Client):
                     yield layer.ReceiveHttp(body)
                     return
         yield from super()._handle_event(event)
+        if len(self.buf) > self.head_bytes:  # An endless head, or chunk line.
+            self.buf = ReceiveBuffer()
+            yield commands.CloseConnection(self.conn)
 
     def read_headers(self, event: events.ConnectionEvent) -> Commands:
         """Skip interim replies, such as 103 Early Hints. mitmproxy takes one for the reply."""

@@ -12,11 +12,12 @@ _CONNECTIONS_PER_ADDRESS = 256
 _READ_BYTES = 65535
 
 
-def take_over(client: connection.Client) -> None:
-    handler = ctx.master.addons.get("proxyserver").connections[client.id]
+def take_over(client: connection.Client) -> ProxyConnectionHandler:
+    handler: ProxyConnectionHandler = ctx.master.addons.get("proxyserver").connections[client.id]
     handler.__class__ = GatewayHandler
     # Each HTTP/2 stream needs its own connection to an HTTP/1 upstream. mitmproxy allows five.
     handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ADDRESS))
+    return handler
 
 
 class GatewayHandler(ProxyConnectionHandler):
