@@ -50,7 +50,7 @@ async def large_reply(rig: Rig) -> None:
         await rig.warm(gateway)
         for name, stream in (("buffered", False), ("in 1 KB events", True)):
             alone, beside, worst, took = [], [], 0.0, []
-            for _ in range(rig.size(3, 1)):
+            for _ in range(1 if stream else rig.size(3, 1)):
                 large = Chat(rig.texts.planted(size * MB), stream=stream, gap=0, event_chars=KB)
                 before, during = await _gaps(rig, gateway, large)
                 alone.append(percentile(before, 99))
