@@ -6,6 +6,7 @@ the store keeps the first report. A background job that fails is then set aside,
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import structlog
@@ -107,7 +108,7 @@ class Consumer:
         if cause:
             await self._bus.set_aside(delivery, cause, job)
         else:
-            await self._bus.transport.ack([delivery])
+            await self._insist(lambda: self._bus.transport.ack([delivery]))
         await self._bus.transport.drop_media(list(job.media.values()))
 
     async def _conclude(self, job: Job, report: Report) -> None:
@@ -123,18 +124,24 @@ class Consumer:
             return job.failed(str(error))
 
     async def _publish(self, job: Job, report: Report) -> None:
-        """Keep trying: the score is paid for, and the held slot stops more from being made."""
         for score in report.scores:
             if score.error:
                 log.warning("no score", id=report.event_id, scorer=score.scorer, error=score.error)
         message = encode(report)
         if job.reply_to and job.reply_to.startswith(REPLIES):
             message = message._replace(stream=job.reply_to)
+
+        async def send() -> None:
+            if await self._bus.send([message]):
+                raise BusError("the stream of events is full")
+
+        await self._insist(send)
+
+    async def _insist(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Keep trying: the score is paid for, and the held slot stops more from being made."""
         while True:
             async with self._reporting.attempt(self._stopping):
-                if await self._bus.send([message]):
-                    raise BusError("the stream of events is full")
-                return
+                return await step()
             if self._stopping.is_set():
                 await asyncio.Future()  # `run` is about to cancel this and release the job.
 

@@ -60,7 +60,8 @@ async def test_the_documented_acl_allows_all_that_the_bus_does(tmp_path):
         await bus.set_aside((await take(bus, "s"))[0], "why")
         assert (await transport.backlog())[DEAD].messages == 1
         assert len(await transport.peek(DEAD, "0", 5)) == await transport.trim(DEAD, 0, 1) == 1
-        assert await transport.get_media(reference := await transport.put_media(b"m")) == b"m"
+        reference = await transport.put_media(b"m")
+        assert await transport.get_media(reference) == b"m"
         await transport.drop_media([reference])
         assert (await transport.count("c", 9), await transport.agree("a", b"k")) == (1, b"k")
         assert await transport.turns("j", "a", {"a1": Rank.URGENT}, 1) == ["a1"]

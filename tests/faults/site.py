@@ -1,6 +1,7 @@
 """Gateways in several processes on one bus, and the count of what they stored."""
 
 import itertools
+import time
 from contextlib import ExitStack
 
 from tests.support import load
@@ -54,6 +55,11 @@ def kill(gateway):
     gateway.process.wait()
 
 
+def stored(console):
+    time.sleep(0.2)  # Asked for without a rest, exports would starve what they are waiting for.
+    return load.stored(console)
+
+
 def values(event, scorer="judged"):
     return [score["value"] for score in event["scores"] if score["scorer"] == scorer]
 
@@ -64,7 +70,7 @@ def settled(console, traffic, waiting_for=()):
     assert traffic.failures == []
 
     def complete():
-        events = load.stored(console)
+        events = stored(console)
         done = all(set(event["pending"]) <= set(waiting_for) for event in events)
         return events if done and len(events) >= len(traffic.ids) else None
 

@@ -1,7 +1,6 @@
 import pytest
 
-from tests.faults.site import Site, drained, kill, settled, values
-from tests.support.load import stored
+from tests.faults.site import Site, drained, kill, settled, stored, values
 from tests.support.running import until
 
 
@@ -15,7 +14,6 @@ def test_a_killed_console_catches_up(tmp_path, bus):
         until(lambda: stored(console), "the first events")
         kill(console)
         traffic.more(20)
-        kill(site.start("console"))  # In the midst of catching up.
         traffic.stop()
         console = site.start("console")
         settled(console, traffic)

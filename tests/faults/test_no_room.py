@@ -4,8 +4,7 @@ import resource
 
 import pytest
 
-from tests.faults.site import Site, settled, values
-from tests.support.load import stored
+from tests.faults.site import Site, settled, stored, values
 from tests.support.running import until
 
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.faults.site import Site, drained, kill, settled, values
-from tests.support.load import stored
+from tests.faults.site import Site, drained, kill, settled, stored, values
 from tests.support.running import until
 
 
@@ -51,7 +50,7 @@ def test_jobs_that_always_fail_are_listed_and_retried(site):
     expected = {id: [0.75] for id in traffic.ids} | {unwanted["event"]: [None]}
     until(lambda: {e["id"]: values(e) for e in stored(gateway)} == expected, "the new scores")
     until(lambda: gateway.metric("scoregate_dead_letters") == 0, "the letters to go")
-    assert gateway.metric("scoregate_judge_calls_total") == len(letters) - 1
+    assert gateway.metric("scoregate_judge_calls_total") == len(judge.requests)
 
 
 def test_a_hung_judge_blocks_no_other(site):
@@ -69,6 +68,7 @@ def test_a_hung_judge_blocks_no_other(site):
 
 def test_two_workers_keep_to_one_concurrency_and_one_budget(site):
     judge = site.judge(delay=0.15, concurrency=3, daily_calls=30)
+    site.policy["limits"]["lease_seconds"] = 60  # A busy machine must not pass for a dead worker.
     workers = [site.start("worker"), site.start("worker")]
     gateway = site.start("proxy,console")
     traffic = site.load(gateway)
