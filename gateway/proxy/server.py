@@ -8,7 +8,7 @@ from pathlib import Path
 from mitmproxy import options
 from mitmproxy.proxy.mode_servers import RegularInstance
 
-from gateway.proxy import built_ins
+from gateway.proxy import built_ins, tuning
 from gateway.proxy.accepting import Acceptor
 from gateway.proxy.addon import Scoregate
 from gateway.proxy.draining import close_when_idle
@@ -32,6 +32,7 @@ class Proxy:
         settings = gateway.settings
         self.port: int = sockets[0].getsockname()[1]
         self.bundle, roots = trust
+        tuning.install()
         self._master = built_ins.Master(options.Options(confdir=str(settings.ca_folder)))
         self._server = built_ins.Proxyserver()
         self.addon = Scoregate(gateway, shares_flows=False)
