@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 
-from benchmarks.chat import EVENT_GAP, Chat
+from benchmarks.chat import EVENT_GAP, Chat, Wrong
 from benchmarks.contenders import Contender
 from benchmarks.report import percentile
 from benchmarks.rig import Rig
@@ -29,7 +29,12 @@ async def _gaps(rig: Rig, gateway: Contender, large: Chat) -> tuple[list[float],
     async with asyncio.TaskGroup() as group:
         group.create_task(gateway.target.run(endless(), STREAMS, stagger=EVENT_GAP))
         await asyncio.sleep(1.5)
-        await gateway.target.run([large])
+        try:
+            await asyncio.wait_for(gateway.target.run([large]), rig.size(180, 35))
+        except TimeoutError:
+            got, sent = sum(len(data) for _, data in large.arrivals), sum(map(len, large.reply))
+            way = "streamed" if large.stream else "buffered"
+            raise Wrong(f"the {way} reply timed out at {got:,} of about {sent:,} bytes") from None
     await gateway.settle()
     large.check_redacted()
     before, during = [], []
