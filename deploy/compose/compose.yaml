@@ -14,7 +14,7 @@ x-scoregate: &scoregate
   init: true
   tmpfs: [/tmp]
   # Longer than --grace, so that the bus is flushed before the kill.
-  stop_grace_period: 40s
+  stop_grace_period: 45s
   # Started, not healthy: traffic does not wait for Redis.
   depends_on: [redis]
   # Any other variable that the policy names, such as a judge's key, goes in .env too.

@@ -15,7 +15,7 @@ spec:
       # A Service named scoregate would set SCOREGATE_PORT, and others like it.
       enableServiceLinks: false
       # Longer than --drain-delay and --grace together, so that the bus is flushed.
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 50
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

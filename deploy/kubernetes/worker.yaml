@@ -12,7 +12,7 @@ spec:
       automountServiceAccountToken: false
       # A Service named scoregate would set SCOREGATE_PORT, and others like it.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 40
+      terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -43,7 +43,9 @@ def test_nothing_is_killed_before_its_drain_is_over():
     ]
     for command, seconds in zip(commands(), allowed, strict=True):
         settings = settings_of(command)
-        assert settings.drain_delay + settings.grace + 10 <= seconds, command
+        assert settings.drain_delay + settings.grace + 15 < seconds, (
+            command
+        )  # 15 s for a slow flush.
 
 
 @pytest.mark.parametrize("file", ["compose/policy/policy.yaml", "kubernetes/policy.yaml"])
