@@ -77,7 +77,7 @@ class Gateway:
         self._services.board.paste = lines
 
     def proxy_ready(self, ready: bool = True) -> None:
-        self._services.awaiting_proxy = not ready
+        self._services.proxy_ready(ready)
 
     def drop_readiness(self) -> None:
         """For good. Every role goes on working until `stop`."""

@@ -59,7 +59,7 @@ class Services:
         supervising = settings.workers > 1 and not parent
         roles = settings.roles - {"proxy"} if supervising else settings.roles
         self._pulse = Pulse(self.vitals, roles, self._outbox, parent or self.board.hear)
-        self.awaiting_proxy = "proxy" in settings.roles
+        self._awaiting_proxy = "proxy" in settings.roles
         self.draining = False
         self._stop_requested = asyncio.Event()
         self._winding_down = asyncio.Event()
@@ -90,6 +90,9 @@ class Services:
         """From any thread, once started."""
         self._outbox.tell(record_of(policy))
         self._soon(self._adopt, policy)
+
+    def proxy_ready(self, ready: bool = True) -> None:
+        self._awaiting_proxy = not ready
 
     def hear(self, status: Status, relay: bool) -> None:
         """From any thread, once started."""
@@ -126,7 +129,7 @@ class Services:
 
     def _ready(self) -> bool:
         warm = self._worker is None or self._worker.ready
-        return warm and not (self.awaiting_proxy or self.draining or self._stop_requested.is_set())
+        return warm and not (self._awaiting_proxy or self.draining or self._stop_requested.is_set())
 
     def _run(self) -> None:
         try:
