@@ -43,13 +43,13 @@ async def test_passwords_and_users(tmp_path, login, cause):
     users = ["--user", "gate", "on", ">sesame/2", *ACL]
     users += ["--user", "reader", "on", ">sesame", "~*", "+@read"]
     users += ["--user", "unwriting", "on", ">sesame", "~*", "+@all", "-xadd"]
-    with RedisServer(*users, password="sesame") as redis:
+    with RedisServer(options=users, password="sesame") as redis:
         said = await complaint(tmp_path, f"redis://{login}127.0.0.1:{redis.port}")
     assert said is None if cause is None else cause in said
 
 
 async def test_the_documented_acl_allows_all_that_the_bus_does(tmp_path):
-    with RedisServer("--user", "gate", "on", ">sesame", *ACL, password="other") as redis:
+    with RedisServer("other", ["--user", "gate", "on", ">sesame", *ACL]) as redis:
         bus = Bus(tmp_path, f"redis://gate:sesame@127.0.0.1:{redis.port}/1")
         transport = bus.transport
         await transport.ping()
@@ -83,7 +83,7 @@ def secured(tmp_path, monkeypatch):
     server = tmp_path / "server.pem"
     options = ["--tls-cert-file", server, "--tls-key-file", server]
     options += ["--tls-ca-cert-file", tmp_path / "ca.pem"]
-    with RedisServer(*options, password="sesame", tls=True) as redis:
+    with RedisServer(options=options, password="sesame", tls=True) as redis:
 
         def url(host="localhost", **changes):
             files = {"ca_certs": "ca.pem", "certfile": "client.pem", "keyfile": "client.key"}

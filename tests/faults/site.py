@@ -16,7 +16,9 @@ class Site(ExitStack):
     def __init__(self, folder, bus, *redis_options):
         super().__init__()
         self._folder, self._numbers = folder, itertools.count()
-        self.redis = self.enter_context(RedisServer(*redis_options)) if bus == "redis" else None
+        self.redis = None
+        if bus == "redis":
+            self.redis = self.enter_context(RedisServer(options=redis_options))
         self.policy = load.policy(
             self.enter_context(load.providers()), judges={}, limits={"lease_seconds": 2}
         )

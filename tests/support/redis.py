@@ -11,7 +11,7 @@ import pytest
 
 
 class RedisServer:
-    def __init__(self, *options, password=None, tls=False):
+    def __init__(self, password=None, options=(), tls=False):
         """`options` are redis-server's own. With `tls`, they have to name its certificate."""
         self._options, self._password, self._tls = options, password, tls
         self._process = None
