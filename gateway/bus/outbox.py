@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import structlog
@@ -21,6 +21,8 @@ FLUSH_INTERVAL = 0.075
 MAX_WEIGHT = 64 << 20
 """Roughly the bytes that the buffer may keep alive."""
 DROP_LOG_INTERVAL = 5.0
+
+type Shortcut = Callable[[list[Item]], Awaitable[list[Item]]]
 
 log = structlog.get_logger()
 
@@ -68,8 +70,12 @@ class Outbox:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._filled.set)
 
-    async def run(self, bus: Bus) -> None:
-        """Flush in batches until `stop`, and then once more."""
+    async def run(self, bus: Bus, shortcut: Shortcut | None = None) -> None:
+        """Flush in batches until `stop`, and then once more.
+
+        `shortcut` is offered each batch first, and returns what it leaves for the bus.
+        """
+        self._shortcut = shortcut
         self._max_exchanges = bus.limits.outbox_exchanges
         self._loop = asyncio.get_running_loop()
         while not self._stopping.is_set():
@@ -88,6 +94,8 @@ class Outbox:
         with self._lock:
             items, self._items = self._items, []
             self._exchanges = self._weight = 0
+        if self._shortcut:
+            items = await self._shortcut(items)
         lost = await self._deliver(bus, items)
         # Otherwise their events would show them as pending for ever.
         await self._deliver(bus, [job.failed(f"the job was dropped: {why}") for job, why in lost])

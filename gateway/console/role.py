@@ -5,6 +5,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 
 from gateway.bus.bus import Bus
+from gateway.bus.messages import Item
 from gateway.bus.retrying import pause
 from gateway.bus.transport import REPLIES, BusError
 from gateway.console.alerts import Alerts
@@ -12,6 +13,7 @@ from gateway.console.board import Board
 from gateway.console.ingest import ingest
 from gateway.console.retention import retain
 from gateway.console.store import EventStore
+from gateway.core.event import Event
 
 _BACKLOG_INTERVAL = 1.0
 
@@ -30,6 +32,18 @@ class Console:
             self.alerts.run(stopping),
             self._watch_backlog(stopping),
         ]
+
+    async def take(self, items: list[Item]) -> list[Item]:
+        """Store this process's own events, and return the rest.
+
+        The bus's file is no safer than the store beside it, and costs as much again to go through.
+        """
+        events = [item for item in items if isinstance(item, Event)]
+        try:
+            self.board.announce(await self.store.add(events))
+        except Exception:  # They wait on the bus, from which `ingest` retries, and says why.
+            return items
+        return [item for item in items if not isinstance(item, Event)]
 
     def close(self) -> None:
         self.store.close()

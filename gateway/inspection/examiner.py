@@ -62,8 +62,11 @@ class Examiner:
         self._wholes: dict[tuple[Source, str], Track] = {}
         self._effort = 0
 
-    def write(self, item: Text) -> Work[tuple[Track, int]]:
-        """Scan a stretch. Returns its track, and the raw offset in it where the stretch starts."""
+    def write(self, item: Text, last: bool = False) -> Work[tuple[Track, int]]:
+        """Scan a stretch. Returns its track, and the raw offset in it where the stretch starts.
+
+        With `last`, the piece ends here, and no scanner need work out what it would have to hold.
+        """
         source, text = item.source, item.text
         if item.whole:
             # Streams repeat their metadata in every frame, and closing events repeat the answer.
@@ -84,7 +87,9 @@ class Examiner:
         offset = track.received
         for start in range(0, len(text), SLICE):
             self._feed(
-                track, text[start : start + SLICE], item.whole and start + SLICE >= len(text)
+                track,
+                text[start : start + SLICE],
+                (item.whole or last) and start + SLICE >= len(text),
             )
             if self.spend(0):
                 yield Stop.PAUSE

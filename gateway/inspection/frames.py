@@ -130,11 +130,19 @@ class FrameFilter:
         try:
             for attachment in reading.attachments:
                 self._examiner.files.add(attachment)
-            for item in sorted(reading.items, key=_is_echo):
+            items = sorted(reading.items, key=_is_echo)
+            # A reply that is not streamed has this frame alone.
+            lasts = (
+                {} if self.framing.streams else {i.source.key: i for i in items if type(i) is Text}
+            )
+            for item in items:
                 if isinstance(item, End):
                     self._examiner.end(item.source)
                 elif not item.source.echo or self._examiner.redacted_choices:
-                    frame.slots.append(Slot(item, *(yield from self._examiner.write(item))))
+                    placed = yield from self._examiner.write(
+                        item, lasts.get(item.source.key) is item
+                    )
+                    frame.slots.append(Slot(item, *placed))
         finally:
             self.held.add(frame)
         if frame.last:

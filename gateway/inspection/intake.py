@@ -105,6 +105,8 @@ class Intake:
                 call.api, call.path, raw, call.encoding, limits, self._claim
             )
             self.request, self.size = body.request, max(len(raw), len(body.plain))
+            self.size += body.text_size() if self.size > requests.SMALL_BYTES else 0
+            self._claim.resize(self.size)
             self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
             yield from self._check(call.api, body, raw)
         except Unreadable as reason:

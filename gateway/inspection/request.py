@@ -4,6 +4,7 @@ Only what follows the last assistant turn can fire a rule. Hits before it are ma
 depends only on the turns up to its own, so the provider sees the same history every time.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,11 +19,13 @@ from gateway.inspection.origins import Origins
 from gateway.inspection.steps import Stop, Work
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.compression import Inflater
-from gateway.wire.document import REMOVE, Object, Path, dump, parse, put
+from gateway.wire.document import REMOVE, Object, Path, dump, parse, put, widest_character
 from gateway.wire.formats.base import Format
 from gateway.wire.reading import Reading, Text
 from gateway.wire.request import Request
 
+SMALL_BYTES = 1 << 20
+"""Up to this, a request's memory is not worth working out."""
 _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
 
@@ -35,6 +38,12 @@ class Body:
     request: Request
     rest: Object
     """What the format did not take: tool definitions, metadata, fields that it does not know."""
+
+    def text_size(self) -> int:
+        """In bytes, of what is kept until the reply is over."""
+        texts = {id(item.text): item.text for said in self.request.said for item in said.texts}
+        texts |= {id(turn.text): turn.text for turn in self.request.conversation.turns}
+        return sum(map(sys.getsizeof, texts.values()))
 
 
 def read(
@@ -50,6 +59,11 @@ def read(
         if len(parts) % 16 == 0:
             yield Stop.PAUSE
     plain = b"".join(parts)
+    parts.clear()
+    # For a moment there are the bytes, their text, and the strings parsed from that.
+    parsing = size * (1 + 2 * widest_character(plain)) if size > SMALL_BYTES else size
+    if not claim.resize(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
+        raise OverBudget
     document = parse(plain, limits) if plain else {}
     if type(document) is not dict:
         raise Unreadable("its JSON is not an object")

@@ -157,7 +157,8 @@ class Services:
             if "worker" in self._settings.roles:
                 self._worker = Worker(bus, self.judge_key, self._policy, self._stop_requested)
                 self._spawn(self._worker.run())
-            flushing = self._spawn(self._outbox.run(bus))
+            shortcut = console.take if console and not self._policy.redis_url else None
+            flushing = self._spawn(self._outbox.run(bus, shortcut))
             self._started.set_result(asyncio.get_running_loop())
 
             await self._stop_requested.wait()

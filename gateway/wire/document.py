@@ -39,6 +39,13 @@ def parse(data: bytes, limits: Limits) -> Any:
     return document
 
 
+def widest_character(data: bytes) -> int:
+    """The bytes that Python may need for each character, once this is parsed. One emoji makes 4."""
+    if data.isascii() and b"\\u" not in data:
+        return 1
+    return 4 if any(mark in data for mark in (b"\xf0", b"\\ud8", b"\\uD8")) else 2
+
+
 def _deeper_than(document: Any, depth: int) -> bool:
     level = [document] if isinstance(document, dict | list) else []
     for _ in range(depth):

@@ -22,6 +22,8 @@ type Match = tuple[int, int, int]
 SWEEP_AFTER_MATCHES = 128
 SWEEP_OVER_BYTES = 2048
 """Each search may read all the text that is left, so many of them in a long text are swept."""
+_GUESSES = 32
+_GUESS_WITHIN_BYTES = 1024
 
 
 class Compiled:
@@ -36,6 +38,7 @@ class Compiled:
         self.begun_source = begun
         self.loose_source = derive.plain(loose)
         self.partial_source = derive.partial(self._tree)
+        self.rough_source = derive.partial(derive.rough(self._tree))
         self._partial = matcher(self.partial_source)
         self._exact = as_written if pattern.check else matcher(derive.plain(self._tree))
 
@@ -79,12 +82,26 @@ class Compiled:
 class PatternSet:
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
         self.members = [compile_pattern(pattern) for pattern in patterns]
-        self.first_partial = matcher(
-            derive.either([member.partial_source for member in self.members] + [r"\z"])
-        )
-        """Finds the first place where any pattern matches, or still might."""
+        self._partial = matcher(derive.either([*(m.partial_source for m in self.members), r"\z"]))
+        self._rough = matcher(derive.either([*(m.rough_source for m in self.members), r"\z"]))
         self._begun = Prefilter([member.begun_source for member in self.members])
         self._whole = Prefilter([member.loose_source for member in self.members])
+
+    def first_partial(self, text: Bytes, position: int, size: int) -> tuple[int, int]:
+        """The first span that any pattern matches, or still might.
+
+        RE2 finds where a match starts by reading backwards, and for these patterns nearly every
+        new word then costs it a new state. So a rough pattern proposes, and the exact one confirms.
+        """
+        guesses = _GUESSES if size - position <= _GUESS_WITHIN_BYTES else 0
+        while guesses:
+            position = self._rough(ANYWHERE, text, position, size)[0][0]
+            if position == size:
+                return size, size
+            if (span := self._partial(AT_START, text, position, size)[0])[0] >= 0:
+                return span
+            position, guesses = position + 1, guesses - 1
+        return self._partial(ANYWHERE, text, position, size)[0]
 
     def worth_searching(
         self, text: Bytes, position: int, final: bool

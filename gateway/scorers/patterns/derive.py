@@ -6,6 +6,8 @@ it, and it is the pattern's own match. If it reaches the end, the question is st
 nothing can match before its start.
 """
 
+from collections.abc import Callable
+
 from gateway.scorers.patterns.syntax import (
     Assertion,
     Char,
@@ -16,7 +18,8 @@ from gateway.scorers.patterns.syntax import (
     nullable,
 )
 
-_WIDE_REPEAT = 8
+_WIDE = 8
+_ENDLESS = 1 << 30
 
 
 def plain(node: Node) -> str:
@@ -70,14 +73,25 @@ def begun(node: Node) -> str | None:
 
 def loosened(node: Node) -> Node:
     """Matches at least what `node` does, without long counts, each of which multiplies states."""
+    return _recounted(node, lambda least, most: (least, None if most - least > _WIDE else most))
+
+
+def rough(node: Node) -> Node:
+    """Matches at least what `node` does, and counts next to nothing."""
+    return _recounted(
+        node, lambda least, most: (least, most) if most <= 2 else (min(least, 1), None)
+    )
+
+
+def _recounted(node: Node, counts: Callable[[int, int], tuple[int, int | None]]) -> Node:
     match node:
         case Series(items):
-            return Series(tuple(map(loosened, items)))
+            return Series(tuple(_recounted(item, counts) for item in items))
         case Choice(items):
-            return Choice(tuple(map(loosened, items)))
+            return Choice(tuple(_recounted(item, counts) for item in items))
         case Repeat(item, least, most, lazy):
-            wide = most is not None and most - least > _WIDE_REPEAT
-            return Repeat(loosened(item), least, None if wide else most, lazy)
+            least, most = counts(least, _ENDLESS if most is None else most)
+            return Repeat(_recounted(item, counts), least, most, lazy)
     return node
 
 

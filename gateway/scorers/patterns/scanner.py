@@ -1,7 +1,7 @@
 """Runs a set of patterns over one piece as it arrives.
 
 Every pattern is decided before `_floor`, and only the text from there on is searched again. Most
-feeds take one call to RE2, which finds no match and says where the undecided tail starts.
+feeds take a call or two to RE2, which finds no match and says where the undecided tail starts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,6 @@ from typing import NamedTuple
 from gateway.scorers.base import Finding
 from gateway.scorers.patterns.allow import AllowList
 from gateway.scorers.patterns.compiled import Match, PatternSet
-from gateway.scorers.patterns.native import ANYWHERE
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
 
 LONG_TAIL = 512
@@ -62,7 +61,7 @@ class PatternScanner:
         elif size < self._search_at:
             return ()
         else:
-            floor, reach = self._patterns.first_partial(ANYWHERE, buffer, self._floor, size)[0]
+            floor, reach = self._patterns.first_partial(buffer, self._floor, size)
             if reach < size:
                 floor = self._search(final)
         self.settled += floor - self._floor if self._ascii else self._length(self._floor, floor)
