@@ -1,6 +1,8 @@
 # Every target sets up what it needs. Pass flags with ARGS, as in: make run ARGS=--enforce
 BIN := .venv/bin
 UV := .tools/bin/uv
+# Or the first start spends seconds compiling the dependencies.
+export UV_COMPILE_BYTECODE := 1
 
 .PHONY: setup extras run demo test lint bench fuzz lock
 
@@ -48,4 +50,5 @@ else
 	test -d .venv || $(UV) venv --quiet --python "$$(scripts/find-python)"
 	$(UV) pip install --quiet --python $(BIN)/python --editable . --group dev
 endif
+	$(BIN)/python -m compileall -q gateway
 	@touch $@

@@ -21,9 +21,9 @@ from gateway.policy.policy import Rule
 from gateway.scorers.base import Finding, Named, Scanner, SpanScorer
 from gateway.wire.reading import Source, Text
 
-SLICE = 16 * 1024
+SLICE = 8 * 1024
 """Characters given to a scanner at once."""
-_TURN = 64 * 1024
+_TURN = 32 * 1024
 """Characters scanned before other exchanges get a turn."""
 _FINDING_COST = 100
 _CALL_COST = 50

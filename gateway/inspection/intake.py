@@ -145,7 +145,7 @@ class Intake:
             code = "content_unscanned" if ledger.failed_closed else "content_blocked"
             self.refuse(403, code, policy.notice_for(self._link.event_id))
         elif changes:
-            self._forward(requests.rewrite(body, changes, policy.limits), edited=True)
+            self._forward(requests.rewrite(body, changes), edited=True)
         else:
             self._forward(raw)
         if self.verdicts and not score_first:

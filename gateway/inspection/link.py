@@ -1,6 +1,7 @@
 """The queues between an exchange and its driver."""
 
 import math
+import mmap
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -8,6 +9,9 @@ from dataclasses import dataclass
 
 from gateway.inspection.steps import Close, Head, Send, Step, Stop, Work
 from gateway.wire.document import Object, dump
+
+_HEAP_BYTES = 256 * 1024
+_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,16 +48,38 @@ class Inbox:
         self.size -= len(data)
         return data
 
+
+class Pile(Inbox):
+    """A body that is only ever taken whole.
+
+    A large one goes into mapped blocks. The heap would keep its many chunks' memory once they were
+    freed, on top of what the budget then lets others use.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: list[mmap.mmap] = []
+
+    def add(self, data: bytes) -> None:
+        if self.size < _HEAP_BYTES:
+            super().add(data)
+            return
+        if not self._blocks or self._blocks[-1].tell() + len(data) > len(self._blocks[-1]):
+            self._blocks.append(mmap.mmap(-1, max(len(data), _BLOCK_BYTES), mmap.MAP_PRIVATE))
+        self._blocks[-1].write(data)
+        self.size += len(data)
+        self.total += len(data)
+
     def take_all(self) -> bytes:
-        data = b"".join(self.chunks)
+        data = b"".join([*self.chunks, *(memoryview(b)[: b.tell()] for b in self._blocks)])
         self.chunks.clear()
-        self.size = 0
+        self._blocks, self.size = [], 0
         return data
 
 
 class Link:
     def __init__(self, event_id: str) -> None:
-        self.request = Inbox()
+        self.request = Pile()
         self.reply = Inbox()
         self.upstream: UpstreamHead | None = None
         self.problem: str | None = None

@@ -19,7 +19,16 @@ from gateway.inspection.origins import Origins
 from gateway.inspection.steps import Stop, Work
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.compression import Inflater
-from gateway.wire.document import REMOVE, Object, Path, dump, parse, put, widest_character
+from gateway.wire.document import (
+    REMOVE,
+    Object,
+    Path,
+    dump,
+    parse,
+    parse_again,
+    put,
+    widest_character,
+)
 from gateway.wire.formats.base import Format
 from gateway.wire.reading import Reading, Text
 from gateway.wire.request import Request
@@ -150,8 +159,8 @@ def repairs(request: Request, policy: Policy) -> list[tuple[Path, Any]]:
     return [(path, REMOVE) for path in reversed(ours)]
 
 
-def rewrite(body: Body, changes: list[tuple[Path, Any]], limits: Limits) -> bytes:
-    document = parse(body.plain, limits)
+def rewrite(body: Body, changes: list[tuple[Path, Any]]) -> bytes:
+    document = parse_again(body.plain)
     for path, value in changes:
         put(document, path, value)
     return dump(document)

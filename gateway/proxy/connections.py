@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from h11._readers import ChunkedReader
@@ -14,7 +14,7 @@ from mitmproxy.proxy.layers import http as layer
 
 from gateway.proxy.carrier import Carrier
 from gateway.proxy.host import Host
-from gateway.proxy.stream import GatewayStream
+from gateway.proxy.stream import GatewayStream, Nudge
 
 type Commands = Generator[commands.Command, Any, None]
 
@@ -59,7 +59,7 @@ class GatewayLayer(layer.HttpLayer):
 
     def _handle_event(self, event: events.Event) -> Commands:
         carrier, head = self.carrier, None
-        for command in super()._handle_event(event):
+        for command in self._short_way(event) or super()._handle_event(event):
             if head is not None:
                 if type(command) is commands.SendData and command.connection is head.connection:
                     command.data = head.data + command.data
@@ -79,6 +79,22 @@ class GatewayLayer(layer.HttpLayer):
             if timer := stream.set_timer():
                 self.command_sources[timer] = stream  # type: ignore[assignment]
                 yield timer
+
+    def _short_way(self, event: events.Event) -> Iterator[commands.Command] | None:
+        """One chunk from a plain HTTP/1 upstream to an HTTP/1 client, past a dozen generators."""
+        if type(event) is not events.DataReceived:
+            return None
+        upstream = getattr(self.connections.get(event.connection), "child_layer", None)
+        if type(upstream) is not _Http1Client or upstream.conn.tls or upstream.conn.via:
+            return None
+        stream = self.streams.get(upstream.stream_id or 0)
+        if not (isinstance(stream, GatewayStream) and stream.can_relay):
+            return None
+        if (data := upstream.whole_chunk(event.data)) is None:
+            return None
+        if (chunk := stream.relay_chunk(data)) is None:
+            return self.event_to_child(stream, Nudge())
+        return iter([commands.SendData(self.context.client, chunk)] if chunk else [])
 
     def _bound_unparsed(self) -> Commands:
         """mitmproxy would buffer an endless head, or all that is sent ahead of a reply."""
@@ -146,19 +162,22 @@ class _Http1Client(layer.Http1Client):
                 headers["transfer-encoding"] = "chunked"  # HTTP/2 marks a body's end by itself.
         yield from super().send(event)
 
-    def _handle_event(self, event: events.Event) -> Commands:
+    def whole_chunk(self, data: bytes) -> bytes | None:
         """A stream's event is nearly always one whole chunk, which needs no buffer."""
-        if type(event) is events.DataReceived and self.state == self.read_body and not self.buf:
-            reader, data = self.body_reader, event.data
-            if type(reader) is ChunkedReader and (size := _CHUNK_SIZE.match(data)):
-                between = not (
-                    reader._bytes_in_chunk or reader._bytes_to_discard or reader._reading_trailer
-                )
-                if between and data[size.end() + int(size[1], 16) :] == b"\r\n":
-                    assert self.stream_id is not None
-                    body = layer.ResponseData(self.stream_id, data[size.end() : -2])
-                    yield layer.ReceiveHttp(body)
-                    return
+        if self.state != self.read_body or self.buf or self._paused:
+            return None
+        reader = self.body_reader
+        if type(reader) is not ChunkedReader or not (size := _CHUNK_SIZE.match(data)):
+            return None
+        if reader._bytes_in_chunk or reader._bytes_to_discard or reader._reading_trailer:
+            return None
+        return data[size.end() : -2] if data[size.end() + int(size[1], 16) :] == b"\r\n" else None
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        if type(event) is events.DataReceived and (data := self.whole_chunk(event.data)):
+            assert self.stream_id is not None
+            yield layer.ReceiveHttp(layer.ResponseData(self.stream_id, data))
+            return
         yield from super()._handle_event(event)
         if len(self.buf) > self.head_bytes:  # An endless head, or chunk line.
             self.buf = ReceiveBuffer()

@@ -45,6 +45,10 @@ class ScoregateErrandHook(commands.StartHook):
     task: asyncio.Task[None]
 
 
+class Nudge(events.Event):
+    """Has a stream carry on with work that it was given directly."""
+
+
 class GatewayStream(layer.HttpStream):
     def __init__(
         self,
@@ -63,6 +67,8 @@ class GatewayStream(layer.HttpStream):
         self._by_base_url = False
         self._exchange: Exchange | None = None
         self._forwarded = False
+        self._chunked = False
+        """The client's reply has begun, in HTTP/1's chunks."""
         self._upstream_open = False
         self._over = False
         self._timer: commands.RequestWakeup | None = None
@@ -81,6 +87,26 @@ class GatewayStream(layer.HttpStream):
             yield from self._begin(event)
         elif self.context.client.alpn == b"h2" or not isinstance(event, layer.ResponseTrailers):
             yield from super()._handle_event(event)  # mitmproxy cannot send trailers in HTTP/1.
+
+    def relay_chunk(self, data: bytes) -> bytes | None:
+        """For an HTTP/1 client: take upstream data, and return what is to be written to it.
+
+        None if there is more to do, for which it has to be sent `Nudge`. Only if `can_relay`.
+        """
+        exchange = self._exchange
+        assert exchange is not None
+        if exchange.reply_data(data) or len(exchange.steps) > 1:
+            return None
+        self._want_timer(exchange)
+        if not exchange.steps:
+            return b""
+        step = exchange.steps.popleft()
+        assert isinstance(step, Send)
+        return b"%x\r\n%s\r\n" % (len(step.data), step.data)
+
+    @property
+    def can_relay(self) -> bool:
+        return self._chunked and self._exchange is not None and not (self._over or self._paused)
 
     def _is_stalled(self, arriving: int) -> bool:
         """HTTP/2 has no backpressure in mitmproxy: it buffers whatever a client does not take."""
@@ -307,6 +333,7 @@ class GatewayStream(layer.HttpStream):
                 case Head() as head:
                     response = client_head(head, self.flow.request, self.flow.response)
                     self.flow.response = response
+                    self._chunked = response.headers.get("transfer-encoding") == "chunked"
                     body = exchange.steps[0] if exchange.steps else None
                     self._carrier.corked = type(body) is Send and len(body.data) < _CORKED_BYTES
                     yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))

@@ -1,5 +1,6 @@
 """JSON documents: strict reading, ASCII writing, and paths into them."""
 
+import gc
 import json
 from collections.abc import Iterator
 from typing import Any, Final
@@ -29,7 +30,7 @@ def parse(data: bytes, limits: Limits) -> Any:
     if len(data) > limits.json_values and containers + data.count(b",") > limits.json_values:
         raise PastLimit("the number of JSON values", limits, "json_values")
     try:
-        document = _decode(data.decode("utf-8", "surrogateescape").removeprefix("\ufeff"))
+        document = _decode(_text(data))
     except RecursionError:
         raise PastLimit("the JSON's nesting", limits, "json_depth") from None
     except ValueError:
@@ -47,17 +48,21 @@ def widest_character(data: bytes) -> int:
 
 
 def _deeper_than(document: Any, depth: int) -> bool:
-    level = [document] if isinstance(document, dict | list) else []
+    level = [document]
     for _ in range(depth):
-        if not level:
-            break
-        level = [
-            child
-            for node in level
-            for child in (node.values() if type(node) is dict else node)
-            if type(child) in (dict, list)
-        ]
-    return bool(level)
+        # The children of every list and object, in one call.
+        if not (level := gc.get_referents(*level)):
+            return False
+    return any(type(node) in (dict, list) for node in level)
+
+
+def parse_again(data: bytes) -> Any:
+    """For what `parse` has already accepted."""
+    return json.loads(_text(data))
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
 
 
 def dump(document: Any) -> bytes:

@@ -50,6 +50,8 @@ class Source:
 
 
 _PLAIN = Source("")
+_strays: dict[tuple[object, ...], Source] = {}
+_KEPT_STRAYS, _KEPT_DEPTH, _KEPT_NAME = 8192, 8, 128
 
 
 class Text(NamedTuple):
@@ -184,14 +186,23 @@ def path_key(path: Path) -> str:
 
 
 def _stray(path: Path, value: str, like: Source | None) -> Source:
-    like = like or _PLAIN
-    return Source(
+    """Each request of a conversation has the same few hundred, so they are kept."""
+    like, is_json = like or _PLAIN, _JSON_OPENING.match(value) is not None
+    traits = (path, like.channel, like.choice, like.tool, is_json, like.signed, like.echo)
+    if source := _strays.get(traits):
+        return source
+    source = Source(
         path_key(path),
         like.channel,
         like.choice,
         like.tool,
-        json=_JSON_OPENING.match(value) is not None,
+        json=is_json,
         extra=True,
         signed=like.signed,
         echo=like.echo,
     )
+    if len(path) <= _KEPT_DEPTH and "*" not in source.key and len(like.tool or "") <= _KEPT_NAME:
+        if len(_strays) >= _KEPT_STRAYS:
+            _strays.clear()
+        _strays[traits] = source
+    return source

@@ -4,10 +4,10 @@ A format adds the system prompt first, and then the turns in order. As with a fr
 strings out of the parsed body, and those left over are swept up for the request rules.
 """
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from gateway.core.conversation import Conversation, Role, Turn
 from gateway.core.reply import Channel
@@ -21,6 +21,7 @@ OPAQUE = frozenset(
     | {"authorization", "authorization_token", "authentication", "headers"}
 )
 """Keys that hold no text in any format's requests."""
+_LIKE = {channel: Source("", channel) for channel in get_args(Channel.__value__)}
 
 
 class Said(NamedTuple):
@@ -66,8 +67,11 @@ class Request:
         """Add every string left under `node`. An assistant's turn counts even if it has none."""
         reading = Reading()
         if isinstance(node, dict | list):
-            like = _like if len(tool or "") > _LONGEST_CACHED else _cached_like
-            reading.sweep(node, at, opaque, like(role, channel, tool, signed))
+            usual: Channel = "tool_result" if role == "tool" else "text"
+            like = _LIKE[channel or usual]
+            if tool or signed:
+                like = Source("", like.channel, tool=tool or None, signed=signed)
+            reading.sweep(node, at, opaque, like)
         self._add(role, reading)
 
     def content(
@@ -99,12 +103,3 @@ class Request:
             for role, run in groupby(spoken, key=lambda said: said.role)
         )
         return Conversation(tuple(turns), self.hidden_prompt)
-
-
-def _like(role: Role, channel: Channel | None, tool: str | None, signed: bool) -> Source:
-    usual: Channel = "tool_result" if role == "tool" else "text"
-    return Source("", channel or usual, tool=tool or None, signed=signed)
-
-
-_cached_like = lru_cache(maxsize=256)(_like)
-_LONGEST_CACHED = 128

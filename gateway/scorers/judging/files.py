@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from gateway.core.text import decode
 from gateway.scorers.base import OptionError
@@ -19,7 +18,7 @@ def load[M: BaseModel](file: Traversable, model: type[M], option: str) -> M:
         raise OptionError(f"cannot read {file}: {error.strerror}", option) from None
     except UnicodeError:
         raise OptionError(f"{file} is not UTF-8: save it as that", option) from None
-    except (YAMLError, ValueError, RecursionError) as error:
+    except Exception as error:  # A tag that does not fit its value can raise anything.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise OptionError(f"{file} is not valid YAML{where}", option) from None

@@ -27,6 +27,7 @@ _ROLES: dict[str, Role] = {
 _AUDIO_TYPES = {"pcm16": RAW_SPEECH, "mp3": "audio/mpeg"} | {
     name: f"audio/{name}" for name in ("wav", "flac", "opus", "aac")
 }
+_USUAL_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
 MAX_CHOICES = 128
 
 
@@ -288,20 +289,27 @@ def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> Non
                 if name := string(child(call, kind), "name"):
                     tools[string(call, "id")] = name
                     request.data(role, call[kind], (*call_at, kind), key, "tool_call", name)
-        if call := child(message, "function_call"):
-            name = string(call, "name")
-            request.data(role, call, (*at, "function_call"), "arguments", "tool_call", name)
-        for part, part_at in children(message, at, "content"):
-            # Here, unlike in media, `data` is text.
-            if (source := child(part, "source")).get("type") == "text":
-                request.content(role, source, (*part_at, "source"), "data", opaque)
-        for detail, detail_at in children(message, at, "reasoning_details"):
-            signed = bool(detail.get("signature"))
-            request.sweep(role, detail, detail_at, opaque, channel="reasoning", signed=signed)
-        for key in ("reasoning", "reasoning_content", "thinking"):
-            request.content(role, message, at, key, opaque, channel="reasoning")
+        if type(message.get("content")) is list or not message.keys() <= _USUAL_KEYS:
+            _read_rarer_fields(request, role, message, at, opaque)
         tool = tools.get(string(message, "tool_call_id")) or string(message, "name")
         request.sweep(role, message, at, opaque, tool=tool if role == "tool" else None)
+
+
+def _read_rarer_fields(
+    request: Request, role: Role, message: Object, at: Path, opaque: frozenset[str]
+) -> None:
+    if call := child(message, "function_call"):
+        name = string(call, "name")
+        request.data(role, call, (*at, "function_call"), "arguments", "tool_call", name)
+    for part, part_at in children(message, at, "content"):
+        # Here, unlike in media, `data` is text.
+        if (source := child(part, "source")).get("type") == "text":
+            request.content(role, source, (*part_at, "source"), "data", opaque)
+    for detail, detail_at in children(message, at, "reasoning_details"):
+        signed = bool(detail.get("signature"))
+        request.sweep(role, detail, detail_at, opaque, channel="reasoning", signed=signed)
+    for key in ("reasoning", "reasoning_content", "thinking"):
+        request.content(role, message, at, key, opaque, channel="reasoning")
 
 
 def _nothing(_: str) -> None:
