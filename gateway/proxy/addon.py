@@ -165,8 +165,8 @@ class Scoregate:
         caller = self._admit(flow, as_proxy, own_address=by_base_url)
         if isinstance(caller, Refused):
             return refusal(caller, request)
-        local = is_loopback(client.peername[0])
-        if by_base_url and local and request.path.startswith(f"{CONTROL_PATH}/"):
+        controls = by_base_url and request.path.startswith(f"{CONTROL_PATH}/")
+        if controls and is_loopback(client.peername[0]):
             answer = self.control.answer(request.method, request.path, policy)
             return json_response(200 if answer else 404, answer or {})
         signature = request.headers.pop(JUDGE_HEADER, None)
