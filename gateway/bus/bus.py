@@ -10,8 +10,9 @@ import structlog
 from gateway.bus.copies import Copies
 from gateway.bus.dead import dead_letter
 from gateway.bus.embedded import EmbeddedTransport
+from gateway.bus.messages import may_be_unmasked
 from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
-from gateway.bus.transport import DEAD, BusError, Delivery, Limits, Message, Transport
+from gateway.bus.transport import DEAD, EVENTS, BusError, Delivery, Limits, Message, Transport
 from gateway.core.event import Job
 from gateway.core.limits import Limits as PolicyLimits
 
@@ -92,7 +93,11 @@ class Bus:
         if self._redis:
             if not self.reachable:  # What Redis will remember cannot be known.
                 self._redis.copies.rewind(0)
-            if forgotten := self._redis.copies.forgotten:
+            # Some of them were done long ago, and a raw job must not outlive its work.
+            copies = self._redis.copies.forgotten
+            if forgotten := [
+                m for m in copies if m.stream == EVENTS or not may_be_unmasked(m.body)
+            ]:
                 with suppress(BusError):
                     await self._file.send(forgotten)
         await self._file.close()

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gateway.bus.messages import Unreadable, decode, encode
-from gateway.bus.transport import DEAD, Delivery, Message, Transport
+from gateway.bus.messages import Unreadable, decode, encode, may_be_unmasked
+from gateway.bus.transport import DEAD, EVENTS, Delivery, Message, Transport
 from gateway.core.event import Job
 
 RETRIED = "+retried"
@@ -31,6 +31,8 @@ def dead_letter(delivery: Delivery, reason: str, job: Job | None) -> Message:
             header["cannot_retry"], body = "a raw job's text is not kept", b""
         elif job.media or any(piece.data for piece in job.reply.pieces):
             header["cannot_retry"], body = "a job's media is not kept", b""
+    elif delivery.stream != EVENTS and may_be_unmasked(body):
+        header["cannot_retry"], body = "it may hold raw text or media, so it is not kept", b""
     return Message(DEAD, json.dumps(header).encode() + b"\n" + body)
 
 

@@ -4,6 +4,7 @@ Readers ignore unknown fields, so a new field with a default needs no new versio
 """
 
 import json
+import re
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ VERSION = 1
 UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 """For each older version, a function that turns its envelope into the next version's."""
 
+_UNMASKED = re.compile(rb'"raw": ?true|"data": ?"[^"]')
 _KINDS = {Event: "event", Job: "job", Report: "report", Status: "status", PolicyRecord: "policy"}
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for cls, kind in _KINDS.items()}
 
@@ -49,6 +51,11 @@ def encode(item: Item) -> Message:
     stream = job_stream(item.queue, bool(item.reply_to)) if isinstance(item, Job) else EVENTS
     kind = _KINDS[type(item)].encode()
     return Message(stream, b'{"v":%d,"kind":"%b","body":%b}' % (VERSION, kind, to_json(item)))
+
+
+def may_be_unmasked(body: bytes) -> bool:
+    """Whether it looks like a job with raw text or media, whatever its version or state."""
+    return _UNMASKED.search(body) is not None
 
 
 def decode(body: bytes) -> Item:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gateway.bus.bus import Bus
 from gateway.bus.messages import Item
+from gateway.bus.outbox import FLUSH_INTERVAL
 from gateway.bus.retrying import pause
 from gateway.bus.transport import REPLIES, BusError
 from gateway.console.alerts import Alerts
@@ -23,6 +24,7 @@ class Console:
         self.board, self._bus = board, bus
         self.store = EventStore(data_dir)
         self.alerts = Alerts(board)
+        self._taking: asyncio.Task[bool] | None = None
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
         """Each runs until `stopping`, and has a second after that to finish."""
@@ -38,12 +40,21 @@ class Console:
 
         The bus's file is no safer than the store beside it, and costs as much again to go through.
         """
+        if self._taking and not self._taking.done():
+            return items
         events = [item for item in items if isinstance(item, Event)]
+        self._taking = taking = asyncio.create_task(self._store(events))
+        # Past this they go to the bus as well, so that a stalled store keeps none off the disk.
+        await asyncio.wait([taking], timeout=FLUSH_INTERVAL)
+        stored = taking.done() and taking.result()
+        return [item for item in items if not (stored and isinstance(item, Event))]
+
+    async def _store(self, events: list[Event]) -> bool:
         try:
             self.board.announce(await self.store.add(events))
-        except Exception:  # They wait on the bus, from which `ingest` retries, and says why.
-            return items
-        return [item for item in items if not isinstance(item, Event)]
+        except Exception:  # `ingest` retries them from the bus, and says why.
+            return False
+        return True
 
     def close(self) -> None:
         self.store.close()

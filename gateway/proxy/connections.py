@@ -85,7 +85,7 @@ class GatewayLayer(layer.HttpLayer):
         if type(event) is not events.DataReceived:
             return None
         upstream = getattr(self.connections.get(event.connection), "child_layer", None)
-        if type(upstream) is not _Http1Client or upstream.conn.tls or upstream.conn.via:
+        if type(upstream) is not _Http1Client:  # With TLS, it is further down.
             return None
         stream = self.streams.get(upstream.stream_id or 0)
         if not (isinstance(stream, GatewayStream) and stream.can_relay):

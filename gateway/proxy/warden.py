@@ -23,8 +23,8 @@ class Guest:
     h2: Any = None
     """mitmproxy buffers whatever an HTTP/2 client does not take."""
     left: float | None = None
-    """When its handler ended. A closed transport keeps its bytes until the client has them."""
-    was_behind: bool = False
+    """When its handler ended, or it last read since. A closed transport keeps what is unsent."""
+    behind: int = 0
 
     def unsent(self) -> int:
         buffers = self.h2.stream_buffers.values() if self.h2 else ()
@@ -69,13 +69,15 @@ class Warden:
         total = 0
         for client, guest in list(self._guests.items()):
             total += (unsent := guest.unsent())
-            if unsent and guest.was_behind:
+            if unsent and guest.behind:
                 behind.append((unsent, guest))
-            guest.was_behind = bool(unsent)
+            reading, guest.behind = unsent < guest.behind, unsent
             if guest.left is not None:
-                if not unsent or now - guest.left > limits.request_seconds:
-                    guest.transport.abort()
+                guest.left = now if reading else guest.left
+                if not unsent:
                     del self._guests[client]
+                elif now - guest.left > limits.request_seconds:
+                    self._close(guest, "slow_reader")
             elif not guest.asked and now - guest.arrived > limits.request_seconds:
                 guest.asked = True
                 if len(guest.handler.transports) < 2:  # Or it is a tunnel of another mode.

@@ -5,8 +5,9 @@ from redis import Redis
 
 from gateway.bus import copies
 from gateway.bus.bus import Bus
+from gateway.bus.messages import encode
 from gateway.bus.transport import Message
-from tests.bus.helpers import eventually, running, take
+from tests.bus.helpers import eventually, job, running, take
 from tests.support.redis import RedisServer
 
 
@@ -76,3 +77,14 @@ def test_past_the_bound_the_longest_backlog_loses_its_oldest(monkeypatch):
         kept.keep(call, message.stream, (call, 0), [message])
     kept.rewind(0)
     assert [message.body for message in kept.forgotten] == [b"0", b"02", b"03"]
+
+
+async def test_the_copy_of_a_raw_job_is_not_spooled(tmp_path):
+    with RedisServer() as redis:
+        bus = Bus(tmp_path, redis.url)
+        await bus.send([encode(job(id="masked")), encode(job(id="unmasked", raw=True))])
+        redis.kill()
+        await bus.send([Message("s", b"finds Redis away")])
+        await bus.close()
+    spool = (tmp_path / "bus.sqlite3").read_bytes()
+    assert b'"masked"' in spool and b'"unmasked"' not in spool

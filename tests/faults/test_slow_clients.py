@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -124,3 +125,14 @@ def test_clients_that_do_not_read_cannot_hold_more_than_the_budget(gateway, prov
     for _ in range(12):
         assert connect(whole_request()).recv(12) in (b"HTTP/1.1 200", b"HTTP/1.1 503")
     assert counted(gateway, "slow_reader")
+
+
+def test_a_client_that_keeps_reading_gets_all_of_a_closed_connection(provider, connect):
+    provider.reply([body := chat.completion("word " * (2 * MIB))])
+    client = connect(whole_request().replace(b"host:", b"connection: close\r\nhost:"))
+    received = bytearray()
+    while data := client.recv(MIB):
+        if (len(received) + len(data)) // MIB > len(received) // MIB:
+            time.sleep(0.6)  # In all, well past `request_seconds`.
+        received += data
+    assert received.endswith(body)

@@ -161,3 +161,16 @@ def test_a_newer_file_is_refused(start, tmp_path, name):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(ValueError, match=f"{name} has format version 99"):
         start(data_dir=tmp_path)
+
+
+async def test_events_reach_the_disk_while_the_store_is_locked(start, tmp_path):
+    services = start()
+    with (
+        closing(sqlite3.connect(tmp_path / "data/events.sqlite3")) as store,
+        closing(sqlite3.connect(tmp_path / "data/bus.sqlite3")) as bus,
+    ):
+        store.execute("BEGIN IMMEDIATE")
+        services.publish(event(), [])
+        query = 'SELECT 1 FROM messages WHERE instr(CAST(body AS TEXT), \'"id":"e1"\')'
+        await eventually(lambda: bus.execute(query).fetchall())
+    assert (await stored(services))["id"] == "e1"

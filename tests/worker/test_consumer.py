@@ -96,3 +96,13 @@ async def test_a_retried_job_that_fails_again_is_set_aside_with_no_second_report
                 await dead.retry(bus.transport, letter)
             found = [(r.job_id, r.scores[0].value) for r in await reports(bus, 2)]
     assert found == [("j1", None), ("j1+retried", 0.75)]
+
+
+async def test_an_unreadable_raw_job_leaves_no_text(open_bus):
+    bus = open_bus()
+    with MockJudge() as judge:
+        async with worker(bus, default=judge):
+            newer = encode(job(raw=True)).body.replace(b'{"v":1', b'{"v":9')
+            await bus.send([Message(JOBS, newer)])
+            letter = (await take(bus, DEAD))[0].body
+    assert b"moon" in newer and b"moon" not in letter and b"version 9" in letter
