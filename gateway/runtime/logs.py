@@ -116,7 +116,7 @@ def flush() -> None:
 
 def exchange(event: Event) -> None:
     """The one line that each exchange gets. It has no text from either side."""
-    if _output and (_output.level <= logging.INFO or _is_warning(event)):
+    if _output and _output.level <= (logging.WARNING if _is_warning(event) else logging.INFO):
         _output.put(event)
 
 
@@ -125,11 +125,12 @@ def _is_warning(event: Event) -> bool:
 
 
 def _line_for(event: Event) -> dict[str, Any]:
+    likely = [score for score in event.scores if (score.value or 0) >= 0.5]
     fields = {
         "action": event.action,
         "enforced": event.enforced,
         "rules": list(event.rules) or None,
-        "found": sorted({f"{s.scorer}:{s.category}" for s in event.scores if s.value}) or None,
+        "found": sorted({f"{s.scorer}:{s.category}" for s in likely}) or None,
         "no_verdict": sorted({f"{s.scorer}: {s.error}" for s in event.scores if s.error}) or None,
         "app": event.app,
         "upstream": event.upstream,

@@ -72,6 +72,7 @@ def test_no_ending_is_in_the_training_examples():
     assert [ending for ending in ENDINGS if ending in examples] == []
 
 
+@pytest.mark.timeout(1200)  # It embeds every sentence of a thousand rows.
 def test_the_shipped_head_is_what_train_makes_and_its_auc_is_at_least_083(tmp_path, capsys):
     need_encoder("sklearn")
     assert len(rows("violence")) == 283

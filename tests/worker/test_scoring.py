@@ -55,7 +55,7 @@ async def test_all_text_is_masked_before_it_is_cut():
     [
         (KeyError("quoted text"), "the scorer raised KeyError", None),
         ("hang", "the scorer gave no answer in 0.05 s", None),
-        ([0.5], "the scorer raised TypeError", None),
+        ([0.5], "the scorer raised AttributeError", None),
         (Abstain("unsure of hunter2"), None, f"unsure of {MASK}"),
     ],
 )
