@@ -77,7 +77,7 @@ class Intake:
             if max(link.request.total, call.length or 0) > limits.body_bytes:
                 self._unreadable(PastLimit("its body", limits, "body_bytes"), None)
                 return
-            if not self._claim.resize(link.request.total):
+            if not self._claim.resize(link.request.footprint):
                 self._overloaded(None)
                 return
             if link.problem:
@@ -210,7 +210,7 @@ class Intake:
     def refuse(
         self, status: int, code: str, message: str, headers: dict[str, str] | None = None
     ) -> None:
-        self._link.request.take_all()
+        self._link.request.discard()
         body = (self._call.api or OpenAIChat).error_body(status, code, message)
         self._link.answer(
             status, body, {"x-scoregate-action": self._ledger.action} | (headers or {})

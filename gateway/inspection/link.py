@@ -70,11 +70,19 @@ class Pile(Inbox):
         self.size += len(data)
         self.total += len(data)
 
+    @property
+    def footprint(self) -> int:
+        """The memory to allow for it. A large one is there twice while it is joined up."""
+        return 2 * self.total if self._blocks else self.total
+
     def take_all(self) -> bytes:
         data = b"".join([*self.chunks, *(memoryview(b)[: b.tell()] for b in self._blocks)])
+        self.discard()
+        return data
+
+    def discard(self) -> None:
         self.chunks.clear()
         self._blocks, self.size = [], 0
-        return data
 
 
 class Link:

@@ -69,8 +69,8 @@ def read(
             yield Stop.PAUSE
     plain = b"".join(parts)
     parts.clear()
-    # For a moment there are the bytes, their text, and the strings parsed from that.
-    parsing = size * (1 + 2 * widest_character(plain)) if size > SMALL_BYTES else size
+    # For a moment there are the bytes, their text, its strings, and the decoders' spare room.
+    parsing = size * (1 + 3 * widest_character(plain)) if size > SMALL_BYTES else size
     if not claim.resize(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
         raise OverBudget
     document = parse(plain, limits) if plain else {}
