@@ -56,7 +56,7 @@ def test_the_queue_of_events_at_its_bound(tmp_path, bus):
         traffic.more(20)
         traffic.stop()
         check_the_sum(site.start("console"), traffic, "the queue is full")
-        assert "messages dropped" in proxy.output
+        until(lambda: "messages dropped" in proxy.output, "the log line")
 
 
 def test_a_job_that_finds_its_queue_full_becomes_a_null_score(tmp_path):

@@ -67,7 +67,8 @@ def test_a_broken_file_leaves_the_old_policy_and_says_so(tmp_path, provider, tex
         path = tmp_path / "policy.yaml"
         path.unlink() if text is None else path.write_text(text)
         until(lambda: cause in gateway.api("/api/status").text, "the status")
-        assert "policy not reloaded" in gateway.output and action_of(gateway) == "redact"
+        until(lambda: "policy not reloaded" in gateway.output, "the log line")
+        assert action_of(gateway) == "redact"
         assert gateway.metric("scoregate_policy_reload_failed") == 1
         gateway.rewrite(policy(provider, "block"))
         until(lambda: gateway.metric("scoregate_policy_reload_failed") == 0, "the recovery")
