@@ -2,15 +2,14 @@
 
 import asyncio
 import json
-import re
 from argparse import Namespace
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 from itertools import batched
 
 from gateway.bus.database import StoreError
 from gateway.cli.replay.deciding import decide
 from gateway.cli.replay.report import Report
+from gateway.console.filters import BadRequest, moment
 from gateway.console.store import recorded
 from gateway.core.event import Event
 from gateway.policy.policy import Policy
@@ -20,7 +19,6 @@ from gateway.scorers.extras import missing
 from gateway.scorers.running import close_all
 
 _AT_ONCE = 8
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def main(arguments: Namespace) -> int:
@@ -57,11 +55,6 @@ async def _replay(policy: Policy, events: Iterable[Event], report: Report, run_s
 
 def _moment(text: str) -> str:
     try:
-        if ago := re.fullmatch(r"(\d+)([smhd])", text):
-            moment = datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _UNITS[ago[2]])
-        else:
-            moment = datetime.fromisoformat(text)
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+        return moment("--since", text)
+    except BadRequest:
         raise StartError("--since should be like 90m, 24h, 7d or 2030-01-31T12:00.") from None
-    return moment.isoformat(timespec="microseconds")
