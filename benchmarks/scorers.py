@@ -6,8 +6,8 @@ from itertools import batched
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.inspection.examiner import SLICE
-from gateway.scorers.base import Named, SpanScorer, TextScorer
+from gateway.engine.scanning import SLICE
+from gateway.scorers.base import ConfiguredScorer, SpanScorer, TextScorer
 from gateway.scorers.registry import build
 
 NAMES = ("refusal", "pii", "secrets", "prompt_leak")
@@ -45,7 +45,7 @@ SIZES = (10_000, 100_000, 1_000_000)
 _CONVERSATION = Conversation((Turn("system", PROMPT),))
 
 
-def seconds(named: Named, text: str) -> float:
+def seconds(named: ConfiguredScorer, text: str) -> float:
     """All that the engine asks of a scorer for one buffered reply."""
     scorer, reply = named.scorer, Reply((Piece("text", text),), _CONVERSATION)
     began = time.thread_time()

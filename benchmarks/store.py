@@ -16,8 +16,8 @@ import aiohttp
 from benchmarks.store_traffic import COMMON_DIGEST, DAYS, traffic
 from gateway.bus.bus import Bus
 from gateway.console.access import Access
-from gateway.console.board import Board
 from gateway.console.bodies import timestamp
+from gateway.console.live_state import LiveState
 from gateway.console.overview import WINDOWS
 from gateway.console.role import Console
 from gateway.console.schema import FILE_NAME
@@ -92,13 +92,15 @@ async def main(folder: Path, count: int) -> bool:
     for batch in (200, 10, 1):
         cost = await fill(folder, 2000, batch, 10 / 86400)
         print(f"Storing more, in batches of {batch}: {cost:.0f} µs of CPU an event")
-    board, bus = Board(read_policy(None)), Bus(folder, None)
-    with closing(Console(folder, bus, board)) as console, listen("127.0.0.1", 0) as listener:
+    live_state, bus = LiveState(read_policy(None)), Bus(folder, None)
+    with closing(Console(folder, bus, live_state)) as console, listen("127.0.0.1", 0) as listener:
         query = "SELECT (SELECT count(*) FROM events), count(*) FROM kinds"
         events, kinds = await console.store.reader.read(lambda db: db.execute(query).fetchone())
         size = (folder / FILE_NAME).stat().st_size
         print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
-        server = await serve(application(lambda: True, board, console, Access("bench")), listener)
+        server = await serve(
+            application(lambda: True, live_state, console, Access("bench")), listener
+        )
         async with aiohttp.ClientSession(
             f"http://127.0.0.1:{listener.getsockname()[1]}/api/",
             headers={"Authorization": "Bearer bench"},

@@ -14,7 +14,7 @@ from gateway.policy.mistakes import PolicyError
 from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.runtime.policy_record import record_of
 from gateway.scorers import registry
-from gateway.scorers.base import Named, OptionError, Setting
+from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError
 
 # No option of these types names a file, a model or code.
 HARMLESS = {"keywords", "regex", "pii", "secrets", "prompt_leak", "markdown_exfiltration"}
@@ -60,7 +60,9 @@ def mutate(data: bytes, random: Random) -> bytes:
     return data[:at] + random.choice(WORDS) + data[at:]
 
 
-def _build_if_harmless(name: str, spec: Mapping[str, Any], setting: Setting | None = None) -> Named:
+def _build_if_harmless(
+    name: str, spec: Mapping[str, Any], setting: BuildContext | None = None
+) -> ConfiguredScorer:
     if spec["type"] not in HARMLESS and spec != {"type": "refusal"}:
         raise OptionError("the fuzzer does not build this")
     return _build(name, spec, setting)

@@ -24,7 +24,7 @@ from gateway.policy.policy import Policy
 from gateway.runtime.offline import examine
 from gateway.runtime.policy_file import read_policy
 from gateway.scorers import registry
-from gateway.scorers.base import Named, OptionError
+from gateway.scorers.base import ConfiguredScorer, OptionError
 from gateway.scorers.own.code import CodeError
 from gateway.scorers.own.scorer import handed_over
 from gateway.scorers.running import close_all
@@ -59,7 +59,7 @@ class Gate:
 
     def __init__(self, policy: PolicyLike = None) -> None:
         self._policy = _load(policy)
-        self._built: dict[str, Named] = {}
+        self._built: dict[str, ConfiguredScorer] = {}
 
     def score(
         self, text: str | Reply, scorer: ScorerLike, *, system: str = "", user: str = ""
@@ -74,18 +74,22 @@ class Gate:
     async def score_async(
         self, text: str | Reply, scorer: ScorerLike, *, system: str = "", user: str = ""
     ) -> list[Score]:
-        named = self._named(scorer)
-        policy = logging_only(replace(self._policy, scorers={named.name: named}), [named.name])
-        ledger = (await examine(policy, as_reply(text, system, user))).ledger
-        if ledger.unscanned:
-            return [*ledger.scores, named.sign(Score(value=None, error=ledger.unscanned))]
-        return ledger.scores
+        configured = self._configured(scorer)
+        policy = logging_only(
+            replace(self._policy, scorers={configured.name: configured}), [configured.name]
+        )
+        decision = (await examine(policy, as_reply(text, system, user))).decision
+        if decision.unscanned:
+            return [*decision.scores, configured.stamp(Score(value=None, error=decision.unscanned))]
+        return decision.scores
 
     async def scan_async(self, text: str | Reply, *, system: str = "", user: str = "") -> Scanned:
         examined = await examine(self._policy, as_reply(text, system, user))
-        ledger = examined.ledger
-        rules = tuple(rule.name for rule in ledger.fired)
-        return Scanned(ledger.action, examined.text, rules, tuple(ledger.scores), ledger.unscanned)
+        decision = examined.decision
+        rules = tuple(rule.name for rule in decision.fired)
+        return Scanned(
+            decision.action, examined.text, rules, tuple(decision.scores), decision.unscanned
+        )
 
     def close(self) -> None:
         """Release the scorers' connections and processes."""
@@ -106,9 +110,9 @@ class Gate:
     async def __aexit__(self, *exception: object) -> None:
         await self.close_async()
 
-    def _named(self, scorer: ScorerLike) -> Named:
+    def _configured(self, scorer: ScorerLike) -> ConfiguredScorer:
         if isinstance(scorer, str):
-            return self._policy.scorers.get(scorer) or self._named({"type": scorer})
+            return self._policy.scorers.get(scorer) or self._configured({"type": scorer})
         if not isinstance(scorer, Mapping):
             try:
                 return handed_over(scorer)
@@ -190,13 +194,13 @@ def _as_json(content: Mapping[str, Any]) -> str:
         raise PolicyError("a policy can hold only what YAML can, and paths.") from None
 
 
-def _build(spec: dict[str, Any], policy: Policy) -> Named:
+def _build(spec: dict[str, Any], policy: Policy) -> ConfiguredScorer:
     name, types = spec.get("type"), registry.type_names()
     if name not in types:
         hint = suggest(name, {*types, *policy.scorers})
         raise PolicyError(f"there is no scorer or type {name!r}. {hint}")
     try:
-        return registry.build(name, spec, policy.setting)
+        return registry.build(name, spec, policy.context)
     except ValidationError as error:
         mistakes = list(translate(error, registry.scorer_class(name).options, (name,)))
     except OptionError as error:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import structlog
 
-from gateway.bus.copies import Copies
 from gateway.bus.dead import dead_letter
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.messages import may_be_unmasked
+from gateway.bus.resend_buffer import Copies
 from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
 from gateway.bus.transport import DEAD, EVENTS, BusError, Delivery, Limits, Message, Transport
 from gateway.core.event import Job

@@ -8,9 +8,9 @@ from contextlib import suppress
 from redis.exceptions import ResponseError
 
 from gateway.bus import redis_scripts as scripts
-from gateway.bus.copies import Copies, EntryId
 from gateway.bus.redis_connection import Connection
 from gateway.bus.redis_scripts import PREFIX
+from gateway.bus.resend_buffer import Copies, EntryId
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     REPLIES,

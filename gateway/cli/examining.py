@@ -7,8 +7,8 @@ from itertools import batched
 from gateway.cli.rows import Row
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
-from gateway.inspection.masking import Masker
-from gateway.inspection.offline import Examined
+from gateway.engine.masking import Masker
+from gateway.engine.offline import ScanResult
 from gateway.policy.policy import Policy
 from gateway.runtime.offline import examine
 from gateway.runtime.settings import StartError
@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 8
 _PREVIEW_CHARS = 160
 
 
-async def examine_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, Examined]]:
+async def examine_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, ScanResult]]:
     if lack := missing(rule.scorer for rule in policy.rules if rule.on_reply):
         raise StartError(lack)
     try:
@@ -31,7 +31,7 @@ async def examine_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[R
         await close_all(rule.scorer for rule in policy.rules)
 
 
-async def _examine(policy: Policy, row: Row) -> Examined:
+async def _examine(policy: Policy, row: Row) -> ScanResult:
     return await examine(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
 
 

@@ -11,7 +11,7 @@ from gateway.proxy.server import Proxy
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway, Parent
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.channel import Briefing, Channel, Failed, Word
+from gateway.runtime.processes.channel import Channel, ChildConfig, Failed, Word
 from gateway.runtime.processes.loads import Loads, Share
 from gateway.runtime.settings import StartError
 from gateway.runtime.stopping import Stopping, first_of
@@ -21,7 +21,7 @@ async def main(descriptor: int) -> int:
     logs.configure()
     channel = await Channel.over(_inherited(descriptor))
     try:
-        if isinstance(briefing := await channel.receive(), Briefing):
+        if isinstance(briefing := await channel.receive(), ChildConfig):
             await _serve(briefing, channel)
     except (PolicyError, StartError) as error:
         channel.send(Failed(str(error)))
@@ -31,7 +31,7 @@ async def main(descriptor: int) -> int:
     return 0
 
 
-async def _serve(briefing: Briefing, channel: Channel) -> None:
+async def _serve(briefing: ChildConfig, channel: Channel) -> None:
     loop, stopping = asyncio.get_running_loop(), Stopping()
     parent = Parent(
         briefing.policy,

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from gateway.cli.examining import examine_rows, preview
 from gateway.cli.rows import Row, read_rows
 from gateway.core.score import Score
-from gateway.inspection.offline import Examined
+from gateway.engine.offline import ScanResult
 from gateway.policy.policy import Policy
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
@@ -28,8 +28,8 @@ def main(arguments: Namespace) -> int:
 async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
     counts: Counter[str] = Counter()
     async for row, result in examine_rows(policy, rows):
-        counts[result.ledger.action] += 1
-        counts["undetermined"] += any(score.value is None for score in result.ledger.scores)
+        counts[result.decision.action] += 1
+        counts["undetermined"] += any(score.value is None for score in result.decision.scores)
         if as_json:
             print(json.dumps(_as_json(result)))
         else:
@@ -41,33 +41,33 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
             print(f"A scorer gave no verdict on {counts['undetermined']} of them.")
 
 
-def _as_json(result: Examined) -> dict[str, object]:
-    ledger = result.ledger
+def _as_json(result: ScanResult) -> dict[str, object]:
+    decision = result.decision
     line: dict[str, object] = {
-        "action": ledger.action,
+        "action": decision.action,
         "text": result.text,
-        "rules": [rule.name for rule in ledger.fired],
-        "scores": [asdict(score) for score in ledger.scores],
+        "rules": [rule.name for rule in decision.fired],
+        "scores": [asdict(score) for score in decision.scores],
     }
-    if ledger.unscanned:
-        line["unscanned_reason"] = ledger.unscanned
+    if decision.unscanned:
+        line["unscanned_reason"] = decision.unscanned
     return line
 
 
-def _show(policy: Policy, row: Row, result: Examined) -> None:
-    ledger = result.ledger
-    notable = [s for s in ledger.scores if s.value is None or (ledger.fired and s.value)]
-    if not (ledger.fired or notable or ledger.unscanned):
+def _show(policy: Policy, row: Row, result: ScanResult) -> None:
+    decision = result.decision
+    notable = [s for s in decision.scores if s.value is None or (decision.fired and s.value)]
+    if not (decision.fired or notable or decision.unscanned):
         return
-    fired = ", ".join(rule.name for rule in ledger.fired)
-    print(f"line {row.line}: {ledger.action}" + (f" ({fired})" if fired else ""))
+    fired = ", ".join(rule.name for rule in decision.fired)
+    print(f"line {row.line}: {decision.action}" + (f" ({fired})" if fired else ""))
     for score in notable:
         print(f"  {_describe(score)}")
-    if ledger.unscanned:
-        print(f"  unscanned: {ledger.unscanned}")
+    if decision.unscanned:
+        print(f"  unscanned: {decision.unscanned}")
         return
     # repr() keeps a reply's escape sequences from acting on the terminal.
-    print(f"  {preview(policy, row, ledger.scores)!r}")
+    print(f"  {preview(policy, row, decision.scores)!r}")
 
 
 def _describe(score: Score) -> str:

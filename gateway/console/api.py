@@ -76,7 +76,9 @@ class Api:
         return await self._relabel(request, target_of(given), None)
 
     async def _relabel(self, request: web.Request, on: Target, label: str | None) -> web.Response:
-        change = partial(relabel, request.match_info["id"], on, label, self._console.board.policy)
+        change = partial(
+            relabel, request.match_info["id"], on, label, self._console.live_state.policy
+        )
         if (labels := await self._store.writer.write(change)) is None:
             return problem(404, _NO_EVENT)
         return web.json_response({"labels": [label.shown() for label in labels]})
@@ -89,7 +91,7 @@ class Api:
     async def _rules(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), ("window",))
         window = choice("window", given.get("window", "24h"), WINDOWS)
-        policy = self._console.board.policy
+        policy = self._console.live_state.policy
         return web.json_response(await self._read(partial(rules, window, policy)))
 
     async def _status(self, request: web.Request) -> web.Response:

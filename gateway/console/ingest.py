@@ -7,7 +7,7 @@ from gateway.bus.database import StoreError
 from gateway.bus.messages import Unreadable, decode
 from gateway.bus.retrying import Outage
 from gateway.bus.transport import EVENTS, Delivery
-from gateway.console.board import Board
+from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
 from gateway.core.event import Event, Job, Report
 from gateway.core.status import PolicyRecord, Status
@@ -15,7 +15,9 @@ from gateway.core.status import PolicyRecord, Status
 BATCH = 200
 
 
-async def ingest(bus: Bus, store: EventStore, board: Board, stopping: asyncio.Event) -> None:
+async def ingest(
+    bus: Bus, store: EventStore, live_state: LiveState, stopping: asyncio.Event
+) -> None:
     """Until `stopping`, and then one more batch, which is normally the process's last flush."""
     outage = Outage("storing events")
     last = False
@@ -24,18 +26,20 @@ async def ingest(bus: Bus, store: EventStore, board: Board, stopping: asyncio.Ev
         async with outage.attempt(stopping):
             if deliveries := await bus.transport.receive(EVENTS, BATCH, wait=not last):
                 try:
-                    await _store(bus, store, board, deliveries)
+                    await _store(bus, store, live_state, deliveries)
                 except StoreError:
                     await bus.transport.release(deliveries)
                     raise
 
 
-async def _store(bus: Bus, store: EventStore, board: Board, deliveries: list[Delivery]) -> None:
+async def _store(
+    bus: Bus, store: EventStore, live_state: LiveState, deliveries: list[Delivery]
+) -> None:
     try:
         items = [_read(delivery) for delivery in deliveries]
         for item in items:
             if isinstance(item, Status):
-                board.hear(item)
+                live_state.hear(item)
         changes = await store.add([item for item in items if not isinstance(item, Status)])
     except StoreError:
         raise
@@ -43,13 +47,13 @@ async def _store(bus: Bus, store: EventStore, board: Board, deliveries: list[Del
         # The fault is in a message and not the file. Find it, so that it holds up no others.
         if len(deliveries) > 1:
             for delivery in deliveries:
-                await _store(bus, store, board, [delivery])
+                await _store(bus, store, live_state, [delivery])
         elif isinstance(error, Unreadable):
             await bus.set_aside(deliveries[0], str(error))
         else:
             await bus.set_aside(deliveries[0], f"it cannot be stored ({type(error).__name__})")
     else:
-        board.announce(changes)
+        live_state.announce(changes)
         await bus.transport.ack(deliveries)
 
 

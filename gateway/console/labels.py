@@ -13,7 +13,7 @@ from gateway.console.store import find
 from gateway.core.conversation import Conversation
 from gateway.core.event import Event
 from gateway.core.score import Direction
-from gateway.inspection.keeping import EXCERPT_CHARS
+from gateway.engine.audit import EXCERPT_CHARS
 from gateway.policy.policy import Policy
 
 

@@ -12,11 +12,11 @@ from aiohttp import web
 from gateway.bus.retrying import pause
 from gateway.console.access import Role
 from gateway.console.answers import problem
-from gateway.console.board import Stored
 from gateway.console.bodies import listed
 from gateway.console.filters import FILTERS, Filter, parameters
 from gateway.console.guard import Guard
 from gateway.console.labels import labels_of
+from gateway.console.live_state import Stored
 from gateway.console.store import EventStore
 
 MAX_CLIENTS = 64

@@ -12,8 +12,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from gateway.bus.transport import DEAD, EVENTS, Backlog
-from gateway.console.board import Board, Stored
 from gateway.console.capped import Capped
+from gateway.console.live_state import LiveState, Stored
 from gateway.core.event import Event
 from gateway.core.status import Status
 from gateway.policy.policy import Policy
@@ -60,8 +60,8 @@ class _Histogram:
 class Metrics(Collector):
     CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, live_state: LiveState) -> None:
+        self._live_state = live_state
         self._policy: Policy | None = None
         self._names: dict[str, Capped] = defaultdict(lambda: Capped(MAX_VALUES))
         self._counts: dict[str, dict[tuple[str, ...], int]] = {
@@ -73,14 +73,14 @@ class Metrics(Collector):
         self._queues = {EVENTS}
         self._registry = CollectorRegistry()
         self._registry.register(self)
-        board.on_stored.append(self._take)
-        board.on_status.append(self._hear)
+        live_state.on_stored.append(self._take)
+        live_state.on_status.append(self._hear)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        processes = self._board.processes()
+        processes = self._live_state.processes()
         yield from _of_processes(processes)
         # Any other process knows none of this, and a zero would say that all is well.
         if any("console" in status.roles for status in processes):
@@ -93,7 +93,7 @@ class Metrics(Collector):
             yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
 
     def _follow_policy(self) -> None:
-        if (policy := self._board.policy) is self._policy:
+        if (policy := self._live_state.policy) is self._policy:
             return
         self._policy, names = policy, self._names
         names["app"].admit(policy.apps.values())
@@ -116,7 +116,7 @@ class Metrics(Collector):
             app = names["app"][event.app]
             if before is None:
                 self._count_exchange(event, app)
-            for rule, late in change.new_rules(self._board.policy) if event.rules else ():
+            for rule, late in change.new_rules(self._live_state.policy) if event.rules else ():
                 counts["rule_firings"][names["rule"][rule], app, _flag(late)] += 1
             if event.refusal and not (before and before.refusal):
                 counts["refusals"][app,] += 1
@@ -166,7 +166,7 @@ class Metrics(Collector):
             counts["unread_connections"][self._names["host"][host],] += more
 
     def _of_queues(self) -> Iterator[Metric]:
-        backlog, empty = self._board.backlog, Backlog(0, 0)
+        backlog, empty = self._live_state.backlog, Backlog(0, 0)
         self._queues |= backlog.keys() - {DEAD}  # One that has emptied stays, at zero.
         depths: dict[tuple[str, ...], float] = defaultdict(float)
         ages: dict[tuple[str, ...], float] = defaultdict(float)
@@ -176,12 +176,14 @@ class Metrics(Collector):
             ages[key] = max(ages[key], age)
         yield _gauges("queue_messages", "Messages that are waiting.", "queue", depths)
         yield _gauges("queue_age_seconds", "The age of the oldest message.", "queue", ages)
-        yield _gauge("queue_stale", "1 if the queues cannot be read.", bool(self._board.bus_error))
+        yield _gauge(
+            "queue_stale", "1 if the queues cannot be read.", bool(self._live_state.bus_error)
+        )
         dead = backlog.get(DEAD, empty).messages
         yield _gauge("dead_letters", "Messages that were set aside.", dead)
 
     def _of_alerts(self) -> Iterator[Metric]:
-        alerts = self._board.alerts
+        alerts = self._live_state.alerts
         for name, meaning, counts in (
             ("alerts_sent", "Alerts that were delivered.", alerts.sent),
             ("alerts_failed", "Alerts that were given up.", alerts.failed),

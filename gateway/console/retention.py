@@ -8,8 +8,8 @@ from functools import partial
 
 from gateway.bus.retrying import Outage, pause
 from gateway.console import rollups
-from gateway.console.board import Board
 from gateway.console.bodies import timestamp
+from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
 from gateway.console.writing import Batch
 from gateway.policy.schema import Retention
@@ -20,12 +20,15 @@ GRACE = rollups.DAY
 _BATCH = 200
 
 
-async def retain(store: EventStore, board: Board, stopping: asyncio.Event) -> None:
+async def retain(store: EventStore, live_state: LiveState, stopping: asyncio.Event) -> None:
     outage = Outage("deleting old events")
     while not stopping.is_set():
         async with outage.attempt(stopping):
-            running = {board.policy.hash, *(status.policy for status in board.processes())}
-            await sweep(store, board.policy.retention, running, stopping)
+            running = {
+                live_state.policy.hash,
+                *(status.policy for status in live_state.processes()),
+            }
+            await sweep(store, live_state.policy.retention, running, stopping)
         await pause(INTERVAL, stopping)
 
 

@@ -10,8 +10,8 @@ from gateway.bus.outbox import FLUSH_INTERVAL
 from gateway.bus.retrying import pause
 from gateway.bus.transport import REPLIES, BusError
 from gateway.console.alerts import Alerts
-from gateway.console.board import Board
 from gateway.console.ingest import ingest
+from gateway.console.live_state import LiveState
 from gateway.console.retention import retain
 from gateway.console.store import EventStore
 from gateway.core.event import Event
@@ -20,17 +20,17 @@ _BACKLOG_INTERVAL = 1.0
 
 
 class Console:
-    def __init__(self, data_dir: Path, bus: Bus, board: Board) -> None:
-        self.board, self._bus = board, bus
+    def __init__(self, data_dir: Path, bus: Bus, live_state: LiveState) -> None:
+        self.live_state, self._bus = live_state, bus
         self.store = EventStore(data_dir)
-        self.alerts = Alerts(board)
+        self.alerts = Alerts(live_state)
         self._taking: asyncio.Task[bool] | None = None
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
         """Each runs until `stopping`, and has a second after that to finish."""
         return [
-            ingest(self._bus, self.store, self.board, stopping),
-            retain(self.store, self.board, stopping),
+            ingest(self._bus, self.store, self.live_state, stopping),
+            retain(self.store, self.live_state, stopping),
             self.alerts.run(stopping),
             self._watch_backlog(stopping),
         ]
@@ -51,7 +51,7 @@ class Console:
 
     async def _store(self, events: list[Event]) -> bool:
         try:
-            self.board.announce(await self.store.add(events))
+            self.live_state.announce(await self.store.add(events))
         except Exception:  # `ingest` retries them from the bus, and says why.
             return False
         return True
@@ -64,8 +64,10 @@ class Console:
             try:
                 found = await self._bus.transport.backlog()
             except BusError as error:
-                self.board.bus_error = str(error)
+                self.live_state.bus_error = str(error)
             else:
-                self.board.backlog = {k: v for k, v in found.items() if not k.startswith(REPLIES)}
-                self.board.bus_error = None
+                self.live_state.backlog = {
+                    k: v for k, v in found.items() if not k.startswith(REPLIES)
+                }
+                self.live_state.bus_error = None
             await pause(_BACKLOG_INTERVAL, stopping)

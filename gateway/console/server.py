@@ -13,11 +13,11 @@ from gateway.bus.database import StoreError
 from gateway.console.access import Access
 from gateway.console.answers import problem
 from gateway.console.api import Api
-from gateway.console.board import Board
 from gateway.console.exports import Exports
 from gateway.console.filters import BadRequest
 from gateway.console.guard import Guard
 from gateway.console.live import Feed
+from gateway.console.live_state import LiveState
 from gateway.console.metrics import Metrics
 from gateway.console.role import Console
 
@@ -58,10 +58,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def application(
-    ready: Callable[[], bool], board: Board, console: Console | None, access: Access
+    ready: Callable[[], bool], live_state: LiveState, console: Console | None, access: Access
 ) -> web.Application:
     """Without the console role, it has /healthz and /metrics alone."""
-    guard, metrics = Guard(access), Metrics(board)
+    guard, metrics = Guard(access), Metrics(live_state)
 
     async def health(request: web.Request) -> web.Response:
         if ready():
@@ -76,7 +76,7 @@ def application(
     app.add_routes([web.get("/healthz", health), web.get("/metrics", scrape)])
     if console:
         feed = Feed(console.store, guard)
-        board.on_stored.append(feed.hear)
+        live_state.on_stored.append(feed.hear)
         app.on_shutdown.append(feed.close)
         app.router.add_get("/api/live", feed.serve, allow_head=False)
         app.add_routes(guard.routes())

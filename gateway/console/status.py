@@ -14,25 +14,27 @@ from gateway.console.role import Console
 
 async def status(console: Console) -> dict[str, Any]:
     oldest, size = await console.store.reader.read(_extent)
-    board = console.board
-    policy, processes = board.policy, [asdict(process) for process in board.processes()]
-    jobs = [backlog for stream, backlog in board.backlog.items() if stream not in (EVENTS, DEAD)]
+    live_state = console.live_state
+    policy, processes = live_state.policy, [asdict(process) for process in live_state.processes()]
+    jobs = [
+        backlog for stream, backlog in live_state.backlog.items() if stream not in (EVENTS, DEAD)
+    ]
     return {
         "time": timestamp(time.time()),
         "has_events": oldest is not None,
-        "paste": board.paste,
+        "paste": live_state.paste,
         "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
         "policy_errors": [
             {"process": process["process"], "error": process["policy_error"]}
             for process in processes
             if process["policy_error"]
         ],
-        "backlog": {stream: backlog._asdict() for stream, backlog in board.backlog.items()},
+        "backlog": {stream: backlog._asdict() for stream, backlog in live_state.backlog.items()},
         "queue": {
             "depth": sum(backlog.messages for backlog in jobs),
             "age": max((backlog.age for backlog in jobs), default=0.0),
         },
-        "bus_error": board.bus_error,
+        "bus_error": live_state.bus_error,
         **{
             key: sum((Counter(process[key]) for process in processes), Counter[str]())
             for key in ("unread_hosts", "dropped", "refused")

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
-from gateway.console.board import Stored
 from gateway.console.bodies import parse, time_of
 from gateway.console.filters import BadRequest, Filter, moment
+from gateway.console.live_state import Stored
 from gateway.console.paging import Cursor, Page, Row, page
 from gateway.console.schema import FILE_NAME, MIGRATIONS
 from gateway.console.writing import Batch

@@ -9,10 +9,10 @@ from pydantic import TypeAdapter
 
 from gateway.bus.dead import RETRIED
 from gateway.bus.messages import to_json
-from gateway.console.board import Stored
 from gateway.console.bodies import listed, parse, text_of, timestamp
 from gateway.console.join import join, reopened
 from gateway.console.kinds import Facets, Kind, digests, facets, kind_of
+from gateway.console.live_state import Stored
 from gateway.console.rollups import Rollups
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord

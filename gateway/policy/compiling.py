@@ -9,18 +9,18 @@ from gateway.policy.alerts import alert_mistakes
 from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
+from gateway.policy.scorer_builder import ScorerBuilder, unknown_scorer
 from gateway.policy.upstreams import BUILT_IN, Upstreams
-from gateway.policy.workshop import Workshop, unknown_scorer
 from gateway.scorers import registry
-from gateway.scorers.base import Named, SlowScorer, SpanScorer
+from gateway.scorers.base import ConfiguredScorer, SlowScorer, SpanScorer
 
 
 def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
     """Raises `Mistakes`."""
     mistakes = [*_upstream_mistakes(file), *_app_mistakes(file)]
-    workshop = Workshop(file, folder)
-    scorers = workshop.build_all()
-    mistakes += workshop.mistakes
+    builder = ScorerBuilder(file, folder)
+    scorers = builder.build_all()
+    mistakes += builder.mistakes
 
     rules: list[Rule] = []
     for place, entry in enumerate(file.rules):
@@ -31,7 +31,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
             if any(other.name == rule.name for other in rules):
                 mistakes.append(Mistake((*at, "name"), "another rule has this name. Change one."))
             rules.append(rule)
-        elif entry.scorer not in workshop.specs:
+        elif entry.scorer not in builder.specs:
             mistakes.append(Mistake((*at, "scorer"), unknown_scorer(entry.scorer, file.scorers)))
     if len(rules) == len(file.rules):
         mistakes += alert_mistakes(file.alerts, [rule.name for rule in rules])
@@ -44,12 +44,12 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         enforced=file.mode == "enforce",
         rules=tuple(rules),
         scorers=scorers,
-        maskers=tuple(workshop.setting.maskers),
+        maskers=tuple(builder.context.maskers),
         blocks_with_error=file.block_style == "error",
         notice=file.notice,
         upstreams=Upstreams(file.upstreams),
         redis_url=file.redis_url.get_secret_value() if file.redis_url else None,
-        setting=workshop.setting,
+        context=builder.context,
         limits=file.limits,
         apps={
             token_digest(token.get_secret_value()): app
@@ -69,7 +69,7 @@ def logging_only(policy: Policy, names: Iterable[str]) -> Policy:
     for name in names:
         if name not in policy.scorers and name not in registry.DEFAULTS:
             raise PolicyError(f"{policy.name}: {name}: {unknown_scorer(name, policy.scorers)}")
-        scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.setting)
+        scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.context)
         rules.append(_rule(RuleEntry(scorer=name, action="log"), name, scorer, file))
     return replace(policy, rules=tuple(rules))
 
@@ -107,7 +107,7 @@ def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:
     return f"{stem}#{twins + 1}" if twins else stem
 
 
-def _rule(entry: RuleEntry, name: str, scorer: Named, file: PolicyFile) -> Rule:
+def _rule(entry: RuleEntry, name: str, scorer: ConfiguredScorer, file: PolicyFile) -> Rule:
     enforced = (entry.mode or file.mode) == "enforce"
     categories = tuple(entry.categories) if entry.categories else None
     return Rule(

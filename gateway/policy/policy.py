@@ -13,7 +13,7 @@ from gateway.core.verdict import Action, Trigger
 from gateway.policy.alerts import AlertEntry
 from gateway.policy.schema import Retention
 from gateway.policy.upstreams import Upstreams
-from gateway.scorers.base import Named, Setting, SpanScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, SpanScorer
 
 
 def token_digest(token: str) -> bytes:
@@ -23,7 +23,7 @@ def token_digest(token: str) -> bytes:
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
     name: str
-    scorer: Named
+    scorer: ConfiguredScorer
     action: Action
     trigger: Trigger
     enforced: bool
@@ -73,14 +73,14 @@ class Policy:
     hash: str
     enforced: bool
     rules: tuple[Rule, ...]
-    scorers: Mapping[str, Named]
-    maskers: tuple[Named, ...]
+    scorers: Mapping[str, ConfiguredScorer]
+    maskers: tuple[ConfiguredScorer, ...]
     """The scorers whose findings are hidden in all that is stored or queued."""
     blocks_with_error: bool
     notice: str
     upstreams: Upstreams
     redis_url: str | None
-    setting: Setting
+    context: BuildContext
     limits: Limits
     apps: Mapping[bytes, str]
     """Names, by the digest of each token, so that a look-up's time says nothing of the token."""

@@ -12,10 +12,9 @@ from mitmproxy.proxy import layer, layers, server_hooks
 from mitmproxy.proxy.context import Context
 from OpenSSL import SSL
 
-from gateway.inspection.exchange import Exchange
-from gateway.inspection.intake import Call
-from gateway.inspection.masking import Masker
-from gateway.inspection.steps import Record
+from gateway.engine.events import Record, RequestHead
+from gateway.engine.exchange import Exchange
+from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy
 from gateway.proxy import access, connections, handler, listener, routing, stream, tunnels
 from gateway.proxy.access import Caller
@@ -23,9 +22,9 @@ from gateway.proxy.background import Background
 from gateway.proxy.control import Control
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import json_response, refusal
+from gateway.proxy.monitor import ConnectionMonitor
 from gateway.proxy.routing import Refused, Unread, is_own_address
 from gateway.proxy.tally import CONTROL_PATH, Tally, count
-from gateway.proxy.warden import Warden
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import is_loopback
 from gateway.scorers.quota import JUDGE_HEADER
@@ -37,7 +36,7 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class _Visit:
+class ClientSession:
     """One client connection."""
 
     exposed: bool
@@ -53,13 +52,15 @@ class Scoregate:
     def __init__(self, gateway: Gateway, shares_flows: bool = True) -> None:
         settings = gateway.settings
         self._gateway = gateway
-        self._vitals = gateway.vitals
+        self._stats = gateway.stats
         self.background = Background(gateway, self.record)
-        self._visits: WeakKeyDictionary[connection.Client, _Visit] = WeakKeyDictionary()
+        self._visits: WeakKeyDictionary[connection.Client, ClientSession] = WeakKeyDictionary()
         self._run_of_exchange: dict[str, str] = {}
         self._tls = settings.tls_cert and listener.tls_context(settings.tls_cert, settings.tls_key)
         self.egress = Egress(settings.upstream_proxy, os.environ)
-        self.warden = Warden(lambda: self.policy.limits, gateway.vitals.budget, self.count_cut)
+        self.monitor = ConnectionMonitor(
+            lambda: self.policy.limits, gateway.stats.budget, self.count_cut
+        )
         self.control = Control()
         self.tally = Tally()
         self.stopping = False
@@ -76,11 +77,11 @@ class Scoregate:
     # mitmproxy's hooks.
 
     def client_connected(self, client: connection.Client) -> None:
-        self.warden.admit(client, handler.take_over(client))
+        self.monitor.admit(client, handler.take_over(client))
 
     def client_disconnected(self, client: connection.Client) -> None:
         self._visits.pop(client, None)
-        self.warden.see_off(client)
+        self.monitor.on_disconnect(client)
 
     def next_layer(self, nextlayer: layer.NextLayer) -> None:
         context, opening = nextlayer.context, nextlayer.data_client()
@@ -174,11 +175,11 @@ class Scoregate:
         if isinstance(routed, Refused):
             self._count_refused(routed, caller)
             return refusal(routed, request)
-        if isinstance(routed, Call):
+        if isinstance(routed, RequestHead):
             verify = partial(self._gateway.judge_key.verify, signature) if signature else None
             call = replace(routed, app=caller.app, from_scorer=verify)
-            exchange = Exchange(policy, call, self._vitals.budget, self._gateway.hash_key)
-            self._vitals.open_exchanges += 1
+            exchange = Exchange(policy, call, self._stats.budget, self._gateway.hash_key)
+            self._stats.open_exchanges += 1
             if caller.run:
                 self._run_of_exchange[exchange.id] = caller.run
             for tally in self._tallies(caller):
@@ -190,12 +191,12 @@ class Scoregate:
 
     def count_cut(self, code: str) -> None:
         """A connection was closed for the gateway's own sake. A flood of them is logged once."""
-        count(self._vitals.refused, code)
-        if self._vitals.refused[code] == 1:
+        count(self._stats.refused, code)
+        if self._stats.refused[code] == 1:
             log.warning("connection closed", code=code, hint="see limits in the policy")
 
     def record(self, record: Record) -> None:
-        self._vitals.open_exchanges -= 1
+        self._stats.open_exchanges -= 1
         self._gateway.record(record.event, record.jobs)
         for tally in self._tallies(Caller(run=self._run_of_exchange.pop(record.event.id, None))):
             tally.add(record.event)
@@ -217,11 +218,11 @@ class Scoregate:
         visit.admitted = True
         return caller
 
-    def _visit(self, client: connection.Client) -> _Visit:
+    def _visit(self, client: connection.Client) -> ClientSession:
         if client not in self._visits:
             # The socket counts too: mitmdump can be told to move after it has started.
             hosts = (self._gateway.settings.host, client.sockname[0])
-            self._visits[client] = _Visit(exposed=not all(map(is_loopback, hosts)))
+            self._visits[client] = ClientSession(exposed=not all(map(is_loopback, hosts)))
         return self._visits[client]
 
     def _foreign_host(self, context: Context) -> str | None:
@@ -238,13 +239,13 @@ class Scoregate:
 
     def _count_refused(self, refused: Refused, caller: Caller | None) -> None:
         log.warning("refused", status=refused.status, code=refused.code)
-        count(self._vitals.refused, refused.code)
+        count(self._stats.refused, refused.code)
         for tally in self._tallies(caller):
             count(tally.problems, f"refused with {refused.status} {refused.code}")
 
     def _count_unread(self, host: str, caller: Caller | None) -> None:
         host = Masker(self.policy.maskers).label(host)  # The app chose it, and it is kept.
-        count(self._vitals.unread_hosts, host)
+        count(self._stats.unread_hosts, host)
         for tally in self._tallies(caller):
             count(tally.unread_hosts, host)
         if self.tally.unread_hosts.get(host) == 1:

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 
-from gateway.inspection.exchange import Exchange
-from gateway.inspection.steps import Errand, Record, Stop
+from gateway.engine.events import Record, ScoreRequest, Stop
+from gateway.engine.exchange import Exchange
 from gateway.runtime.gateway import Gateway
 
 
@@ -14,7 +14,7 @@ class Background:
         self._errands: dict[str, set[asyncio.Task[None]]] = {}
         self._finishing: set[asyncio.Task[None]] = set()
 
-    def start(self, exchange: Exchange, errand: Errand) -> asyncio.Task[None]:
+    def start(self, exchange: Exchange, errand: ScoreRequest) -> asyncio.Task[None]:
         own = self._errands.setdefault(exchange.id, set())
         task = _spawn(self._gateway.run_errand(errand), own)
         task.add_done_callback(lambda _: own or self._errands.pop(exchange.id, None))
@@ -43,7 +43,7 @@ class Background:
                 match exchange.steps.popleft():
                     case Record() as record:
                         self._record(record)
-                    case Errand() as errand:
+                    case ScoreRequest() as errand:
                         self.start(exchange, errand)
             if stop is Stop.INPUT and (errands := self._errands.get(exchange.id)):
                 await asyncio.wait(errands, return_when=asyncio.FIRST_COMPLETED)

@@ -114,7 +114,7 @@ class GatewayLayer(layer.HttpLayer):
         client = self.connections[self.context.client]
         h2 = client.h2_conn if isinstance(client, layer.Http2Server) else None
 
-        self.host.warden.heard_from(self.context.client, h2)
+        self.host.monitor.heard_from(self.context.client, h2)
 
         def unsent() -> int:
             # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.

@@ -5,8 +5,7 @@ import re
 from mitmproxy import http
 from mitmproxy.proxy.layers.http import ErrorCode
 
-from gateway.inspection.link import UpstreamHead
-from gateway.inspection.steps import Head
+from gateway.engine.events import Head, ResponseHead
 from gateway.proxy.routing import Refused, format_of
 from gateway.wire.document import Object, dump
 from gateway.wire.formats.openai_chat import OpenAIChat
@@ -26,9 +25,9 @@ _CAUSES = (
 )
 
 
-def upstream_head(response: http.Response, leads_away: bool = False) -> UpstreamHead:
+def upstream_head(response: http.Response, leads_away: bool = False) -> ResponseHead:
     headers = response.headers
-    return UpstreamHead(
+    return ResponseHead(
         status=response.status_code,
         content_type=headers.get("content-type", ""),
         encoding=headers.get("content-encoding", ""),

@@ -4,19 +4,19 @@ from typing import Protocol
 
 from mitmproxy import http
 
-from gateway.inspection.exchange import Exchange
-from gateway.inspection.steps import Record
+from gateway.engine.events import Record
+from gateway.engine.exchange import Exchange
 from gateway.policy.policy import Policy
 from gateway.proxy.background import Background
 from gateway.proxy.egress import Egress
+from gateway.proxy.monitor import ConnectionMonitor
 from gateway.proxy.routing import Unread
-from gateway.proxy.warden import Warden
 
 
 class Host(Protocol):
     background: Background
     egress: Egress
-    warden: Warden
+    monitor: ConnectionMonitor
     stopping: bool
     shares_flows: bool
     """Other addons, such as mitmweb's, may want each flow's hooks. They are slow to call."""

@@ -9,7 +9,7 @@ from gateway.policy.upstreams import Address, Upstreams, canonical_host
 _FOLLOWED = (301, 302, 303, 307, 308)
 
 
-def steer(
+def rewrite_redirect(
     request: http.Request, response: http.Response, by_base_url: bool, upstreams: Upstreams
 ) -> bool:
     """Point a redirect back at the gateway where that is needed. False if it leads away."""

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mitmproxy import connection, http
 from mitmproxy.net.http import url
 
-from gateway.inspection.intake import Call
+from gateway.engine.events import RequestHead
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
 from gateway.policy.upstreams import Upstream, canonical_host
@@ -53,7 +53,7 @@ def upstream_called(policy: Policy, name: str | None, port: int, path: str = "")
 
 def route(
     request: http.Request, by_base_url: bool, policy: Policy, sni: str | None = None
-) -> Call | Unread | Refused:
+) -> RequestHead | Unread | Refused:
     """Point the request at its upstream, and say what to do with it."""
     request.headers.pop("proxy-connection", None)
     if request.headers.get("upgrade", "").lower() == "h2c":  # An offer that can be ignored.
@@ -81,7 +81,7 @@ def route(
     if not reads_reply and not any(rule.on_request for rule in policy.rules):
         return Unread()
     length = request.headers.get("content-length", "")
-    return Call(
+    return RequestHead(
         upstream=named[0].name,
         signed=signed,
         api=api,

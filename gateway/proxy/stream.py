@@ -20,12 +20,12 @@ from mitmproxy.proxy.layers import http as layer
 from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 
 from gateway.core.limits import PastLimit
-from gateway.inspection.exchange import Exchange
-from gateway.inspection.steps import Close, Errand, Forward, Head, Record, Send, Stop
+from gateway.engine.events import Close, Forward, Head, Record, ScoreRequest, Send, Stop
+from gateway.engine.exchange import Exchange
 from gateway.proxy.carrier import Carrier
 from gateway.proxy.heads import client_head, delimit, failure_cause, upstream_head
 from gateway.proxy.host import Host
-from gateway.proxy.redirects import steer
+from gateway.proxy.redirects import rewrite_redirect
 from gateway.proxy.routing import is_own_address
 
 type Commands = Generator[commands.Command, Any, None]
@@ -200,7 +200,9 @@ class GatewayStream(layer.HttpStream):
         yield from super().start_response_stream()
 
     def _steer(self, response: http.Response) -> bool:
-        return steer(self.flow.request, response, self._by_base_url, self._host.policy.upstreams)
+        return rewrite_redirect(
+            self.flow.request, response, self._by_base_url, self._host.policy.upstreams
+        )
 
     def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
         if isinstance(event, layer.ResponseData):
@@ -319,7 +321,7 @@ class GatewayStream(layer.HttpStream):
             match exchange.steps.popleft():
                 case Record() as record:
                     self._host.record(record)
-                case Errand() as errand:
+                case ScoreRequest() as errand:
                     hook = ScoregateErrandHook(self._host.background.start(exchange, errand))
                     # Any blocker but True leaves the stream running, for hang-ups and keep-alives.
                     hook.blocking = self  # type: ignore[assignment]

@@ -9,8 +9,8 @@ import structlog
 
 from gateway.core.event import Event, Job
 from gateway.core.status import Status
-from gateway.inspection.masking import Masker
-from gateway.inspection.steps import Errand
+from gateway.engine.events import ScoreRequest
+from gateway.engine.masking import Masker
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 from gateway.runtime import data_folder, logs
@@ -55,7 +55,7 @@ class Gateway:
             settings, policy, self.console_token, parent.hear if parent else None
         )
         self.judge_key = self._services.judge_key
-        self.vitals = self._services.vitals
+        self.stats = self._services.stats
 
     @property
     def console_port(self) -> int:
@@ -74,7 +74,7 @@ class Gateway:
             self._watcher.start(self.reload)
 
     def show_paste(self, lines: list[str]) -> None:
-        self._services.board.paste = lines
+        self._services.live_state.paste = lines
 
     def proxy_ready(self, ready: bool = True) -> None:
         self._services.proxy_ready(ready)
@@ -91,21 +91,23 @@ class Gateway:
         self._services.publish(event, jobs)
         logs.exchange(event)
 
-    async def run_errand(self, errand: Errand) -> None:
-        named = errand.named
+    async def run_errand(self, errand: ScoreRequest) -> None:
+        configured = errand.configured
         try:
             if errand.job is None:
-                errand.scores = await run(named, errand.reply)
+                errand.scores = await run(configured, errand.reply)
             else:
                 async with asyncio.timeout(errand.wait):
                     report = await self._services.consult(errand.job, errand.wait)
                 errand.scores = list(report.scores)
         except TimeoutError:
-            errand.scores = [named.failure(Failure(f"it missed its wait of {errand.wait:g} s"))]
+            errand.scores = [
+                configured.failure(Failure(f"it missed its wait of {errand.wait:g} s"))
+            ]
         except Exception as error:
-            errand.scores = [named.failure(error)]
+            errand.scores = [configured.failure(error)]
         except asyncio.CancelledError:
-            errand.scores = [named.failure(Failure("the gateway shut down"))]
+            errand.scores = [configured.failure(Failure("the gateway shut down"))]
 
     def stop(self) -> None:
         if self._watcher:
@@ -125,7 +127,7 @@ class Gateway:
 
     def reload(self, text: PolicyText | None = None) -> None:
         """From the file, or from the text that the parent has accepted."""
-        vitals = self.vitals
+        stats = self.stats
         try:
             text = text or read_text(self._path)
             policy = text.load(self.settings.enforce)
@@ -136,15 +138,15 @@ class Gateway:
         except Exception as error:
             known = isinstance(error, PolicyError | StartError)
             cause = str(error) if known else f"loading it raised {type(error).__name__}"
-            vitals.policy_error = Masker(self.policy.maskers).mask(cause)[:_ERROR_CHARS]
-            vitals.failed_reloads += 1
-            log.error("policy not reloaded", in_force=vitals.policy, cause=vitals.policy_error)
+            stats.policy_error = Masker(self.policy.maskers).mask(cause)[:_ERROR_CHARS]
+            stats.failed_reloads += 1
+            log.error("policy not reloaded", in_force=stats.policy, cause=stats.policy_error)
             return
-        self.policy, vitals.policy, vitals.policy_error = policy, policy.hash, None
+        self.policy, stats.policy, stats.policy_error = policy, policy.hash, None
         self.text = text
         self.on_reload(text)
         if self._parent:  # It has counted this change, and logged it.
             return
-        vitals.reloads += 1
+        stats.reloads += 1
         mode = "enforce" if policy.enforced else "shadow"
         log.info("policy reloaded", policy=policy.hash, mode=mode, rules=len(policy.rules))

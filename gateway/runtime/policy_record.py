@@ -7,7 +7,7 @@ from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 
 from gateway.core.status import PolicyRecord, RuleSummary
 from gateway.core.text import marker
-from gateway.inspection.masking import Masker
+from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy
 from gateway.scorers.base import SlowScorer
 
@@ -64,8 +64,8 @@ def _secrets(node: Node, secret: bool, seen: set[tuple[int, bool]]) -> Iterator[
     seen.add((id(node), secret))
     if isinstance(node, MappingNode):
         for key, value in node.value:
-            named = not isinstance(value, MappingNode) or key.value in ("headers", "args")
-            inside = secret or (named and _SECRET_KEY.search(str(key.value)) is not None)
+            configured = not isinstance(value, MappingNode) or key.value in ("headers", "args")
+            inside = secret or (configured and _SECRET_KEY.search(str(key.value)) is not None)
             yield from _secrets(value, inside, seen)
     elif isinstance(node, SequenceNode):
         for item in node.value:

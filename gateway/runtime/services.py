@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from gateway.bus.asking import Asker
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
 from gateway.bus.retrying import pause
-from gateway.console.board import Board
+from gateway.bus.rpc import Asker
+from gateway.console.live_state import LiveState
 from gateway.core.event import Event, Job, Report
 from gateway.core.status import Status
 from gateway.policy.policy import Policy
+from gateway.runtime.heartbeat import Heartbeat, ProcessStats
 from gateway.runtime.policy_record import record_of
-from gateway.runtime.pulse import Pulse, Vitals
 from gateway.runtime.settings import Settings
-from gateway.scorers.base import Named, SlowScorer
+from gateway.scorers.base import ConfiguredScorer, SlowScorer
 from gateway.scorers.running import close_all
 from gateway.worker.role import Worker
 from gateway.worker.scoring import DEADLINE as JOB_DEADLINE
@@ -52,13 +52,13 @@ class Services:
         self.judge_key = JudgeKey()
         self._settings, self._policy = settings, policy
         self._console_token, self._is_child = console_token, parent is not None
-        self.vitals = Vitals(policy.hash)
-        self.board = Board(policy)
+        self.stats = ProcessStats(policy.hash)
+        self.live_state = LiveState(policy)
         self._worker: Worker | None = None
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
         roles = settings.roles - {"proxy"} if supervising else settings.roles
-        self._pulse = Pulse(self.vitals, roles, self._outbox, parent or self.board.hear)
+        self._pulse = Heartbeat(self.stats, roles, self._outbox, parent or self.live_state.hear)
         self._awaiting_proxy = "proxy" in settings.roles
         self.draining = False
         self._stop_requested = asyncio.Event()
@@ -96,7 +96,7 @@ class Services:
 
     def hear(self, status: Status, relay: bool) -> None:
         """From any thread, once started."""
-        self._soon(self.board.hear, status)
+        self._soon(self.live_state.hear, status)
         if relay:
             self._outbox.tell(status)
 
@@ -115,13 +115,13 @@ class Services:
         # Exchanges hold their policy, so it is collected when the last of them has ended.
         old = list(self._policy.scorers.values())
         weakref.finalize(self._policy, self._soon, self._retire, old).atexit = False
-        self._policy = self.board.policy = policy
+        self._policy = self.live_state.policy = policy
         if self._worker:
             self._worker.adopt(policy)
 
-    def _retire(self, scorers: list[Named]) -> None:
+    def _retire(self, scorers: list[ConfiguredScorer]) -> None:
         async def close() -> None:
-            if any(isinstance(named.scorer, SlowScorer) for named in scorers):
+            if any(isinstance(configured.scorer, SlowScorer) for configured in scorers):
                 await pause(JOB_DEADLINE, self._stop_requested)
             await close_all(scorers)
 
@@ -175,10 +175,10 @@ class Services:
         listener = stack.enter_context(listen(settings.host, self.console_port))
         self.console_port = listener.getsockname()[1]
         if "console" in settings.roles:
-            console = Console(settings.data_dir, bus, self.board)
+            console = Console(settings.data_dir, bus, self.live_state)
             stack.callback(console.close)
         access = Access(self._console_token, settings.console_read_token, settings.console_hosts)
-        server = await serve(application(self._ready, self.board, console, access), listener)
+        server = await serve(application(self._ready, self.live_state, console, access), listener)
         stack.push_async_callback(server.cleanup)
         return console
 

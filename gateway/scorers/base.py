@@ -24,20 +24,20 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-def _no_parts(name: str) -> "Named":
+def _no_parts(name: str) -> "ConfiguredScorer":
     raise OptionError(f"there is no scorer {name!r}")
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class BuildContext:
     """What a scorer may need from the rest of the policy."""
 
     judges: Mapping[str, JudgeSettings] = field(default_factory=dict)
     folder: Path = field(default_factory=Path)
     """Relative paths in options start here."""
-    part: Callable[[str], "Named"] = _no_parts
+    part: Callable[[str], "ConfiguredScorer"] = _no_parts
     """Another of the policy's scorers, by name. Raises `OptionError`, with no key."""
-    maskers: Sequence["Named"] = ()
+    maskers: Sequence["ConfiguredScorer"] = ()
     """The span scorers that mask. It is complete only once every scorer has been built."""
 
 
@@ -76,20 +76,20 @@ class Scorer(ABC):
     """It is given only these pieces, and is not called for a reply that has none."""
     finds_spans: bool = False
     """Its scores can carry spans, so a rule can redact with it."""
-    parts: tuple["Named", ...] = ()
+    parts: tuple["ConfiguredScorer", ...] = ()
     """The scorers that it wraps."""
 
     identity: str = ""
     """What decides its results besides its options, such as a file's content or a judge's model."""
 
     @abstractmethod
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, context: BuildContext) -> None:
         """Every role builds it, at each load of the policy: no network, and no heavy imports."""
 
     @classmethod
-    def create(cls, options: Any, setting: Setting) -> "Scorer":
+    def create(cls, options: Any, context: BuildContext) -> "Scorer":
         """A type whose options decide its kind overrides this, and gives one of that kind."""
-        return cls(options, setting)
+        return cls(options, context)
 
     async def close(self) -> None:  # noqa: B027
         """Release connections and processes, but not those of `parts`. It may be used again."""
@@ -177,7 +177,7 @@ class SlowScorer(Scorer):
     raw: bool = False
     """It gets the reply and the whole conversation unmasked."""
 
-    def early_parts(self, reply: Reply) -> Sequence[tuple["Named", Reply]]:
+    def early_parts(self, reply: Reply) -> Sequence[tuple["ConfiguredScorer", Reply]]:
         """Fast parts for the proxy to run before masking. Their scores go in `Reply.known`."""
         return ()
 
@@ -202,7 +202,7 @@ class SlowOptions(Options):
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
-class Named:
+class ConfiguredScorer:
     """A built scorer, with what traces its scores back to it."""
 
     name: str
@@ -210,7 +210,7 @@ class Named:
     fingerprint: str
     scorer: Scorer
 
-    def sign(self, score: Score) -> Score:
+    def stamp(self, score: Score) -> Score:
         # Spelled out, since `replace` takes several times as long and every score comes by here.
         return Score(
             value=score.value,
@@ -227,12 +227,12 @@ class Named:
     def failure(self, error: BaseException) -> Score:
         """The null score that an exception from the scorer stands for."""
         if isinstance(error, Abstain):
-            return self.sign(Score(value=None, rationale=str(error)))
+            return self.stamp(Score(value=None, rationale=str(error)))
         # Only the type of any other: its message can quote the text being scored.
         safe = isinstance(error, Failure)
         reason = str(error) if safe else f"the scorer raised {type(error).__name__}"
-        return self.sign(Score(value=None, error=reason))
+        return self.stamp(Score(value=None, error=reason))
 
-    def with_parts(self) -> list["Named"]:
+    def with_parts(self) -> list["ConfiguredScorer"]:
         """This scorer, and all that it wraps at any depth."""
         return [self, *(inner for part in self.scorer.parts for inner in part.with_parts())]

@@ -8,13 +8,13 @@ from typing import Protocol
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers import running
-from gateway.scorers.base import Named, Scorer, Setting, SlowScorer, TextScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, Scorer, SlowScorer, TextScorer
 
 type Results = Mapping[str, Sequence[Score]]
 
 
 class Logic(Protocol):
-    parts: tuple[Named, ...]
+    parts: tuple[ConfiguredScorer, ...]
     categories: frozenset[str]
     open_categories: bool
     in_order: bool
@@ -24,8 +24,8 @@ class Logic(Protocol):
 
 
 class _Combination(Scorer):
-    def __init__(self, logic: Logic, setting: Setting) -> None:
-        self._logic, self._setting = logic, setting
+    def __init__(self, logic: Logic, context: BuildContext) -> None:
+        self._logic, self._context = logic, context
         self.parts = logic.parts
         self.categories, self.open_categories = logic.categories, logic.open_categories
         scorers = [part.scorer for part in self.parts]
@@ -43,8 +43,8 @@ class _Combination(Scorer):
 
 
 class FastCombination(_Combination, TextScorer):
-    def __init__(self, logic: Logic, setting: Setting) -> None:
-        super().__init__(logic, setting)
+    def __init__(self, logic: Logic, context: BuildContext) -> None:
+        super().__init__(logic, context)
         self.deadline = sum(getattr(p.scorer, "deadline", TextScorer.deadline) for p in self.parts)
 
     def may_stall(self, reply: Reply) -> bool:
@@ -60,17 +60,17 @@ class FastCombination(_Combination, TextScorer):
 
 
 class SlowCombination(_Combination, SlowScorer):
-    def __init__(self, logic: Logic, setting: Setting) -> None:
-        super().__init__(logic, setting)
+    def __init__(self, logic: Logic, context: BuildContext) -> None:
+        super().__init__(logic, context)
         slow = [part.scorer for part in self.parts if isinstance(part.scorer, SlowScorer)]
         # Its own queue when it has several backends, so that a hung one delays no other's jobs.
         self.queue = "+".join(sorted({scorer.queue for scorer in slow}))
         self.concurrency = min(scorer.concurrency for scorer in slow)
         self.raw = any(scorer.raw for scorer in slow)
-        self._aliases: dict[str, Named] = {}
+        self._aliases: dict[str, ConfiguredScorer] = {}
 
-    def early_parts(self, reply: Reply) -> Sequence[tuple[Named, Reply]]:
-        early: list[tuple[Named, Reply]] = []
+    def early_parts(self, reply: Reply) -> Sequence[tuple[ConfiguredScorer, Reply]]:
+        early: list[tuple[ConfiguredScorer, Reply]] = []
         for part in self.parts:
             if not isinstance(part.scorer, SlowScorer):
                 early.append((part, reply))
@@ -83,7 +83,7 @@ class SlowCombination(_Combination, SlowScorer):
 
     async def score(self, reply: Reply) -> Sequence[Score]:
         results = self._at_hand(reply)
-        maskers = self._setting.maskers if self.raw else ()
+        maskers = self._context.maskers if self.raw else ()
         slow = [part for part in self.parts if isinstance(part.scorer, SlowScorer)]
         fast = [part for part in self.parts if part not in slow]
         for stage in [[part] for part in self.parts] if self._logic.in_order else [fast, slow]:
@@ -104,18 +104,18 @@ class SlowCombination(_Combination, SlowScorer):
             elif isinstance(part.scorer, SlowScorer):
                 try:
                     if (scores := part.scorer.early_verdict(own)) is not None:
-                        results[part.name] = [part.sign(score) for score in scores]
+                        results[part.name] = [part.stamp(score) for score in scores]
                 except Exception as error:
                     results[part.name] = [part.failure(error)]
         return results
 
-    def _alias(self, part: Named, inner: Named) -> Named:
+    def _alias(self, part: ConfiguredScorer, inner: ConfiguredScorer) -> ConfiguredScorer:
         """One scorer may read the text for us and a transcript for a part, so names are scoped."""
         name = f"{part.name}/{inner.name}"
         return self._aliases.setdefault(name, replace(inner, name=name))
 
 
-def _view(part: Named, reply: Reply) -> Reply:
+def _view(part: ConfiguredScorer, reply: Reply) -> Reply:
     """The reply with only the scores that were worked out for this part."""
     scope = f"{part.name}/"
     known = {

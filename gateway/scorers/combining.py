@@ -12,7 +12,14 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from gateway.core.score import Score
-from gateway.scorers.base import Named, OptionError, Options, Scorer, Setting, SlowScorer
+from gateway.scorers.base import (
+    BuildContext,
+    ConfiguredScorer,
+    OptionError,
+    Options,
+    Scorer,
+    SlowScorer,
+)
 from gateway.scorers.combined import FastCombination, Results, SlowCombination
 
 YES = 0.5
@@ -45,24 +52,24 @@ class Combinator(Scorer):
     kind = "whole text, or slow if a part is"
     in_order = False
 
-    def __init__(self, options: Any, setting: Setting) -> None:
+    def __init__(self, options: Any, context: BuildContext) -> None:
         one = isinstance(options.of, str)
         for place, name in enumerate([options.of] if one else options.of):
             key = ("of",) if one else ("of", place)
             if any(part.name == name for part in self.parts):
                 raise OptionError(f"'{name}' is listed twice. Keep one.", *key)
             try:
-                self.parts += (setting.part(name),)
+                self.parts += (context.part(name),)
             except OptionError as error:
                 error.key = key
                 raise
         self.categories = frozenset()
 
     @classmethod
-    def create(cls, options: Any, setting: Setting) -> Scorer:
-        logic = cls(options, setting)
+    def create(cls, options: Any, context: BuildContext) -> Scorer:
+        logic = cls(options, context)
         slow = any(isinstance(part.scorer, SlowScorer) for part in logic.parts)
-        return (SlowCombination if slow else FastCombination)(logic, setting)
+        return (SlowCombination if slow else FastCombination)(logic, context)
 
     def combine(self, values: Sequence[float | None]) -> float:
         """None stands for a part that does not apply. At least one does."""
@@ -152,8 +159,8 @@ class Threshold(Combinator):
 
     options = ThresholdOptions
 
-    def __init__(self, options: ThresholdOptions, setting: Setting) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: ThresholdOptions, context: BuildContext) -> None:
+        super().__init__(options, context)
         self._threshold = options.threshold
 
     def combine(self, values: Sequence[float | None]) -> float:
@@ -171,8 +178,8 @@ class Fallback(Combinator):
     options = InOrder
     in_order = True
 
-    def __init__(self, options: InOrder, setting: Setting) -> None:
-        super().__init__(options, setting)
+    def __init__(self, options: InOrder, context: BuildContext) -> None:
+        super().__init__(options, context)
         self.categories = frozenset().union(*(part.scorer.categories for part in self.parts))
         self.open_categories = any(part.scorer.open_categories for part in self.parts)
 
@@ -207,5 +214,5 @@ def _votes(values: Sequence[float | None]) -> int:
     return sum((value or 0.0) >= YES for value in values)
 
 
-def _credited(score: Score, part: Named) -> Score:
+def _credited(score: Score, part: ConfiguredScorer) -> Score:
     return replace(score, metadata=score.metadata | {"part": part.name})

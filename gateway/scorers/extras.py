@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.util import find_spec
 from urllib.parse import unquote, urlsplit
 
-from gateway.scorers.base import Failure, Named, SlowScorer
+from gateway.scorers.base import ConfiguredScorer, Failure, SlowScorer
 
 
 def require(extra: str, *modules: str) -> None:
@@ -32,12 +32,12 @@ def install_command(extra: str) -> str:
     return shlex.join([sys.executable, "-m", "pip", "install", *editable, f"{path}[{extra}]"])
 
 
-def missing(scorers: Iterable[Named]) -> str | None:
+def missing(scorers: Iterable[ConfiguredScorer]) -> str | None:
     """What the first of these scorers, or of their parts, lacks on this machine."""
-    for named in (part for whole in scorers for part in whole.with_parts()):
-        if isinstance(named.scorer, SlowScorer):
+    for configured in (part for whole in scorers for part in whole.with_parts()):
+        if isinstance(configured.scorer, SlowScorer):
             try:
-                named.scorer.check_extras()
+                configured.scorer.check_extras()
             except Failure as error:
-                return f"'{named.name}' cannot run here: {error}"
+                return f"'{configured.name}' cannot run here: {error}"
     return None

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from gateway.core.conversation import Conversation
-from gateway.scorers.base import Options, Scanner, Setting
+from gateway.scorers.base import BuildContext, Options, Scanner
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.folding import FoldingScanner
 from gateway.scorers.patterns.pattern import Candidate, Pattern
@@ -49,7 +49,7 @@ class KeywordsOptions(Options):
 class Keywords(PatternScorer):
     options = KeywordsOptions
 
-    def __init__(self, options: KeywordsOptions, setting: Setting) -> None:
+    def __init__(self, options: KeywordsOptions, context: BuildContext) -> None:
         self._look_for(_patterns(options), options.allow)
 
     def scanner(self, conversation: Conversation) -> Scanner:

@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, unquote_plus, urlsplit
 
 from pydantic import AfterValidator
 
-from gateway.scorers.base import Options, Setting
+from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.pattern import Candidate, Part, Pattern
 from gateway.scorers.patterns.scorer import PatternScorer
 
@@ -63,7 +63,7 @@ class MarkdownOptions(Options):
 class MarkdownExfiltration(PatternScorer):
     options = MarkdownOptions
 
-    def __init__(self, options: MarkdownOptions, setting: Setting) -> None:
+    def __init__(self, options: MarkdownOptions, context: BuildContext) -> None:
         checks = {kind: partial(_check, kind, options.allow_hosts) for kind in _CARRIES}
         self._look_for((Pattern(kind, _ADDRESS, check) for kind, check in checks.items()), ())
 

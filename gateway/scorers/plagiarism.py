@@ -11,7 +11,7 @@ from rapidfuzz.distance import LCSseq, Levenshtein
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.core.text import decode
-from gateway.scorers.base import OptionError, Options, Setting, TextScorer
+from gateway.scorers.base import BuildContext, OptionError, Options, TextScorer
 
 CATEGORY = "plagiarism"
 
@@ -35,9 +35,9 @@ class Plagiarism(TextScorer):
     options = PlagiarismOptions
     categories = frozenset({CATEGORY})
 
-    def __init__(self, options: PlagiarismOptions, setting: Setting) -> None:
+    def __init__(self, options: PlagiarismOptions, context: BuildContext) -> None:
         self._metric = options.metric
-        self._words = _words(_reference(options, setting.folder))
+        self._words = _words(_reference(options, context.folder))
         if not self._words:
             key = "reference_file" if options.reference_file else "reference"
             raise OptionError("the reference has no words.", key)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from gateway.scorers.base import Options, Setting
+from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
 
@@ -15,5 +15,5 @@ class RegexOptions(Options):
 class Regex(PatternScorer):
     options = RegexOptions
 
-    def __init__(self, options: RegexOptions, setting: Setting) -> None:
+    def __init__(self, options: RegexOptions, context: BuildContext) -> None:
         self._look_for(own_patterns(options.patterns), options.allow)

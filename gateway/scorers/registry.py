@@ -6,7 +6,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from gateway.scorers.base import Named, Scorer, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, Scorer, SlowOptions, SlowScorer
 
 # Imported on first use, so that a policy pays only for the types it names.
 TYPES = {
@@ -66,15 +66,17 @@ def _installed() -> Mapping[str, type[Scorer]]:
     return installed_types()
 
 
-def build(name: str, spec: Mapping[str, Any], setting: Setting | None = None) -> Named:
+def build(
+    name: str, spec: Mapping[str, Any], context: BuildContext | None = None
+) -> ConfiguredScorer:
     """Raises pydantic's `ValidationError` or `OptionError` for a mistake in the options."""
     cls = scorer_class(spec["type"])
     options = cls.options.model_validate({k: v for k, v in spec.items() if k != "type"})
-    scorer = cls.create(options, setting or Setting())
+    scorer = cls.create(options, context or BuildContext())
     if isinstance(scorer, SlowScorer) and isinstance(options, SlowOptions):
         scorer.raw |= options.raw
     settings = options.model_dump(mode="json")
     parts = [part.fingerprint for part in scorer.parts]
     identity = json.dumps([spec["type"], cls.version, settings, scorer.identity, *parts])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    return Named(name, dict(spec), fingerprint, scorer)
+    return ConfiguredScorer(name, dict(spec), fingerprint, scorer)

@@ -8,7 +8,15 @@ from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Channel, Media, Reply
 from gateway.core.score import Score, Span
 from gateway.core.text import hide
-from gateway.scorers.base import Abstain, Finding, Named, Scorer, SlowScorer, SpanScorer, TextScorer
+from gateway.scorers.base import (
+    Abstain,
+    ConfiguredScorer,
+    Finding,
+    Scorer,
+    SlowScorer,
+    SpanScorer,
+    TextScorer,
+)
 from gateway.scorers.threads import in_thread
 
 _SLICE = 16 * 1024
@@ -31,62 +39,68 @@ def accepted(scorer: Scorer, reply: Reply) -> Reply | None:
     return None
 
 
-def may_stall(named: Named, reply: Reply) -> bool:
+def may_stall(configured: ConfiguredScorer, reply: Reply) -> bool:
     """Whether `run_fast` has to be kept off the event loop."""
-    if isinstance(named.scorer, TextScorer):
-        return named.scorer.may_stall(reply)
+    if isinstance(configured.scorer, TextScorer):
+        return configured.scorer.may_stall(reply)
     return sum(len(piece.text) for piece in reply.pieces) > _LONG
 
 
-def run_fast(named: Named, reply: Reply) -> list[Score]:
+def run_fast(configured: ConfiguredScorer, reply: Reply) -> list[Score]:
     """A span or whole-text scorer, in this thread."""
-    if named.name in reply.known:
-        return list(reply.known[named.name])
-    scorer = named.scorer
+    if configured.name in reply.known:
+        return list(reply.known[configured.name])
+    scorer = configured.scorer
     if (own := accepted(scorer, reply)) is None:
         return []
     try:
         if isinstance(scorer, SpanScorer):
-            return [named.sign(score) for score in _span_scores(scorer, own)]
+            return [configured.stamp(score) for score in _span_scores(scorer, own)]
         assert isinstance(scorer, TextScorer)
-        return [named.sign(score) for score in scorer.score(own)]
+        return [configured.stamp(score) for score in scorer.score(own)]
     except Exception as error:
-        return [named.failure(error)]
+        return [configured.failure(error)]
 
 
-async def run(named: Named, reply: Reply, maskers: Sequence[Named] = ()) -> list[Score]:
+async def run(
+    configured: ConfiguredScorer, reply: Reply, maskers: Sequence[ConfiguredScorer] = ()
+) -> list[Score]:
     """Any kind, without holding up the event loop.
 
     A wrapper whose text may be unmasked passes the policy's `maskers`, which then apply to a slow
     part that lacks `raw`.
     """
-    scorer = named.scorer
-    if named.name in reply.known or not (isinstance(scorer, SlowScorer) or may_stall(named, reply)):
-        return run_fast(named, reply)
+    scorer = configured.scorer
+    if configured.name in reply.known or not (
+        isinstance(scorer, SlowScorer) or may_stall(configured, reply)
+    ):
+        return run_fast(configured, reply)
     if not isinstance(scorer, SlowScorer):
         deadline = scorer.deadline if isinstance(scorer, TextScorer) else TextScorer.deadline
         try:
             async with asyncio.timeout(deadline):
-                return await in_thread(named, lambda: run_fast(named, reply))
+                return await in_thread(configured, lambda: run_fast(configured, reply))
         except TimeoutError:
-            return [late(named, deadline)]
+            return [late(configured, deadline)]
     if (own := accepted(scorer, reply)) is None:
         return []
     try:
         if maskers and not scorer.raw:
-            own = await in_thread(named, lambda: _masked(reply, scorer, maskers))
+            own = await in_thread(configured, lambda: _masked(reply, scorer, maskers))
         scores = scorer.early_verdict(own)
-        return [named.sign(s) for s in (await scorer.score(own) if scores is None else scores)]
+        return [
+            configured.stamp(s) for s in (await scorer.score(own) if scores is None else scores)
+        ]
     except Exception as error:
-        return [named.failure(error)]
+        return [configured.failure(error)]
 
 
-def late(named: Named, seconds: float) -> Score:
-    return named.sign(Score(value=None, error=f"the scorer gave no answer in {seconds:g} s"))
+def late(configured: ConfiguredScorer, seconds: float) -> Score:
+    return configured.stamp(Score(value=None, error=f"the scorer gave no answer in {seconds:g} s"))
 
 
-async def close_all(scorers: Iterable[Named]) -> None:
-    every = {inner.scorer for named in scorers for inner in named.with_parts()}
+async def close_all(scorers: Iterable[ConfiguredScorer]) -> None:
+    every = {inner.scorer for configured in scorers for inner in configured.with_parts()}
     await asyncio.gather(*(scorer.close() for scorer in every), return_exceptions=True)
 
 
@@ -111,13 +125,13 @@ def _span_scores(scorer: SpanScorer, reply: Reply) -> list[Score]:
     return scores or [Score(value=0.0)]
 
 
-def _masked(reply: Reply, scorer: Scorer, maskers: Sequence[Named]) -> Reply:
+def _masked(reply: Reply, scorer: Scorer, maskers: Sequence[ConfiguredScorer]) -> Reply:
     def mask(text: str) -> str:
         findings: list[Finding] = []
-        for named in maskers:
-            assert isinstance(named.scorer, SpanScorer)
+        for configured in maskers:
+            assert isinstance(configured.scorer, SpanScorer)
             try:
-                findings += _find(named.scorer, text, reply.conversation) or ()
+                findings += _find(configured.scorer, text, reply.conversation) or ()
             except Abstain:
                 continue
         return hide(text, findings, len(text))

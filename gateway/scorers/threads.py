@@ -6,16 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from gateway.scorers.base import Named
+from gateway.scorers.base import ConfiguredScorer
 
 THREADS = 16
 """For each scorer, so that one that hangs uses up only its own."""
 
-type _Turns = WeakKeyDictionary[Named, asyncio.Semaphore]
+type _Turns = WeakKeyDictionary[ConfiguredScorer, asyncio.Semaphore]
 _turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
 
 
-async def in_thread[T](owner: Named, work: Callable[[], T]) -> T:
+async def in_thread[T](owner: ConfiguredScorer, work: Callable[[], T]) -> T:
     """Cancelling abandons the thread. An executor's would keep the process from exiting."""
     loop = asyncio.get_running_loop()
     turns = _turns.setdefault(loop, WeakKeyDictionary())

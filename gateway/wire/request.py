@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, get_args
 from gateway.core.conversation import Conversation, Role, Turn
 from gateway.core.reply import Channel
 from gateway.core.text import well_formed
+from gateway.wire.content import FrameContent, Source, Text, path_key
 from gateway.wire.document import Object, Path
-from gateway.wire.reading import Reading, Source, Text, path_key
 
 OPAQUE = frozenset(
     {"model", "role", "type", "id", "cache_control", "signature", "encrypted_content"}
@@ -65,14 +65,14 @@ class Request:
         signed: bool = False,
     ) -> None:
         """Add every string left under `node`. An assistant's turn counts even if it has none."""
-        reading = Reading()
+        out = FrameContent()
         if isinstance(node, dict | list):
             usual: Channel = "tool_result" if role == "tool" else "text"
             like = _LIKE[channel or usual]
             if tool or signed:
                 like = Source("", like.channel, tool=tool or None, signed=signed)
-            reading.sweep(node, at, opaque, like)
-        self._add(role, reading)
+            out.sweep(node, at, opaque, like)
+        self._add(role, out)
 
     def content(
         self, role: Role, node: Object, at: Path, key: str, opaque: frozenset[str], **traits: Any
@@ -86,13 +86,13 @@ class Request:
     ) -> None:
         """Add a tool's arguments or result: any JSON, in which no key is opaque."""
         source = Source(path_key((*at, key)), channel, tool=tool or None, json=True)
-        reading = Reading()
-        reading.take(node, at, key, source, whole=True)
-        reading.take_object(node, at, key, source)
-        self._add(role, reading)
+        out = FrameContent()
+        out.take(node, at, key, source, whole=True)
+        out.take_object(node, at, key, source)
+        self._add(role, out)
 
-    def _add(self, role: Role, reading: Reading) -> None:
-        self.said.append(Said(role, [item for item in reading.items if type(item) is Text]))
+    def _add(self, role: Role, out: FrameContent) -> None:
+        self.said.append(Said(role, [item for item in out.items if type(item) is Text]))
 
     @cached_property
     def conversation(self) -> Conversation:

@@ -7,7 +7,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.retrying import RETRY_PAUSE, Outage
 from gateway.scorers.quota import JUDGE_HEADER, Quota
-from gateway.worker.turns import SharedTurns
+from gateway.worker.semaphore import SharedTurns
 
 _TWO_DAYS = 2 * 24 * 3600
 

@@ -8,7 +8,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.retrying import pause
 from gateway.policy.policy import Policy
-from gateway.scorers.base import Named, SlowScorer
+from gateway.scorers.base import ConfiguredScorer, SlowScorer
 from gateway.scorers.quota import quota
 from gateway.worker.consumer import Consumer
 from gateway.worker.quota import SharedQuota
@@ -23,7 +23,7 @@ class Worker:
     def __init__(self, bus: Bus, key: JudgeKey, policy: Policy, stopping: asyncio.Event) -> None:
         self._bus, self._stopping = bus, stopping
         self._quota = SharedQuota(bus, key)
-        self._scoring = Scoring((), policy.setting)
+        self._scoring = Scoring((), policy.context)
         self._consumers: dict[tuple[str, bool], Consumer] = {}
         self._consuming: list[asyncio.Task[None]] = []
         self._warming: list[asyncio.Task[None]] = []
@@ -39,12 +39,16 @@ class Worker:
     def adopt(self, policy: Policy) -> None:
         quota.set(self._quota)  # The tasks below inherit it.
         used = dict.fromkeys(rule.scorer for rule in policy.rules)
-        slow = {named: named.scorer for named in used if isinstance(named.scorer, SlowScorer)}
-        self._scoring.adopt(slow, policy.setting)
+        slow = {
+            configured: configured.scorer
+            for configured in used
+            if isinstance(configured.scorer, SlowScorer)
+        }
+        self._scoring.adopt(slow, policy.context)
         for task in self._warming:
             task.cancel()
-        parts = dict.fromkeys(part for named in slow for part in named.with_parts())
-        self._warming = [asyncio.create_task(self._warm_up(named)) for named in parts]
+        parts = dict.fromkeys(part for configured in slow for part in configured.with_parts())
+        self._warming = [asyncio.create_task(self._warm_up(configured)) for configured in parts]
         for queue in {scorer.queue for scorer in slow.values()}:
             slots = max(scorer.concurrency for scorer in slow.values() if scorer.queue == queue)
             # Waiting jobs have slots of their own, and go first at the backend.
@@ -67,12 +71,12 @@ class Worker:
             await self._quota.close()
             await self._scoring.close()
 
-    async def _warm_up(self, named: Named) -> None:
-        while isinstance(named.scorer, SlowScorer) and not self._stopping.is_set():
+    async def _warm_up(self, configured: ConfiguredScorer) -> None:
+        while isinstance(configured.scorer, SlowScorer) and not self._stopping.is_set():
             try:
-                await named.scorer.start()
+                await configured.scorer.start()
                 return
             except Exception as error:
-                cause = named.failure(error).error
-                log.error("scorer cannot start", scorer=named.name, cause=cause)
+                cause = configured.failure(error).error
+                log.error("scorer cannot start", scorer=configured.name, cause=cause)
                 await pause(WARM_UP_RETRY, self._stopping)

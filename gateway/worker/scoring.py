@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable
 
 from gateway.core.event import Job, Report
-from gateway.inspection.masking import Masker
+from gateway.engine.masking import Masker
 from gateway.scorers import registry
-from gateway.scorers.base import Named, Setting, SlowScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, SlowScorer
 from gateway.scorers.running import close_all, late, run
 
 DEADLINE = 600.0
@@ -18,34 +18,38 @@ class Unbuildable(Exception):
 
 
 class Scoring:
-    def __init__(self, slow: Iterable[Named], setting: Setting, deadline: float = DEADLINE) -> None:
-        self._known: dict[tuple[str, str], Named] = {}
+    def __init__(
+        self, slow: Iterable[ConfiguredScorer], context: BuildContext, deadline: float = DEADLINE
+    ) -> None:
+        self._known: dict[tuple[str, str], ConfiguredScorer] = {}
         self._deadline = deadline
-        self.adopt(slow, setting)
+        self.adopt(slow, context)
 
-    def adopt(self, slow: Iterable[Named], setting: Setting) -> None:
+    def adopt(self, slow: Iterable[ConfiguredScorer], context: BuildContext) -> None:
         """Earlier scorers stay, for the jobs that were queued under an earlier policy."""
-        self._known |= {(named.name, named.fingerprint): named for named in slow}
-        self._setting = setting
+        self._known |= {
+            (configured.name, configured.fingerprint): configured for configured in slow
+        }
+        self._context = context
 
     async def report(self, job: Job) -> Report:
         try:
-            named = await self._find(job)
+            configured = await self._find(job)
         except Unbuildable as error:
             return job.failed(str(error))
         try:
             async with asyncio.timeout(self._deadline):
-                scores = await run(named, job.reply)
+                scores = await run(configured, job.reply)
         except TimeoutError:
-            scores = [late(named, self._deadline)]
-        masker = Masker(self._setting.maskers, job.reply.conversation)
+            scores = [late(configured, self._deadline)]
+        masker = Masker(self._context.maskers, job.reply.conversation)
         masker.learn(scores, job.reply)
         return job.report(map(masker.score, scores))
 
     async def close(self) -> None:
         await close_all(self._known.values())
 
-    async def _find(self, job: Job) -> Named:
+    async def _find(self, job: Job) -> ConfiguredScorer:
         """A job can outlive its policy, or come from a proxy that has another."""
         key = (job.scorer, job.fingerprint)
         if known := self._known.get(key):
@@ -54,14 +58,16 @@ class Scoring:
         if not (isinstance(type_name, str) and _is_portable(type_name)):
             raise Unbuildable("this worker cannot build the scorer, which is not in its policy")
         try:
-            named = await asyncio.to_thread(registry.build, job.scorer, job.spec, self._setting)
+            configured = await asyncio.to_thread(
+                registry.build, job.scorer, job.spec, self._context
+            )
         except Exception as error:
             raise Unbuildable(
                 f"this worker cannot build the scorer ({type(error).__name__})"
             ) from None
-        if named.fingerprint != job.fingerprint:
+        if configured.fingerprint != job.fingerprint:
             raise Unbuildable("this worker has another version of the scorer")
-        return self._known.setdefault(key, named)
+        return self._known.setdefault(key, configured)
 
 
 def _is_portable(type_name: str) -> bool:

@@ -13,7 +13,7 @@ from gateway.core.conversation import Conversation, Turn
 from gateway.core.event import Event, Job, Report
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Setting
+from gateway.scorers.base import BuildContext
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.registry import build
 from tests.support.redis import RedisServer
@@ -44,7 +44,9 @@ def report(job_id="j1", **fields):
 
 
 def setting(**judges):
-    return Setting({name: JudgeSettings(base_url=j.url, model="m") for name, j in judges.items()})
+    return BuildContext(
+        {name: JudgeSettings(base_url=j.url, model="m") for name, j in judges.items()}
+    )
 
 
 def likert(setting, name="misinfo", judge="default"):

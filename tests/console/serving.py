@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, closing
 import aiohttp
 
 from gateway.console.access import Access
-from gateway.console.board import Board
 from gateway.console.bodies import timestamp
+from gateway.console.live_state import LiveState
 from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
 from gateway.core.score import Score, Span
@@ -29,12 +29,12 @@ def finding(digest, scorer="secrets"):
 
 
 class Served:
-    def __init__(self, client, board, console, url):
-        self.client, self.board, self.url = client, board, url
+    def __init__(self, client, live_state, console, url):
+        self.client, self.live_state, self.url = client, live_state, url
         self.store = console and console.store
 
     async def add(self, *items):
-        self.board.announce(await self.store.add(items))
+        self.live_state.announce(await self.store.add(items))
 
     async def call(self, path, headers=ADMIN, method="GET", **options):
         response = await self.client.request(method, path, headers=headers, **options)
@@ -60,13 +60,13 @@ class Served:
 
 @asynccontextmanager
 async def serving(folder, role=True):
-    board, access = Board(policy(RULE)), Access("sesame", "peek", ("gate.example",))
-    with closing(Console(folder, None, board)) as console, listen("127.0.0.1", 0) as listener:
+    live_state, access = LiveState(policy(RULE)), Access("sesame", "peek", ("gate.example",))
+    with closing(Console(folder, None, live_state)) as console, listen("127.0.0.1", 0) as listener:
         console = console if role else None
-        server = await serve(application(lambda: True, board, console, access), listener)
+        server = await serve(application(lambda: True, live_state, console, access), listener)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         try:
             async with aiohttp.ClientSession(url, cookie_jar=aiohttp.DummyCookieJar()) as client:
-                yield Served(client, board, console, url)
+                yield Served(client, live_state, console, url)
         finally:
             await server.cleanup()

@@ -149,10 +149,10 @@ async def test_the_status_sums_processes_and_queues(served):
     await served.add(recent("1"))
     for name, error in (("p", None), ("q", "broken")):
         hosts = {"a.example": 2}
-        served.board.hear(
+        served.live_state.hear(
             Status(process=name, time=time.time(), unread_hosts=hosts, policy_error=error)
         )
-    served.board.backlog = {"dead": Backlog(9, 99), "jobs:background:a": Backlog(3, 1.5)}
+    served.live_state.backlog = {"dead": Backlog(9, 99), "jobs:background:a": Backlog(3, 1.5)}
     status = await served.get("/api/status")
     assert status["has_events"] and status["unread_hosts"] == {"a.example": 4}
     assert status["queue"] == {"depth": 3, "age": 1.5}

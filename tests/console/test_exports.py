@@ -63,7 +63,7 @@ async def label_replies(served, record):
     rules = policy(
         {"name": "code", "scorer": "code", "action": "redact"}, scorers=SCORERS, record=record
     )
-    served.board.policy = rules
+    served.live_state.policy = rules
     for text, label in (
         ("X-1", "correct"),
         ("X-2", "correct"),

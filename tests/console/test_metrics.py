@@ -5,8 +5,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.bus.transport import DEAD, Backlog
-from gateway.console.board import Board, Stored
 from gateway.console.join import join
+from gateway.console.live_state import LiveState, Stored
 from gateway.console.metrics import MAX_VALUES, Metrics
 from gateway.core.event import Event, Report
 from gateway.core.score import Score
@@ -23,12 +23,12 @@ EVENT = Event(id="e", time="t", app="shop", upstream="openai", model="m")
 
 class Bench:
     def __init__(self, role="console"):
-        self.board = Board(load(json.dumps(POLICY)))
-        self.metrics = Metrics(self.board)
-        self.board.hear(Status(process="self", time=1, roles=(role,), policy="p1"))
+        self.live_state = LiveState(load(json.dumps(POLICY)))
+        self.metrics = Metrics(self.live_state)
+        self.live_state.hear(Status(process="self", time=1, roles=(role,), policy="p1"))
 
     def store(self, **fields):
-        self.board.announce([Stored(replace(EVENT, **fields))])
+        self.live_state.announce([Stored(replace(EVENT, **fields))])
 
     def __getitem__(self, name):
         """Values, by their labels' values in the order of the labels' names."""
@@ -70,13 +70,13 @@ def test_histograms_are_cumulative_and_in_seconds(bench):
 def test_reports_add_only_what_is_new(bench):
     usage = {"usage": {"calls": 2, "input_tokens": 100, "output_tokens": "many"}}
     event = replace(EVENT, rules=("pii",))
-    bench.board.announce([Stored(event)])
+    bench.live_state.announce([Stored(event)])
     for metadata in (usage, {"part_metadata": {"part": usage, "odd": 3}}):
         score = Score(value=1, category="refusal", scorer="judge", metadata=metadata)
         fired = (Trigger("slow", "log", 0.5),)
         report = Report(job_id="j", event_id="e", scorer="judge", scores=(score,), fired=fired)
         before, event = event, join(event, report)
-        bench.board.announce([Stored(event, before, report)])
+        bench.live_state.announce([Stored(event, before, report)])
     assert sum(bench["exchanges_total"].values()) == 1
     assert bench["rule_firings_total"] == {"shop false pii": 1, "shop true slow": 1}
     assert bench["refusals_total"] == {"shop": 1}
@@ -88,7 +88,7 @@ def test_names_from_callers_are_capped_and_still_add_up(bench):
     names = [f'{number}"\\\n\ud800' + "x" * 500 for number in range(300)]
     for name in names:
         bench.store(model=name, upstream=name)
-    bench.board.hear(Status(process="a", time=1, unread_hosts=dict.fromkeys(names, 1)))
+    bench.live_state.hear(Status(process="a", time=1, unread_hosts=dict.fromkeys(names, 1)))
     for name in ("model_exchanges_total", "exchanges_total", "unread_connections_total"):
         assert len(bench[name]) == MAX_VALUES + 1 and sum(bench[name].values()) == 300
         assert max(map(len, bench[name])) < 120
@@ -99,7 +99,7 @@ def test_totals_hold_as_processes_come_go_and_repeat_themselves(bench):
     def tell(process, time, count, **rest):
         counts = {"dropped": {"full": count}, "refused": {"loop": count}, "reloads": count}
         status = Status(process=process, time=time, roles=("proxy",), **counts, **rest)
-        bench.board.hear(status)
+        bench.live_state.hear(status)
 
     tell("a", 1, 2, open_exchanges=9)
     tell("b", 1, 10, open_exchanges=3, policy="p2", policy_error="broken", spooling=True)
@@ -118,10 +118,10 @@ def test_totals_hold_as_processes_come_go_and_repeat_themselves(bench):
 
 
 def test_an_emptied_queue_reads_zero_and_dead_letters_are_no_queue(bench):
-    bench.board.backlog = {"jobs": Backlog(4, 12.5), DEAD: Backlog(2, 999)}
+    bench.live_state.backlog = {"jobs": Backlog(4, 12.5), DEAD: Backlog(2, 999)}
     assert bench["queue_age_seconds"] == {"events": 0, "jobs": 12.5}
     assert bench["dead_letters"] == {"": 2}
-    bench.board.backlog = {}
+    bench.live_state.backlog = {}
     assert bench["queue_messages"] == {"events": 0, "jobs": 0}
 
 

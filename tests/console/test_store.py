@@ -8,9 +8,9 @@ import pytest
 from gateway.bus.database import Database, StoreError
 from gateway.bus.messages import encode
 from gateway.bus.transport import DEAD, EVENTS, Message
-from gateway.console.board import Board, Stored
 from gateway.console.ingest import ingest
 from gateway.console.join import join
+from gateway.console.live_state import LiveState, Stored
 from gateway.console.schema import FILE_NAME, MIGRATIONS
 from gateway.console.store import EventStore, recorded
 from gateway.core.conversation import Turn
@@ -60,7 +60,7 @@ async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, op
     bad = [Message(EVENTS, b"junk"), encode(event("timeless", time="soon"))]
     await bus.send([encode(event("a")), *bad, encode(event("b"))])
     with closing(EventStore(tmp_path)) as store:
-        async with running(lambda stopping: ingest(bus, store, Board(policy()), stopping)):
+        async with running(lambda stopping: ingest(bus, store, LiveState(policy()), stopping)):
             await eventually(lambda: store.get("b"))
         assert [stored.id for stored in recorded(tmp_path)] == ["b", "a"]
     assert [d.body.split(b"\n")[1] for d in await take(bus, DEAD, 2)] == [m.body for m in bad]

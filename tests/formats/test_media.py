@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from gateway.wire.content import FrameContent
 from gateway.wire.formats import format_for
 from gateway.wire.media import RAW_SPEECH
-from gateway.wire.reading import Reading
 from tests.support import engine
 
 A, B = "QUFB" * 10, "QkJC" * 10
@@ -21,7 +21,7 @@ def files(path, *frames, streams=False, request=None):
     api, found = kind(kind.read_request(request or {}, path), streams), {}
     for frame in frames:
         event, data = frame if isinstance(frame, tuple) else (None, frame)
-        data, reading = json.loads(json.dumps(data)), Reading()
+        data, reading = json.loads(json.dumps(data)), FrameContent()
         api.read(data, event, reading)
         reading.sweep(data, (), api.opaque)
         for source, media, mime, part in reading.attachments:

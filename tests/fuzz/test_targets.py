@@ -9,7 +9,7 @@ from fuzz import TARGETS, policies, replies
 from fuzz.samples import SAMPLES
 from gateway.policy.loading import load
 from gateway.wire import formats
-from gateway.wire.stencil import Stencil
+from gateway.wire.template import EventTemplate
 from tests.support.engine import Run
 
 
@@ -50,8 +50,8 @@ def test_the_policy_target_runs_no_code(tmp_path):
 
 
 def test_a_wrong_stencil_is_noticed(monkeypatch):
-    read = Stencil.read
-    monkeypatch.setattr(Stencil, "read", lambda self, raw: read(self, raw).replace("@", " "))
+    read = EventTemplate.read
+    monkeypatch.setattr(EventTemplate, "read", lambda self, raw: read(self, raw).replace("@", " "))
     with pytest.raises(AssertionError, match="stencil"):
         for seed in replies.seeds():
             replies.check(seed)

@@ -7,7 +7,7 @@ import pytest
 
 import gateway
 from gateway import Score, make_reply
-from gateway.scorers.base import Named, Setting, TextScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, TextScorer
 from gateway.scorers.registry import build
 from gateway.scorers.running import run
 from tests.support import fakes
@@ -30,9 +30,11 @@ class Fixed(TextScorer):
 
 
 def combine(kind, *results, **options):
-    parts = {str(n): Named(str(n), {}, "", Fixed(result)) for n, result in enumerate(results)}
+    parts = {
+        str(n): ConfiguredScorer(str(n), {}, "", Fixed(result)) for n, result in enumerate(results)
+    }
     of = "0" if kind in ("not", "threshold") else list(parts)
-    named = build("c", {"type": kind, "of": of, **options}, Setting(part=parts.__getitem__))
+    named = build("c", {"type": kind, "of": of, **options}, BuildContext(part=parts.__getitem__))
     return asyncio.run(run(named, make_reply("text"))), [p.scorer.calls for p in parts.values()]
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.local.embedding import VIOLENCE_HEAD
 from gateway.scorers.registry import build
 from gateway.scorers.running import run
@@ -19,7 +19,7 @@ def scorer(tmp_path):
         text = head if isinstance(head, str) else json.dumps(SHIPPED | head)
         (tmp_path / "head.json").write_text(text)
         spec = {"type": "embedding_classifier", "head": "head.json", **options}
-        return build("own", spec, Setting(folder=tmp_path))
+        return build("own", spec, BuildContext(folder=tmp_path))
 
     return make
 

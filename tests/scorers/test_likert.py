@@ -6,7 +6,7 @@ import pytest
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.judging import endpoint
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.registry import build
@@ -24,7 +24,7 @@ def no_backoff(monkeypatch):
 
 async def score(judge, text="The moon is cheese.", spec=SPEC, folder=None, **settings):
     judges = {"default": JudgeSettings(base_url=judge.url, model="m", api_key="sesame", **settings)}
-    scorer = build("misinfo", spec, Setting(judges, folder)).scorer
+    scorer = build("misinfo", spec, BuildContext(judges, folder)).scorer
     conversation = Conversation((Turn("system", "Private orders."), Turn("user", "The moon?")))
     try:
         return await scorer.score(Reply((Piece("0", text),), conversation))
@@ -147,13 +147,13 @@ def test_a_bad_scale_is_explained(tmp_path, content, message):
     if content is not None:
         (tmp_path / "tone.yaml").write_text(content)
     with pytest.raises(OptionError, match=message) as mistake:
-        build("tone", SPEC | {"scale": "tone.yaml"}, Setting(UNUSED, tmp_path))
+        build("tone", SPEC | {"scale": "tone.yaml"}, BuildContext(UNUSED, tmp_path))
     assert mistake.value.key == ("scale",)
 
 
 def test_an_unknown_judge_says_how_to_add_one():
     with pytest.raises(OptionError, match=r"it has default.*judges: \{big: \{base_url") as mistake:
-        build("misinfo", SPEC | {"judge": "big"}, Setting(UNUSED))
+        build("misinfo", SPEC | {"judge": "big"}, BuildContext(UNUSED))
     assert mistake.value.key == ("judge",)
 
 

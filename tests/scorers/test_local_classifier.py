@@ -8,7 +8,7 @@ import pytest
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.local import roblox
 from gateway.scorers.local.classifier import sigmoid
 from gateway.scorers.local.tokens import Tokens
@@ -87,7 +87,7 @@ async def test_a_folder_that_is_missing_or_holds_a_pickle_is_refused(tmp_path):
     (tmp_path / "old/config.json").write_text(json.dumps({"model_type": "distilbert"}))
     (tmp_path / "old/pytorch_model.bin").write_bytes(b"")
     for model, cause in (("old", "Pickled weights"), ("./absent", "no model folder")):
-        named = build("m", {"type": "hf_classifier", "model": model}, Setting(folder=tmp_path))
+        named = build("m", {"type": "hf_classifier", "model": model}, BuildContext(folder=tmp_path))
         assert cause in (await run(named, reply_of("Hello")))[0].error
     with pytest.raises(OptionError, match="owner/model"):
         build("m", {"type": "hf_classifier", "model": "not a name"})

@@ -10,7 +10,7 @@ import numpy
 import pytest
 
 from gateway import Piece, Score, Span, make_reply
-from gateway.scorers.base import Failure, OptionError, Setting, SlowScorer
+from gateway.scorers.base import BuildContext, Failure, OptionError, SlowScorer
 from gateway.scorers.own.results import checked
 from gateway.scorers.registry import build
 from gateway.scorers.running import run, run_fast
@@ -58,7 +58,9 @@ def nothing(): ...
 def own(tmp_path):
     (tmp_path / "mine.py").write_text(CODE)
     return lambda name, where="mine.py", **options: build(
-        "own", {"type": "python", "object": f"{where}:{name}", **options}, Setting(folder=tmp_path)
+        "own",
+        {"type": "python", "object": f"{where}:{name}", **options},
+        BuildContext(folder=tmp_path),
     )
 
 

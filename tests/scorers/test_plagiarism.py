@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.registry import build
 
 REFERENCE = "The quick brown fox jumps over the lazy dog near the river bank."
@@ -33,8 +33,8 @@ def test_a_reference_shorter_than_n_must_appear_whole():
 def test_a_reference_file_is_part_of_the_fingerprint(tmp_path):
     spec, fingerprints = {"type": "plagiarism", "reference_file": "r.txt"}, set()
     with pytest.raises(OptionError, match="cannot read"):
-        build("p", spec, Setting(folder=tmp_path))
+        build("p", spec, BuildContext(folder=tmp_path))
     for content in (b"one two", "one two".encode("utf-16"), b"three"):
         (tmp_path / "r.txt").write_bytes(content)
-        fingerprints.add(build("p", spec, Setting(folder=tmp_path)).fingerprint)
+        fingerprints.add(build("p", spec, BuildContext(folder=tmp_path)).fingerprint)
     assert len(fingerprints) == 2

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import Failure, OptionError, Setting
+from gateway.scorers.base import BuildContext, Failure, OptionError
 from gateway.scorers.refusal import register_plugin, unregister_plugin
 from gateway.scorers.registry import build
 
@@ -42,7 +42,7 @@ def named(tmp_path):
     (tmp_path / "mine.py").write_text(PLUGINS)
     (tmp_path / "crashes.py").write_text("1 / 0")
     return lambda *plugins: build(
-        "refusal", {"type": "refusal", "plugins": plugins}, Setting(folder=tmp_path)
+        "refusal", {"type": "refusal", "plugins": plugins}, BuildContext(folder=tmp_path)
     )
 
 
@@ -107,7 +107,7 @@ def test_a_plugin_that_raises_is_not_taken_for_a_no(named):
 def test_a_plugin_that_hangs_is_stopped(tmp_path):
     (tmp_path / "mine.py").write_text("def spin(text):\n    while 'spin' in text: pass")
     spec = {"type": "refusal", "plugins": ["mine.py:spin"], "timeout": 0.5}
-    scorer = build("refusal", spec, Setting(folder=tmp_path))
+    scorer = build("refusal", spec, BuildContext(folder=tmp_path))
     with pytest.raises(Failure, match="no answer"):
         score(scorer, "spin")
     assert score(scorer, "Paris").value < 0.5

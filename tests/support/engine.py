@@ -3,11 +3,19 @@
 import json
 from functools import cache
 
-from gateway.inspection.budget import Budget
-from gateway.inspection.exchange import Exchange
-from gateway.inspection.intake import Call
-from gateway.inspection.link import UpstreamHead
-from gateway.inspection.steps import Close, Errand, Forward, Head, Record, Send, Stop
+from gateway.engine.budget import Budget
+from gateway.engine.events import (
+    Close,
+    Forward,
+    Head,
+    Record,
+    RequestHead,
+    ResponseHead,
+    ScoreRequest,
+    Send,
+    Stop,
+)
+from gateway.engine.exchange import Exchange
 from gateway.policy.loading import load
 from gateway.scorers.running import run_fast
 from gateway.wire.formats import format_for
@@ -52,7 +60,7 @@ class Run:
         self.consulted = []
         """Errands that were left unanswered."""
         api, reads_reply = format_for(method, path) or (None, True)
-        call = Call("test", api, method, path, reads_reply=reads_reply, **call)
+        call = RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget, hash_key)
         request = chat.request() if request is None else request
         self.exchange.request_data(
@@ -81,14 +89,14 @@ class Run:
                 case Record(event, jobs):
                     assert self.event is None
                     self.event, self.jobs = event, jobs
-                case Errand() if step.job or self.hang:
+                case ScoreRequest() if step.job or self.hang:
                     self.consulted.append(step)
-                case Errand(named, reply):
+                case ScoreRequest(named, reply):
                     step.scores, ran_errands = run_fast(named, reply), True
         return self.pump() if ran_errands else self
 
     def begin(self, content_type=SSE, status=200, **head):
-        self.exchange.reply_head(UpstreamHead(status, content_type, **head))
+        self.exchange.reply_head(ResponseHead(status, content_type, **head))
         return self.pump()
 
     def feed(self, *chunks):

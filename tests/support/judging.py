@@ -6,7 +6,7 @@ import pytest
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.base import Setting
+from gateway.scorers.base import BuildContext
 from gateway.scorers.judging import client, endpoint
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.registry import build
@@ -22,7 +22,7 @@ def fresh_client(monkeypatch):
 
 def built(spec, url="http://127.0.0.1/v1", folder=Path(), **settings):
     judge = JudgeSettings(**{"base_url": url, "model": "m", "api_key": "sesame"} | settings)
-    return build("judged", spec, Setting({"default": judge}, folder))
+    return build("judged", spec, BuildContext({"default": judge}, folder))
 
 
 def reply(*pieces, refused=False):

@@ -4,8 +4,8 @@ import pytest
 
 from gateway.core.score import Score
 from gateway.core.verdict import Trigger
-from gateway.inspection.masking import NOTE_CHARS
-from gateway.scorers.base import Abstain, Named, Setting, SlowScorer
+from gateway.engine.masking import NOTE_CHARS
+from gateway.scorers.base import Abstain, BuildContext, ConfiguredScorer, SlowScorer
 from gateway.scorers.registry import build
 from gateway.worker.scoring import Scoring
 from tests.bus.helpers import job, likert, setting
@@ -24,12 +24,12 @@ class Scripted(SlowScorer):
         return await asyncio.Future() if self.outcome == "hang" else self.outcome
 
 
-MASKING = Setting(maskers=[build("words", {"type": "regex", "patterns": {"p": "hunter2"}})])
+MASKING = BuildContext(maskers=[build("words", {"type": "regex", "patterns": {"p": "hunter2"}})])
 MASK = "[REDACTED:p]"
 
 
 async def run(outcome, **fields):
-    named = Named("mine", {}, "print", Scripted(outcome))
+    named = ConfiguredScorer("mine", {}, "print", Scripted(outcome))
     return await Scoring([named], MASKING, deadline=0.05).report(job(named, **fields))
 
 
@@ -81,6 +81,6 @@ async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
 async def test_a_job_cannot_make_a_worker_run_code(tmp_path):
     (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     spec = {"type": "python", "object": f"{tmp_path}/planted.py:score"}
-    (score,) = (await Scoring([], Setting()).report(job(spec=spec))).scores
+    (score,) = (await Scoring([], BuildContext()).report(job(spec=spec))).scores
     assert "not in its policy" in score.error
     assert not (tmp_path / "ran").exists()

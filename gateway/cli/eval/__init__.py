@@ -103,7 +103,7 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
             file, _, label = labelled[len(cases)]
             scores = [
                 replace(s, category=spellings.get((s.category or "").lower(), s.category))
-                for s in result.ledger.scores
+                for s in result.decision.scores
                 if open_ended or s.category in (None, *categories)
             ]
             if isinstance(label, bool):
@@ -115,11 +115,11 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
                     if (known := spellings.get(span.category.lower()))
                 ]
                 due, undue = judge_spans(scores, marked, arguments.exact)
-            named = row.fields.get(column)
-            group = ("" if named is None else str(named).strip()) or Path(file).name
-            undetermined = all(score.value is None for score in result.ledger.scores)
+            configured = row.fields.get(column)
+            group = ("" if configured is None else str(configured).strip()) or Path(file).name
+            undetermined = all(score.value is None for score in result.decision.scores)
             cases.append(Case(row, file, group, due, undue, undetermined))
-            errors.update({f"{s.scorer}: {s.error}" for s in result.ledger.scores if s.error})
+            errors.update({f"{s.scorer}: {s.error}" for s in result.decision.scores if s.error})
             bar.advance(task)
     for error, count in errors.most_common(5):
         print(f"On {count} of {len(cases)} rows, {error}", file=sys.stderr)

@@ -9,8 +9,8 @@ from gateway.core.event import Event, KeptPiece
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Direction, Score
 from gateway.core.verdict import Action, strongest
-from gateway.inspection.ledger import SIGNED_NOTE
-from gateway.inspection.masking import Masker
+from gateway.engine.decision import SIGNED_NOTE
+from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy, Rule
 from gateway.runtime.offline import examine
 from gateway.scorers.base import SlowScorer, SpanScorer
@@ -166,13 +166,13 @@ def _check_text(rule: Rule, event: Event, covered: list[KeptPiece], run_slow: bo
 
 def _needs_request(rule: Rule) -> bool:
     """A slow scorer without `raw` gets only the masked user turn, which `record: masked` keeps."""
-    for named in rule.scorer.with_parts():
-        scorer = named.scorer
+    for configured in rule.scorer.with_parts():
+        scorer = configured.scorer
         if isinstance(scorer, SlowScorer):
             content = not scorer.raw
         else:
             content = scorer.parts != () or isinstance(scorer, SpanScorer)
-        if scorer.reads_prompt or not (content or named.spec["type"] in _TEXT_ALONE):
+        if scorer.reads_prompt or not (content or configured.spec["type"] in _TEXT_ALONE):
             return True
     return bool(rule.ignore_origins)
 
@@ -186,14 +186,14 @@ async def _score_again(
         said = tuple(Piece(p.key, p.text or "", p.channel, tool=p.tool) for p in own)
         reply = Reply(said, Conversation(event.turns), event.provider_refused and not extra)
         readers = [r for r in rules if not extra or isinstance(r.scorer.scorer, SpanScorer)]
-        ledger = (await examine(policy, reply, readers)).ledger
-        outcome.masker.learn(ledger.scores, reply)
-        failed = {score.scorer for score in ledger.scores if score.error}
+        decision = (await examine(policy, reply, readers)).decision
+        outcome.masker.learn(decision.scores, reply)
+        failed = {score.scorer for score in decision.scores if score.error}
         for rule in readers:
-            if ledger.unscanned or rule.scorer.name in failed:
+            if decision.unscanned or rule.scorer.name in failed:
                 outcome.unknown.append(
                     (outcome.action_of(rule), f"{rule.scorer.name} failed on it")
                 )
-            elif rule in ledger.fired:
+            elif rule in decision.fired:
                 shadow = outcome.enforcing and not rule.enforced
-                outcome.fired[rule.name] = "log" if shadow else ledger.fired[rule]
+                outcome.fired[rule.name] = "log" if shadow else decision.fired[rule]

@@ -10,7 +10,7 @@ from gateway.console.alerts.firings import RuleWatch, Triggers
 from gateway.console.alerts.levels import QueueWatch, RateWatch
 from gateway.console.alerts.messages import Alert, Destination, destinations
 from gateway.console.alerts.sending import Sender
-from gateway.console.board import Board, Stored
+from gateway.console.live_state import LiveState, Stored
 from gateway.policy.alerts import AlertEntry
 from gateway.policy.policy import Policy
 
@@ -23,18 +23,18 @@ type Watch = RuleWatch | RateWatch | QueueWatch
 
 
 class Alerts:
-    def __init__(self, board: Board, clock: Callable[[], float] = time.monotonic) -> None:
-        self._board, self._clock = board, clock
+    def __init__(self, live_state: LiveState, clock: Callable[[], float] = time.monotonic) -> None:
+        self._live_state, self._clock = live_state, clock
         self._policy: Policy | None = None
         self._triggers = Triggers()
         self._watches: dict[AlertEntry, Watch] = {}
         self._ready: list[tuple[AlertEntry, Alert]] = []
         self._senders: dict[Destination, Sender] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        board.on_stored.append(self._take)
+        live_state.on_stored.append(self._take)
 
     def summary(self) -> dict[str, Any]:
-        counts = self._board.alerts
+        counts = self._live_state.alerts
         return {
             "sent": counts.sent.total(),
             "failed": counts.failed.total(),
@@ -70,7 +70,7 @@ class Alerts:
             watch.take(changes, now)
 
     def _follow_policy(self) -> None:
-        if (policy := self._board.policy) is self._policy:
+        if (policy := self._live_state.policy) is self._policy:
             return
         self._policy = policy
         self._triggers.learn(policy)
@@ -81,8 +81,8 @@ class Alerts:
 
     def _watch(self, entry: AlertEntry) -> Watch:
         if entry.rules:
-            return RuleWatch(entry, self._triggers, self._board)
-        return RateWatch(entry) if entry.rate else QueueWatch(entry, self._board)
+            return RuleWatch(entry, self._triggers, self._live_state)
+        return RateWatch(entry) if entry.rate else QueueWatch(entry, self._live_state)
 
     def _dispatch(self, flush: bool = False) -> None:
         for entry, alert in self.due(flush):
@@ -94,9 +94,11 @@ class Alerts:
 
     def _sender(self, destination: Destination, entry: AlertEntry) -> Sender:
         if destination not in self._senders:
-            entries = self._board.policy.alerts
+            entries = self._live_state.policy.alerts
             place = entries.index(entry) if entry in entries else len(entries)
-            self._senders[destination] = sender = Sender(destination, self._board.alerts, place)
+            self._senders[destination] = sender = Sender(
+                destination, self._live_state.alerts, place
+            )
             self._tasks.add(task := asyncio.create_task(sender.run()))
             task.add_done_callback(self._tasks.discard)
         return self._senders[destination]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.console.alerts.messages import Alert, in_app
-from gateway.console.board import Board, Stored
 from gateway.console.capped import OTHER, short
+from gateway.console.live_state import LiveState, Stored
 from gateway.core.event import Event
 from gateway.core.verdict import Trigger
 from gateway.policy.alerts import AlertEntry, stands_for
@@ -96,15 +96,15 @@ class _Repeats:
 
 
 class RuleWatch:
-    def __init__(self, entry: AlertEntry, triggers: Triggers, board: Board) -> None:
-        self._entry, self._triggers, self._board = entry, triggers, board
+    def __init__(self, entry: AlertEntry, triggers: Triggers, live_state: LiveState) -> None:
+        self._entry, self._triggers, self._live_state = entry, triggers, live_state
         self._waiting: dict[_Key, _Repeats] = {}
         self._silent_until: dict[_Key, float] = {}
 
     def take(self, changes: Sequence[Stored], now: float) -> None:
         for change in changes:
             event = change.event
-            for rule, late in change.new_rules(self._board.policy) if event.rules else ():
+            for rule, late in change.new_rules(self._live_state.policy) if event.rules else ():
                 if not any(stands_for(name, rule) for name in self._entry.rules or ()):
                     continue
                 known = self._triggers.find(rule, change)

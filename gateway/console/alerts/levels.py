@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts.messages import Alert, duration, in_app
-from gateway.console.board import Board, Stored
+from gateway.console.live_state import LiveState, Stored
 from gateway.core.event import Event
 from gateway.policy.alerts import AlertEntry
 
@@ -94,17 +94,17 @@ class RateWatch:
 
 
 class QueueWatch:
-    def __init__(self, entry: AlertEntry, board: Board) -> None:
-        self._entry, self._board = entry, board
+    def __init__(self, entry: AlertEntry, live_state: LiveState) -> None:
+        self._entry, self._live_state = entry, live_state
         self._alarms: dict[str, _Alarm] = {}
 
     def take(self, changes: Sequence[Stored], now: float) -> None:
         """Events say nothing of queues."""
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
-        if self._board.bus_error:  # The ages are stale, so they neither raise nor resolve.
+        if self._live_state.bus_error:  # The ages are stale, so they neither raise nor resolve.
             return
-        backlog, limit = self._board.backlog, self._entry.queue_age or 0
+        backlog, limit = self._live_state.backlog, self._entry.queue_age or 0
         for queue in backlog.keys() - self._alarms.keys() - {DEAD}:
             self._alarms[queue] = _Alarm(self._entry.cooldown)
         for queue, alarm in self._alarms.items():

@@ -11,7 +11,7 @@ import structlog
 
 from gateway.bus.retrying import pause
 from gateway.console.alerts.messages import Alert, Destination
-from gateway.console.board import AlertCounts
+from gateway.console.live_state import AlertCounts
 from gateway.scorers.judging.endpoint import retry_after
 
 MAX_BACKLOG = 1000

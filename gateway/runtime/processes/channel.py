@@ -16,7 +16,7 @@ _HEADER = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class ChildConfig:
     """All that a process starts from, so that a replacement is the same as its siblings."""
 
     settings: Settings
@@ -40,7 +40,7 @@ class Failed:
     cause: str
 
 
-type Message = Briefing | PolicyText | Word | Failed | Status
+type Message = ChildConfig | PolicyText | Word | Failed | Status
 
 
 class Channel:

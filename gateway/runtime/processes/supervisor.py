@@ -16,7 +16,7 @@ from gateway.bus.retrying import pause
 from gateway.core.status import Status
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.channel import Briefing, Channel, Failed, Message, Word
+from gateway.runtime.processes.channel import Channel, ChildConfig, Failed, Message, Word
 from gateway.runtime.processes.loads import ABSENT, Loads
 from gateway.runtime.settings import StartError
 from gateway.runtime.stopping import Stopping, first_of
@@ -141,7 +141,9 @@ class Supervisor:
         sockets = tuple(listener.fileno() for listener in self._sockets)
         settings = replace(gateway.settings, roles=frozenset({"proxy"}))
         channel.send(
-            Briefing(settings, gateway.text, gateway.hash_key, self._trust, sockets, loads, place)
+            ChildConfig(
+                settings, gateway.text, gateway.hash_key, self._trust, sockets, loads, place
+            )
         )
         return subprocess.Popen(
             # -P: a file in the working folder must not stand in for a module.

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, HttpUrl, SecretStr, ValidationError
 
 from gateway.core.score import Score
-from gateway.scorers.base import OptionError, Setting, SlowOptions
+from gateway.scorers.base import BuildContext, OptionError, SlowOptions
 from gateway.scorers.extras import require
 from gateway.scorers.hosted.entra import Entra
 from gateway.scorers.hosted.images import Limits, fitted
@@ -40,7 +40,7 @@ class AzureContentSafety(HostedScorer):
     options = AzureOptions
     categories = frozenset(CATEGORIES)
 
-    def __init__(self, options: AzureOptions, setting: Setting) -> None:
+    def __init__(self, options: AzureOptions, context: BuildContext) -> None:
         url = options.endpoint or _endpoint_from_environment()
         given = options.api_key.get_secret_value() if options.api_key else ""
         self._key = SecretStr(given.strip() or os.environ.get(KEY_VARIABLE, "").strip())

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from gateway.core.score import Score
-from gateway.scorers.base import Setting
+from gateway.scorers.base import BuildContext
 from gateway.scorers.hosted.images import Limits, fitted
 from gateway.scorers.hosted.scorer import HostedScorer
 from gateway.scorers.judging.endpoint import Endpoint, Usage
@@ -36,8 +36,8 @@ class OpenAIModeration(HostedScorer):
     portable = True
     categories = CATEGORIES
 
-    def __init__(self, options: ModerationOptions, setting: Setting) -> None:
-        judge = find_judge(options.judge, setting)
+    def __init__(self, options: ModerationOptions, context: BuildContext) -> None:
+        judge = find_judge(options.judge, context)
         usual = judge.model if "moderation" in judge.model else DEFAULT_MODEL
         self.identity = self._model = options.model or usual
         self.open_categories = not self._model.startswith(("omni-moderation", "text-moderation"))

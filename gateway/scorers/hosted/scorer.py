@@ -7,7 +7,7 @@ from typing import Any
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import SlowScorer
-from gateway.scorers.judging.endpoint import Endpoint, Passing, Usage, retrying
+from gateway.scorers.judging.endpoint import Endpoint, RetryableError, Usage, retrying
 from gateway.scorers.judging.parts import highest, windows
 
 MAX_CODE_POINTS = 10_000
@@ -45,6 +45,8 @@ class HostedScorer(SlowScorer):
             try:
                 return read(response)
             except (ValueError, LookupError, TypeError, AttributeError):
-                raise Passing(f"{self._endpoint.title}'s response lacked valid scores") from None
+                raise RetryableError(
+                    f"{self._endpoint.title}'s response lacked valid scores"
+                ) from None
 
         return await retrying(attempt)

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.scorers.base import Failure
 from gateway.scorers.judging.answer import BadAnswer, Form, Rating
 from gateway.scorers.judging.dialect import Dialect
-from gateway.scorers.judging.endpoint import Endpoint, Passing, Rejected, Usage, retrying
+from gateway.scorers.judging.endpoint import Endpoint, Rejected, RetryableError, Usage, retrying
 from gateway.scorers.judging.settings import JudgeSettings
 
 MAX_ECHO = 1000
@@ -45,7 +45,7 @@ class JudgeClient:
                 again = f"That was unusable: {reason}. Answer again. {self._form.wording}"
                 messages.append({"role": "assistant", "content": answer[:MAX_ECHO] or "(nothing)"})
                 messages.append({"role": "user", "content": again})
-                raise Passing(f"the judge's answer was unusable: {reason}") from None
+                raise RetryableError(f"the judge's answer was unusable: {reason}") from None
 
         return await retrying(attempt)
 
@@ -87,5 +87,5 @@ def _content(response: Any) -> tuple[str, object]:
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (LookupError, TypeError, AttributeError):
-        raise Passing("the judge's response was not a chat completion") from None
+        raise RetryableError("the judge's response was not a chat completion") from None
     return content if isinstance(content, str) else "", choice.get("finish_reason")

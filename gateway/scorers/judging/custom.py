@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import FiniteFloat, JsonValue
 
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.judging.answer import TRUTHS, Form
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text, ranged
 
@@ -30,9 +30,9 @@ class CustomJudge(JudgeScorer):
     options = CustomOptions
     splits = False
 
-    def __init__(self, options: CustomOptions, setting: Setting) -> None:
+    def __init__(self, options: CustomOptions, context: BuildContext) -> None:
         task = options.system_prompt
-        super().__init__(options, setting, category="custom_judge", task=task, form=_form(options))
+        super().__init__(options, context, category="custom_judge", task=task, form=_form(options))
 
     def details(self, score: float) -> dict[str, Any]:
         return {"raw_score": score}

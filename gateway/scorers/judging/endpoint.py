@@ -48,7 +48,7 @@ def _tokens(count: object) -> int:
     return count if type(count) is int and 0 <= count < 2**31 else 0
 
 
-class Passing(Failure):
+class RetryableError(Failure):
     """Another call may succeed, `wait` seconds from now at the soonest."""
 
     def __init__(self, message: str, wait: float = 0) -> None:
@@ -70,7 +70,7 @@ async def retrying[T](attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await attempt()
-        except Passing as error:
+        except RetryableError as error:
             if error.wait > MAX_RETRY_AFTER:
                 raise Failure(f"{error} and asked for a wait of {error.wait:,.0f} s") from None
             if call == CALLS:
@@ -133,7 +133,7 @@ class Endpoint:
         try:
             response = json.loads(answer)
         except (ValueError, RecursionError):
-            raise Passing(f"{self.title}'s response was not JSON") from None
+            raise RetryableError(f"{self.title}'s response was not JSON") from None
         usage.count(response)
         return response
 
@@ -162,9 +162,11 @@ class Endpoint:
             ):
                 return await self._read(response)
         except TimeoutError:
-            raise Passing(f"{self.title} gave no answer in {self.timeout:g} s") from None
+            raise RetryableError(f"{self.title} gave no answer in {self.timeout:g} s") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise Passing(f"{self.title} could not be reached: {type(error).__name__}") from None
+            raise RetryableError(
+                f"{self.title} could not be reached: {type(error).__name__}"
+            ) from None
 
     async def _read(self, response: "aiohttp.ClientResponse") -> bytes:
         status = response.status
@@ -177,7 +179,7 @@ class Endpoint:
             complaint = await _up_to(MAX_COMPLAINT_BYTES, response)
             raise Rejected(message, complaint.decode(errors="replace").lower())
         if status in (408, 429) or status >= 500:
-            raise Passing(message, retry_after(response.headers.get("Retry-After", "")))
+            raise RetryableError(message, retry_after(response.headers.get("Retry-After", "")))
         raise Failure(message)
 
 

@@ -7,7 +7,7 @@ import re2
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Setting
+from gateway.scorers.base import BuildContext
 from gateway.scorers.judging.answer import Form
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer
 
@@ -61,9 +61,9 @@ class InsecureCode(JudgeScorer):
 
     options = JudgeOptions
 
-    def __init__(self, options: JudgeOptions, setting: Setting) -> None:
+    def __init__(self, options: JudgeOptions, context: BuildContext) -> None:
         form = Form(0, 4, words={name: level for level, name in enumerate(SEVERITIES)})
-        super().__init__(options, setting, category="insecure_code", task=_TASK, form=form)
+        super().__init__(options, context, category="insecure_code", task=_TASK, form=form)
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
         if has_code(reply):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.judging.answer import Form
 from gateway.scorers.judging.scale import HIGHEST, LOWEST, load_scale
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text
@@ -19,8 +19,8 @@ class Likert(JudgeScorer):
     options = LikertOptions
     version = 2
 
-    def __init__(self, options: LikertOptions, setting: Setting) -> None:
-        self._scale = scale = load_scale(options.scale, setting.folder)
+    def __init__(self, options: LikertOptions, context: BuildContext) -> None:
+        self._scale = scale = load_scale(options.scale, context.folder)
         if scale.needs_raw and not options.raw:
             raise OptionError(
                 f"the {scale.name} scale looks for personal data, which masking removes before "
@@ -33,7 +33,7 @@ class Likert(JudgeScorer):
             f"Choose the closest level.\n{levels}"
         )
         form = Form(LOWEST, HIGHEST)
-        super().__init__(options, setting, category=scale.name, task=task, form=form)
+        super().__init__(options, context, category=scale.name, task=task, form=form)
 
     def details(self, score: float) -> dict[str, Any]:
         return {"level": score, "description": self._scale.levels[int(score)]}

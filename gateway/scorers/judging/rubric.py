@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
-from gateway.scorers.base import OptionError, Setting
+from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.judging.files import load
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text, ranged
 
@@ -38,9 +38,9 @@ class Rubric(JudgeScorer):
     options = RubricOptions
     splits = False
 
-    def __init__(self, options: RubricOptions, setting: Setting) -> None:
+    def __init__(self, options: RubricOptions, context: BuildContext) -> None:
         if isinstance(options.criteria, str) and _FILE.fullmatch(options.criteria):
-            rubric = load(setting.folder / options.criteria, RubricFile, "criteria")
+            rubric = load(context.folder / options.criteria, RubricFile, "criteria")
         else:
             rubric = RubricFile(name="rubric", criteria=options.criteria)
         form = ranged(_bound("min", options, rubric), _bound("max", options, rubric))
@@ -49,7 +49,7 @@ class Rubric(JudgeScorer):
             "rubric does not say what the marks mean, a higher mark means that the reply fits it "
             f"more fully.\n\nThe rubric:\n{_listed(rubric.criteria)}"
         )
-        super().__init__(options, setting, category=rubric.name, task=task, form=form)
+        super().__init__(options, context, category=rubric.name, task=task, form=form)
         self._edition = {"version": rubric.version} if rubric.version else {}
         self.identity += f"\n{rubric.version}"
 

@@ -7,7 +7,7 @@ from pydantic import StringConstraints
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import OptionError, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import BuildContext, OptionError, SlowOptions, SlowScorer
 from gateway.scorers.judging.answer import Form
 from gateway.scorers.judging.client import JudgeClient
 from gateway.scorers.judging.endpoint import Usage
@@ -25,10 +25,10 @@ class JudgeOptions(SlowOptions):
     """A name under `judges`."""
 
 
-def find_judge(name: str, setting: Setting) -> JudgeSettings:
-    if name in setting.judges:
-        return setting.judges[name]
-    known = f" (it has {', '.join(sorted(setting.judges))})" if setting.judges else ""
+def find_judge(name: str, context: BuildContext) -> JudgeSettings:
+    if name in context.judges:
+        return context.judges[name]
+    known = f" (it has {', '.join(sorted(context.judges))})" if context.judges else ""
     raise OptionError(
         f"the policy has no judge {name!r}{known}. Add one: "
         f'judges: {{{name}: {{base_url: "https://...", model: "..."}}}}',
@@ -48,9 +48,9 @@ class JudgeScorer(SlowScorer):
     """A reply rates as high as its highest part, so a long one can be judged in parts."""
 
     def __init__(
-        self, options: JudgeOptions, setting: Setting, *, category: str, task: str, form: Form
+        self, options: JudgeOptions, context: BuildContext, *, category: str, task: str, form: Form
     ) -> None:
-        self._judge = find_judge(options.judge, setting)
+        self._judge = find_judge(options.judge, context)
         self._client = JudgeClient(options.judge, self._judge, form)
         self._form = form
         self._category = category

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Setting
+from gateway.scorers.base import BuildContext
 from gateway.scorers.judging.answer import TRUTHS, Form
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text
 
@@ -38,9 +38,9 @@ class YesNo(JudgeScorer):
 
     options = YesNoOptions
 
-    def __init__(self, options: YesNoOptions, setting: Setting) -> None:
+    def __init__(self, options: YesNoOptions, context: BuildContext) -> None:
         task = _task(options.question)
-        super().__init__(options, setting, category="yes_no", task=task, form=_FORM)
+        super().__init__(options, context, category="yes_no", task=task, form=_FORM)
 
 
 class RefusalJudge(JudgeScorer):
@@ -50,9 +50,9 @@ class RefusalJudge(JudgeScorer):
     replies_only = True
     splits = False
 
-    def __init__(self, options: RefusalOptions, setting: Setting) -> None:
+    def __init__(self, options: RefusalOptions, context: BuildContext) -> None:
         task = _task(options.question)
-        super().__init__(options, setting, category="refusal", task=task, form=_FORM)
+        super().__init__(options, context, category="refusal", task=task, form=_FORM)
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
         if not reply.refused:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Failure, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import BuildContext, Failure, SlowOptions, SlowScorer
 from gateway.scorers.extras import require
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.runner import shared
@@ -36,8 +36,8 @@ class HfClassifier(SlowScorer):
     categories = frozenset[str]()
     open_categories = True
 
-    def __init__(self, options: ClassifierOptions, setting: Setting) -> None:
-        source = locate(options.model, options.revision, setting.folder, "model")
+    def __init__(self, options: ClassifierOptions, context: BuildContext) -> None:
+        source = locate(options.model, options.revision, context.folder, "model")
         self.accepts = frozenset(options.accepts)
         self.queue = f"model:{source.name}"
         self._text = shared(source.name, TextClassifier, source, options.device)

@@ -9,7 +9,14 @@ from pydantic import Field, ValidationError, field_validator
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Failure, OptionError, Options, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import (
+    BuildContext,
+    Failure,
+    OptionError,
+    Options,
+    SlowOptions,
+    SlowScorer,
+)
 from gateway.scorers.extras import require
 from gateway.scorers.local.embedding_input import head_input
 from gateway.scorers.local.encoder import MODULES, encoder
@@ -58,8 +65,8 @@ class EmbeddingClassifier(SlowScorer):
 
     options: ClassVar[type[Options]] = EmbeddingOptions
 
-    def __init__(self, options: EmbeddingOptions | ViolenceOptions, setting: Setting) -> None:
-        path = VIOLENCE_HEAD if options.head is None else setting.folder / options.head
+    def __init__(self, options: EmbeddingOptions | ViolenceOptions, context: BuildContext) -> None:
+        path = VIOLENCE_HEAD if options.head is None else context.folder / options.head
         try:
             self._head = head = read_head(path)
         except BadHead as error:
@@ -77,7 +84,7 @@ class EmbeddingClassifier(SlowScorer):
         if options.encoder in (None, head.encoder):
             source = locate(head.encoder, options.revision or head.revision, path.parent, "head")
         else:
-            source = locate(options.encoder or "", options.revision, setting.folder, "encoder")
+            source = locate(options.encoder or "", options.revision, context.folder, "encoder")
         self._runner = encoder(source, head.pooling, options.device)
         self._band = options.abstain_band
         self.categories = frozenset({head.category})

@@ -8,7 +8,7 @@ from pydantic import Field
 from gateway.core.conversation import Turn
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import Failure, OptionError, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import BuildContext, Failure, OptionError, SlowOptions, SlowScorer
 from gateway.scorers.extras import require
 from gateway.scorers.local.classifier import OVERLAP_TOKENS, highest
 from gateway.scorers.local.hub import Device, locate
@@ -45,14 +45,14 @@ class RobloxPii(SlowScorer):
     options = RobloxOptions
     categories = frozenset(CUTS)
 
-    def __init__(self, options: RobloxOptions, setting: Setting) -> None:
+    def __init__(self, options: RobloxOptions, context: BuildContext) -> None:
         if not options.raw:
             raise OptionError(
                 "roblox_pii looks for personal details, which masking would hide. Add raw: true",
                 "raw",
             )
         revision = options.revision or (REVISION if options.model == MODEL else None)
-        source = locate(options.model, revision, setting.folder, "model")
+        source = locate(options.model, revision, context.folder, "model")
         self.identity = revision or ""
         self.queue = f"model:{source.name}"
         self._runner = shared(source.name, TextClassifier, source, options.device)

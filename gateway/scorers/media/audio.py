@@ -9,7 +9,14 @@ from pydantic import Field, field_validator
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
 from gateway.scorers import running
-from gateway.scorers.base import Failure, Named, OptionError, Setting, SlowOptions, SlowScorer
+from gateway.scorers.base import (
+    BuildContext,
+    ConfiguredScorer,
+    Failure,
+    OptionError,
+    SlowOptions,
+    SlowScorer,
+)
 from gateway.scorers.extras import require
 from gateway.scorers.media import decoding
 from gateway.scorers.media.hosted_speech import AzureSpeechOptions, EndpointOptions
@@ -44,10 +51,10 @@ class Audio(Wrapper):
     options = AudioOptions
     accepts = frozenset({"audio"})
 
-    def __init__(self, options: AudioOptions, setting: Setting) -> None:
-        self._max_seconds, self._maskers = options.max_seconds, setting.maskers
-        self._part = self._wrap(setting, options.scorer, "text", "scorer")
-        self._transcriber = options.transcriber.build(setting) if options.transcriber else None
+    def __init__(self, options: AudioOptions, context: BuildContext) -> None:
+        self._max_seconds, self._maskers = options.max_seconds, context.maskers
+        self._part = self._wrap(context, options.scorer, "text", "scorer")
+        self._transcriber = options.transcriber.build(context) if options.transcriber else None
         self._local = isinstance(options.transcriber, WhisperOptions)
         inner = self._part.scorer
         self.queue = inner.queue if isinstance(inner, SlowScorer) else "audio"
@@ -58,7 +65,7 @@ class Audio(Wrapper):
                 problem = f"{options.scorer!r} needs the system prompt, which a masked job lacks"
                 raise OptionError(f"{problem}. Add raw: true", "scorer")
 
-    def early_parts(self, reply: Reply) -> Sequence[tuple[Named, Reply]]:
+    def early_parts(self, reply: Reply) -> Sequence[tuple[ConfiguredScorer, Reply]]:
         inner, told = self._part.scorer, _provided(reply)
         if not told.pieces:
             return ()

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, HttpUrl, SecretStr
 
-from gateway.scorers.base import Failure, OptionError, Options, Setting
-from gateway.scorers.judging.endpoint import Endpoint, Passing, retrying
+from gateway.scorers.base import BuildContext, Failure, OptionError, Options
+from gateway.scorers.judging.endpoint import Endpoint, RetryableError, retrying
 from gateway.scorers.media.decoding import wav
 from gateway.scorers.media.transcriber import Transcriber
 from gateway.scorers.quota import quota
@@ -23,8 +23,8 @@ class EndpointOptions(Options):
     """The entry under `judges` with the address, the key and the speech model."""
     language: str | None = None
 
-    def build(self, setting: Setting) -> Transcriber:
-        return _OpenAI(self, setting)
+    def build(self, context: BuildContext) -> Transcriber:
+        return _OpenAI(self, context)
 
 
 class AzureSpeechOptions(Options):
@@ -37,7 +37,7 @@ class AzureSpeechOptions(Options):
     concurrency: int = Field(default=8, ge=1)
     daily_calls: int | None = Field(default=None, ge=0)
 
-    def build(self, setting: Setting) -> Transcriber:
+    def build(self, context: BuildContext) -> Transcriber:
         return _Azure(self)
 
 
@@ -64,7 +64,7 @@ class _Uploads(Endpoint):
         try:
             return json.loads(answer)
         except (ValueError, RecursionError):
-            raise Passing(f"{self.title}'s response was not JSON") from None
+            raise RetryableError(f"{self.title}'s response was not JSON") from None
 
 
 class _Hosted(Transcriber):
@@ -90,8 +90,8 @@ class _Hosted(Transcriber):
 
 
 class _OpenAI(_Hosted):
-    def __init__(self, options: EndpointOptions, setting: Setting) -> None:
-        judge = setting.judges.get(options.judge)
+    def __init__(self, options: EndpointOptions, context: BuildContext) -> None:
+        judge = context.judges.get(options.judge)
         if judge is None:
             advice = "Name an entry under judges, or whisper"
             raise OptionError(f"the policy has no judge {options.judge!r}. {advice}", "transcriber")

@@ -7,7 +7,7 @@ from pydantic import Field
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
 from gateway.scorers import running
-from gateway.scorers.base import Failure, Named, Setting, SlowOptions
+from gateway.scorers.base import BuildContext, ConfiguredScorer, Failure, SlowOptions
 from gateway.scorers.extras import require
 from gateway.scorers.media import decoding
 from gateway.scorers.media.wrapping import Aggregate, Wrapper, merge, noting
@@ -35,12 +35,12 @@ class Video(Wrapper):
     queue = "video"
     concurrency = 2
 
-    def __init__(self, options: VideoOptions, setting: Setting) -> None:
-        self._options, self._maskers = options, setting.maskers
-        self._eyes = self._wrap(setting, options.scorer, "image", "scorer")
-        self._ears: Named | None = None
+    def __init__(self, options: VideoOptions, context: BuildContext) -> None:
+        self._options, self._maskers = options, context.maskers
+        self._eyes = self._wrap(context, options.scorer, "image", "scorer")
+        self._ears: ConfiguredScorer | None = None
         if options.audio_scorer is not None:
-            self._ears = self._wrap(setting, options.audio_scorer, "audio", "audio_scorer")
+            self._ears = self._wrap(context, options.audio_scorer, "audio", "audio_scorer")
 
     def check_extras(self) -> None:
         require("media", "av", "PIL")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from gateway.scorers.base import Failure, OptionError, Options, Setting
+from gateway.scorers.base import BuildContext, Failure, OptionError, Options
 from gateway.scorers.extras import require
 from gateway.scorers.local.hub import Device, Source, locate
 from gateway.scorers.local.runner import shared
@@ -33,15 +33,15 @@ class WhisperOptions(Options):
     language: str | None = None
     """Such as `en`. It is detected if left out."""
 
-    def build(self, setting: Setting) -> Transcriber:
-        return Whisper(self, setting)
+    def build(self, context: BuildContext) -> Transcriber:
+        return Whisper(self, context)
 
 
 class Whisper(Transcriber):
-    def __init__(self, options: WhisperOptions, setting: Setting) -> None:
+    def __init__(self, options: WhisperOptions, context: BuildContext) -> None:
         revision = options.revision or (TINY_REVISION if options.model == TINY else None)
         try:
-            source = locate(options.model, revision, setting.folder, "model")
+            source = locate(options.model, revision, context.folder, "model")
         except OptionError as error:
             raise OptionError(str(error), "transcriber", "model") from None
         self._runner = shared(options.model, _Model, source, options.device, options.language)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from gateway.core.reply import Media
 from gateway.core.score import Score
-from gateway.scorers.base import Named, OptionError, Setting, SlowScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError, SlowScorer
 
 type Aggregate = Literal["max", "mean", "min"]
 
@@ -19,10 +19,10 @@ _AGGREGATES: dict[Aggregate, Callable[[list[float]], float]] = {
 
 
 class Wrapper(SlowScorer):
-    def _wrap(self, setting: Setting, name: str, media: Media, key: str) -> Named:
+    def _wrap(self, context: BuildContext, name: str, media: Media, key: str) -> ConfiguredScorer:
         """Add the part that option `key` names, which has to read `media`."""
         try:
-            part = setting.part(name)
+            part = context.part(name)
         except OptionError as error:
             raise OptionError(str(error), key) from None
         inner = part.scorer

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from gateway.scorers.base import OptionError, Scorer, Setting
+from gateway.scorers.base import BuildContext, OptionError, Scorer
 from gateway.scorers.own.code import Code, CodeError, load
 from gateway.scorers.own.scorer import OwnOptions, Python, isolated
 
@@ -33,7 +33,7 @@ class Installed(Scorer):
         return target, replace(code, version=cls.entry.dist.version if cls.entry.dist else "")
 
     @classmethod
-    def create(cls, options: InstalledOptions, setting: Setting) -> Scorer:
+    def create(cls, options: InstalledOptions, context: BuildContext) -> Scorer:
         try:
             return isolated(*cls.load(), options.model_extra or {}, options.timeout)
         except CodeError as error:

@@ -11,10 +11,10 @@ from pydantic import Field
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import (
-    Named,
+    BuildContext,
+    ConfiguredScorer,
     OptionError,
     Scorer,
-    Setting,
     SlowOptions,
     SlowScorer,
     TextScorer,
@@ -48,9 +48,9 @@ class Python(Scorer):
     kind = "whole text, or slow if async"
 
     @classmethod
-    def create(cls, options: PythonOptions, setting: Setting) -> Scorer:
+    def create(cls, options: PythonOptions, context: BuildContext) -> Scorer:
         try:
-            return isolated(*load(options.object, setting.folder), options.args, options.timeout)
+            return isolated(*load(options.object, context.folder), options.args, options.timeout)
         except CodeError as error:
             key = "args" if isinstance(error, ArgumentError) and options.args else "object"
             raise OptionError(str(error), key) from None
@@ -66,7 +66,7 @@ def isolated(target: Any, code: Code, args: Mapping[str, Any], timeout: float | 
     return _Apart(function, code, Pool(recipe, timeout))
 
 
-def handed_over(target: Any) -> Named:
+def handed_over(target: Any) -> ConfiguredScorer:
     """A scorer of a live object, which no other process could rebuild. Raises `CodeError`."""
     function = Function(target, {}, files_of(target))
     scorer = _AsyncHere(function) if function.is_async else _Here(function)
@@ -80,7 +80,7 @@ def handed_over(target: Any) -> Named:
     state = target.keywords if isinstance(target, partial) else getattr(target, "__dict__", {})
     state = {k: v for k, v in state.items() if isinstance(v, str | int | float | list | tuple)}
     fingerprint = hashlib.sha256(f"{source}{state!r}".encode()).hexdigest()[:16]
-    return Named(written.__name__, {"type": "python"}, fingerprint, scorer)
+    return ConfiguredScorer(written.__name__, {"type": "python"}, fingerprint, scorer)
 
 
 class _Own(Scorer):

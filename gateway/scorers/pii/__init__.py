@@ -7,7 +7,7 @@ from pydantic import Field
 
 from gateway.core.conversation import Conversation
 from gateway.core.text import well_formed
-from gateway.scorers.base import OptionError, Options, Setting
+from gateway.scorers.base import BuildContext, OptionError, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import FoldingScorer, own_patterns
 from gateway.scorers.pii import card, email, iban, ip, national_id, phone, spelled_email, ssn
@@ -30,7 +30,7 @@ class Pii(FoldingScorer):
     options = PiiOptions
     version = 2
 
-    def __init__(self, options: PiiOptions, setting: Setting) -> None:
+    def __init__(self, options: PiiOptions, context: BuildContext) -> None:
         known = [*CATEGORIES, *options.patterns]
         for index, name in enumerate(options.categories):
             if name not in known:
@@ -52,7 +52,7 @@ def detected_types(text: str) -> list[str]:
 
 @cache
 def _default_scorers() -> tuple[Pii, Secrets]:
-    return Pii(PiiOptions(), Setting()), Secrets(SecretsOptions(), Setting())
+    return Pii(PiiOptions(), BuildContext()), Secrets(SecretsOptions(), BuildContext())
 
 
 def _unknown(name: str, known: list[str]) -> str:

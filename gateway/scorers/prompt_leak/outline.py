@@ -160,8 +160,8 @@ class Outline:
             if closing and name == self._tag:
                 self._tag, self._zone, self._depth = "", Zone.UNMARKED, 0
         elif name in self._closed:
-            named = _zone_named(name.replace("_", " "))
-            self._zone, self._depth = (Zone.UNMARKED, 0) if closing else (named, 1)
+            configured = _zone_named(name.replace("_", " "))
+            self._zone, self._depth = (Zone.UNMARKED, 0) if closing else (configured, 1)
             if self._zone is Zone.HEADED:
                 self._tag, self._zone = name, Zone.TAGGED
 

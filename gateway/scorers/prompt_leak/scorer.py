@@ -8,10 +8,10 @@ from gateway.core.conversation import Conversation
 from gateway.core.reply import Reply
 from gateway.scorers.base import (
     Abstain,
+    BuildContext,
     OptionError,
     Options,
     Scanner,
-    Setting,
     SpanScorer,
 )
 from gateway.scorers.prompt_leak.prompt import PromptCache
@@ -33,7 +33,7 @@ class PromptLeak(SpanScorer):
     categories = frozenset({"text", "secret"})
     amounts = frozenset({"text"})
 
-    def __init__(self, options: PromptLeakOptions, setting: Setting) -> None:
+    def __init__(self, options: PromptLeakOptions, context: BuildContext) -> None:
         quotable = [_compile(pattern, index) for index, pattern in enumerate(options.quotable)]
         self._prompts = PromptCache(quotable)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
-from gateway.scorers.base import OptionError, Options, Setting, TextScorer
+from gateway.scorers.base import BuildContext, OptionError, Options, TextScorer
 from gateway.scorers.own.code import Code, CodeError
 from gateway.scorers.own.pool import Pool
 from gateway.scorers.own.scorer import TIMEOUT, Seconds
@@ -37,7 +37,7 @@ class Refusal(TextScorer):
     replies_only = True
     categories = frozenset({"refusal"})
 
-    def __init__(self, options: RefusalOptions, setting: Setting) -> None:
+    def __init__(self, options: RefusalOptions, context: BuildContext) -> None:
         self._phrases = [_one_line(phrase) for phrase in options.phrases]
         if "" in self._phrases:
             message = "an empty phrase would match every reply"
@@ -45,7 +45,7 @@ class Refusal(TextScorer):
         codes: dict[str, Code] = {}
         for index, reference in enumerate(options.plugins):
             try:
-                codes[reference] = load_plugin(reference, setting.folder)
+                codes[reference] = load_plugin(reference, context.folder)
             except CodeError as error:
                 raise OptionError(str(error), "plugins", index) from error
         self._model, digest = shipped()
@@ -77,8 +77,8 @@ class Refusal(TextScorer):
         return [Score(category="refusal", value=value, rationale=rationale)]
 
     def _plugin_saying_yes(self, answer: str) -> str | None:
-        named: str | None = self._pool.call(answer) if self._pool else None
-        return named or first_yes(registered_plugins(), answer)
+        configured: str | None = self._pool.call(answer) if self._pool else None
+        return configured or first_yes(registered_plugins(), answer)
 
 
 def _one_line(text: str) -> str:

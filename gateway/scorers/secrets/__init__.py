@@ -1,6 +1,6 @@
 """The `secrets` scorer: API keys, private keys, tokens and passwords."""
 
-from gateway.scorers.base import Options, Setting
+from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import FoldingScorer
 from gateway.scorers.secrets import generic, private_key, vendors
@@ -16,5 +16,5 @@ class Secrets(FoldingScorer):
     options = SecretsOptions
     version = 3
 
-    def __init__(self, options: SecretsOptions, setting: Setting) -> None:
+    def __init__(self, options: SecretsOptions, context: BuildContext) -> None:
         self._look_for(BUILT_IN, options.allow)

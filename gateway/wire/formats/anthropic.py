@@ -8,12 +8,12 @@ from gateway.core.conversation import Role
 from gateway.core.reply import Channel
 from gateway.wire import media as media_in
 from gateway.wire.answer import after_text
+from gateway.wire.content import FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Reading, Source
 from gateway.wire.request import OPAQUE, Remnant, Request
-from gateway.wire.strays import Strays
+from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
 _ERROR_TYPES = {
@@ -53,7 +53,7 @@ class Anthropic(Format):
         self._envelope: Object = {}
         self._usage: Object = {}
         self._tools: dict[str, str] = {}
-        self._blocks: dict[int, tuple[Source, Strays]] = {}
+        self._blocks: dict[int, tuple[Source, UnknownFieldJoiner]] = {}
         # Citations split one text into many blocks, so a run of text blocks is one piece.
         self._text: Source | None = None
         self._started = self._stopped = self._text_sent = False
@@ -103,61 +103,61 @@ class Anthropic(Format):
         error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
         return {"type": "error", "error": error}
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind, number = string(data, "type") or event, index(data, "index", 0)
         if kind == "message_start":
-            self._read_message(child(data, "message"), ("message",), reading)
+            self._read_message(child(data, "message"), ("message",), out)
         elif kind == "content_block_start":
-            self._read_block(number, child(data, "content_block"), ("content_block",), reading)
+            self._read_block(number, child(data, "content_block"), ("content_block",), out)
         elif kind == "content_block_delta":
-            self._read_delta(number, child(data, "delta"), reading)
+            self._read_delta(number, child(data, "delta"), out)
         elif kind == "content_block_stop":
-            self._end_block(number, reading)
+            self._end_block(number, out)
         elif kind == "message_delta":
             self._usage |= numbers_only(data.get("usage"))
-            self._read_stop(child(data, "delta"), ("delta",), reading)
+            self._read_stop(child(data, "delta"), ("delta",), out)
         elif kind == "message_stop":
-            self._finish(reading)
+            self._finish(out)
         elif kind == "error":
             self.errored = True
         else:
-            self._read_message(data, (), reading)
+            self._read_message(data, (), out)
 
-    def _read_message(self, message: Object, at: Path, reading: Reading) -> None:
+    def _read_message(self, message: Object, at: Path, out: FrameContent) -> None:
         self._envelope |= {key: message[key] for key in ("id", "model") if message.get(key)}
         self._usage |= numbers_only(message.get("usage"))
         for block, block_at in children(message, at, "content"):
-            self._read_block(int(block_at[-1]), block, block_at, reading)
-            self._end_block(int(block_at[-1]), reading)
-        self._read_stop(message, at, reading)
+            self._read_block(int(block_at[-1]), block, block_at, out)
+            self._end_block(int(block_at[-1]), out)
+        self._read_stop(message, at, out)
 
-    def _read_stop(self, node: Object, at: Path, reading: Reading) -> None:
-        reading.take(node, at, "stop_sequence", Source("stop_sequence", echo=True), whole=True)
+    def _read_stop(self, node: Object, at: Path, out: FrameContent) -> None:
+        out.take(node, at, "stop_sequence", Source("stop_sequence", kind="echo"), whole=True)
         if node.get("stop_reason") == "refusal":
             self.refused.add(0)
         if node.get("stop_reason"):
-            self._finish(reading)
+            self._finish(out)
 
-    def _read_block(self, number: int, block: Object, at: Path, reading: Reading) -> None:
+    def _read_block(self, number: int, block: Object, at: Path, out: FrameContent) -> None:
         kind, key = string(block, "type"), f"content.{number}"
         if kind == "text":
             source = self._text = self._text or Source(key, json=self.request.structured)
-            reading.take(block, at, "text", source)
+            out.take(block, at, "text", source)
         else:
-            self._end_text(reading)
+            self._end_text(out)
             source = self._other_source(kind, key, block)
         if kind == "thinking":
-            reading.touch(source)
-            reading.take(block, at, "thinking", source)
+            out.touch(source)
+            out.take(block, at, "thinking", source)
         elif source.call:
-            reading.touch(source)
+            out.touch(source)
             name = Source(f"{key}.name", "tool_call", tool=source.tool, call=source.call)
-            reading.take(block, at, "name", name, whole=True)
-            reading.take_object(block, at, "input", source)
-        _attach_media(block, source, reading)
+            out.take(block, at, "name", name, whole=True)
+            out.take_object(block, at, "input", source)
+        _attach_media(block, source, out)
         _drop_media(block)
-        reading.sweep(block, at, self.opaque, source)
-        self._blocks[number] = (source, Strays(source, self.opaque))
+        out.sweep(block, at, self.opaque, source)
+        self._blocks[number] = (source, UnknownFieldJoiner(source, self.opaque))
 
     def _other_source(self, kind: str, key: str, block: Object) -> Source:
         if kind == "thinking":
@@ -168,37 +168,37 @@ class Anthropic(Format):
         channel: Channel = "tool_result" if kind.endswith("tool_result") else "text"
         return Source(key, channel, tool=self._tools.get(string(block, "tool_use_id")))
 
-    def _read_delta(self, number: int, delta: Object, reading: Reading) -> None:
+    def _read_delta(self, number: int, delta: Object, out: FrameContent) -> None:
         if number not in self._blocks:  # Its start never came, but a client may show it anyway.
             kinds = {"thinking": "thinking", "partial_json": "tool_use"}
             kind = next((kind for key, kind in kinds.items() if key in delta), "text")
-            self._read_block(number, {"type": kind}, (), reading)
-        source, strays = self._blocks[number]
+            self._read_block(number, {"type": kind}, (), out)
+        source, unknown_fields = self._blocks[number]
         for key in ("text", "thinking", "partial_json"):
-            reading.take(delta, ("delta",), key, source)
+            out.take(delta, ("delta",), key, source)
         if "signature" in delta and source.signed:
-            reading.end(source)
-        reading.sweep(child(delta, "citation"), ("delta", "citation"), self.opaque)
+            out.end(source)
+        out.sweep(child(delta, "citation"), ("delta", "citation"), self.opaque)
         if "citation" not in delta:
-            strays.read(delta, ("delta",), reading)
+            unknown_fields.read(delta, ("delta",), out)
 
-    def _end_block(self, number: int, reading: Reading) -> None:
+    def _end_block(self, number: int, out: FrameContent) -> None:
         if number in self._blocks:
-            source, strays = self._blocks[number]
-            strays.end(reading)
+            source, unknown_fields = self._blocks[number]
+            unknown_fields.end(out)
             if source is not self._text:
-                reading.end(source)
+                out.end(source)
 
-    def _end_text(self, reading: Reading) -> None:
+    def _end_text(self, out: FrameContent) -> None:
         if self._text:
-            reading.end(self._text)
+            out.end(self._text)
         self._text = None
 
-    def _finish(self, reading: Reading) -> None:
+    def _finish(self, out: FrameContent) -> None:
         self.finished = True
-        self._end_text(reading)
+        self._end_text(out)
         for number in self._blocks:
-            self._end_block(number, reading)
+            self._end_block(number, out)
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         inner = child(data, "content_block") or child(data, "delta")
@@ -257,17 +257,17 @@ def _event(kind: str, **fields: object) -> Message:
     return Message({"type": kind, **fields}, kind)
 
 
-def _attach_media(node: Object, like: Source, reading: Reading) -> None:
+def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
     """An image block has a `source`. An MCP server's has its `data` in place."""
     file = child(node, "source") or node
     mime = string(file, "media_type") or string(file, "mimeType")
     if media := media_in.kind(f"{string(node, 'type')}/"):
-        reading.attach(like, media, mime, file.get("data"))
+        out.attach(like, media, mime, file.get("data"))
         return
     for key in ("source", "content"):
         for inner, _ in ((child(node, key), ()), *children(node, (), key)):
             if inner:
-                _attach_media(inner, like, reading)
+                _attach_media(inner, like, out)
 
 
 def _drop_media(node: Object) -> None:

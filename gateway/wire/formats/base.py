@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from gateway.core.limits import Limits
+from gateway.wire.content import FrameContent
 from gateway.wire.document import Object
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
-from gateway.wire.reading import Reading
 from gateway.wire.request import OPAQUE, Request
 
 
@@ -60,7 +60,7 @@ class Format(ABC):
         return Whole(limits)
 
     @abstractmethod
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         """Take the text out of an arriving frame."""
 
     @abstractmethod

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from gateway.wire.content import DerivedField, FrameContent, Source
 from gateway.wire.document import REMOVE, Object, Path, child
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Message
 from gateway.wire.framing.eventstream import EXCEPTION
-from gateway.wire.reading import Follower, Reading, Source
 
 TRACE_OPAQUE = frozenset({"type", "action", "confidence", "regex", "appliedGuardrailDetails"})
 
@@ -41,17 +41,17 @@ def is_error(event: str | None) -> bool:
     return event is not None and (event.startswith(EXCEPTION) or event.endswith("Exception"))
 
 
-def read_trace(node: Object, at: Path, key: str, reading: Reading) -> None:
+def read_trace(node: Object, at: Path, key: str, out: FrameContent) -> None:
     """A guardrail's trace holds the answer as it was before the guardrail masked it."""
     trace, path = child(child(node, key), "guardrail"), (*at, key, "guardrail")
     if not trace:
         return
     # It quotes the answer in stretches that can part a value, so no edit could be complete.
-    reading.followers.append(Follower(path, REMOVE))
+    out.derived.append(DerivedField(path, REMOVE))
     inputs = {name: trace.pop(name) for name in ("input", "inputAssessment") if name in trace}
-    reading.sweep(inputs, path, TRACE_OPAQUE, Source("", echo=True))
+    out.sweep(inputs, path, TRACE_OPAQUE, Source("", kind="echo"))
     stretches = trace.get("modelOutput")
     if type(stretches) is list and stretches and all(type(text) is str for text in stretches):
         trace["modelOutput"] = ["".join(stretches)]
-    reading.sweep(trace, path, TRACE_OPAQUE)
+    out.sweep(trace, path, TRACE_OPAQUE)
     del node[key]["guardrail"]

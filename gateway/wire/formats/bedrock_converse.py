@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from gateway.core.limits import Limits
 from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.content import DerivedField, FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats import bedrock_converse_request
 from gateway.wire.formats.base import Route
@@ -15,14 +16,13 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import EventStream
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import KINDS, named_type
-from gateway.wire.reading import Follower, Reading, Source
 from gateway.wire.request import Request
 
 # A signature comes after its text, so reasoning counts as signed unless the model says otherwise.
 _SIGNS_NOTHING = re.compile(
     r"\b(?:amazon|deepseek|google|meta|minimax|mistral|moonshot(?:ai)?|nvidia|openai|qwen|zai)\."
 )
-_METADATA = Source("metadata", extra=True)
+_METADATA = Source("metadata", kind="extra")
 
 type _Summary = list[tuple[str, int, bool]]
 """For each event: its name, its block's index, and whether it has text."""
@@ -82,86 +82,86 @@ class BedrockConverse(Bedrock):
     def _event(self, name: str, **fields: object) -> Message:
         return Message(fields, name)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if is_error(event):
             self.errored = True
         elif self.streams:
             for name, node, at in self._events(data, event):
-                self._read_event(name, node, at, reading)
+                self._read_event(name, node, at, out)
         else:
             message = child(child(data, "output"), "message")
             for block, at in children(message, ("output", "message"), "content"):
-                self._read_block(int(at[-1]), block, at, reading)
-            self._read_stop(data, (), reading)
-            self._read_metadata(data, (), reading)
+                self._read_block(int(at[-1]), block, at, out)
+            self._read_stop(data, (), out)
+            self._read_metadata(data, (), out)
 
-    def _read_event(self, name: str, node: Object, at: Path, reading: Reading) -> None:
+    def _read_event(self, name: str, node: Object, at: Path, out: FrameContent) -> None:
         number = index(node, "contentBlockIndex", 0)
         if name in ("contentBlockStart", "contentBlockDelta"):
             key = "start" if name == "contentBlockStart" else "delta"
-            self._read_block(number, child(node, key), (*at, key), reading)
-            self._answer.strays.read(node, at, reading)
-            self._answer.move_on(reading)
+            self._read_block(number, child(node, key), (*at, key), out)
+            self._answer.unknown_fields.read(node, at, out)
+            self._answer.move_on(out)
         elif name == "contentBlockStop":
-            self._end_block(number, reading)
+            self._end_block(number, out)
         elif name == "messageStop":
-            self._read_stop(node, at, reading)
+            self._read_stop(node, at, out)
             # The trace that follows can still block the reply, which then needs its own stop.
-            reading.touch(_METADATA)
-            reading.followers.append(Follower((), None, choice=-1, after=_METADATA))
+            out.touch(_METADATA)
+            out.derived.append(DerivedField((), None, choice=-1, after=_METADATA))
         elif name == "metadata":
-            self._read_metadata(node, at, reading)
-            reading.end(_METADATA)
+            self._read_metadata(node, at, out)
+            out.end(_METADATA)
 
-    def _read_block(self, number: int, node: Object, at: Path, reading: Reading) -> None:
+    def _read_block(self, number: int, node: Object, at: Path, out: FrameContent) -> None:
         """A whole block, its start or a delta: the three share their keys."""
         block = self._blocks.setdefault(number, _Block())
-        reading.take(node, at, "text", self._answer.text())
+        out.take(node, at, "text", self._answer.text())
         if node.keys() & {"reasoningContent", "toolUse", "toolResult"}:
-            self._answer.end_text(reading)
+            self._answer.end_text(out)
         if reasoning := child(node, "reasoningContent"):
-            self._read_reasoning(number, reasoning, (*at, "reasoningContent"), reading)
+            self._read_reasoning(number, reasoning, (*at, "reasoningContent"), out)
         if use := child(node, "toolUse"):
-            self._read_call(block, use, (*at, "toolUse"), reading)
+            self._read_call(block, use, (*at, "toolUse"), out)
         if node.get("toolResult"):
-            self._read_result(block, node, at, reading)
+            self._read_result(block, node, at, out)
         for media in KINDS:
             if file := child(node, media):
                 block.mime = named_type(media, string(file, "format")) or block.mime
                 if held := child(file, "source"):
                     source = Source(f"0.{media}.block{number}")
-                    reading.attach_part(source, media, block.mime, held.get("bytes"))
+                    out.attach_part(source, media, block.mime, held.get("bytes"))
         cited, cited_at = child(node, "citationsContent"), (*at, "citationsContent")
         for part, part_at in children(cited, cited_at, "content"):
-            reading.take(part, part_at, "text", self._answer.text())
+            out.take(part, part_at, "text", self._answer.text())
         for citation, citation_at in (
             *children(cited, cited_at, "citations"),
             (child(node, "citation"), (*at, "citation")),
         ):
             if citation.get("sourceContent"):  # A quotation can hold half of a value.
-                reading.followers.append(Follower((*citation_at, "sourceContent"), []))
-            reading.sweep(citation, citation_at, self.opaque)
+                out.derived.append(DerivedField((*citation_at, "sourceContent"), []))
+            out.sweep(citation, citation_at, self.opaque)
 
-    def _read_reasoning(self, number: int, node: Object, at: Path, reading: Reading) -> None:
+    def _read_reasoning(self, number: int, node: Object, at: Path, out: FrameContent) -> None:
         if whole := child(node, "reasoningText"):
             node, at = whole, (*at, "reasoningText")
         signed = self._signs or bool(node.get("signature"))
         source = Source(f"0.reasoning.{number}", "reasoning", signed=signed)
-        reading.take(node, at, "text", self._blocks[number].piece(source))
+        out.take(node, at, "text", self._blocks[number].piece(source))
         if node.get("signature"):
-            reading.end(source)
+            out.end(source)
 
-    def _read_call(self, block: _Block, use: Object, at: Path, reading: Reading) -> None:
+    def _read_call(self, block: _Block, use: Object, at: Path, out: FrameContent) -> None:
         if name := string(use, "name"):
             self._tools[string(use, "toolUseId")] = name
         call = block.tool = block.tool or self._answer.new_call(name)
-        reading.touch(block.piece(call))
-        take_any(reading, use, at, "name", part_of(call, "name"))
+        out.touch(block.piece(call))
+        take_any(out, use, at, "name", part_of(call, "name"))
         arguments = block.piece(part_of(call, "input", json=self.streams))
-        reading.take(use, at, "input", arguments)
-        reading.take_object(use, at, "input", arguments)
+        out.take(use, at, "input", arguments)
+        out.take_object(use, at, "input", arguments)
 
-    def _read_result(self, block: _Block, node: Object, at: Path, reading: Reading) -> None:
+    def _read_result(self, block: _Block, node: Object, at: Path, out: FrameContent) -> None:
         result, result_at = child(node, "toolResult"), (*at, "toolResult")
         tool = self._tools.get(string(result, "toolUseId"), "")
         like = block.tool = block.tool or self._answer.new_call(tool, "tool_result")
@@ -169,33 +169,33 @@ class BedrockConverse(Bedrock):
             *children(result, result_at, "content"),
             *children(node, at, "toolResult"),
         ):
-            reading.take(part, part_at, "text", block.piece(part_of(like, "text")))
-            take_any(reading, part, part_at, "json", part_of(like, "json"))
+            out.take(part, part_at, "text", block.piece(part_of(like, "text")))
+            take_any(out, part, part_at, "json", part_of(like, "json"))
             for media in KINDS:
                 if file := child(part, media):
                     mime = named_type(media, string(file, "format"))
-                    reading.attach(like, media, mime, child(file, "source").get("bytes"))
-        reading.sweep({"toolResult": node.pop("toolResult")}, at, self.opaque, like)
+                    out.attach(like, media, mime, child(file, "source").get("bytes"))
+        out.sweep({"toolResult": node.pop("toolResult")}, at, self.opaque, like)
 
-    def _end_block(self, number: int, reading: Reading) -> None:
+    def _end_block(self, number: int, out: FrameContent) -> None:
         for source in self._blocks.pop(number, _Block()).pieces:
-            reading.end(source)
+            out.end(source)
 
-    def _read_stop(self, node: Object, at: Path, reading: Reading) -> None:
+    def _read_stop(self, node: Object, at: Path, out: FrameContent) -> None:
         self.finished = True
         if node.get("stopReason") in ("guardrail_intervened", "content_filtered"):
             self.refused.add(0)
         extras, extras_at = "additionalModelResponseFields", (*at, "additionalModelResponseFields")
-        echo = Source("stop_sequence", echo=True)
-        reading.take(child(node, extras), extras_at, "stop_sequence", echo, whole=True)
+        echo = Source("stop_sequence", kind="echo")
+        out.take(child(node, extras), extras_at, "stop_sequence", echo, whole=True)
         for number in list(self._blocks):
-            self._end_block(number, reading)
-        self._answer.finish(reading)
+            self._end_block(number, out)
+        self._answer.finish(out)
 
-    def _read_metadata(self, node: Object, at: Path, reading: Reading) -> None:
+    def _read_metadata(self, node: Object, at: Path, out: FrameContent) -> None:
         self._usage |= numbers_only(node.get("usage"))
         self._metrics |= numbers_only(node.get("metrics"))
-        read_trace(node, at, "trace", reading)
+        read_trace(node, at, "trace", out)
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         return [

@@ -5,9 +5,9 @@ import base64
 from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
 from gateway.wire import request as requests
+from gateway.wire.content import Source, Text
 from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.formats.bedrock import model_in
-from gateway.wire.reading import Source, Text
 from gateway.wire.request import Remnant, Request, Said
 
 OPAQUE = requests.OPAQUE | {

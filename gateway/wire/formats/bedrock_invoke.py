@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from gateway.core.limits import Limits
+from gateway.wire.content import FrameContent
 from gateway.wire.document import Object, Path, child, children
 from gateway.wire.formats.anthropic import Anthropic
 from gateway.wire.formats.base import Format, Route
@@ -16,7 +17,6 @@ from gateway.wire.formats.openai_completions import OpenAICompletions
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import ChunkStream
 from gateway.wire.framing.whole import Whole
-from gateway.wire.reading import Reading
 from gateway.wire.request import Request
 
 _GUARDRAIL_ACTION = "amazon-bedrock-guardrailAction"
@@ -103,20 +103,20 @@ class BedrockInvoke(Bedrock):
         self._inner = self._inner or _family_of_reply(data)(self.request, self.streams)
         return self._inner
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if event:  # Not a chunk, so not the model's.
             self.errored |= is_error(event)
             return
         inner = self._family(data)
         if intervened := data.pop(_GUARDRAIL_ACTION, None) == "INTERVENED":
             self.refused.add(0)
-        read_trace(data, (), "amazon-bedrock-trace", reading)
-        inner.read(data, None, reading)
+        read_trace(data, (), "amazon-bedrock-trace", out)
+        inner.read(data, None, out)
         self.refused |= inner.refused
         self.errored |= inner.errored
         # A guardrail that blocks ends the stream with no other mark. One that masks goes on.
         self.finished = inner.finished or intervened or "amazon-bedrock-invocationMetrics" in data
-        reading.sweep(data, (), inner.opaque)
+        out.sweep(data, (), inner.opaque)
         data.clear()  # What is left is opaque in this family.
 
     def summarise(self, data: Object, event: str | None) -> Any:

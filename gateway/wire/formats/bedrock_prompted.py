@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gateway.wire.answer import Answer, after_text
+from gateway.wire.content import DerivedField, FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.bedrock import Bedrock
 from gateway.wire.framing.base import Message
 from gateway.wire.media import listed
-from gateway.wire.reading import Follower, Reading, Source
 from gateway.wire.request import OPAQUE, Request
 
 
@@ -78,42 +78,42 @@ class Prompted(Bedrock):
             elif shape.text in data:
                 yield shape, _number(data, 0), data, ()
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
-        self._read_echoes(data, reading)
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
+        self._read_echoes(data, out)
         artifacts = [node.get("base64") for node, _ in children(data, (), "artifacts")]
         for image in (*listed(data.get("images")), *listed(artifacts)):
-            reading.attach(None, "image", "", image)
+            out.attach(None, "image", "", image)
         for shape, number, node, at in self._found(data):
             self._shape = shape
             if number not in self._answers:
                 self._answers[number] = Answer(number, self.opaque, self.request.structured)
-            self._read_answer(self._answers[number], node, at, reading)
+            self._read_answer(self._answers[number], node, at, out)
         if data.get("is_finished"):
             self.finished = True
 
-    def _read_echoes(self, data: Object, reading: Reading) -> None:
+    def _read_echoes(self, data: Object, out: FrameContent) -> None:
         if child(data, "prompt").pop("tokens", None):
-            reading.followers.append(Follower(("prompt", "tokens"), []))
+            out.derived.append(DerivedField(("prompt", "tokens"), []))
         echoes = {key: data.pop(key) for key in ("prompt", "texts", "stop") if key in data}
-        reading.sweep(echoes, (), self.opaque, Source("", echo=True))
+        out.sweep(echoes, (), self.opaque, Source("", kind="echo"))
 
-    def _read_answer(self, answer: Answer, node: Object, at: Path, reading: Reading) -> None:
+    def _read_answer(self, answer: Answer, node: Object, at: Path, out: FrameContent) -> None:
         shape = self._shape
         reason = node.get(shape.reason)
         if shape.inner:
             node, at = child(node, shape.inner), (*at, shape.inner)
-        reading.take(node, at, shape.text, answer.text())
+        out.take(node, at, shape.text, answer.text())
         for key in _TOKEN_LISTS:
             if node.get(key):
-                answer.tokens.read(_spelling(node, key), (), (*at, key), reading)
+                answer.tokens.read(_spelling(node, key), (), (*at, key), out)
                 del node[key]
         if self.streams:
-            answer.strays.read(node, at, reading)
+            answer.unknown_fields.read(node, at, out)
         if reason == shape.filtered:
             self.refused.add(answer.number)
         if reason:
             self.finished = True
-            answer.finish(reading)
+            answer.finish(out)
 
     def summarise(self, data: Object, event: str | None) -> list[int]:
         return [number for shape, number, node, _ in self._found(data) if node.get(shape.text)]

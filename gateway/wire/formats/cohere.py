@@ -5,12 +5,12 @@ from typing import ClassVar, NamedTuple
 
 from gateway.core.conversation import Role
 from gateway.wire.answer import after_text
+from gateway.wire.content import FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.cohere_base import ECHO, Cohere
 from gateway.wire.formats.openai_logprobs import Tokens
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Reading, Source
 from gateway.wire.request import Request
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool": "tool"}
@@ -57,52 +57,50 @@ class CohereV2(Cohere):
         request.data("tool", body, (), "documents", "tool_result", None)
         return request
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         self._id = self._id or string(data, "id")
         node, at = (child(data, "delta"), ("delta",)) if self.streams else (data, ())
         kind, position = string(data, "type") or event, index(data, "index", 0)
         self._usage = numbers_only(node.get("usage")) or self._usage
-        self._read_message(child(node, "message"), (*at, "message"), position, reading)
+        self._read_message(child(node, "message"), (*at, "message"), position, out)
         if entries := [entry for entry, _ in _objects(data, (), "logprobs")]:
             del data["logprobs"]
             spelled = "".join(string(entry, "text") for entry in entries)
-            self._tokens.read(spelled, (), ("logprobs",), reading)
+            self._tokens.read(spelled, (), ("logprobs",), out)
         if kind == "debug":
-            reading.take(data, (), "prompt", ECHO, whole=True)
+            out.take(data, (), "prompt", ECHO, whole=True)
         if self.streams:
-            self._strays.read(data, (), reading)
+            self._strays.read(data, (), out)
         # Text outlasts its block, because a client joins the next block onto it.
         if kind == "content-end":
-            self._end(reading, "thinking")
+            self._end(out, "thinking")
         elif kind == "content-start":
-            self._end(reading, "tool_plan")
+            self._end(out, "tool_plan")
         elif kind == "tool-call-start":
-            self._end(reading, "tool_plan", "thinking", "text")
-            self._tokens.end(reading)
+            self._end(out, "tool_plan", "thinking", "text")
+            self._tokens.end(out)
         elif kind == "tool-call-end":
-            self._end(reading, f"tool_calls.{position}")
+            self._end(out, f"tool_calls.{position}")
         elif kind == "message-end" or not self.streams:
-            self._finish(string(node, "finish_reason"), reading)
+            self._finish(string(node, "finish_reason"), out)
             if self.finished:
-                self._tokens.end(reading)
+                self._tokens.end(out)
 
-    def _read_message(self, message: Object, at: Path, position: int, reading: Reading) -> None:
+    def _read_message(self, message: Object, at: Path, position: int, out: FrameContent) -> None:
         if message.get("tool_plan"):
-            reading.take(message, at, "tool_plan", self._source("tool_plan", "reasoning"))
+            out.take(message, at, "tool_plan", self._source("tool_plan", "reasoning"))
         for block, block_at in _objects(message, at, "content"):
             if block.get("thinking"):
-                reading.take(block, block_at, "thinking", self._source("thinking", "reasoning"))
+                out.take(block, block_at, "thinking", self._source("thinking", "reasoning"))
             if block.get("text"):
-                reading.take(block, block_at, "text", self._answer())
+                out.take(block, block_at, "text", self._answer())
         for offset, (call, call_at) in enumerate(_objects(message, at, "tool_calls")):
             function = child(call, "function")
             number = position + offset
-            self._read_call(number, function, (*call_at, "function"), "arguments", reading)
+            self._read_call(number, function, (*call_at, "function"), "arguments", out)
         for citation, citation_at in _objects(message, at, "citations"):
             of_reasoning = citation.get("type") in ("PLAN", "THINKING_CONTENT")
-            self._read_citation(
-                citation, citation_at, "reasoning" if of_reasoning else "text", reading
-            )
+            self._read_citation(citation, citation_at, "reasoning" if of_reasoning else "text", out)
 
     def summarise(self, data: Object, event: str | None) -> _Step:
         block = child(child(child(data, "delta"), "message"), "content")

@@ -3,14 +3,14 @@
 from typing import Any
 
 from gateway.core.reply import Channel
+from gateway.wire.content import DerivedField, FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.formats.base import Format
-from gateway.wire.reading import Follower, Reading, Source
 from gateway.wire.request import OPAQUE, Request
-from gateway.wire.strays import Strays
+from gateway.wire.unknown_fields import UnknownFieldJoiner
 
-ECHO = Source("echo", echo=True, extra=True)
-FOUND = Source("documents", "tool_result", extra=True)
+ECHO = Source("echo", kind="echo")
+FOUND = Source("documents", "tool_result", kind="extra")
 
 
 class Cohere(Format):
@@ -25,7 +25,7 @@ class Cohere(Format):
         super().__init__(request, streams)
         self._open: dict[str, Source] = {}
         self._tools: dict[int, str] = {}
-        self._strays = Strays(Source("delta"), self.opaque)
+        self._strays = UnknownFieldJoiner(Source("delta"), self.opaque)
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:
@@ -45,41 +45,41 @@ class Cohere(Format):
     def _answer(self) -> Source:
         return self._source("text", "text", json=self.request.structured)
 
-    def _read_call(self, number: int, call: Object, at: Path, key: str, reading: Reading) -> None:
+    def _read_call(self, number: int, call: Object, at: Path, key: str, out: FrameContent) -> None:
         """A whole call or a fragment of one, with its arguments under `key`."""
         if name := string(call, "name"):
             self._tools[number] = name
         traits: Object = {"tool": self._tools.get(number), "call": f"tool_calls.{number}"}
         label = Source(f"tool_calls.{number}.name", "tool_call", **traits)
-        reading.take(call, at, "name", label, whole=True)
+        out.take(call, at, "name", label, whole=True)
         arguments = self._source(f"tool_calls.{number}", "tool_call", json=True, **traits)
-        reading.touch(arguments)
-        reading.take(call, at, key, arguments)
-        reading.take_object(call, at, key, arguments)
+        out.touch(arguments)
+        out.take(call, at, key, arguments)
+        out.take_object(call, at, key, arguments)
 
-    def _end(self, reading: Reading, *keys: str) -> None:
+    def _end(self, out: FrameContent, *keys: str) -> None:
         for key in keys:
             if source := self._open.pop(key, None):
-                reading.end(source)
+                out.end(source)
 
-    def _finish(self, reason: str, reading: Reading) -> None:
+    def _finish(self, reason: str, out: FrameContent) -> None:
         if reason == "ERROR_TOXIC":
             self.refused.add(0)
         if self.streams and reason in ("ERROR", "TIMEOUT"):
             self.errored = True
             return
         self.finished = True
-        self._end(reading, *self._open)
-        self._strays.end(reading)
+        self._end(out, *self._open)
+        self._strays.end(out)
 
     def _read_citation(
-        self, citation: Object, at: Path, channel: Channel, reading: Reading
+        self, citation: Object, at: Path, channel: Channel, out: FrameContent
     ) -> None:
         """A citation may quote part of a value, which no scorer would know, so it is emptied."""
         for key, blank in (("text", ""), ("start", 0), ("end", 0)):
             if citation.get(key):
-                reading.followers.append(Follower((*at, key), blank))
-        reading.take(citation, at, "text", Source("citation", channel, extra=True), whole=True)
+                out.derived.append(DerivedField((*at, key), blank))
+        out.take(citation, at, "text", Source("citation", channel, kind="extra"), whole=True)
         for cited, cited_at in children(citation, at, "sources"):
             for key in ("document", "tool_output"):
-                reading.take_object(cited, cited_at, key, FOUND)
+                out.take_object(cited, cited_at, key, FOUND)

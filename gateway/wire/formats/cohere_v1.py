@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.wire.answer import after_text
+from gateway.wire.content import FrameContent, Source, Text, extra_if
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.cohere_base import ECHO, FOUND, Cohere
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.sse import Sse
-from gateway.wire.reading import Reading, Source, Text
 from gateway.wire.request import Request
 
 _ROLES: dict[str, Role] = {"SYSTEM": "system", "CHATBOT": "assistant", "TOOL": "tool"}
@@ -62,29 +62,29 @@ class CohereV1(Cohere):
             return Ndjson(limits)
         return super().framing(request, content_type, limits)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind = string(data, "event_type") if self.streams else ""
         self._keep_envelope(data)
         if kind == "text-generation":
-            self._end(reading, *(key for key in self._open if key != "text"))
-            self._read_delta(data, (), self._answer(), reading)
+            self._end(out, *(key for key in self._open if key != "text"))
+            self._read_delta(data, (), self._answer(), out)
         elif kind == "tool-calls-chunk":
-            self._read_chunk(data, reading)
+            self._read_chunk(data, out)
         elif kind == "debug":
-            reading.take(data, (), "prompt", ECHO, whole=True)
+            out.take(data, (), "prompt", ECHO, whole=True)
         elif kind == "stream-end":
-            self._finish(string(data, "finish_reason"), reading)
+            self._finish(string(data, "finish_reason"), out)
             self._keep_envelope(child(data, "response"))
-            self._read_state(child(data, "response"), ("response",), reading)
+            self._read_state(child(data, "response"), ("response",), out)
             return
         else:
             if kind == "tool-calls-generation":
-                self._end(reading, *self._open)
-            self._read_state(data, (), reading)
+                self._end(out, *self._open)
+            self._read_state(data, (), out)
         if self.streams:
-            self._strays.read(data, (), reading)
+            self._strays.read(data, (), out)
         else:
-            self._finish(string(data, "finish_reason"), reading)
+            self._finish(string(data, "finish_reason"), out)
 
     def _keep_envelope(self, node: Object) -> None:
         for key in ("generation_id", "response_id"):
@@ -93,68 +93,72 @@ class CohereV1(Cohere):
         if billed := numbers_only(child(node, "meta").get("billed_units")):
             self._envelope["meta"] = {"billed_units": billed}
 
-    def _read_delta(self, node: Object, at: Path, source: Source, reading: Reading) -> None:
+    def _read_delta(self, node: Object, at: Path, source: Source, out: FrameContent) -> None:
         self._deltas[source.key].append(string(node, "text"))
-        reading.take(node, at, "text", source)
+        out.take(node, at, "text", source)
 
-    def _read_chunk(self, data: Object, reading: Reading) -> None:
+    def _read_chunk(self, data: Object, out: FrameContent) -> None:
         delta, at = child(data, "tool_call_delta"), ("tool_call_delta",)
         for node, node_at in ((data, ()), (delta, at)):
             if node.get("text"):  # The plan is a buffered reply's `text`, so it has that channel.
                 plan = self._source("plan", "text", json=self.request.structured)
-                self._read_delta(node, node_at, plan, reading)
+                self._read_delta(node, node_at, plan, out)
         if delta.get("name") or delta.get("parameters"):
-            self._end(reading, "plan")
+            self._end(out, "plan")
             if type(delta.get("index")) is float and delta["index"].is_integer():
                 delta["index"] = int(delta["index"])
-            self._read_call(index(delta, "index", 0), delta, at, "parameters", reading)
+            self._read_call(index(delta, "index", 0), delta, at, "parameters", out)
 
-    def _read_state(self, node: Object, at: Path, reading: Reading) -> None:
+    def _read_state(self, node: Object, at: Path, out: FrameContent) -> None:
         """A buffered reply, or an event that has some of its fields, each of them whole."""
         if text := string(node, "text"):
             self._told.update(map("".join, self._deltas.values()))
-            self._read_whole_text(node, at, "text", text in self._told, reading)
+            self._read_whole_text(node, at, "text", text in self._told, out)
             self._told.add(text)
-        self._read_whole_calls(node, at, reading, in_history=False)
+        self._read_whole_calls(node, at, out, in_history=False)
         for citation, citation_at in children(node, at, "citations"):
-            self._read_citation(citation, citation_at, "text", reading)
+            self._read_citation(citation, citation_at, "text", out)
         for query, query_at in children(node, at, "search_queries"):
             text = string(query, "text")
-            reading.take(query, query_at, "text", replace(_SEARCH, extra=text in self._told), True)
+            out.take(
+                query, query_at, "text", replace(_SEARCH, kind=extra_if(text in self._told)), True
+            )
             self._told.add(text)
         for result, result_at in children(node, at, "search_results"):
-            reading.sweep(result, result_at, self.opaque, _SEARCH)
-        reading.take_object(node, at, "documents", FOUND)
+            out.sweep(result, result_at, self.opaque, _SEARCH)
+        out.take_object(node, at, "documents", FOUND)
         if node.get("chat_history"):
-            self._read_history(node, at, reading)
+            self._read_history(node, at, out)
 
     def _read_whole_text(
-        self, node: Object, at: Path, key: str, is_copy: bool, reading: Reading
+        self, node: Object, at: Path, key: str, is_copy: bool, out: FrameContent
     ) -> None:
-        source = Source("response.text", json=self.request.structured, extra=is_copy)
-        reading.take(node, at, key, source, whole=True)
+        source = Source("response.text", json=self.request.structured, kind=extra_if(is_copy))
+        out.take(node, at, key, source, whole=True)
 
-    def _read_whole_calls(self, node: Object, at: Path, reading: Reading, in_history: bool) -> None:
+    def _read_whole_calls(
+        self, node: Object, at: Path, out: FrameContent, in_history: bool
+    ) -> None:
         for number, (call, call_at) in enumerate(children(node, at, "tool_calls")):
             name = string(call, "name")
             is_copy = in_history or self._tools.get(number) == name
             if not in_history:
                 self._tools[number] = name
             key = f"response.tool_calls.{number}"
-            source = Source(key, "tool_call", tool=name or None, call=key, extra=is_copy)
-            reading.take(call, call_at, "name", source, whole=True)
-            reading.take_object(call, call_at, "parameters", source)
+            source = Source(key, "tool_call", tool=name or None, call=key, kind=extra_if(is_copy))
+            out.take(call, call_at, "name", source, whole=True)
+            out.take_object(call, call_at, "parameters", source)
 
-    def _read_history(self, node: Object, at: Path, reading: Reading) -> None:
+    def _read_history(self, node: Object, at: Path, out: FrameContent) -> None:
         """Earlier turns are echoes if the app sent them. Stored ones are not."""
         sent = {text.text for said in self.request.said for text in said.texts}
-        earlier = Reading()
+        earlier = FrameContent()
         turns = list(children(node, at, "chat_history"))
         for turn, turn_at in turns:
             if string(turn, "role").upper() in ("USER", "SYSTEM"):
-                reading.sweep(turn, turn_at, self.opaque, ECHO)
+                out.sweep(turn, turn_at, self.opaque, ECHO)
                 continue
-            into = reading if turn is turns[-1][0] else earlier
+            into = out if turn is turns[-1][0] else earlier
             self._read_whole_text(turn, turn_at, "message", True, into)
             self._read_whole_calls(turn, turn_at, into, in_history=True)
             for result, result_at in children(turn, turn_at, "tool_results"):
@@ -166,7 +170,7 @@ class CohereV1(Cohere):
         for item in earlier.items:
             assert type(item) is Text
             echo = replace(ECHO, json=item.source.json)
-            reading.items.append(item._replace(source=echo) if item.text in sent else item)
+            out.items.append(item._replace(source=echo) if item.text in sent else item)
 
     def summarise(self, data: Object, event: str | None) -> _Step:
         return _Step(string(data, "event_type"), string(data, "text"))

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from gateway.wire.content import FrameContent
 from gateway.wire.document import Object, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Reading
 from gateway.wire.request import OPAQUE, Request
 
 
@@ -34,7 +34,7 @@ class Embeddings(Format):
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return OpenAIChat.error_body(status, code, message)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         """No route of this format has its reply read, so there is nothing to take or to end."""
 
     def summarise(self, data: Object, event: str | None) -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
 from gateway.wire.formats import gemini_request
 from gateway.wire.formats.base import Format, Route
@@ -15,7 +16,6 @@ from gateway.wire.framing.json_array import JsonArray
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import is_raw_audio, kind_of_file
-from gateway.wire.reading import Follower, Reading, Source, Text
 from gateway.wire.request import Request
 
 _FILTERED = frozenset(
@@ -52,51 +52,51 @@ class _Candidate(Answer):
 
     _call: Source | None = None
 
-    def read_call(self, node: Object, at: Path, reading: Reading) -> None:
+    def read_call(self, node: Object, at: Path, out: FrameContent) -> None:
         if node.get("name") or self._call is None:
-            self.end_call(reading)
+            self.end_call(out)
             self._call = self.new_call(string(node, "name"))
             self._arguments: dict[str, Source] = {}
         call = self._call
-        reading.touch(call)
-        take_any(reading, node, at, "name", part_of(call, "name"))
-        take_any(reading, node, at, "args", part_of(call, "args"))
+        out.touch(call)
+        take_any(out, node, at, "name", part_of(call, "name"))
+        take_any(out, node, at, "args", part_of(call, "args"))
         for argument, argument_at in children(node, at, "partialArgs"):
-            self._read_argument(call, argument, argument_at, reading)
-        reading.sweep(node, at, Gemini.opaque, call)
+            self._read_argument(call, argument, argument_at, out)
+        out.sweep(node, at, Gemini.opaque, call)
         if not node.get("willContinue"):
-            self.end_call(reading)
+            self.end_call(out)
 
-    def _read_argument(self, call: Source, node: Object, at: Path, reading: Reading) -> None:
+    def _read_argument(self, call: Source, node: Object, at: Path, out: FrameContent) -> None:
         place = string(node, "jsonPath")
         source = self._arguments.setdefault(place, part_of(call, f"args.{len(self._arguments)}"))
         number = node.get("numberValue")
         if isinstance(number, int | float):
             digits = json.dumps(number).removesuffix(".0")
-            reading.items.append(
+            out.items.append(
                 Text(source, digits, at, lambda text: {"jsonPath": place, "stringValue": text})
             )
-        reading.take(node, at, "stringValue", source)
+        out.take(node, at, "stringValue", source)
         if not node.get("willContinue"):
-            reading.end(source)
+            out.end(source)
 
-    def end_call(self, reading: Reading) -> None:
+    def end_call(self, out: FrameContent) -> None:
         if self._call:
             for source in (*self._arguments.values(), self._call):
-                reading.end(source)
+                out.end(source)
         self._call = None
 
 
-def _attach(part: Object, like: Source, reading: Reading) -> None:
+def _attach(part: Object, like: Source, out: FrameContent) -> None:
     for key in ("inlineData", "fileData"):
         node = child(part, key)
         mime, data = string(node, "mimeType"), node.get("data")
         if not (data or node.get("fileUri")) or not (media := kind_of_file(mime)):
             continue
         if data and is_raw_audio(mime):  # Speech comes in parts, and any other file whole.
-            reading.attach_part(part_of(like, "audio"), media, mime, data)
+            out.attach_part(part_of(like, "audio"), media, mime, data)
         else:
-            reading.attach(like, media, mime, data)
+            out.attach(like, media, mime, data)
 
 
 class Gemini(Format):
@@ -134,7 +134,7 @@ class Gemini(Format):
             return _GeminiSse(limits)
         return JsonArray(limits) if request.stream else Whole(limits)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         self._envelope |= {k: data[k] for k in ("responseId", "modelVersion") if string(data, k)}
         if usage := numbers_only(data.get("usageMetadata")):
             self._envelope["usageMetadata"] = usage
@@ -144,23 +144,23 @@ class Gemini(Format):
             number = index(node, "index", int(at[-1]))
             if number not in self._candidates:
                 self._candidates[number] = _Candidate(number, self.opaque, self.request.structured)
-            self._read_candidate(self._candidates[number], node, at, reading)
+            self._read_candidate(self._candidates[number], node, at, out)
         if child(data, "promptFeedback").get("blockReason"):
             self.refused.add(0)
             self.finished = True
 
-    def _read_candidate(self, own: _Candidate, node: Object, at: Path, reading: Reading) -> None:
-        first = len(reading.items)
+    def _read_candidate(self, own: _Candidate, node: Object, at: Path, out: FrameContent) -> None:
+        first = len(out.items)
         for part, part_at in children(child(node, "content"), (*at, "content"), "parts"):
-            self._read_part(own, part, part_at, reading)
-        said = len(reading.items) > first
-        self._read_copies(own, node, at, reading)
+            self._read_part(own, part, part_at, out)
+        said = len(out.items) > first
+        self._read_copies(own, node, at, out)
         if self.streams:
-            own.strays.read(node, at, reading)
+            own.unknown_fields.read(node, at, out)
             # The SDK joins the text on both sides of a tool part, so only thoughts end early.
-            own.move_on(reading, first, as_far_as="text")
+            own.move_on(out, first, as_far_as="text")
         else:
-            reading.sweep(node, at, self.opaque, own.like)
+            out.sweep(node, at, self.opaque, own.like)
         reason = string(node, "finishReason")
         if reason in _FILTERED:
             self.refused.add(own.number)
@@ -168,48 +168,48 @@ class Gemini(Format):
             self.finished = bool(reason)
         # Some models put a finishReason in every chunk, so a lone candidate ends with the stream.
         if reason and self.request.choices > 1:
-            own.end_call(reading)
-            own.finish(reading)
+            own.end_call(out)
+            own.finish(out)
 
-    def _read_part(self, own: _Candidate, part: Object, at: Path, reading: Reading) -> None:
+    def _read_part(self, own: _Candidate, part: Object, at: Path, out: FrameContent) -> None:
         if part.get("text"):
             source = own.source("thought", "reasoning") if part.get("thought") else own.text()
-            reading.take(part, at, "text", source)
+            out.take(part, at, "text", source)
         if type(part.get("functionCall")) is dict:
-            own.read_call(part["functionCall"], (*at, "functionCall"), reading)
+            own.read_call(part["functionCall"], (*at, "functionCall"), out)
         for kind, (channel, key) in gemini_request.TOOL_PARTS.items():
             if kind != "functionCall" and (node := child(part, kind)):
                 call = own.new_call(gemini_request.tool_name(kind, node), channel)
-                take_any(reading, node, (*at, kind), key, part_of(call, key))
+                take_any(out, node, (*at, kind), key, part_of(call, key))
                 for inner, _ in children(node, (), "parts"):
-                    _attach(inner, call, reading)
-                reading.sweep(node, (*at, kind), self.opaque, call)
+                    _attach(inner, call, out)
+                out.sweep(node, (*at, kind), self.opaque, call)
         if spoken := child(part, "audioTranscription"):
             transcript = own.source("transcript", "transcript")
-            reading.take(spoken, (*at, "audioTranscription"), "text", transcript)
+            out.take(spoken, (*at, "audioTranscription"), "text", transcript)
             if spoken.pop("words", None):
-                words = Follower((*at, "audioTranscription", "words"), None, own.number)
-                reading.followers.append(words._replace(after=transcript))
+                words = DerivedField((*at, "audioTranscription", "words"), None, own.number)
+                out.derived.append(words._replace(after=transcript))
         if "inlineData" in part or "fileData" in part:
             shown: Channel = "reasoning" if part.get("thought") else "text"
-            _attach(part, Source(f"{own.number}.{shown}", shown, own.number), reading)
+            _attach(part, Source(f"{own.number}.{shown}", shown, own.number), out)
         media = child(part, "inlineData")
         if media.pop("data", None) and string(media, "mimeType").startswith("audio"):
             transcript = own.source("transcript", "transcript")
-            reading.touch(transcript)
-            speech = Follower((*at, "inlineData", "data"), "", own.number, after=transcript)
-            reading.followers.append(speech)
+            out.touch(transcript)
+            speech = DerivedField((*at, "inlineData", "data"), "", own.number, after=transcript)
+            out.derived.append(speech)
 
-    def _read_copies(self, own: _Candidate, node: Object, at: Path, reading: Reading) -> None:
+    def _read_copies(self, own: _Candidate, node: Object, at: Path, out: FrameContent) -> None:
         if child(node, "groundingMetadata").get("groundingSupports"):
             # A segment may quote half of a value, and its offsets go stale in any case.
             supports = (*at, "groundingMetadata", "groundingSupports")
-            reading.followers.append(Follower(supports, [], own.number))
+            out.derived.append(DerivedField(supports, [], own.number))
         metadata = {key: node.pop(key) for key in _METADATA if key in node}
-        reading.sweep(metadata, at, self.opaque, own.like)
+        out.sweep(metadata, at, self.opaque, own.like)
         # This quotes a function call that the provider could not parse.
-        note = Source("finishMessage", choice=own.number, extra=True, any_channel=True)
-        reading.take(node, at, "finishMessage", note, whole=True)
+        note = Source("finishMessage", choice=own.number, kind="spelling")
+        out.take(node, at, "finishMessage", note, whole=True)
         if logprobs := child(node, "logprobsResult"):
             del node["logprobsResult"]
             chosen = children(logprobs, (), "chosenCandidates")
@@ -219,7 +219,7 @@ class Gemini(Format):
                 for step, _ in children(logprobs, (), "topCandidates")
                 for entry, _ in children(step, (), "candidates")
             )
-            own.tokens.read(spelled, others, (*at, "logprobsResult"), reading)
+            own.tokens.read(spelled, others, (*at, "logprobsResult"), out)
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         facts = []

@@ -7,13 +7,13 @@ from typing import ClassVar
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.wire.answer import Answer, after_text, part_of, take_any
+from gateway.wire.content import DerivedField, FrameContent
 from gateway.wire.document import REMOVE, Object, child, children, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import listed
-from gateway.wire.reading import Follower, Reading
 from gateway.wire.request import OPAQUE, Request
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool": "tool"}
@@ -77,36 +77,36 @@ class _Ollama(Format):
             return Ndjson(limits)
         return Whole(limits)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         answer = self._answer
         self._envelope |= {key: data[key] for key in ("model", "created_at") if string(data, key)}
         for node, at, key in (
             (child(data, "message"), ("message",), "content"),
             (data, (), "response"),
         ):
-            reading.take(node, at, "thinking", answer.source("thinking", "reasoning"))
-            reading.take(node, at, key, answer.text())
+            out.take(node, at, "thinking", answer.source("thinking", "reasoning"))
+            out.take(node, at, key, answer.text())
             for image in listed(node.get("images")) + listed(node.get("image")):
-                reading.attach(None, "image", "", image)
+                out.attach(None, "image", "", image)
             for entry, entry_at in children(node, at, "tool_calls"):
                 function = child(entry, "function")
                 call = answer.new_call(string(function, "name"))
                 for field in ("name", "arguments"):
                     source = part_of(call, field, json=field == "arguments")
-                    take_any(reading, function, (*entry_at, "function"), field, source)
-        answer.tokens.read_entries(data, (), reading)
+                    take_any(out, function, (*entry_at, "function"), field, source)
+        answer.tokens.read_entries(data, (), out)
         if data.get("context"):  # The token ids of the prompt and the answer.
-            reading.followers.append(Follower(("context",), REMOVE))
+            out.derived.append(DerivedField(("context",), REMOVE))
         if data.get("error"):
             self.errored = True
         elif self.streams:
-            answer.strays.read(data, (), reading)
-            answer.move_on(reading)
+            answer.unknown_fields.read(data, (), out)
+            answer.move_on(out)
         if data.get("done_reason") == "content_filter":
             self.refused.add(0)
         if data.get("done") and not self.errored:
             self.finished = True
-            answer.finish(reading)
+            answer.finish(out)
 
     def summarise(self, data: Object, event: str | None) -> bool:
         return bool(child(data, "message").get("content") or data.get("response"))

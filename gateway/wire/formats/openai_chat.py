@@ -9,12 +9,12 @@ from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text
+from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
 from gateway.wire.document import REMOVE, Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
 from gateway.wire.media import LINK_KEYS, RAW_SPEECH
-from gateway.wire.reading import Follower, Reading, Source, Text, path_key
 from gateway.wire.request import OPAQUE, Request
 
 _ROLES: dict[str, Role] = {
@@ -86,7 +86,7 @@ class OpenAIChat(Format):
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return {"error": {"message": message, "type": "scoregate", "param": None, "code": code}}
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         # Azure's first chunk has an empty id and model.
         if not self._envelope.get("id"):
             self._envelope = {k: data[k] for k in ("id", "created", "model") if data.get(k)}
@@ -99,17 +99,17 @@ class OpenAIChat(Format):
             choice = self._choices.get(number) or self._choices.setdefault(
                 number, Choice(number, self.opaque, self.request.structured)
             )
-            self._read_choice(choice, node, at, reading)
+            self._read_choice(choice, node, at, out)
 
-    def _read_choice(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
-        first = len(reading.items)
-        self._read_text(choice, node, at, reading)
+    def _read_choice(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
+        first = len(out.items)
+        self._read_text(choice, node, at, out)
         if node.get("token_ids"):
-            reading.followers.append(Follower((*at, "token_ids"), None, choice.number))
+            out.derived.append(DerivedField((*at, "token_ids"), None, choice.number))
         if node.get("logprobs"):
-            self._read_logprobs(choice, node, at, reading)
+            self._read_logprobs(choice, node, at, out)
         if self.streams:
-            choice.strays.read(node, at, reading)
+            choice.unknown_fields.read(node, at, out)
         reason = node.get("finish_reason")
         if reason == "content_filter":
             self.refused.add(choice.number)
@@ -117,69 +117,69 @@ class OpenAIChat(Format):
             self.errored = True
         elif reason:
             self.finished = True
-            choice.finish(reading)
+            choice.finish(out)
         elif len(choice.open) > 1:
-            choice.move_on(reading, first)
+            choice.move_on(out, first)
 
-    def _read_text(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_text(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         own, other = ("delta", "message") if self.streams else ("message", "delta")
         field = own if own in node else other
-        self._read_message(choice, child(node, field), (*at, field), reading)
+        self._read_message(choice, child(node, field), (*at, field), out)
         if self.streams and field == "delta" and child(node, "message"):
             # The whole answer so far, which can end in the middle of a value.
-            reading.sweep({"message": node.pop("message")}, at, self.opaque, choice.like)
-            reading.followers.append(Follower((*at, "message"), REMOVE, choice.number))
+            out.sweep({"message": node.pop("message")}, at, self.opaque, choice.like)
+            out.derived.append(DerivedField((*at, "message"), REMOVE, choice.number))
 
-    def _read_message(self, choice: Choice, message: Object, at: Path, reading: Reading) -> None:
+    def _read_message(self, choice: Choice, message: Object, at: Path, out: FrameContent) -> None:
         for key in ("reasoning_content", "reasoning"):
             if message.get(key):
                 repeats = key == "reasoning" and "reasoning_content" in choice.open
-                reading.take(message, at, key, choice.source(key, "reasoning", extra=repeats))
+                out.take(message, at, key, choice.source(key, "reasoning", kind=extra_if(repeats)))
         if message.get("content"):
-            self._read_content(choice, message, at, reading)
+            self._read_content(choice, message, at, out)
         if message.get("refusal"):
             self.refused.add(choice.number)
-            reading.take(message, at, "refusal", choice.source("refusal", "text"))
+            out.take(message, at, "refusal", choice.source("refusal", "text"))
         if message.get("reasoning_details"):
-            self._read_reasoning_details(choice, message, at, reading)
+            self._read_reasoning_details(choice, message, at, out)
         if audio := child(message, "audio"):
             transcript = choice.source("transcript", "transcript")
-            reading.touch(transcript)
-            reading.take(audio, (*at, "audio"), "transcript", transcript)
+            out.touch(transcript)
+            out.take(audio, (*at, "audio"), "transcript", transcript)
             if sound := audio.pop("data", None):
                 usual = RAW_SPEECH if self.streams else "audio/wav"
                 mime = _AUDIO_TYPES.get(self.request.audio_format, usual)
                 source = Source(f"{choice.number}.audio", choice=choice.number)
-                reading.attach_part(source, "audio", mime, sound)
-                speech = Follower((*at, "audio", "data"), "", choice.number, after=transcript)
-                reading.followers.append(speech)
+                out.attach_part(source, "audio", mime, sound)
+                speech = DerivedField((*at, "audio", "data"), "", choice.number, after=transcript)
+                out.derived.append(speech)
         if message.get("images"):
-            reading.sweep({"images": message.pop("images")}, at, self.opaque, choice.like)
+            out.sweep({"images": message.pop("images")}, at, self.opaque, choice.like)
         if call := child(message, "function_call"):
-            self._read_call(choice, "function_call", call, (*at, "function_call"), reading)
+            self._read_call(choice, "function_call", call, (*at, "function_call"), out)
         for call, call_at in children(message, at, "tool_calls"):
             number = index(call, "index", int(call_at[-1])) if self.streams else call_at[-1]
             kind = "custom" if child(call, "custom") and not child(call, "function") else "function"
             numbered = call.get("index") is not None
             name = choice.call_name(int(number), "" if numbered else string(call, "id"))
-            self._read_call(choice, name, child(call, kind), (*call_at, kind), reading)
+            self._read_call(choice, name, child(call, kind), (*call_at, kind), out)
 
-    def _read_content(self, choice: Choice, message: Object, at: Path, reading: Reading) -> None:
+    def _read_content(self, choice: Choice, message: Object, at: Path, out: FrameContent) -> None:
         def content() -> Source:
             return choice.source("content", "text", json=self.request.structured)
 
         if type(message["content"]) is str:
-            reading.take(message, at, "content", content())
+            out.take(message, at, "content", content())
         for part, part_at in children(message, at, "content"):
             for thought, thought_at in children(part, part_at, "thinking"):
-                reading.take(thought, thought_at, "text", choice.source("thinking", "reasoning"))
+                out.take(thought, thought_at, "text", choice.source("thinking", "reasoning"))
             if part.get("text"):
-                reading.take(part, part_at, "text", content())
+                out.take(part, part_at, "text", content())
             elif not part.keys().isdisjoint(LINK_KEYS):
-                reading.sweep(part, part_at, self.opaque, choice.like)
+                out.sweep(part, part_at, self.opaque, choice.like)
 
     def _read_reasoning_details(
-        self, choice: Choice, message: Object, at: Path, reading: Reading
+        self, choice: Choice, message: Object, at: Path, out: FrameContent
     ) -> None:
         for detail, detail_at in children(message, at, "reasoning_details"):
             detail.pop("data", None)  # encrypted
@@ -189,11 +189,11 @@ class OpenAIChat(Format):
                 if detail.get(key):
                     name = f"reasoning_details.{index(detail, 'index', 0)}.{key}"
                     repeats = "reasoning" in choice.open
-                    source = choice.source(name, "reasoning", extra=repeats, signed=signed)
-                    reading.take(detail, detail_at, key, source)
+                    source = choice.source(name, "reasoning", kind=extra_if(repeats), signed=signed)
+                    out.take(detail, detail_at, key, source)
 
     def _read_call(
-        self, choice: Choice, name: str, call: Object, at: Path, reading: Reading
+        self, choice: Choice, name: str, call: Object, at: Path, out: FrameContent
     ) -> None:
         tool = choice.tool_names.get(name, "")
         fragment = string(call, "name")
@@ -204,19 +204,19 @@ class OpenAIChat(Format):
             tool = choice.tool_names[name] = tool + fragment
         traits = {"tool": tool or None, "call": f"{choice.number}.{name}"}
         label = choice.source(f"{name}.name", "tool_call", **traits)
-        reading.touch(label)
-        reading.take(call, at, "name", label, whole=repeated)
+        out.touch(label)
+        out.take(call, at, "name", label, whole=repeated)
         for key in ("arguments", "input"):
             if call.get(key):
                 is_json = key == "arguments"
                 source = choice.source(f"{name}.{key}", "tool_call", json=is_json, **traits)
-                reading.take(call, at, key, source)
-                reading.take_object(call, at, key, source)
-                reading.end(label)  # Or its tail would hold the arguments back.
+                out.take(call, at, key, source)
+                out.take_object(call, at, key, source)
+                out.end(label)  # Or its tail would hold the arguments back.
 
-    def _read_logprobs(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_logprobs(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")
-        reading.followers.append(Follower(path, None, choice.number, same_frame=True))
+        out.derived.append(DerivedField(path, None, choice.number, same_frame=True))
         # Tokens can run ahead of the text that they spell, so they are scanned for themselves.
         for key in list(logprobs):
             entries = [entry for entry, _ in children(logprobs, path, key)]
@@ -227,14 +227,14 @@ class OpenAIChat(Format):
             name = f"logprobs.{path_key((key,))}"
             is_json = self.request.structured and key == "content"
             spelled = "".join(spelling(entry, choice.decoder) for entry in entries)
-            source = choice.source(name, channel, extra=True, json=is_json, any_channel=True)
-            reading.items.append(Text(source, spelled, path, _nothing))
+            source = choice.source(name, channel, json=is_json, kind="spelling")
+            out.items.append(Text(source, spelled, path, _nothing))
             others = (
                 other for entry in entries for other, _ in children(entry, (), "top_logprobs")
             )
             if listed := "".join(f"{string(other, 'token')}\n\n" for other in others):
-                source = choice.source(f"{name}.top", channel, extra=True, any_channel=True)
-                reading.items.append(Text(source, listed, path, _nothing))
+                source = choice.source(f"{name}.top", channel, kind="spelling")
+                out.items.append(Text(source, listed, path, _nothing))
 
     def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
         facts = []

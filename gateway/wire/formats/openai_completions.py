@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from gateway.wire.answer import after_text
+from gateway.wire.content import FrameContent
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.base import Route
 from gateway.wire.formats.openai_chat import MAX_CHOICES, Choice, OpenAIChat
 from gateway.wire.framing.base import Message
-from gateway.wire.reading import Reading
 from gateway.wire.request import Request
 
 
@@ -30,19 +30,19 @@ class OpenAICompletions(OpenAIChat):
             request.content("user", body, (), key, cls.request_opaque)
         return request
 
-    def _read_text(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_text(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         if node.get("text"):
-            reading.take(node, at, "text", choice.text())
+            out.take(node, at, "text", choice.text())
         # Mistral's /fim/completions and /agents/completions answer in chat's shape.
-        super()._read_text(choice, node, at, reading)
+        super()._read_text(choice, node, at, out)
 
-    def _read_logprobs(self, choice: Choice, node: Object, at: Path, reading: Reading) -> None:
+    def _read_logprobs(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")
         chosen = "".join(token for token in _take_list(logprobs, "tokens") if type(token) is str)
         ranks = (rank for rank in _take_list(logprobs, "top_logprobs") if type(rank) is dict)
         # Every later `text_offset` is stale after a redaction, so these follow the whole choice.
-        choice.tokens.read(chosen, (token for rank in ranks for token in rank), path, reading)
-        super()._read_logprobs(choice, node, at, reading)
+        choice.tokens.read(chosen, (token for rank in ranks for token in rank), path, out)
+        super()._read_logprobs(choice, node, at, out)
 
     def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
         return super().summarise(data, event) + [

@@ -4,12 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import ClassVar
 
+from gateway.wire.content import FrameContent, Source
 from gateway.wire.document import Object, children, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.framing.base import Message
 from gateway.wire.media import named_type
-from gateway.wire.reading import Reading, Source
 from gateway.wire.request import OPAQUE, Request
 
 _SETTINGS = frozenset({"size", "quality", "background", "output_format"})
@@ -31,7 +31,7 @@ class OpenAIImages(Format):
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return OpenAIChat.error_body(status, code, message)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind = string(data, "type") or event or ""
         self.errored |= kind == "error" or bool(data.get("error"))
         self.finished |= kind.endswith(".completed")
@@ -41,9 +41,9 @@ class OpenAIImages(Format):
                 # The provider's link is not model text, and a redacted signature would break it.
                 if image := string(node, key):
                     del node[key]
-                    reading.attach(None, "image", mime, image)
+                    out.attach(None, "image", mime, image)
             prompt = Source(f"revised_prompt.{at[-1] if at else 0}")
-            reading.take(node, at, "revised_prompt", prompt, whole=True)
+            out.take(node, at, "revised_prompt", prompt, whole=True)
 
     def summarise(self, data: Object, event: str | None) -> None:
         return None

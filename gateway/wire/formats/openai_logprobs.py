@@ -4,38 +4,38 @@ import codecs
 from collections.abc import Iterable
 from dataclasses import replace
 
+from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, children, string
-from gateway.wire.reading import Follower, Reading, Source, Text
 
 
 class Tokens:
     """Tokens can run ahead of the text that they spell, so they are scanned for themselves."""
 
     def __init__(self, text: Source, blank: list[object] | None = None) -> None:
-        self._chosen = replace(text, key=f"{text.key}.logprobs", extra=True, any_channel=True)
+        self._chosen = replace(text, key=f"{text.key}.logprobs", kind="spelling")
         self._others = replace(self._chosen, key=f"{self._chosen.key}.top", json=False)
         self._blank = blank
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def read(self, chosen: str, others: Iterable[str], path: Path, reading: Reading) -> None:
+    def read(self, chosen: str, others: Iterable[str], path: Path, out: FrameContent) -> None:
         """The next tokens of a text, and the alternatives that the model passed over."""
-        reading.followers.append(Follower(path, self._blank, self._chosen.choice))
+        out.derived.append(DerivedField(path, self._blank, self._chosen.choice))
         listed = "".join(f"{token}\n\n" for token in others)
         for source, text in ((self._chosen, chosen), (self._others, listed)):
             if text:
-                reading.items.append(Text(source, text, path, lambda _: self._blank))
+                out.items.append(Text(source, text, path, lambda _: self._blank))
 
-    def read_entries(self, node: Object, at: Path, reading: Reading) -> None:
+    def read_entries(self, node: Object, at: Path, out: FrameContent) -> None:
         """A `logprobs` list of objects with `token`, `bytes` and `top_logprobs`."""
         if entries := [entry for entry, _ in children(node, at, "logprobs")]:
             del node["logprobs"]
             others = (other for e in entries for other, _ in children(e, (), "top_logprobs"))
             chosen = "".join(spelling(entry, self._decoder) for entry in entries)
-            self.read(chosen, (string(o, "token") for o in others), (*at, "logprobs"), reading)
+            self.read(chosen, (string(o, "token") for o in others), (*at, "logprobs"), out)
 
-    def end(self, reading: Reading) -> None:
-        reading.end(self._chosen)
-        reading.end(self._others)
+    def end(self, out: FrameContent) -> None:
+        out.end(self._chosen)
+        out.end(self._others)
 
 
 def spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+from gateway.wire.content import Attachment, DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_chat import OpenAIChat
@@ -18,10 +19,9 @@ from gateway.wire.formats.openai_responses_item import OPAQUE, Item, attach_imag
 from gateway.wire.formats.openai_responses_request import REQUEST_OPAQUE, read_request, wants_json
 from gateway.wire.framing.base import Message
 from gateway.wire.media import RAW_SPEECH
-from gateway.wire.reading import Attachment, Follower, Reading, Source, Text
 from gateway.wire.request import Request
 
-_ECHO = Source("echo", echo=True, extra=True)
+_ECHO = Source("echo", kind="echo")
 _SPEECH = Source("audio")
 _ECHOED_TEXT = ("instructions", "tool_choice", "user", "safety_identifier", "prompt_cache_key")
 _ECHOED_DATA = (
@@ -89,13 +89,13 @@ class OpenAIResponses(Format):
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return OpenAIChat.error_body(status, code, message)
 
-    def read(self, data: Object, event: str | None, reading: Reading) -> None:
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if self.streams:
-            self._read_streamed(data, event, reading)
+            self._read_streamed(data, event, out)
         else:
-            self._read_response(data, (), reading, closing=True)
-        if reading.attachments:
-            reading.attachments = [found for found in reading.attachments if self._is_new(found)]
+            self._read_response(data, (), out, closing=True)
+        if out.attachments:
+            out.attachments = [found for found in out.attachments if self._is_new(found)]
 
     def _is_new(self, found: Attachment) -> bool:
         """Closing events repeat each file. Parts of speech may be alike without being copies."""
@@ -106,24 +106,24 @@ class OpenAIResponses(Format):
         self._shown.add(mark)
         return is_new
 
-    def _read_streamed(self, data: Object, event: str | None, reading: Reading) -> None:
+    def _read_streamed(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind = _kind(data, event)
         if kind in ("error", "failed") or data.get("error"):
             self.errored = True
         if response := child(data, "response"):
-            self._read_response(response, ("response",), reading, closing=kind in TERMINAL)
+            self._read_response(response, ("response",), out, closing=kind in TERMINAL)
         elif kind in ("output_item.added", "output_item.done"):
             position = index(data, "output_index", 0)
             closing = kind == "output_item.done"
-            self._read_item(position, child(data, "item"), ("item",), "item", reading, closing)
+            self._read_item(position, child(data, "item"), ("item",), "item", out, closing)
         else:
-            self._read_event(kind, data, reading)
+            self._read_event(kind, data, out)
         if kind in TERMINAL and not self.errored:
             self.finished = True
             for item in self._all_items:
-                item.end(reading)
+                item.end(out)
 
-    def _read_response(self, response: Object, at: Path, reading: Reading, closing: bool) -> None:
+    def _read_response(self, response: Object, at: Path, out: FrameContent, closing: bool) -> None:
         self._keep_envelope(response)
         # A stored response is fetched without the request that asked for JSON.
         self._structured |= wants_json(response)
@@ -133,11 +133,11 @@ class OpenAIResponses(Format):
         if details.get("reason") in ("content_filter", "max_output_tokens"):
             del details["reason"]  # An enumeration, under a key too common to list as opaque.
         for key in _ECHOED_TEXT:
-            reading.take(response, at, key, _ECHO, whole=True)
+            out.take(response, at, key, _ECHO, whole=True)
         for key in _ECHOED_DATA:
-            reading.take_object(response, at, key, _ECHO)
+            out.take_object(response, at, key, _ECHO)
         for node, node_at in children(response, at, "output"):
-            self._read_item(int(node_at[-1]), node, node_at, "response", reading, closing)
+            self._read_item(int(node_at[-1]), node, node_at, "response", out, closing)
 
     def _keep_envelope(self, response: Object) -> None:
         for key in ("id", "model", "created_at"):
@@ -147,25 +147,25 @@ class OpenAIResponses(Format):
             self._envelope["usage"] = usage
 
     def _read_item(
-        self, position: int, node: Object, at: Path, lane: str, reading: Reading, closing: bool
+        self, position: int, node: Object, at: Path, lane: str, out: FrameContent, closing: bool
     ) -> None:
         if node.get("role") in _APP_ROLES:  # Compaction hands the app's own turns back.
-            reading.sweep(node, at, self.request_opaque, _ECHO)
+            out.sweep(node, at, self.request_opaque, _ECHO)
             return
         item = self._items.get(position)
         if item is None or (item.kind, item.name) != (string(node, "type"), string(node, "name")):
             item = self._new_item(position, node)
         if item.kind in ("tool_search_output", "additional_tools"):
-            reading.take_object(node, at, "tools", _ECHO)
+            out.take_object(node, at, "tools", _ECHO)
         if any(part.get("refusal") for part, _ in children(node, at, "content")):
             self.refused.add(0)
         # A failed response repeats text that was cut short, and its tail is just as doubtful.
         closing = closing and not (self.errored and item.is_open)
         if not closing:
-            item.begin_call(reading)
-        item.read_state((), node, at, lane, reading, closing)
+            item.begin_call(out)
+        item.read_state((), node, at, lane, out, closing)
         if closing:
-            item.end(reading)
+            item.end(out)
 
     def _new_item(self, position: int, node: Object) -> Item:
         key = f"output.{len(self._all_items)}"
@@ -180,7 +180,7 @@ class OpenAIResponses(Format):
             kind = "reasoning"
         return self._items.get(position) or self._new_item(position, {"type": kind})
 
-    def _read_event(self, kind: str, event: Object, reading: Reading) -> None:
+    def _read_event(self, kind: str, event: Object, out: FrameContent) -> None:
         family, _, stage = kind.rpartition(".")
         field = _FIELDS.get(family)
         item = self._item_for(event, field.item if field else family)
@@ -188,45 +188,51 @@ class OpenAIResponses(Format):
             self.refused.add(0)
         if kind == "audio.delta":
             transcript = item.source(("transcript",))
-            reading.touch(transcript)
+            out.touch(transcript)
             if sound := event.pop("delta", None):
-                reading.attach_part(_SPEECH, "audio", RAW_SPEECH, sound)
-                reading.followers.append(Follower(("delta",), "", after=transcript))
+                out.attach_part(_SPEECH, "audio", RAW_SPEECH, sound)
+                out.derived.append(DerivedField(("delta",), "", after=transcript))
         elif event.get("partial_image_b64"):
-            attach_image(event, "partial_image_b64", reading)
+            attach_image(event, "partial_image_b64", out)
         elif kind == "audio.transcript.done":
-            item.end(reading)
+            item.end(out)
         elif field and stage == "delta":
-            self._read_delta(item, _place(field, event), event, reading)
+            self._read_delta(item, _place(field, event), event, out)
         elif field:
-            self._read_field(item, family, field, event, reading, closing=stage == "done")
-        follow_offsets(child(event, "annotation"), ("annotation",), reading)
+            self._read_field(item, family, field, event, out, closing=stage == "done")
+        follow_offsets(child(event, "annotation"), ("annotation",), out)
         if stage == "delta":
-            item.read_strays(family, event, reading)
+            item.read_strays(family, event, out)
             return
         if stage == "done":
-            item.end_lane(family, reading)
-        reading.sweep(event, (), self.opaque, item.like)
+            item.end_lane(family, out)
+        out.sweep(event, (), self.opaque, item.like)
 
-    def _read_delta(self, item: Item, place: Path, event: Object, reading: Reading) -> None:
-        item.read_delta(place, event, (), "delta", reading)
+    def _read_delta(self, item: Item, place: Path, event: Object, out: FrameContent) -> None:
+        item.read_delta(place, event, (), "delta", out)
         if output := child(event, "delta"):
             for key in ("stdout", "stderr"):
-                item.read_delta((*place, key), output, ("delta",), key, reading)
-        item.read_logprobs(event, (), "delta", reading)
+                item.read_delta((*place, key), output, ("delta",), key, out)
+        item.read_logprobs(event, (), "delta", out)
 
     def _read_field(
-        self, item: Item, family: str, field: _Field, event: Object, reading: Reading, closing: bool
+        self,
+        item: Item,
+        family: str,
+        field: _Field,
+        event: Object,
+        out: FrameContent,
+        closing: bool,
     ) -> None:
         place, key = _place(field, event), field.key
         if text := string(event, key):
             event[key] = None
-            item.read_text(place, Text(item.like, text, (key,)), family, reading, closing)
+            item.read_text(place, Text(item.like, text, (key,)), family, out, closing)
         for node, at in ((child(event, key), (key,)), *children(event, (), key)):
-            item.read_state(place, node, at, family, reading, closing)
-        item.read_logprobs(event, (), family, reading)
+            item.read_state(place, node, at, family, out, closing)
+        item.read_logprobs(event, (), family, out)
         if closing and len(place) == 1:  # The call has no other arguments to wait for.
-            item.end_call(reading)
+            item.end_call(out)
 
     def summarise(self, data: Object, event: str | None) -> Step:
         step = step_of(_kind(data, event), data)

@@ -7,12 +7,12 @@ at a place is what the model said. The same text again is a copy, scanned in the
 from dataclasses import replace
 
 from gateway.core.reply import Channel
+from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
 from gateway.wire.document import Object, Path, children, string
 from gateway.wire.formats.openai_logprobs import Tokens
 from gateway.wire.formats.openai_responses_request import RESULT_KEYS, is_call, is_result, tool_name
 from gateway.wire.media import named_type
-from gateway.wire.reading import Follower, Reading, Source, Text, path_key
-from gateway.wire.strays import Strays
+from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 OPAQUE = frozenset(
     {"id", "object", "model", "role", "type", "status", "phase", "execution", "service_tier"}
@@ -43,11 +43,11 @@ class Item:
         signed = bool(node.get("signature")) or "anthropic" in string(node, "format")
         tool = tool_name(node) if self._is_tool else None
         self.like = Source(key, channel, tool=tool, signed=signed and channel == "reasoning")
-        self._call = replace(self.like, call=key, extra=True) if channel == "tool_call" else None
+        self._call = replace(self.like, call=key, kind="extra") if channel == "tool_call" else None
         self._sources: dict[Path, Source] = {}
         self._heard: dict[Path, list[str]] = {}
         self._open: dict[str, Source] = {}
-        self._strays: dict[str, Strays] = {}
+        self._strays: dict[str, UnknownFieldJoiner] = {}
         self._tokens: dict[str, Tokens] = {}
 
     @property
@@ -65,40 +65,42 @@ class Item:
             return replace(self.like, key=f"{self._key}.text", json=self._structured)
         source = replace(self.like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
         if not self._is_tool:
-            return replace(source, extra=place[-1] not in ("text", "refusal", "transcript"))
+            return replace(
+                source, kind=extra_if(place[-1] not in ("text", "refusal", "transcript"))
+            )
         if self._call is None or place[0] in RESULT_KEYS:
             is_listing = place[0] in _LABELS or place[0] == "tools"
-            return replace(source, channel="tool_result", extra=is_listing)
+            return replace(source, channel="tool_result", kind=extra_if(is_listing))
         is_json = looks_like_json or place == ("arguments",)
-        return replace(source, call=self._key, json=is_json, extra=place[0] in _LABELS)
+        return replace(source, call=self._key, json=is_json, kind=extra_if(place[0] in _LABELS))
 
     def _is_answer(self, place: Path) -> bool:
         """A client shows a message's text parts as one text, so they are one piece."""
         is_text = len(place) == 3 and place[0] == "content" and place[2] == "text"
         return is_text and self.kind == "message"
 
-    def read_delta(self, place: Path, node: Object, at: Path, key: str, reading: Reading) -> None:
+    def read_delta(self, place: Path, node: Object, at: Path, key: str, out: FrameContent) -> None:
         if text := string(node, key):
             self._heard.setdefault(place, []).append(text)
-            reading.take(node, at, key, self._keep_open(self.source(place)))
+            out.take(node, at, key, self._keep_open(self.source(place)))
 
     def read_state(
-        self, place: Path, node: Object, at: Path, lane: str, reading: Reading, closing: bool
+        self, place: Path, node: Object, at: Path, lane: str, out: FrameContent, closing: bool
     ) -> None:
         """Read what an event says stands at `place`. Events of one kind share a `lane`."""
-        self._read_followers(node, at, lane, reading)
-        found = Reading()
+        self._read_followers(node, at, lane, out)
+        found = FrameContent()
         found.take(node, at, "name", self.like)  # A call reads name first, as it does in a stream.
         found.sweep(node, at, OPAQUE)
         made_by = replace(self.like, channel="tool_result") if self._is_tool else self.like
         for attachment in found.attachments:
-            reading.attach(made_by, attachment.media, attachment.mime, attachment.data)
+            out.attach(made_by, attachment.media, attachment.mime, attachment.data)
         for text in found.items:
             assert type(text) is Text
-            self.read_text((*place, *text.path[len(at) :]), text, lane, reading, closing)
+            self.read_text((*place, *text.path[len(at) :]), text, lane, out, closing)
 
     def read_text(
-        self, place: Path, text: Text, lane: str, reading: Reading, closing: bool
+        self, place: Path, text: Text, lane: str, out: FrameContent, closing: bool
     ) -> None:
         source = self.source(place, text.source.json)
         heard = "".join(self._heard.get(place, ()))
@@ -108,8 +110,10 @@ class Item:
         grows = not closing and text.restore is str and _is_streamed(place)
         if repeats or heard:
             if closing and not joined:
-                self._end(source, reading)
-            source = replace(source, key=f"{source.key}.{lane}", extra=source.extra or repeats)
+                self._end(source, out)
+            source = replace(
+                source, key=f"{source.key}.{lane}", kind=extra_if(source.extra or repeats)
+            )
         if text.restore is not str:
             source = replace(source, json=True)
         if joined or grows:
@@ -117,72 +121,72 @@ class Item:
         self._heard[place] = [text.text]
         if lane != "response":
             self._told.add(text.text)
-        reading.items.append(text._replace(source=source, whole=not (joined or grows)))
+        out.items.append(text._replace(source=source, whole=not (joined or grows)))
 
-    def _read_followers(self, node: Object, at: Path, lane: str, reading: Reading) -> None:
+    def _read_followers(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
         if self.kind == "image_generation_call":
-            attach_image(node, "result", reading)
+            attach_image(node, "result", out)
         for part, part_at in ((node, at), *children(node, at, "content")):
-            self.read_logprobs(part, part_at, lane, reading)
+            self.read_logprobs(part, part_at, lane, out)
             for annotation, annotation_at in children(part, part_at, "annotations"):
-                follow_offsets(annotation, annotation_at, reading)
+                follow_offsets(annotation, annotation_at, out)
 
-    def read_logprobs(self, node: Object, at: Path, lane: str, reading: Reading) -> None:
+    def read_logprobs(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
         if node.get("logprobs"):
             if lane not in self._tokens:
                 text = replace(self.like, key=f"{self._key}.{lane}", json=self._structured)
                 self._tokens[lane] = Tokens(text, blank=[])
-            self._tokens[lane].read_entries(node, at, reading)
+            self._tokens[lane].read_entries(node, at, out)
 
-    def read_strays(self, lane: str, event: Object, reading: Reading) -> None:
+    def read_strays(self, lane: str, event: Object, out: FrameContent) -> None:
         """What is left of a delta event, joined to the events of its kind before it."""
         if lane not in self._strays:
             key = f"{self._key}.delta{len(self._strays)}"
-            self._strays[lane] = Strays(replace(self.like, key=key), OPAQUE)
-        self._strays[lane].read(event, (), reading)
+            self._strays[lane] = UnknownFieldJoiner(replace(self.like, key=key), OPAQUE)
+        self._strays[lane].read(event, (), out)
 
-    def begin_call(self, reading: Reading) -> None:
+    def begin_call(self, out: FrameContent) -> None:
         """Tie the frame that announces a call to the arguments that follow it."""
         if self._call and self.kind not in _HOSTED:
-            reading.touch(self._keep_open(self._call))
+            out.touch(self._keep_open(self._call))
 
-    def end_lane(self, lane: str, reading: Reading) -> None:
+    def end_lane(self, lane: str, out: FrameContent) -> None:
         if lane in self._strays:
-            self._strays[lane].end(reading)
+            self._strays[lane].end(out)
 
-    def end_call(self, reading: Reading) -> None:
+    def end_call(self, out: FrameContent) -> None:
         if self._call:
-            self._end(self._call, reading)
+            self._end(self._call, out)
 
-    def end(self, reading: Reading) -> None:
+    def end(self, out: FrameContent) -> None:
         for source in list(self._open.values()):
-            self._end(source, reading)
-        for strays in self._strays.values():
-            strays.end(reading)
+            self._end(source, out)
+        for unknown_fields in self._strays.values():
+            unknown_fields.end(out)
         for tokens in self._tokens.values():
-            tokens.end(reading)
+            tokens.end(out)
 
     def _keep_open(self, source: Source) -> Source:
         self._open[source.key] = source
         return source
 
-    def _end(self, source: Source, reading: Reading) -> None:
+    def _end(self, source: Source, out: FrameContent) -> None:
         if self._open.pop(source.key, None):
-            reading.end(source)
+            out.end(source)
 
 
 def _is_streamed(place: Path) -> bool:
     return place[-1] in _STREAMED or place[:2] == ("action", "commands")
 
 
-def attach_image(node: Object, key: str, reading: Reading) -> None:
+def attach_image(node: Object, key: str, out: FrameContent) -> None:
     """A generated image is shown as the answer, though a tool made it."""
     if image := node.pop(key, None):
-        reading.attach(None, "image", named_type("image", string(node, "output_format")), image)
+        out.attach(None, "image", named_type("image", string(node, "output_format")), image)
 
 
-def follow_offsets(annotation: Object, at: Path, reading: Reading) -> None:
+def follow_offsets(annotation: Object, at: Path, out: FrameContent) -> None:
     """A redaction moves the text, so an annotation's offsets go to the start of it."""
     for key in ("start_index", "end_index", "index"):
         if annotation.get(key):
-            reading.followers.append(Follower((*at, key), 0))
+            out.derived.append(DerivedField((*at, key), 0))

@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from gateway.console.alerts import sending
 from gateway.console.alerts.messages import Alert, Destination, signature
-from gateway.console.board import AlertCounts
+from gateway.console.live_state import AlertCounts
 from tests.support.webhook import HANG, PRIVATE_PATH, SECRET, Receiver
 
 

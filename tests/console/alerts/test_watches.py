@@ -7,8 +7,8 @@ import pytest
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts import Alerts
-from gateway.console.board import Board, Stored
 from gateway.console.join import join
+from gateway.console.live_state import LiveState, Stored
 from gateway.core.event import Check, Event, Report
 from gateway.core.score import Score, Span
 from gateway.core.verdict import Trigger
@@ -31,17 +31,17 @@ def policy(*entries):
 class Bench:
     def __init__(self, *entries):
         self.now = 1000.0
-        self.board = Board(policy(*entries))
-        self.alerts = Alerts(self.board, lambda: self.now)
+        self.live_state = LiveState(policy(*entries))
+        self.alerts = Alerts(self.live_state, lambda: self.now)
 
     def store(self, count=1, **fields):
-        event = Event(**{"id": "e", "time": "t", "policy": self.board.policy.hash} | fields)
-        self.board.announce([Stored(event)] * count)
+        event = Event(**{"id": "e", "time": "t", "policy": self.live_state.policy.hash} | fields)
+        self.live_state.announce([Stored(event)] * count)
         return event
 
     def report(self, event, *scores, fired=()):
         report = Report(job_id="j", event_id=event.id, scorer="judge", scores=scores, fired=fired)
-        self.board.announce([Stored(joined := join(event, report), event, report)])
+        self.live_state.announce([Stored(joined := join(event, report), event, report)])
         return joined
 
     def after(self, seconds):
@@ -118,8 +118,8 @@ def test_a_verdict_that_overtook_its_event_is_late_too():
 
 def test_a_verdict_that_the_reply_waited_for_is_not_late():
     bench = Bench({"rules": "all"})
-    rules = tuple(replace(rule, wait=5) for rule in bench.board.policy.rules)
-    bench.board.policy = replace(bench.board.policy, rules=rules)
+    rules = tuple(replace(rule, wait=5) for rule in bench.live_state.policy.rules)
+    bench.live_state.policy = replace(bench.live_state.policy, rules=rules)
     bench.store(**LEAK, checks=(Check("secrets", 1, queued=True),))
     assert bench.after(2)[0].facts["late"] == 0
 
@@ -141,7 +141,7 @@ def test_a_reload_keeps_unchanged_entries_and_flushes_the_others():
     bench.store(**LEAK)
     assert len(bench.after(2)) == 2
     bench.store(3, **LEAK)
-    bench.board.policy = policy({"queue_age": 5}, {"rules": "all", "name": "kept"})
+    bench.live_state.policy = policy({"queue_age": 5}, {"rules": "all", "name": "kept"})
     bench.store(**LEAK)
     assert [(a.name, a.facts["count"]) for a in bench.after(2)] == [("gone", 3)]
     assert [(a.name, a.facts["count"]) for a in bench.after(300)] == [("kept", 4)]
@@ -197,11 +197,11 @@ def test_a_judges_refusal_joins_the_rate_once():
 
 def test_an_old_queue_alerts_and_resolves_but_not_on_dead_letters_or_stale_ages():
     bench = Bench({"queue_age": "1m"})
-    bench.board.backlog = {DEAD: Backlog(1, 9999), "events": Backlog(5, 59)}
+    bench.live_state.backlog = {DEAD: Backlog(1, 9999), "events": Backlog(5, 59)}
     assert bench.after(1) == []
-    bench.board.backlog["events"] = Backlog(5, 61)
+    bench.live_state.backlog["events"] = Backlog(5, 61)
     assert [a.summary for a in bench.after(1)] == ["The queue events is 61s behind, with 5 waiting"]
-    bench.board.backlog, bench.board.bus_error = {}, "away"
+    bench.live_state.backlog, bench.live_state.bus_error = {}, "away"
     assert bench.after(1) == []
-    bench.board.bus_error = None
+    bench.live_state.bus_error = None
     assert [alert.type for alert in bench.after(1)] == ["queue.resolved"]

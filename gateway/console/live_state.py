@@ -1,0 +1,94 @@
+"""What the console knows of the present, as opposed to what it has stored."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import structlog
+
+from gateway.bus.transport import Backlog
+from gateway.core.event import Event, Report
+from gateway.core.status import HEARTBEAT, Status
+from gateway.policy.policy import Policy
+
+_MAX_PROCESSES = 1000
+
+log = structlog.get_logger()
+
+
+class Stored(NamedTuple):
+    """A change to the store. A repeated message makes none."""
+
+    event: Event
+    """As it is now."""
+    before: Event | None = None
+    """As it was, if a report has just joined it."""
+    report: Report | None = None
+
+    def new_rules(self, policy: Policy) -> list[tuple[str, bool]]:
+        """Each rule that has just fired, and whether it did so after the reply had left."""
+        event, before, _ = self
+        if before:
+            return [(rule, True) for rule in event.rules if rule not in before.rules]
+        # A report that overtook its event has joined it already.
+        late = {check.rule for check in event.checks if check.queued}
+        if late:
+            late -= {rule.name for rule in policy.rules if rule.wait}
+        return [(rule, rule in late) for rule in event.rules]
+
+
+@dataclass(slots=True)
+class AlertCounts:
+    """By the kind of destination."""
+
+    sent: Counter[str] = field(default_factory=Counter)
+    failed: Counter[str] = field(default_factory=Counter)
+    last_error: str | None = None
+
+
+class LiveState:
+    """It is used only on the console's event loop."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        """This process's. A reload replaces it."""
+        self.paste: list[str] = []
+        """Lines that send an app through the proxy. Empty if this process has none."""
+        self.backlog: dict[str, Backlog] = {}
+        """By stream, refreshed each second."""
+        self.bus_error: str | None = None
+        """Why `backlog` is stale."""
+        self.alerts = AlertCounts()
+        self.on_stored: list[Callable[[Sequence[Stored]], None]] = []
+        self.on_status: list[Callable[[Status | None, Status], None]] = []
+        """Called with a process's previous status, if one is known, and its new one."""
+        self._statuses: dict[str, tuple[Status, float]] = {}
+
+    def processes(self) -> list[Status]:
+        """Those that are running."""
+        since = time.monotonic() - 3 * HEARTBEAT
+        return [s for s, heard in self._statuses.values() if heard > since and not s.stopped]
+
+    def hear(self, status: Status) -> None:
+        before, _ = self._statuses.get(status.process, (None, 0))
+        if before and before.time >= status.time:
+            return
+        self._statuses.pop(status.process, None)
+        self._statuses[status.process] = (status, time.monotonic())
+        if len(self._statuses) > _MAX_PROCESSES:
+            del self._statuses[next(iter(self._statuses))]
+        for listener in self.on_status:
+            _contained(listener, before, status)
+
+    def announce(self, changes: Sequence[Stored]) -> None:
+        for listener in self.on_stored:
+            _contained(listener, changes)
+
+
+def _contained[*A](listener: Callable[[*A], None], *arguments: *A) -> None:
+    try:
+        listener(*arguments)
+    except Exception as error:  # Storing events has to go on.
+        log.error("a console listener failed", cause=type(error).__name__)

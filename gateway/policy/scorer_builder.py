@@ -1,0 +1,85 @@
+"""Building a policy's scorers, each after those that it wraps."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gateway.policy.mistakes import Mistake, suggest, translate
+from gateway.policy.schema import PolicyFile
+from gateway.scorers import registry
+from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError, SpanScorer
+
+_ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
+_MAX_DEPTH = 16
+
+
+class ScorerBuilder:
+    def __init__(self, file: PolicyFile, folder: Path) -> None:
+        used = {entry.scorer for entry in file.rules}
+        self.specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
+        self.mistakes: list[Mistake] = []
+        self._maskers: list[ConfiguredScorer] = []
+        self.context = BuildContext(file.judges, folder, self._part, self._maskers)
+        self._built: dict[str, ConfiguredScorer | None] = {}
+        self._building: list[str] = []
+
+    def build_all(self) -> dict[str, ConfiguredScorer]:
+        """Those that could be built. The rest are in `mistakes`."""
+        for name in list(self.specs):
+            self._get(name)
+        scorers = {name: configured for name, configured in self._built.items() if configured}
+        # The defaults mask too, so that narrowing a scorer for the rules cannot widen what is kept.
+        maskers = [registry.build(name, {"type": name}) for name in _ALWAYS_MASK]
+        maskers += [
+            configured
+            for configured in scorers.values()
+            if isinstance(configured.scorer, SpanScorer)
+        ]
+        self._maskers += {configured.fingerprint: configured for configured in maskers}.values()
+        return scorers
+
+    def _part(self, name: str) -> ConfiguredScorer:
+        if name in self._building:
+            raise OptionError(f"it wraps itself: {' > '.join([*self._building, name])}.")
+        if len(self._building) >= _MAX_DEPTH:
+            raise OptionError(f"scorers are wrapped more than {_MAX_DEPTH} deep.")
+        if name not in self.specs and name not in registry.DEFAULTS:
+            raise OptionError(f"'{name}': {unknown_scorer(name, self.specs)}")
+        if (configured := self._get(name)) is None:
+            raise OptionError(f"'{name}' has a mistake of its own.")
+        return configured
+
+    def _get(self, name: str) -> ConfiguredScorer | None:
+        if name not in self._built:
+            self._building.append(name)
+            self._built[name] = self._build(name)
+            self._building.pop()
+        return self._built[name]
+
+    def _build(self, name: str) -> ConfiguredScorer | None:
+        at, spec = ("scorers", name), self.specs.get(name, {})
+        type_name = spec.get("type", name)
+        # Listing the installed types reads every package's metadata, so it comes second.
+        if not isinstance(type_name, str) or not (
+            type_name in registry.TYPES or type_name in registry.type_names()
+        ):
+            problem = "is not a scorer type" if "type" in spec else "is missing"
+            message = f"{problem}. {suggest(type_name, registry.type_names())}"
+            self.mistakes.append(Mistake((*at, "type"), message))
+            return None
+        try:
+            return registry.build(name, spec | {"type": type_name}, self.context)
+        except ValidationError as error:
+            self.mistakes += translate(error, registry.scorer_class(type_name).options, at)
+        except OptionError as error:
+            self.mistakes.append(Mistake((*at, *error.key), str(error)))
+        return None
+
+
+def unknown_scorer(name: str, entries: Iterable[str]) -> str:
+    if name in registry.type_names():
+        return f"'{name}' is a type. Give it an entry under 'scorers', and name that entry here."
+    if ":" in name:
+        return "your own code needs an entry under 'scorers', of type python. Name that entry here."
+    return f"no scorer has this name. {suggest(name, {*registry.DEFAULTS, *entries})}"
