@@ -209,6 +209,14 @@ class ConfiguredScorer:
     spec: dict[str, Any] = field(repr=False)
     fingerprint: str
     scorer: Scorer
+    span: SpanScorer | None = field(init=False, repr=False)
+    whole_text: TextScorer | None = field(init=False, repr=False)
+    slow: SlowScorer | None = field(init=False, repr=False)
+    """Of `span`, `whole_text` and `slow`, the one for its kind is `scorer`. The others are None."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("span", SpanScorer), ("whole_text", TextScorer), ("slow", SlowScorer)):
+            object.__setattr__(self, name, self.scorer if isinstance(self.scorer, kind) else None)
 
     def stamp(self, score: Score) -> Score:
         # Spelled out, since `replace` takes several times as long and every score comes by here.
