@@ -3,14 +3,18 @@
 import pytest
 
 from gateway.scorers import registry
-from gateway.scorers.base import BuildContext
 
 
 @pytest.mark.parametrize(
-    ("type_name", "kind"), [("pii", "span"), ("refusal", "whole_text"), ("roblox_pii", "slow")]
+    ("spec", "kind"),
+    [
+        ({"type": "pii"}, "span"),
+        ({"type": "refusal"}, "whole_text"),
+        ({"type": "hf_classifier", "model": "some/model"}, "slow"),
+    ],
 )
-def test_only_the_attribute_for_its_kind_holds_the_scorer(type_name: str, kind: str) -> None:
-    configured = registry.build("mine", {"type": type_name}, BuildContext())
+def test_only_the_attribute_for_its_kind_holds_the_scorer(spec, kind):
+    configured = registry.build("mine", spec)
     held = {"span": configured.span, "whole_text": configured.whole_text, "slow": configured.slow}
     assert held.pop(kind) is configured.scorer
     assert list(held.values()) == [None, None]
