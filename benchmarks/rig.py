@@ -18,7 +18,7 @@ from benchmarks.contenders import ROOT, Contender, free_ports, launch
 from benchmarks.report import Report
 from benchmarks.texts import Texts
 from benchmarks.upstream import HOST, Upstream
-from gateway.console.schema import FILE_NAME
+from gateway.console.store.sqlite.schema import FILE_NAME
 
 RULES: Sequence[dict[str, str]] = (
     {"scorer": "pii", "action": "redact"},

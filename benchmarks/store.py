@@ -4,6 +4,7 @@ Fills a store with a million events, unless the folder has one, and times the AP
 """
 
 import asyncio
+import sqlite3
 import statistics
 import sys
 import time
@@ -20,9 +21,9 @@ from gateway.console.bodies import timestamp
 from gateway.console.live_state import LiveState
 from gateway.console.overview import WINDOWS
 from gateway.console.role import Console
-from gateway.console.schema import FILE_NAME
 from gateway.console.server import application, listen, serve
-from gateway.console.store import EventStore
+from gateway.console.store.sqlite import SqliteStore
+from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.runtime.policy_file import read_policy
 
 LIMIT_MS = 300
@@ -39,7 +40,7 @@ FILTERS = (
 async def fill(folder: Path, count: int, batch: int, days: float) -> float:
     """Microseconds of CPU for each event, late reports included, and its making left out."""
     spent = 0.0
-    with closing(EventStore(folder)) as store:
+    with closing(SqliteStore(folder)) as store:
         for items in traffic(count, batch, days):
             began = time.process_time()
             await store.add(items)
@@ -95,7 +96,8 @@ async def main(folder: Path, count: int) -> bool:
     live_state, bus = LiveState(read_policy(None)), Bus(folder, None)
     with closing(Console(folder, bus, live_state)) as console, listen("127.0.0.1", 0) as listener:
         query = "SELECT (SELECT count(*) FROM events), count(*) FROM kinds"
-        events, kinds = await console.store.reader.read(lambda db: db.execute(query).fetchone())
+        with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+            events, kinds = db.execute(query).fetchone()
         size = (folder / FILE_NAME).stat().st_size
         print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
         server = await serve(

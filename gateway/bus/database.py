@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 LOCK_TIMEOUT = 2.0
 """Seconds to wait for another process's write."""
@@ -27,11 +28,17 @@ def statements(*sql: str) -> Migration:
 
 
 class Database:
-    """Migration N takes the file from version N to N + 1, so its version is their number."""
+    """One connection, on its own thread. Migration N takes the file from version N to N + 1."""
 
-    def __init__(self, path: Path, migrations: Sequence[Migration], large: bool = False) -> None:
-        """A `large` file gets more cache, and shrinks with `PRAGMA incremental_vacuum`."""
-        self._path = path
+    def __init__(
+        self,
+        path: Path,
+        migrations: Sequence[Migration],
+        large: bool = False,
+        error_type: type[Exception] = StoreError,
+    ) -> None:
+        """A `large` file gets more cache, and can shrink. A failed query raises `error_type`."""
+        self._path, self._error_type = path, error_type
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite gives its side files this mode too. An existing file is not opened here, because
         # closing it would release the locks that this process holds on it.
@@ -47,7 +54,7 @@ class Database:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._db)
         except sqlite3.Error as error:
-            raise StoreError(f"cannot use {self._path}: {error}") from None
+            raise self._error_type(f"cannot use {self._path}: {error}") from None
 
     async def write[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` as one transaction."""
@@ -58,6 +65,14 @@ class Database:
                 return work(db)
 
         return await self.read(transact)
+
+    async def query(self, sql: str, *values: object) -> list[Any]:
+        """Run one statement, and return all its rows."""
+        return await self.read(lambda db: db.execute(sql, values).fetchall())
+
+    async def truncate_log(self) -> None:
+        """Empty the write-ahead log, which until then still holds what was deleted."""
+        await self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

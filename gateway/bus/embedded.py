@@ -5,12 +5,12 @@ import sqlite3
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from gateway.bus.database import Database, StoreError, statements
+from gateway.bus.database import Database, statements
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     REPLIES,
@@ -57,18 +57,17 @@ MIGRATIONS = (
     ),
 )
 
-_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 _FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY id LIMIT ?"
 
 
 class EmbeddedTransport:
     def __init__(self, path: Path, limits: Limits) -> None:
-        self._db = Database(path, MIGRATIONS)
+        self._db = Database(path, MIGRATIONS, error_type=BusError)
         self._limits = limits
         self._arrived: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     async def send(self, messages: Sequence[Message]) -> list[Message]:
-        refused = await _guard(self._db.write(lambda db: self._append(db, messages)))
+        refused = await self._db.write(lambda db: self._append(db, messages))
         for stream in {message.stream for message in messages}:
             self._arrived[stream].set()
         return refused
@@ -77,8 +76,8 @@ class EmbeddedTransport:
         arrived = self._arrived[stream]
         arrived.clear()
         # Look before taking the write lock, so that idle readers delay no writer.
-        if await _guard(self._db.read(lambda db: _has_free(db, stream))):
-            return await _guard(self._db.write(lambda db: self._lease(db, stream, count)))
+        if await self._db.query(_FREE, stream, time.time(), 1):
+            return await self._db.write(lambda db: self._lease(db, stream, count))
         if wait:
             urgent = stream.startswith((REPLIES, WAITING))
             with suppress(TimeoutError):
@@ -105,8 +104,7 @@ class EmbeddedTransport:
 
     async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
         query = "SELECT id, body FROM messages WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
-        values = (stream, int(after), count)
-        rows = await _guard(self._db.read(lambda db: db.execute(query, values).fetchall()))
+        rows = await self._db.query(query, stream, int(after), count)
         return [Delivery(stream, str(id_), body, 0) for id_, body in rows]
 
     async def trim(self, stream: str, keep: int, seconds: float) -> int:
@@ -123,18 +121,18 @@ class EmbeddedTransport:
             db.executemany("DELETE FROM messages WHERE id = ?", doomed)
             return len(doomed)
 
-        return await _guard(self._db.write(trim))
+        return await self._db.write(trim)
 
     async def streams(self) -> list[str]:
         """Those that hold any message."""
         query = "SELECT name FROM streams WHERE messages > 0"
-        return await _guard(self._db.read(lambda db: [name for (name,) in db.execute(query)]))
+        return [name for (name,) in await self._db.query(query)]
 
     async def backlog(self) -> dict[str, Backlog]:
         query = """SELECT name, messages,
             (SELECT sent FROM messages WHERE stream = name ORDER BY id LIMIT 1)
             FROM streams WHERE messages > 0"""
-        rows = await _guard(self._db.read(lambda db: db.execute(query).fetchall()))
+        rows = await self._db.query(query)
         return {name: Backlog(count, max(0, time.time() - sent)) for name, count, sent in rows}
 
     async def put_media(self, data: bytes) -> str | None:
@@ -146,13 +144,12 @@ class EmbeddedTransport:
             db.execute("INSERT INTO media VALUES (?, ?, ?)", row)
             return row[0]
 
-        return await _guard(self._db.write(put))
+        return await self._db.write(put)
 
     async def get_media(self, reference: str) -> bytes | None:
         query = "SELECT data FROM media WHERE reference = ? AND expires > ?"
-        values = (reference, time.time())
-        row = await _guard(self._db.read(lambda db: db.execute(query, values).fetchone()))
-        return row[0] if row else None
+        rows = await self._db.query(query, reference, time.time())
+        return rows[0][0] if rows else None
 
     async def drop_media(self, references: Sequence[str]) -> None:
         await self._for_each("DELETE FROM media WHERE reference = ?", [(r,) for r in references])
@@ -178,7 +175,7 @@ class EmbeddedTransport:
             db.executemany("UPDATE turns SET rank = ? WHERE name = ? AND ticket = ?", rows)
             return held
 
-        return await _guard(self._db.write(line_up))
+        return await self._db.write(line_up)
 
     async def agree(self, name: str, proposal: bytes) -> bytes:
         return bytes(await self._share(name, None, proposal, "value"))
@@ -194,8 +191,8 @@ class EmbeddedTransport:
             db.execute("DELETE FROM messages WHERE stream GLOB ? AND sent < ?", old)
             db.execute("DELETE FROM streams WHERE messages = 0")
 
-        await _guard(self._db.write(expire))
-        await _guard(self._db.read(lambda db: db.execute(_EMPTY_LOG).fetchall()))
+        await self._db.write(expire)
+        await self._db.truncate_log()
 
     async def close(self) -> None:
         self._db.close()
@@ -206,11 +203,11 @@ class EmbeddedTransport:
             f"ON CONFLICT DO UPDATE SET value = {later} RETURNING value"
         )
         row = (name, expires, first)
-        return await _guard(self._db.write(lambda db: db.execute(query, row).fetchall()[0][0]))
+        return await self._db.write(lambda db: db.execute(query, row).fetchall()[0][0])
 
     async def _for_each(self, sql: str, rows: Sequence[tuple[object, ...]]) -> None:
         if rows:
-            await _guard(self._db.write(lambda db: db.executemany(sql, rows).close()))
+            await self._db.write(lambda db: db.executemany(sql, rows).close())
 
     def _append(self, db: sqlite3.Connection, messages: Sequence[Message]) -> list[Message]:
         used = {name: (count, size) for name, count, size in db.execute("SELECT * FROM streams")}
@@ -238,14 +235,3 @@ class EmbeddedTransport:
             (now + self._limits.lease, stream, now, count),
         )
         return [Delivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]
-
-
-def _has_free(db: sqlite3.Connection, stream: str) -> bool:
-    return bool(db.execute(_FREE, (stream, time.time(), 1)).fetchall())
-
-
-async def _guard[T](work: Awaitable[T]) -> T:
-    try:
-        return await work
-    except StoreError as error:
-        raise BusError(str(error)) from None

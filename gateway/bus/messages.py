@@ -7,7 +7,7 @@ import json
 import re
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, from_json
@@ -41,6 +41,10 @@ def to_json(item: Item) -> bytes:
         # Rare: a lone surrogate, or metadata that JSON has no form for.
         plain = adapter.dump_python(item, warnings=False)
         return well_formed(json.dumps(plain, ensure_ascii=False, default=_stand_in)).encode()
+
+
+def parse_json[T: Item](cls: type[T], text: str) -> T:
+    return cast(T, _ADAPTERS[_KINDS[cls]].validate_json(text))
 
 
 def _stand_in(value: object) -> str:

@@ -2,23 +2,24 @@
 
 import json
 import re
-import sqlite3
-from functools import partial
+import time
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
 
 from aiohttp import web
 
+from gateway.bus.transport import DEAD, EVENTS
 from gateway.console.answers import json_object, problem
-from gateway.console.bodies import body_of
+from gateway.console.bodies import body_of, timestamp
 from gateway.console.exports import visible
-from gateway.console.filters import FILTERS, LABELS, BadRequest, Filter, choice, parameters
+from gateway.console.filters import FILTERS, LABELS, BadRequest, Filter, choice, digests, parameters
 from gateway.console.guard import Guard
-from gateway.console.kinds import digests
-from gateway.console.labels import Target, labels_of, relabel, target_of
+from gateway.console.labels import Target, relabel, shown, target_of
 from gateway.console.overview import WINDOWS, overview
-from gateway.console.paging import Cursor
 from gateway.console.role import Console
-from gateway.console.rules import policies, policy_by_hash, rules
-from gateway.console.status import status
+from gateway.console.rules import rules
+from gateway.console.store import Cursor
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
@@ -28,7 +29,7 @@ _NO_EVENT = "there is no event with this id"
 class Api:
     def __init__(self, console: Console, guard: Guard) -> None:
         self._console, self._guard = console, guard
-        self._store, self._read = console.store, console.store.reader.read
+        self._store, self._live_state = console.store, console.live_state
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -60,8 +61,8 @@ class Api:
         role = self._guard.role(request)
         event = visible(row, role)
         more = {
-            "labels": [label.shown() for label in await self._read(partial(labels_of, row.seq))],
-            "seen": await self._read(partial(_seen, list(digests(event)))),
+            "labels": list(map(shown, await self._store.labels(row.id))),
+            "seen": await self._store.digest_counts(digests(event)),
             "text_withheld": role != "admin" and event.record == "full",
         }
         return web.json_response(json.loads(body_of(event)) | more)
@@ -73,44 +74,69 @@ class Api:
 
     async def _unlabel(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), Target._fields)
-        return await self._relabel(request, target_of(given), None)
+        return await self._relabel(request, target_of(given), "")
 
-    async def _relabel(self, request: web.Request, on: Target, label: str | None) -> web.Response:
-        change = partial(
-            relabel, request.match_info["id"], on, label, self._console.live_state.policy
-        )
-        if (labels := await self._store.writer.write(change)) is None:
+    async def _relabel(self, request: web.Request, target: Target, label: str) -> web.Response:
+        event_id = request.match_info["id"]
+        if not await relabel(self._store, event_id, target, label, self._live_state.policy):
             return problem(404, _NO_EVENT)
-        return web.json_response({"labels": [label.shown() for label in labels]})
+        return web.json_response({"labels": list(map(shown, await self._store.labels(event_id)))})
 
     async def _overview(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), ("window", "app", "model"))
         window = choice("window", given.pop("window", "24h"), WINDOWS)
-        return web.json_response(await self._read(partial(overview, window, given)))
+        return web.json_response(await overview(self._store, window, given))
 
     async def _rules(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), ("window",))
         window = choice("window", given.get("window", "24h"), WINDOWS)
-        policy = self._console.live_state.policy
-        return web.json_response(await self._read(partial(rules, window, policy)))
+        return web.json_response(await rules(self._store, window, self._live_state.policy))
 
     async def _status(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
-        return web.json_response(await status(self._console))
+        return web.json_response(await _status(self._console))
 
     async def _policies(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
         keys = ("hash", "name", "enforced", "loaded")
-        found = [{key: policy[key] for key in keys} for policy in await self._read(policies)]
+        found = [{key: policy[key] for key in keys} for policy in await self._store.policies()]
         return web.json_response({"policies": found})
 
     async def _policy(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
-        if found := await self._read(partial(policy_by_hash, request.match_info["hash"])):
-            return web.json_response(found)
+        if found := await self._store.policies(request.match_info["hash"]):
+            return web.json_response(found[0])
         return problem(404, "there is no policy with this hash")
 
 
-def _seen(wanted: list[str], db: sqlite3.Connection) -> dict[str, int]:
-    query = "SELECT digest, count FROM digests WHERE digest IN (SELECT value FROM json_each(?))"
-    return dict(db.execute(query, (json.dumps(wanted),)))
+async def _status(console: Console) -> dict[str, Any]:
+    oldest, size = await console.store.extent()
+    live_state = console.live_state
+    policy, processes = live_state.policy, [asdict(process) for process in live_state.processes()]
+    jobs = [
+        backlog for stream, backlog in live_state.backlog.items() if stream not in (EVENTS, DEAD)
+    ]
+    return {
+        "time": timestamp(time.time()),
+        "has_events": oldest is not None,
+        "paste": live_state.paste,
+        "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
+        "policy_errors": [
+            {"process": process["process"], "error": process["policy_error"]}
+            for process in processes
+            if process["policy_error"]
+        ],
+        "backlog": {stream: backlog._asdict() for stream, backlog in live_state.backlog.items()},
+        "queue": {
+            "depth": sum(backlog.messages for backlog in jobs),
+            "age": max((backlog.age for backlog in jobs), default=0.0),
+        },
+        "bus_error": live_state.bus_error,
+        **{
+            key: sum((Counter(process[key]) for process in processes), Counter[str]())
+            for key in ("unread_hosts", "dropped", "refused")
+        },
+        "processes": processes,
+        "store": {"bytes": size, "oldest": oldest, "retention": policy.retention.model_dump()},
+        "alerts": console.alerts.summary(),
+    }

@@ -3,18 +3,15 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from gateway.bus import messages
 from gateway.core.conversation import Turn
 from gateway.core.event import Event
 
-_EVENT = TypeAdapter(Event)
-
 
 def timestamp(seconds: float) -> str:
-    """In the form of `Event.time`."""
+    """Unix seconds, in the form of `Event.time`."""
     return time_of(datetime.fromtimestamp(seconds, UTC))
 
 
@@ -28,7 +25,7 @@ def body_of(event: Event) -> str:
 
 
 def listed(event: Event) -> str:
-    """The body, without the text."""
+    """The event's JSON as lists show it, without its text."""
     if _has_text(event):
         pieces = tuple(replace(piece, text=None) for piece in event.pieces)
         event = replace(event, pieces=pieces, turns=())
@@ -43,7 +40,7 @@ def text_of(event: Event) -> str | None:
 
 
 def parse(body: str, text: str | None = None) -> Event:
-    event = _EVENT.validate_json(body)
+    event = messages.parse_json(Event, body)
     if text is None:
         return event
     kept = from_json(text)

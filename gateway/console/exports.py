@@ -7,7 +7,6 @@ import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import structlog
@@ -18,9 +17,8 @@ from gateway.console.access import Role
 from gateway.console.bodies import body_of, parse
 from gateway.console.filters import FILTERS, LABELS, Filter, choice, parameters, switch
 from gateway.console.guard import Guard
-from gateway.console.labels import example, labels_of
-from gateway.console.paging import Row
-from gateway.console.store import EventStore
+from gateway.console.labels import example
+from gateway.console.store import EventRow, EventStore, walk
 from gateway.core.event import Event
 
 _COLUMNS = (
@@ -38,7 +36,7 @@ _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]{0,64}[=+\-@\uff1d\uff0b\uff0d\uff
 log = structlog.get_logger()
 
 
-def visible(row: Row, role: Role | None) -> Event:
+def visible(row: EventRow, role: Role | None) -> Event:
     """The event, with as much of its text as this role may see."""
     event = parse(row.body, row.text)
     return event if role == "admin" or event.record != "full" else parse(row.body)
@@ -69,7 +67,7 @@ class Exports:
         async def chunks() -> AsyncIterator[str]:
             if form == "csv":
                 yield "\ufeff" + _csv([_COLUMNS])  # Without the mark, Excel does not read UTF-8.
-            async for rows in self._store.walk(wanted, text=form == "jsonl"):
+            async for rows in walk(self._store, wanted, text=form == "jsonl"):
                 if form == "csv":
                     yield _csv(_cells(json.loads(row.body)) for row in rows)
                 else:
@@ -98,9 +96,9 @@ class Exports:
             own["label"] = given["label"]
         within = {name: value for name, value in wanted.within.items() if name not in own}
         wanted = replace(wanted, within=within, label=wanted.label or "any")
-        async for rows in self._store.walk(wanted, text=True):
+        async for rows in walk(self._store, wanted, text=True):
             for row in rows:
-                for label in await self._store.reader.read(partial(labels_of, row.seq)):
+                for label in await self._store.labels(row.id):
                     if all(getattr(label, name) == value for name, value in own.items()):
                         yield example(visible(row, role), label, any_text)
 

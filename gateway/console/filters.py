@@ -1,26 +1,29 @@
-"""A request's parameters, checked, and what its filters make of an event."""
+"""Checks a request's parameters, and turns them into a filter on events."""
 
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from gateway.console.bodies import time_of, timestamp
-from gateway.console.kinds import digests, facets, members
 from gateway.core.event import Event
+from gateway.core.score import Score
 
+FLAGGED = 0.5
+"""The least score that the `scorer` and `category` filters count."""
 LABELS = ("false_alarm", "correct")
 _EXACT = ("app", "model", "upstream", "policy")
 _SWITCHES = ("leak", "escaped", "refusal", "scanned", "enforced")
 _SETS = ("rule", "scorer", "category")
 FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, "label", "digest", "since", "until")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SEPARATOR = "\x1f"
 
 
 class BadRequest(Exception):
-    """The message names the cause, and quotes no value."""
+    """A request that gets HTTP 400. The message names the cause, and quotes no value."""
 
 
 def parameters(given: Iterable[tuple[str, str]], known: Collection[str]) -> dict[str, str]:
@@ -58,11 +61,60 @@ def moment(name: str, value: str) -> str:
         ) from None
 
 
+class Facets(NamedTuple):
+    """An event's value for each filter. The last three are sets, written by `members`."""
+
+    app: str
+    model: str
+    upstream: str
+    policy: str
+    action: str
+    leak: bool
+    escaped: bool
+    refusal: bool
+    scanned: bool
+    enforced: bool
+    rule: str
+    scorer: str
+    category: str
+
+
+def members(names: Iterable[str]) -> str:
+    """A set as text, in which `members([name])` occurs if the name is in it."""
+    return _SEPARATOR.join(("", *sorted(set(names)), ""))
+
+
+def facets(event: Event) -> Facets:
+    flagged = [score for score in event.scores if (score.least or 0) >= FLAGGED]
+    return Facets(
+        event.app or "",
+        event.model or "",
+        event.upstream,
+        event.policy,
+        event.action,
+        event.leak,
+        event.escaped,
+        event.refusal,
+        event.scanned,
+        event.enforced,
+        members(event.rules) if event.rules else "",
+        members(score.scorer for score in flagged) if flagged else "",
+        members(score.category for score in flagged if score.category) if flagged else "",
+    )
+
+
+def digests(event: Event) -> dict[str, Score]:
+    return {span.digest: score for score in event.scores for span in score.spans if span.digest}
+
+
 @dataclass(frozen=True, slots=True)
 class Filter:
+    """The conditions that select events, for a page, an export or the live feed."""
+
     equal: Mapping[str, str | bool] = field(default_factory=dict)
-    """By facet, as is `within`."""
+    """The value that each of these facets must have."""
     within: Mapping[str, str] = field(default_factory=dict)
+    """The member that each of these facets, which are sets, must hold."""
     label: str | None = None
     digest: str | None = None
     since: str = ""
@@ -86,17 +138,17 @@ class Filter:
         within = {name: members([given[name]]) for name in _SETS if name in given}
         return cls(equal, within, given.get("label"), given.get("digest"), **times)
 
-    def takes(self, event: Event) -> bool:
-        """Apart from its labels, which an event does not carry."""
-        of = facets(event)
+    def matches(self, event: Event) -> bool:
+        """Whether the event passes every filter but `label`: an event does not carry labels."""
+        actual = facets(event)
         return (
             self.since <= event.time < self.until
-            and all(getattr(of, name) == value for name, value in self.equal.items())
-            and all(member in getattr(of, name) for name, member in self.within.items())
+            and all(getattr(actual, name) == value for name, value in self.equal.items())
+            and all(member in getattr(actual, name) for name, member in self.within.items())
             and (self.digest is None or self.digest in digests(event))
         )
 
-    def takes_labels(self, labels: Collection[str]) -> bool:
+    def matches_labels(self, labels: Collection[str]) -> bool:
         if self.label in LABELS:
             return self.label in labels
         return self.label is None or bool(labels) == (self.label == "any")

@@ -1,15 +1,13 @@
 """People's verdicts on rules and scorers, and the rows that `eval` and `train` get from them."""
 
-import sqlite3
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gateway.console.bodies import parse, timestamp
-from gateway.console.filters import BadRequest
-from gateway.console.kinds import FLAGGED
-from gateway.console.rules import policy_by_hash, settings_of, stored_settings
-from gateway.console.store import find
+from gateway.console.filters import FLAGGED, BadRequest
+from gateway.console.rules import settings_of, stored_settings
+from gateway.console.store import EventStore, Label
 from gateway.core.conversation import Conversation
 from gateway.core.event import Event
 from gateway.core.score import Direction
@@ -17,20 +15,14 @@ from gateway.engine.audit import EXCERPT_CHARS
 from gateway.policy.policy import Policy
 
 
-class Label(NamedTuple):
-    rule: str
-    scorer: str
-    label: str
-    time: str
-    flagged: bool
-    """Whether the rule or scorer had flagged the event, which is what the label judges."""
-
-    def shown(self) -> dict[str, str | None]:
-        names = {"rule": self.rule or None, "scorer": self.scorer or None}
-        return {**names, "label": self.label, "time": self.time}
+def shown(label: Label) -> dict[str, str | None]:
+    names = {"rule": label.rule or None, "scorer": label.scorer or None}
+    return {**names, "label": label.label, "time": label.time}
 
 
 class Target(NamedTuple):
+    """What a label is about: a rule or a scorer. The other field is empty."""
+
     rule: str
     scorer: str
 
@@ -44,20 +36,15 @@ def target_of(given: Mapping[str, object]) -> Target:
     raise BadRequest("name either a rule or a scorer")
 
 
-def labels_of(seq: int, db: sqlite3.Connection) -> list[Label]:
-    query = f"SELECT {', '.join(Label._fields)} FROM labels WHERE event = ?"
-    return [Label(*row) for row in db.execute(query, (seq,))]
-
-
-def relabel(
-    event_id: str, target: Target, label: str | None, policy: Policy, db: sqlite3.Connection
-) -> list[Label] | None:
-    """No `label` removes one. Gives all of the event's, or None if there is no such event."""
-    if (row := find(db, event_id)) is None:
-        return None
+async def relabel(
+    store: EventStore, event_id: str, target: Target, label: str, policy: Policy
+) -> bool:
+    """Set a label, or remove it if `label` is empty. Returns False if there is no such event."""
+    if (row := await store.get(event_id)) is None:
+        return False
     event = parse(row.body)
-    stored = policy_by_hash(event.policy, db)
-    settings = stored_settings(stored) if stored else settings_of(policy)
+    stored = await store.policies(event.policy)
+    settings = stored_settings(stored[0]) if stored else settings_of(policy)
     scorers = {rule: own["scorer"] for rule, own in settings.items()}
     if target.rule:
         if target.rule not in (*event.rules, *(check.rule for check in event.checks)):
@@ -68,18 +55,12 @@ def relabel(
         if not (values := [s.least or 0 for s in event.scores if s.scorer == scorer]):
             raise BadRequest("scorer must be one that scored this event")
         flagged = max(values) >= FLAGGED or scorer in map(scorers.get, event.rules)
-    db.execute(
-        "DELETE FROM labels WHERE event = ? AND rule = ? AND (rule != '' OR scorer = ?)",
-        (row.seq, target.rule, scorer),
-    )
-    if label:
-        made = Label(target.rule, scorer, label, timestamp(time.time()), flagged)
-        db.execute("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?)", (row.seq, *made))
-    return labels_of(row.seq, db)
+    made = Label(target.rule, scorer, label, timestamp(time.time()), flagged)
+    return await store.set_label(event_id, made)
 
 
 def example(event: Event, label: Label, partial: bool) -> dict[str, Any] | None:
-    """None if what was judged is missing from the kept text, unless `partial` text will do."""
+    """A labelled row. None if the kept text lacks what was judged, unless `partial` will do."""
     scores = [score for score in event.scores if score.scorer == label.scorer]
     top = max(scores, key=lambda s: (s.least or 0, s.direction == "response"), default=None)
     text, kept = _text(event, top.direction if top else "response")

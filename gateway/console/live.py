@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from aiohttp import web
 
@@ -15,9 +14,7 @@ from gateway.console.answers import problem
 from gateway.console.bodies import listed
 from gateway.console.filters import FILTERS, Filter, parameters
 from gateway.console.guard import Guard
-from gateway.console.labels import labels_of
-from gateway.console.live_state import Stored
-from gateway.console.store import EventStore
+from gateway.console.store import EventChange, EventStore
 
 MAX_CLIENTS = 64
 MAX_QUEUED_CHARS = 2 << 20
@@ -34,9 +31,9 @@ class _Client:
     missed: int = 0
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def wants(self, change: Stored) -> bool:
+    def wants(self, change: EventChange) -> bool:
         versions = filter(None, (change.event, change.before))
-        return self.only in (None, change.event.id) and any(map(self.wanted.takes, versions))
+        return self.only in (None, change.event.id) and any(map(self.wanted.matches, versions))
 
     def put(self, name: str, event_id: str, body: str) -> None:
         self.queue.append((name, event_id, body))
@@ -53,7 +50,7 @@ class Feed:
         self._clients: set[_Client] = set()
         self._closed = False
 
-    def hear(self, changes: Sequence[Stored]) -> None:
+    def hear(self, changes: Sequence[EventChange]) -> None:
         for change in changes if self._clients else ():
             if clients := [client for client in self._clients if client.wants(change)]:
                 body = listed(change.event)
@@ -94,12 +91,8 @@ class Feed:
         client.woken.clear()
         frames = [f'event: gap\ndata: {{"missed":{missed}}}\n\n'] if missed else []
         for name, event_id, body in queue:
-            asks = client.wanted.label and name == "update"
-            if client.wanted.takes_labels(await self._labels(event_id) if asks else ()):
+            labels_matter = client.wanted.label and name == "update"  # A new event has none.
+            labels = await self._store.labels(event_id) if labels_matter else []
+            if client.wanted.matches_labels([label.label for label in labels]):
                 frames.append(f"event: {name}\ndata: {body}\n\n")
         return "".join(frames)
-
-    async def _labels(self, event_id: str) -> list[str]:
-        row = await self._store.get(event_id)
-        found = await self._store.reader.read(partial(labels_of, row.seq)) if row else []
-        return [label.label for label in found]

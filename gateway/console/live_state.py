@@ -4,39 +4,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import structlog
 
 from gateway.bus.transport import Backlog
-from gateway.core.event import Event, Report
+from gateway.console.store import EventChange
 from gateway.core.status import HEARTBEAT, Status
 from gateway.policy.policy import Policy
 
 _MAX_PROCESSES = 1000
 
 log = structlog.get_logger()
-
-
-class Stored(NamedTuple):
-    """A change to the store. A repeated message makes none."""
-
-    event: Event
-    """As it is now."""
-    before: Event | None = None
-    """As it was, if a report has just joined it."""
-    report: Report | None = None
-
-    def new_rules(self, policy: Policy) -> list[tuple[str, bool]]:
-        """Each rule that has just fired, and whether it did so after the reply had left."""
-        event, before, _ = self
-        if before:
-            return [(rule, True) for rule in event.rules if rule not in before.rules]
-        # A report that overtook its event has joined it already.
-        late = {check.rule for check in event.checks if check.queued}
-        if late:
-            late -= {rule.name for rule in policy.rules if rule.wait}
-        return [(rule, rule in late) for rule in event.rules]
 
 
 @dataclass(slots=True)
@@ -61,7 +39,7 @@ class LiveState:
         self.bus_error: str | None = None
         """Why `backlog` is stale."""
         self.alerts = AlertCounts()
-        self.on_stored: list[Callable[[Sequence[Stored]], None]] = []
+        self.on_stored: list[Callable[[Sequence[EventChange]], None]] = []
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""
         self._statuses: dict[str, tuple[Status, float]] = {}
@@ -82,7 +60,7 @@ class LiveState:
         for listener in self.on_status:
             _contained(listener, before, status)
 
-    def announce(self, changes: Sequence[Stored]) -> None:
+    def announce(self, changes: Sequence[EventChange]) -> None:
         for listener in self.on_stored:
             _contained(listener, changes)
 

@@ -13,7 +13,8 @@ from prometheus_client.registry import Collector
 
 from gateway.bus.transport import DEAD, EVENTS, Backlog
 from gateway.console.capped import Capped
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
 from gateway.core.event import Event
 from gateway.core.status import Status
 from gateway.policy.policy import Policy
@@ -108,7 +109,7 @@ class Metrics(Collector):
                 late = _flag(isinstance(rule.scorer.scorer, SlowScorer) and not rule.wait)
                 self._counts["rule_firings"][names["rule"][rule.name], label, late] += 0
 
-    def _take(self, changes: Sequence[Stored]) -> None:
+    def _take(self, changes: Sequence[EventChange]) -> None:
         self._follow_policy()
         counts, names = self._counts, self._names
         for change in changes:

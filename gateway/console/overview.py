@@ -1,14 +1,14 @@
 """The overview: traffic and its outcomes over a window, read from the rollups."""
 
-import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from gateway.console.bodies import timestamp
-from gateway.console.rollups import DAY, GRAINS, HOUR, LATENCY_RATIO, MINUTE, TRAFFIC
+from gateway.console.store import EventStore, TimeWindow
+from gateway.console.store.rollups import DAY, HOUR, LATENCY_RATIO, MINUTE, TRAFFIC
 
 _STEPS = {
     "15m": (MINUTE, 15),
@@ -24,42 +24,31 @@ _COUNTS = ("total", *TRAFFIC)
 _TOP_DIGESTS = 10
 
 
-class Window(NamedTuple):
-    name: str
-    since: int
-    until: int
-    step: int
-
-    @property
-    def buckets(self) -> str:
-        grain = max(grain for grain in GRAINS if self.step % grain == 0)
-        return f"grain = {grain} AND bucket >= {self.since} AND bucket < {self.until}"
-
-    def described(self) -> dict[str, Any]:
-        return {"window": self.name, "since": timestamp(self.since), "until": timestamp(self.until)}
-
-
-def window_of(db: sqlite3.Connection, name: str) -> Window:
+async def window_of(store: EventStore, name: str) -> TimeWindow:
     now = int(time.time())
     if name in _STEPS:
         step, steps = _STEPS[name]
     else:
-        query = "SELECT min(bucket) FROM traffic WHERE grain = ?"
-        (first,) = db.execute(query, (max(GRAINS),)).fetchone()
+        first = await store.first_counted()
         first = now if first is None else min(first, now)
         step = DAY * (1 + (now - first) // (DAY * _MOST_STEPS))
         steps = now // step - first // step + 1
     until = now - now % step + step
-    return Window(name, until - step * steps, until, step)
+    return TimeWindow(until - step * steps, until, step)
 
 
-def overview(name: str, only: Mapping[str, str], db: sqlite3.Connection) -> dict[str, Any]:
-    """`only` can have an app and a model."""
-    window = window_of(db, name)
+def described(name: str, window: TimeWindow) -> dict[str, Any]:
+    return {"window": name, "since": timestamp(window.since), "until": timestamp(window.until)}
+
+
+async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dict[str, Any]:
+    """`only` can name an app and a model to count alone."""
+    window = await window_of(store, name)
     times = range(window.since, window.until, window.step)
-    by_app, by_model = (_groups(db, window, field, only) for field in ("app", "model"))
+    by_app = _groups(await store.traffic_counts(window, "app", only), len(times))
+    by_model = _groups(await store.traffic_counts(window, "model", only), len(times))
     return {
-        **window.described(),
+        **described(name, window),
         "step": window.step,
         "totals": {count: sum(group[count] for group in by_app) for count in _COUNTS},
         "series": [
@@ -69,22 +58,14 @@ def overview(name: str, only: Mapping[str, str], db: sqlite3.Connection) -> dict
         ],
         "by_app": by_app,
         "by_model": by_model,
-        "added_ms": _latency(db, window),
-        "digests": _digests(db, window),
+        "added_ms": _latency(dict(await store.latency_counts(window))),
+        "digests": await store.top_digests(window.since, _TOP_DIGESTS),
     }
 
 
-def _groups(
-    db: sqlite3.Connection, window: Window, field: str, only: Mapping[str, str]
-) -> list[dict[str, Any]]:
-    steps = (window.until - window.since) // window.step
+def _groups(rows: Iterable[tuple[str, int, *tuple[int, ...]]], steps: int) -> list[dict[str, Any]]:
     series: dict[str, dict[str, list[int]]] = defaultdict(lambda: {c: [0] * steps for c in _COUNTS})
-    sums = "".join(f", sum(n * (outcome >> {bit} & 1))" for bit in range(len(TRAFFIC)))
-    for name, i, *counts in db.execute(
-        f"SELECT {field}, (bucket - {window.since}) / {window.step}, sum(n){sums} FROM traffic "
-        f"WHERE {window.buckets}{''.join(f' AND {key} = ?' for key in only)} GROUP BY 1, 2",
-        tuple(only.values()),
-    ):
+    for name, i, *counts in rows:
         for count, n in zip(_COUNTS, counts, strict=True):
             series[name][count][i] = n
     return [
@@ -93,9 +74,7 @@ def _groups(
     ]
 
 
-def _latency(db: sqlite3.Connection, window: Window) -> dict[str, float | None]:
-    query = f"SELECT bin, sum(n) FROM latency WHERE {window.buckets} GROUP BY bin ORDER BY bin"
-    bins = dict(db.execute(query))
+def _latency(bins: Mapping[int, int]) -> dict[str, float | None]:
     total = sum(bins.values())
 
     def percentile(percent: int) -> float | None:
@@ -105,13 +84,3 @@ def _latency(db: sqlite3.Connection, window: Window) -> dict[str, float | None]:
         return None
 
     return {"count": total, "p50": percentile(50), "p99": percentile(99)}
-
-
-def _digests(db: sqlite3.Connection, window: Window) -> list[dict[str, Any]]:
-    columns = ("digest", "count", "scorer", "category", "last")
-    rows = db.execute(
-        f"SELECT {', '.join(columns)} FROM digests WHERE last >= ? "
-        "ORDER BY count DESC, last DESC LIMIT ?",
-        (timestamp(window.since), _TOP_DIGESTS),
-    )
-    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -14,6 +14,7 @@ from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
 from gateway.console.retention import retain
 from gateway.console.store import EventStore
+from gateway.console.store.sqlite import SqliteStore
 from gateway.core.event import Event
 
 _BACKLOG_INTERVAL = 1.0
@@ -22,7 +23,7 @@ _BACKLOG_INTERVAL = 1.0
 class Console:
     def __init__(self, data_dir: Path, bus: Bus, live_state: LiveState) -> None:
         self.live_state, self._bus = live_state, bus
-        self.store = EventStore(data_dir)
+        self.store: EventStore = SqliteStore(data_dir)
         self.alerts = Alerts(live_state)
         self._taking: asyncio.Task[bool] | None = None
 

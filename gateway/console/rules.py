@@ -1,27 +1,16 @@
-"""What each rule made of a window's traffic, and the policies that rules came from."""
+"""What each rule made of a window's traffic."""
 
-import json
-import sqlite3
 from collections import defaultdict
 from typing import Any
 
 from gateway.console.filters import LABELS
-from gateway.console.overview import window_of
-from gateway.console.rollups import CHECKS, UNSCORED
+from gateway.console.overview import described, window_of
+from gateway.console.store import EventStore
+from gateway.console.store.rollups import CHECKS, UNSCORED
 from gateway.policy.policy import Policy
 from gateway.scorers.base import SlowScorer
 
 _SETTINGS = ("scorer", "action", "threshold", "mode", "categories", "slow", "sample")
-
-
-def policies(db: sqlite3.Connection) -> list[dict[str, Any]]:
-    rows = db.execute("SELECT loaded, body FROM policies ORDER BY loaded DESC")
-    return [json.loads(body) | {"loaded": loaded} for loaded, body in rows]
-
-
-def policy_by_hash(wanted: str, db: sqlite3.Connection) -> dict[str, Any] | None:
-    row = db.execute("SELECT loaded, body FROM policies WHERE hash = ?", (wanted,)).fetchone()
-    return json.loads(row[1]) | {"loaded": row[0]} if row else None
 
 
 def settings_of(policy: Policy) -> dict[str, dict[str, Any]]:
@@ -47,12 +36,10 @@ def stored_settings(policy: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return found
 
 
-def rules(name: str, policy: Policy, db: sqlite3.Connection) -> dict[str, Any]:
-    window = window_of(db, name)
+async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
+    window = await window_of(store, name)
     counts: dict[str, dict[str, Any]] = defaultdict(_nothing)
-    for rule, step, outcome, n in db.execute(
-        f"SELECT rule, bin, outcome, sum(n) FROM checks WHERE {window.buckets} GROUP BY 1, 2, 3"
-    ):
+    for rule, step, outcome, n in await store.check_counts(window):
         own = counts[rule]
         own["matched"] += n
         for bit, count in enumerate(CHECKS):
@@ -63,15 +50,16 @@ def rules(name: str, policy: Policy, db: sqlite3.Connection) -> dict[str, Any]:
     current = settings_of(policy)
     settings = dict(current)
     if past := sorted(counts.keys() - current.keys()):
-        known = {k: v for old in policies(db)[::-1] for k, v in stored_settings(old).items()}
+        oldest_first = reversed(await store.policies())
+        known = {k: v for old in oldest_first for k, v in stored_settings(old).items()}
         settings |= {rule: known.get(rule, dict.fromkeys(_SETTINGS)) for rule in past}
-    for rule, label, n in db.execute("SELECT rule, label, count(*) FROM labels GROUP BY 1, 2"):
+    for rule, label, n in await store.label_counts():
         counts[rule]["labels"][label] = n
     listed = [
         {"name": rule, **own, "current": rule in current, **counts[rule]}
         for rule, own in settings.items()
     ]
-    return {**window.described(), "policy": policy.hash, "rules": listed}
+    return {**described(name, window), "policy": policy.hash, "rules": listed}
 
 
 def _nothing() -> dict[str, Any]:

@@ -8,7 +8,7 @@ from gateway.bus import dead
 from gateway.bus.messages import decode, encode
 from gateway.bus.transport import DEAD, EVENTS, Message, job_stream
 from gateway.cli import main
-from gateway.console.store import EventStore
+from gateway.console.store.sqlite import SqliteStore
 from gateway.core.reply import Piece, Reply
 from tests.bus.helpers import event, eventually, job, report, running, take
 
@@ -105,14 +105,14 @@ async def test_the_oldest_letters_go_by_number_and_by_age(open_bus, monkeypatch)
 async def test_a_retried_score_replaces_the_null_once_in_any_order(tmp_path):
     items = (event(pending=("misinfo",)), job().failed("down"), report("j1+retried"))
     for number, order in enumerate(permutations(items)):
-        store = EventStore(tmp_path / str(number))
+        store = SqliteStore(tmp_path / str(number))
         changes = [change for item in order * 2 for change in await store.add([item])]
         store.close()
         assert (changes[-1].event.scores, changes[-1].event.pending) == (report().scores, ())
 
 
 async def test_a_retry_adds_nothing_to_a_job_that_also_succeeded(tmp_path):
-    store = EventStore(tmp_path)
+    store = SqliteStore(tmp_path)
     await store.add([event(pending=("misinfo",)), report()])
     assert await store.add([report("j1+retried")]) == []
     store.close()

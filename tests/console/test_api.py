@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from gateway.bus.transport import Backlog
 from gateway.console import live
-from gateway.console.kinds import MAX_NAMES
 from gateway.console.overview import WINDOWS
+from gateway.console.store.sqlite.writing import MAX_NAMES
 from gateway.core.event import Check
 from gateway.core.score import Score
 from gateway.core.status import Status

@@ -5,9 +5,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.bus.transport import DEAD, Backlog
-from gateway.console.join import join
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
 from gateway.console.metrics import MAX_VALUES, Metrics
+from gateway.console.store import EventChange
+from gateway.console.store.join import join
 from gateway.core.event import Event, Report
 from gateway.core.score import Score
 from gateway.core.status import Status
@@ -28,7 +29,7 @@ class Bench:
         self.live_state.hear(Status(process="self", time=1, roles=(role,), policy="p1"))
 
     def store(self, **fields):
-        self.live_state.announce([Stored(replace(EVENT, **fields))])
+        self.live_state.announce([EventChange(replace(EVENT, **fields))])
 
     def __getitem__(self, name):
         """Values, by their labels' values in the order of the labels' names."""
@@ -70,13 +71,13 @@ def test_histograms_are_cumulative_and_in_seconds(bench):
 def test_reports_add_only_what_is_new(bench):
     usage = {"usage": {"calls": 2, "input_tokens": 100, "output_tokens": "many"}}
     event = replace(EVENT, rules=("pii",))
-    bench.live_state.announce([Stored(event)])
+    bench.live_state.announce([EventChange(event)])
     for metadata in (usage, {"part_metadata": {"part": usage, "odd": 3}}):
         score = Score(value=1, category="refusal", scorer="judge", metadata=metadata)
         fired = (Trigger("slow", "log", 0.5),)
         report = Report(job_id="j", event_id="e", scorer="judge", scores=(score,), fired=fired)
         before, event = event, join(event, report)
-        bench.live_state.announce([Stored(event, before, report)])
+        bench.live_state.announce([EventChange(event, before, report)])
     assert sum(bench["exchanges_total"].values()) == 1
     assert bench["rule_firings_total"] == {"shop false pii": 1, "shop true slow": 1}
     assert bench["refusals_total"] == {"shop": 1}

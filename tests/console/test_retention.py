@@ -1,8 +1,10 @@
 import asyncio
+import sqlite3
 import time
+from contextlib import closing
 
 from gateway.console.retention import GRACE, sweep
-from gateway.console.schema import FILE_NAME
+from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.core.event import Check, KeptPiece, Report
 from gateway.core.status import PolicyRecord
 from gateway.policy.schema import Retention
@@ -19,12 +21,15 @@ FULL = {
 }
 
 
-def filled_tables(db):
-    names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-    return {name for (name,) in names if db.execute(f"SELECT 1 FROM {name}").fetchall()}
+def filled_tables(folder):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name for (name,) in names if db.execute(f"SELECT 1 FROM {name}").fetchall()}
 
 
-async def test_age_takes_events_out_of_every_count_and_at_last_every_table(served, monkeypatch):
+async def test_age_takes_events_out_of_every_count_and_at_last_every_table(
+    served, monkeypatch, tmp_path
+):
     record = PolicyRecord(hash="h", name="n", enforced=True, text="")
     await served.add(
         record, recent("e1", 7200, **FULL), recent("new", policy="h", **FULL), report()
@@ -37,12 +42,12 @@ async def test_age_takes_events_out_of_every_count_and_at_last_every_table(serve
     view, (rule,) = await served.get("/api/overview"), (await served.get("/api/rules"))["rules"]
     assert view["totals"]["total"] == view["added_ms"]["count"] == view["digests"][0]["count"] == 1
     assert rule["fired"] == rule["labels"]["correct"] == 1
-    assert len(await served.store.reader.read(filled_tables)) == 12
+    assert len(filled_tables(tmp_path)) == 12
 
     later = time.time() + GRACE + 60
     monkeypatch.setattr(time, "time", lambda: later)
     await sweep(served.store, Retention(days=1), (), asyncio.Event())
-    assert await served.store.reader.read(filled_tables) == set()
+    assert filled_tables(tmp_path) == set()
 
 
 async def test_size_deletes_the_oldest_and_gives_the_space_back(served, tmp_path):

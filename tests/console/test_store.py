@@ -9,10 +9,11 @@ from gateway.bus.database import Database, StoreError
 from gateway.bus.messages import encode
 from gateway.bus.transport import DEAD, EVENTS, Message
 from gateway.console.ingest import ingest
-from gateway.console.join import join
-from gateway.console.live_state import LiveState, Stored
-from gateway.console.schema import FILE_NAME, MIGRATIONS
-from gateway.console.store import EventStore, recorded
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
+from gateway.console.store.join import join
+from gateway.console.store.sqlite import SqliteStore, recorded
+from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS
 from gateway.core.conversation import Turn
 from gateway.core.event import KeptPiece
 from gateway.core.score import Score
@@ -30,7 +31,7 @@ async def test_reports_join_once_in_any_order_and_however_often(tmp_path):
         report("j2", fired=fired),
     ]
     for number, order in enumerate(permutations(items)):
-        with closing(EventStore(tmp_path / str(number))) as store:
+        with closing(SqliteStore(tmp_path / str(number))) as store:
             await store.add([order[0], *order])
             assert await store.add(order) == []
             (stored,) = recorded(tmp_path / str(number))
@@ -59,7 +60,7 @@ async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, op
     bus = open_bus()
     bad = [Message(EVENTS, b"junk"), encode(event("timeless", time="soon"))]
     await bus.send([encode(event("a")), *bad, encode(event("b"))])
-    with closing(EventStore(tmp_path)) as store:
+    with closing(SqliteStore(tmp_path)) as store:
         async with running(lambda stopping: ingest(bus, store, LiveState(policy()), stopping)):
             await eventually(lambda: store.get("b"))
         assert [stored.id for stored in recorded(tmp_path)] == ["b", "a"]
@@ -70,7 +71,7 @@ async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, op
 async def test_each_real_change_is_returned(served):
     first, late = event(pending=("misinfo",)), report()
     changes = await served.store.add([first, first, late, late])
-    assert changes == [Stored(first), Stored(join(first, late), first, late)]
+    assert changes == [EventChange(first), EventChange(join(first, late), first, late)]
 
 
 async def test_recorded_gives_text_while_the_store_is_open(served, tmp_path):
@@ -104,7 +105,6 @@ async def test_a_version_1_file_keeps_its_events_and_waiting_reports(tmp_path):
         assert (await served.get("/api/overview"))["totals"]["would_block"] == 1
         await served.add(event())
         assert len((await served.get("/api/events/e1"))["scores"]) == 1
-        shrinks = await served.store.reader.read(
-            lambda db: db.execute("PRAGMA auto_vacuum").fetchone()
-        )
+        with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
+            shrinks = db.execute("PRAGMA auto_vacuum").fetchone()
         assert shrinks == (2,)

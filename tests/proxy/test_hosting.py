@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.console.store import FILE_NAME
+from gateway.console.store.sqlite.schema import FILE_NAME
 from tests.proxy.conftest import RULES
 from tests.proxy.peers import ask, connect
 from tests.support import chat

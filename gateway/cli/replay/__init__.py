@@ -10,7 +10,7 @@ from gateway.bus.database import StoreError
 from gateway.cli.replay.deciding import decide
 from gateway.cli.replay.report import Report
 from gateway.console.filters import BadRequest, moment
-from gateway.console.store import recorded
+from gateway.console.store.sqlite import recorded
 from gateway.core.event import Event
 from gateway.policy.policy import Policy
 from gateway.runtime.policy_file import read_policy

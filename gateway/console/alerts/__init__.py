@@ -10,7 +10,8 @@ from gateway.console.alerts.firings import RuleWatch, Triggers
 from gateway.console.alerts.levels import QueueWatch, RateWatch
 from gateway.console.alerts.messages import Alert, Destination, destinations
 from gateway.console.alerts.sending import Sender
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
 from gateway.policy.alerts import AlertEntry
 from gateway.policy.policy import Policy
 
@@ -63,7 +64,7 @@ class Alerts:
             ready += ((entry, alert) for alert in watch.due(now, flush))
         return ready
 
-    def _take(self, changes: Sequence[Stored]) -> None:
+    def _take(self, changes: Sequence[EventChange]) -> None:
         self._follow_policy()
         now = self._clock()
         for watch in self._watches.values():

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from gateway.console.alerts.messages import Alert, in_app
 from gateway.console.capped import OTHER, short
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
 from gateway.core.event import Event
 from gateway.core.verdict import Trigger
 from gateway.policy.alerts import AlertEntry, stands_for
@@ -39,7 +40,7 @@ class Triggers:
         if len(self._policies) > _MAX_POLICIES:
             del self._policies[next(iter(self._policies))]
 
-    def find(self, rule: str, change: Stored) -> Known:
+    def find(self, rule: str, change: EventChange) -> Known:
         event, _, report = change
         for trigger in report.fired if report else ():
             if report and trigger.rule == rule:
@@ -101,7 +102,7 @@ class RuleWatch:
         self._waiting: dict[_Key, _Repeats] = {}
         self._silent_until: dict[_Key, float] = {}
 
-    def take(self, changes: Sequence[Stored], now: float) -> None:
+    def take(self, changes: Sequence[EventChange], now: float) -> None:
         for change in changes:
             event = change.event
             for rule, late in change.new_rules(self._live_state.policy) if event.rules else ():

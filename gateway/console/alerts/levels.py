@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts.messages import Alert, duration, in_app
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
 from gateway.core.event import Event
 from gateway.policy.alerts import AlertEntry
 
@@ -53,7 +54,7 @@ class RateWatch:
         self._step = entry.window / _SLOTS
         self._windows: dict[str | None, tuple[deque[_Slot], _Alarm]] = {}
 
-    def take(self, changes: Sequence[Stored], now: float) -> None:
+    def take(self, changes: Sequence[EventChange], now: float) -> None:
         entry, number = self._entry, int(now / self._step)
         for event, before, _ in changes:
             app = event.app if entry.per_app else None
@@ -98,7 +99,7 @@ class QueueWatch:
         self._entry, self._live_state = entry, live_state
         self._alarms: dict[str, _Alarm] = {}
 
-    def take(self, changes: Sequence[Stored], now: float) -> None:
+    def take(self, changes: Sequence[EventChange], now: float) -> None:
         """Events say nothing of queues."""
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:

@@ -7,8 +7,9 @@ import pytest
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts import Alerts
-from gateway.console.join import join
-from gateway.console.live_state import LiveState, Stored
+from gateway.console.live_state import LiveState
+from gateway.console.store import EventChange
+from gateway.console.store.join import join
 from gateway.core.event import Check, Event, Report
 from gateway.core.score import Score, Span
 from gateway.core.verdict import Trigger
@@ -36,12 +37,12 @@ class Bench:
 
     def store(self, count=1, **fields):
         event = Event(**{"id": "e", "time": "t", "policy": self.live_state.policy.hash} | fields)
-        self.live_state.announce([Stored(event)] * count)
+        self.live_state.announce([EventChange(event)] * count)
         return event
 
     def report(self, event, *scores, fired=()):
         report = Report(job_id="j", event_id=event.id, scorer="judge", scores=scores, fired=fired)
-        self.live_state.announce([Stored(joined := join(event, report), event, report)])
+        self.live_state.announce([EventChange(joined := join(event, report), event, report)])
         return joined
 
     def after(self, seconds):

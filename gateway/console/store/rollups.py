@@ -1,12 +1,10 @@
 """Counts by stretch of time, kept as events are stored, so that no view has to read events."""
 
 import math
-import sqlite3
 import time
 from collections import defaultdict
 from datetime import datetime
 
-from gateway.console.kinds import Kind
 from gateway.core.event import Event
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -18,9 +16,9 @@ CHECKS = ("sampled", "queued", "fired")
 """The bits of each table's `outcome`, lowest first."""
 UNSCORED = -1
 LATENCY_RATIO = 1.1
-"""Between the edges of a bin, whose middle is then within 5% of all that is in it."""
+"""The ratio between a latency bin's edges. Its middle is then within 5% of every value in it."""
 
-_KEYS = {
+KEYS = {
     "traffic": ("app", "model", "outcome"),
     "latency": ("bin",),
     "checks": ("rule", "bin", "outcome"),
@@ -37,15 +35,16 @@ def score_bin(value: float) -> int:
 
 
 class Rollups:
-    """One transaction's changes, summed before they are written."""
+    """One transaction's changes to the counts, summed before they are written."""
 
     def __init__(self) -> None:
         self._changes: dict[str, dict[tuple[int, tuple[object, ...]], int]] = {
-            table: defaultdict(int) for table in _KEYS
+            table: defaultdict(int) for table in KEYS
         }
         self._now = time.time()
 
-    def count(self, event: Event, kind: Kind, sign: int) -> None:
+    def count(self, event: Event, app: str, model: str, sign: int) -> None:
+        """Add the event to the counts, or with a `sign` of -1 take it out."""
         minute = int(datetime.fromisoformat(event.time).timestamp()) // MINUTE * MINUTE
         block = event.action == "block"
         outcome = (
@@ -56,7 +55,7 @@ class Rollups:
             | (not event.scanned) << 4
             | event.escaped << 5
         )
-        self._changes["traffic"][minute, (kind.app, kind.model, outcome)] += sign
+        self._changes["traffic"][minute, (app, model, outcome)] += sign
         if (added := event.timings.get("added_ms")) is not None:
             step = math.floor(math.log(max(added, _LEAST_MS), LATENCY_RATIO))
             self._changes["latency"][minute, (step,)] += sign
@@ -66,29 +65,11 @@ class Rollups:
             outcome = check.sampled | check.queued << 1 | (check.rule in event.rules) << 2
             checks[minute, (check.rule, step, outcome)] += sign
 
-    def write(self, db: sqlite3.Connection) -> None:
-        for table, changes in self._changes.items():
-            sums: dict[tuple[object, ...], int] = defaultdict(int)
-            for (minute, key), n in changes.items():
-                for grain, kept in GRAINS.items():
-                    if minute + grain > self._now - kept:
-                        sums[grain, minute - minute % grain, *key] += n
-            columns = ("grain", "bucket", *_KEYS[table])
-            db.executemany(
-                f"INSERT INTO {table} VALUES ({'?, ' * len(columns)}?) "
-                "ON CONFLICT DO UPDATE SET n = n + excluded.n",
-                [(*key, n) for key, n in sums.items() if n],
-            )
-            if lowered := [key for key, n in sums.items() if n < 0]:
-                same = " AND ".join(f"{column} = ?" for column in columns)
-                db.executemany(f"DELETE FROM {table} WHERE {same} AND n <= 0", lowered)
-
-
-def prune(db: sqlite3.Connection) -> None:
-    """Drop the fine buckets that no window reads any more."""
-    now = time.time()
-    for table in _KEYS:
-        db.executemany(
-            f"DELETE FROM {table} WHERE grain = ? AND bucket <= ?",
-            [(grain, now - kept - grain) for grain, kept in GRAINS.items()],
-        )
+    def sums(self, table: str) -> dict[tuple[object, ...], int]:
+        """The change to each row of a table, keyed by its grain, its bucket and its `KEYS`."""
+        sums: dict[tuple[object, ...], int] = defaultdict(int)
+        for (minute, key), n in self._changes[table].items():
+            for grain, kept in GRAINS.items():
+                if minute + grain > self._now - kept:
+                    sums[grain, minute - minute % grain, *key] += n
+        return sums

@@ -4,7 +4,7 @@ import sqlite3
 
 from gateway.bus.database import statements
 from gateway.console.bodies import parse
-from gateway.console.writing import Batch
+from gateway.console.store.sqlite import writing
 
 FILE_NAME = "events.sqlite3"
 
@@ -108,9 +108,7 @@ def _to_version_2(db: sqlite3.Connection) -> None:
     _VERSION_2(db)
     old = db.execute("SELECT body FROM old_events ORDER BY seq")
     while rows := old.fetchmany(1000):
-        with Batch(db) as batch:
-            for (body,) in rows:
-                batch.add(parse(body))
+        writing.add(db, (parse(body) for (body,) in rows))
     db.execute("DROP TABLE old_events")
 
 
