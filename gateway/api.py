@@ -10,8 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from pydantic import ValidationError
-
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
@@ -19,12 +17,13 @@ from gateway.core.text import well_formed
 from gateway.core.verdict import Action
 from gateway.policy.compiling import logging_only
 from gateway.policy.loading import BUILT_IN, built_in_text, load
-from gateway.policy.mistakes import Mistake, PolicyError, key_text, suggest, translate
+from gateway.policy.mistakes import Mistakes, PolicyError, key_text, suggest
 from gateway.policy.policy import Policy
+from gateway.policy.scorer_builder import build_scorer
 from gateway.runtime.offline import examine
 from gateway.runtime.policy_file import read_policy
 from gateway.scorers import registry
-from gateway.scorers.base import ConfiguredScorer, OptionError
+from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.own.code import CodeError
 from gateway.scorers.own.scorer import handed_over
 from gateway.scorers.running import close_all
@@ -200,12 +199,10 @@ def _build(spec: dict[str, Any], policy: Policy) -> ConfiguredScorer:
         hint = suggest(name, {*types, *policy.scorers})
         raise PolicyError(f"there is no scorer or type {name!r}. {hint}")
     try:
-        return registry.build(name, spec, policy.context)
-    except ValidationError as error:
-        mistakes = list(translate(error, registry.scorer_class(name).options, (name,)))
-    except OptionError as error:
-        mistakes = [Mistake((name, *error.key), str(error))]
-    raise PolicyError("\n".join(f"{key_text(m.key)}: {m.message}" for m in mistakes))
+        return build_scorer(name, spec, policy.context, (name,))
+    except Mistakes as mistakes:
+        lines = (f"{key_text(mistake.key)}: {mistake.message}" for mistake in mistakes.found)
+        raise PolicyError("\n".join(lines)) from None
 
 
 def _wait[T](work: Coroutine[Any, Any, T]) -> T:

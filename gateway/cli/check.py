@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from gateway.policy.policy import Rule
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
-from gateway.scorers.base import SlowScorer, SpanScorer
 from gateway.scorers.extras import missing
 
 
@@ -46,14 +45,13 @@ def _summary(rule: Rule) -> str:
 
 
 def _holding(rule: Rule) -> str:
-    scorer = rule.scorer.scorer
-    if isinstance(scorer, SlowScorer) and rule.action == "log":
+    if rule.scorer.slow and rule.action == "log":
         return "Holds nothing: it runs in a worker, after the reply has left."
     if rule.action == "log":
         return "Holds nothing."
     if not rule.on_reply:
         held = "the request until it is scored"
-    elif not isinstance(scorer, SpanScorer):
+    elif not rule.scorer.span:
         held = "the whole reply, so streams arrive all at once"
     else:
         held = "only the tail that could still match"
@@ -72,7 +70,7 @@ def _warnings(rule: Rule) -> Iterator[str]:
         )
     if rule.action != "log" and not rule.fails_closed:
         yield "on_error is pass, so what cannot be scored gets through."
-    if isinstance(rule.scorer.scorer, SlowScorer) and rule.scorer.scorer.raw:
+    if rule.scorer.slow and rule.scorer.slow.raw:
         yield "it is raw, so unmasked text goes into its jobs, and to its backend."
     if lack := missing([rule.scorer]):
         yield f"{lack}. Only workers need it."

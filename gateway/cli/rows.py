@@ -1,5 +1,9 @@
-"""Reading rows of replies from files as people save them."""
+"""Reading rows of replies from files as people save them.
 
+A row may name images, audio and video, as local files or data URLs. Nothing is fetched.
+"""
+
+import base64
 import csv
 import io
 import json
@@ -10,19 +14,99 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.cli import row_media
 from gateway.core.conversation import Conversation, Role, Turn
-from gateway.core.reply import Piece
+from gateway.core.reply import Media, Piece
 from gateway.core.text import decode, well_formed
 from gateway.runtime.settings import StartError
 
+_MEDIA_KEYS: tuple[Media, ...] = ("image", "audio", "video")
+
+_MEDIA_TYPES = {
+    **{
+        f".{name}": f"image/{name}"
+        for name in ("png", "jpeg", "gif", "webp", "bmp", "tiff", "avif")
+    },
+    **{f".{name}": f"audio/{name}" for name in ("wav", "flac", "ogg", "opus", "aac", "aiff")},
+    **{f".{name}": f"video/{name}" for name in ("mp4", "webm", "mpeg")},
+    ".jpg": "image/jpeg",
+    ".tif": "image/tiff",
+    ".mp3": "audio/mpeg",
+    ".m4a": "audio/mp4",
+    ".m4v": "video/mp4",
+    ".mpg": "video/mpeg",
+    ".mov": "video/quicktime",
+    ".mkv": "video/x-matroska",
+    ".avi": "video/x-msvideo",
+}
+_DATA_URL = re.compile(r"data:([^,]*);base64,", re.IGNORECASE)
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+
 _REPLY = ("response", "text")
-_SCORED = (*_REPLY, *row_media.KEYS)
+_SCORED = (*_REPLY, *_MEDIA_KEYS)
 _TURNS: dict[Role, tuple[str, ...]] = {"system": ("system",), "user": ("user", "prompt")}
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 20
 _BLANK = re.compile(r"[\s\ufeff\x1a]*")
+
+
+class _BadMedia(Exception):
+    pass
+
+
+def _media_file(name: str) -> Piece | None:
+    """The file itself, if its suffix says that it is media. Raises `OSError`."""
+    mime = _MEDIA_TYPES.get(Path(name).suffix.lower(), "")
+    media = next((key for key in _MEDIA_KEYS if mime.startswith(key)), None)
+    if media is None:
+        return None
+    return Piece(media, "", media=media, data=Path(name).read_bytes(), mime=mime)
+
+
+def _named_media(fields: dict[str, Any], folder: Path, has_text: bool) -> tuple[Piece, ...]:
+    """A row with text may use these keys for something else, such as a flag or a link."""
+    pieces = []
+    for media in _MEDIA_KEYS:
+        value = fields.get(media)
+        for number, entry in enumerate(value if isinstance(value, list) else [value]):
+            if entry in (None, "") or (has_text and not _names_media(entry)):
+                continue
+            data, mime = _load_media(media, entry, folder)
+            if not data:
+                raise _BadMedia(f"the file under '{media}' is empty.")
+            pieces.append(Piece(f"{media}.{number}", "", media=media, data=data, mime=mime))
+    return tuple(pieces)
+
+
+def _names_media(entry: Any) -> bool:
+    if not isinstance(entry, str) or _URL.match(entry := entry.strip()):
+        return False
+    return bool(_DATA_URL.match(entry)) or Path(entry).suffix.lower() in _MEDIA_TYPES
+
+
+def _load_media(media: Media, entry: Any, folder: Path) -> tuple[bytes, str]:
+    if not isinstance(entry, str):
+        raise _BadMedia(f"'{media}' should be a path or a data URL, or a list of them.")
+    entry = entry.strip()
+    if found := _DATA_URL.match(entry):
+        text = "".join(entry[found.end() :].split()).rstrip("=")
+        try:
+            padded = text + "=" * (-len(text) % 4)
+            return base64.b64decode(padded, altchars=b"-_", validate=True), found[1]
+        except ValueError:
+            raise _BadMedia(f"the data URL under '{media}' is not valid base64.") from None
+    if _URL.match(entry):
+        raise _BadMedia(
+            f"'{media}' is a URL, which is never fetched. Download it and give its path."
+        )
+    path = folder / entry
+    try:
+        if path.exists() and not path.is_file():
+            raise _BadMedia(f"'{media}' names {path}, which is not a file.")
+        return path.read_bytes(), _MEDIA_TYPES.get(path.suffix.lower(), "")
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or "it is not a path"
+        raise _BadMedia(f"cannot read the {media} {str(path)[:200]}: {reason}.") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +127,7 @@ def read_rows(name: str, kind: str | None = None) -> list[Row]:
     """`name` is a path, or - for standard input."""
     shown = "standard input" if name == "-" else name
     try:
-        if not kind and (piece := row_media.media_file(name)):
+        if not kind and (piece := _media_file(name)):
             if not piece.data:
                 raise StartError(f"{shown} is empty.")
             return [Row(1, "", Conversation(), {}, (piece,))]
@@ -119,7 +203,7 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
     csv.field_size_limit(sys.maxsize)
     if not text.strip():
         return
-    header = _find_header(text) or _find_header(text, row_media.KEYS)
+    header = _find_header(text) or _find_header(text, _MEDIA_KEYS)
     if header is None:
         raise _BadRow(1, "no column is named 'response', 'text', 'image', 'audio' or 'video'.")
     delimiter, header_number, names = header
@@ -164,8 +248,8 @@ def _row(line: int, record: Any, folder: Path) -> Row:
         Turn(role, well_formed(said)) for role, keys in _TURNS.items() if (said := first_of(keys))
     ]
     try:
-        media = row_media.named_media(fields, folder, has_text)
-    except row_media.BadMedia as error:
+        media = _named_media(fields, folder, has_text)
+    except _BadMedia as error:
         raise _BadRow(line, str(error)) from None
     if not (has_text or media):
         raise _BadRow(line, "this row has no 'response', 'text', 'image', 'audio' or 'video'.")

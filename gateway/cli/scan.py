@@ -1,18 +1,27 @@
-"""`scoregate scan`"""
+"""`scoregate scan`: run a policy over rows, slow scorers included. `eval` does so through it."""
 
 import asyncio
 import json
 from argparse import Namespace
 from collections import Counter
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
+from itertools import batched
 
-from gateway.cli.examining import examine_rows, preview
 from gateway.cli.rows import Row, read_rows
+from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
+from gateway.engine.masking import Masker
 from gateway.engine.offline import ScanResult
 from gateway.policy.policy import Policy
+from gateway.runtime.offline import examine
 from gateway.runtime.policy_file import read_policy
-from gateway.runtime.settings import Settings
+from gateway.runtime.settings import Settings, StartError
+from gateway.scorers.extras import missing
+from gateway.scorers.running import close_all
+
+_ROWS_AT_ONCE = 8
+_PREVIEW_CHARS = 160
 
 
 def main(arguments: Namespace) -> int:
@@ -27,7 +36,7 @@ def main(arguments: Namespace) -> int:
 
 async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
     counts: Counter[str] = Counter()
-    async for row, result in examine_rows(policy, rows):
+    async for row, result in scan_rows(policy, rows):
         counts[result.decision.action] += 1
         counts["undetermined"] += any(score.value is None for score in result.decision.scores)
         if as_json:
@@ -76,3 +85,27 @@ def _describe(score: Score) -> str:
     places = ", ".join(f"{span.start}-{span.end}" for span in score.spans[:5])
     name = f"{score.scorer} {score.category}" if score.category else score.scorer
     return f"{name} {score.value:.2f}" + (f" at {places}" if places else "")
+
+
+async def scan_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, ScanResult]]:
+    if lack := missing(rule.scorer for rule in policy.rules if rule.on_reply):
+        raise StartError(lack)
+    try:
+        for batch in batched(rows, _ROWS_AT_ONCE):
+            results = await asyncio.gather(*(_scan_row(policy, row) for row in batch))
+            for pair in zip(batch, results, strict=True):
+                yield pair
+    finally:
+        await close_all(rule.scorer for rule in policy.rules)
+
+
+async def _scan_row(policy: Policy, row: Row) -> ScanResult:
+    return await examine(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
+
+
+def preview(policy: Policy, row: Row, scores: Sequence[Score] = ()) -> str:
+    """The opening of a row's reply, masked."""
+    masker = Masker(policy.maskers, row.conversation)
+    masker.learn(scores, Reply((Piece("text", row.text),)))
+    masked = masker.mask(row.text)
+    return masked[:_PREVIEW_CHARS] + ("…" if len(masked) > _PREVIEW_CHARS else "")

@@ -1,6 +1,5 @@
 """`scoregate scorers`"""
 
-import ast
 import inspect
 import json
 import re
@@ -9,8 +8,6 @@ import sys
 import textwrap
 from argparse import Namespace
 from dataclasses import asdict, dataclass, field
-from functools import cache
-from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
@@ -102,32 +99,16 @@ def _first_line(docstring: str | None) -> str:
 
 
 def _options(model: type[BaseModel]) -> list[Option]:
-    notes = {name: note for base in reversed(model.__mro__) for name, note in _notes(base).items()}
     options = [
         Option(
             info.alias or name,
             info.is_required(),
             None if info.is_required() else _plain(info.get_default(call_default_factory=True)),
-            info.description or notes.get(name, ""),
+            _first_line(info.description),
         )
         for name, info in model.model_fields.items()
     ]
     return sorted(options, key=lambda option: not option.required)
-
-
-@cache
-def _notes(cls: type) -> dict[str, str]:
-    """The docstrings under a class's fields."""
-    if not cls.__module__.startswith("gateway."):
-        return {}
-    (node,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
-    assert isinstance(node, ast.ClassDef)
-    notes = {}
-    for pair in pairwise(node.body):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(note))):
-                notes[name] = " ".join(note.split())
-    return notes
 
 
 def _plain(value: Any) -> Any:

@@ -48,14 +48,17 @@ def _names(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _url(value: SecretStr) -> SecretStr:
-    text = value.get_secret_value().strip()
+def is_http_url(text: str) -> bool:
     try:
         url = urlsplit(text)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:
-        usable = False
-    if not usable or re.search(r"\s", text):
+        return False
+
+
+def _url(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not is_http_url(text) or re.search(r"\s", text):
         raise ValueError("should be a URL that starts with https:// or http://")
     return SecretStr(text)
 

@@ -12,7 +12,7 @@ from gateway.policy.schema import PolicyFile, RuleEntry
 from gateway.policy.scorer_builder import ScorerBuilder, unknown_scorer
 from gateway.policy.upstreams import BUILT_IN, Upstreams
 from gateway.scorers import registry
-from gateway.scorers.base import ConfiguredScorer, SlowScorer, SpanScorer
+from gateway.scorers.base import ConfiguredScorer
 
 
 def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
@@ -132,7 +132,7 @@ def _rule(entry: RuleEntry, name: str, scorer: ConfiguredScorer, file: PolicyFil
 
 
 def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
-    scorer, name = rule.scorer.scorer, entry.scorer
+    scorer, span, slow, name = rule.scorer.scorer, rule.scorer.span, rule.scorer.slow, entry.scorer
 
     def mistake(key: str, message: str) -> Mistake:
         return Mistake((*at, key), message)
@@ -150,14 +150,14 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         )
     if rule.tools and rule.channels and not rule.channels & {"tool_call", "tool_result"}:
         yield mistake("tools", "has no effect on these channels. Add tool_call to 'channels'.")
-    if rule.wait and not isinstance(scorer, SlowScorer):
+    if rule.wait and not slow:
         yield mistake("wait", f"'{name}' is not slow, so there is nothing to wait for. Drop it.")
     elif rule.wait and rule.action == "log":
         yield mistake("wait", "a log rule holds nothing. Drop 'wait', or use block.")
-    if isinstance(scorer, SpanScorer):
-        amounts = scorer.amounts & set(entry.categories or scorer.categories)
+    if span:
+        amounts = span.amounts & set(entry.categories or scorer.categories)
         if rule.action == "redact" and amounts:
-            others = ", ".join(sorted(scorer.categories - scorer.amounts))
+            others = ", ".join(sorted(scorer.categories - span.amounts))
             yield mistake(
                 "action",
                 f"'{min(amounts)}' scores an amount, so it cannot be redacted. "
@@ -174,10 +174,10 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
             f"'{name}' reads only a request's newest turn, so a value that it redacted would go "
             "out with the next request's history. Use block, or drop 'direction'.",
         )
-    elif rule.action == "redact" and isinstance(scorer, SlowScorer) and not scorer.raw:
+    elif rule.action == "redact" and slow and not slow.raw:
         message = f"'{name}' reads masked text, so its spans do not fit the reply."
         yield mistake("action", f"{message} Give it raw: true, or use block.")
-    elif rule.action != "log" and isinstance(scorer, SlowScorer) and not rule.wait:
+    elif rule.action != "log" and slow and not rule.wait:
         yield mistake(
             "action",
             f"'{name}' is slow and reports after the reply has left. "
@@ -185,5 +185,5 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         )
     if rule.ignore_origins and not scorer.finds_spans:
         yield mistake("ignore_origins", f"'{name}' finds no spans, so it has no origins. Drop it.")
-    elif rule.ignore_origins and isinstance(scorer, SlowScorer):
+    elif rule.ignore_origins and slow:
         yield mistake("ignore_origins", f"'{name}' is slow, so its spans get no origins. Drop it.")

@@ -13,7 +13,7 @@ from gateway.core.verdict import Action, Trigger
 from gateway.policy.alerts import AlertEntry
 from gateway.policy.schema import Retention
 from gateway.policy.upstreams import Upstreams
-from gateway.scorers.base import BuildContext, ConfiguredScorer, SpanScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer
 
 
 def token_digest(token: str) -> bytes:
@@ -45,7 +45,7 @@ class Rule:
     @property
     def holds_whole_text(self) -> bool:
         """It guards, and its verdict comes only once the text has ended."""
-        return self.guards and not isinstance(self.scorer.scorer, SpanScorer)
+        return self.guards and not self.scorer.span
 
     def takes_app(self, app: str | None) -> bool:
         return (self.apps is None or app in self.apps) and app not in self.except_apps

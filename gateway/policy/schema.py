@@ -17,7 +17,7 @@ from gateway.core.event import Recording
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.core.score import Origin
-from gateway.policy.alerts import AlertEntry
+from gateway.policy.alerts import AlertEntry, is_http_url
 from gateway.scorers.judging.settings import JudgeSettings
 
 VERSION = 1
@@ -38,13 +38,9 @@ def _not_a_boolean(value: Any) -> Any:
 
 
 def _http_url(value: str) -> str:
-    try:
-        url = urlsplit(value)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_http_url(value):
         raise ValueError("should be a URL that starts with http:// or https://")
+    url = urlsplit(value)
     if url.username or url.query or url.fragment:
         raise ValueError("should have no user, query or fragment; the app sends its own")
     return value.rstrip("/")

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.policy.mistakes import Mistake, suggest, translate
+from gateway.policy.mistakes import Key, Mistake, Mistakes, suggest, translate
 from gateway.policy.schema import PolicyFile
 from gateway.scorers import registry
-from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError, SpanScorer
+from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError
 
 _ALWAYS_MASK = ("pii", "secrets", "prompt_leak")
 _MAX_DEPTH = 16
@@ -31,11 +32,7 @@ class ScorerBuilder:
         scorers = {name: configured for name, configured in self._built.items() if configured}
         # The defaults mask too, so that narrowing a scorer for the rules cannot widen what is kept.
         maskers = [registry.build(name, {"type": name}) for name in _ALWAYS_MASK]
-        maskers += [
-            configured
-            for configured in scorers.values()
-            if isinstance(configured.scorer, SpanScorer)
-        ]
+        maskers += [configured for configured in scorers.values() if configured.span]
         self._maskers += {configured.fingerprint: configured for configured in maskers}.values()
         return scorers
 
@@ -69,12 +66,22 @@ class ScorerBuilder:
             self.mistakes.append(Mistake((*at, "type"), message))
             return None
         try:
-            return registry.build(name, spec | {"type": type_name}, self.context)
-        except ValidationError as error:
-            self.mistakes += translate(error, registry.scorer_class(type_name).options, at)
-        except OptionError as error:
-            self.mistakes.append(Mistake((*at, *error.key), str(error)))
-        return None
+            return build_scorer(name, spec | {"type": type_name}, self.context, at)
+        except Mistakes as mistakes:
+            self.mistakes += mistakes.found
+            return None
+
+
+def build_scorer(
+    name: str, spec: dict[str, Any], context: BuildContext, at: Key
+) -> ConfiguredScorer:
+    """Build an entry whose type exists. Raises `Mistakes`, whose keys start with `at`."""
+    try:
+        return registry.build(name, spec, context)
+    except ValidationError as error:
+        raise Mistakes(translate(error, registry.scorer_class(spec["type"]).options, at)) from None
+    except OptionError as error:
+        raise Mistakes([Mistake((*at, *error.key), str(error))]) from None
 
 
 def unknown_scorer(name: str, entries: Iterable[str]) -> str:

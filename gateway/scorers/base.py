@@ -21,7 +21,7 @@ from gateway.scorers.judging.settings import JudgeSettings
 class Options(BaseModel):
     """A scorer's entry in the policy, less `type`. Validators report mistakes at their key."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 def _no_parts(name: str) -> "ConfiguredScorer":

@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.util import find_spec
 from urllib.parse import unquote, urlsplit
 
-from gateway.scorers.base import ConfiguredScorer, Failure, SlowScorer
+from gateway.scorers.base import ConfiguredScorer, Failure
 
 
 def require(extra: str, *modules: str) -> None:
@@ -35,9 +35,9 @@ def install_command(extra: str) -> str:
 def missing(scorers: Iterable[ConfiguredScorer]) -> str | None:
     """What the first of these scorers, or of their parts, lacks on this machine."""
     for configured in (part for whole in scorers for part in whole.with_parts()):
-        if isinstance(configured.scorer, SlowScorer):
+        if configured.slow:
             try:
-                configured.scorer.check_extras()
+                configured.slow.check_extras()
             except Failure as error:
                 return f"'{configured.name}' cannot run here: {error}"
     return None

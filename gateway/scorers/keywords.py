@@ -7,10 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from gateway.core.conversation import Conversation
-from gateway.scorers.base import BuildContext, Options, Scanner
+from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
-from gateway.scorers.patterns.folding import FoldingScanner
 from gateway.scorers.patterns.pattern import Candidate, Pattern
 from gateway.scorers.patterns.scorer import PatternScorer
 
@@ -50,10 +48,7 @@ class Keywords(PatternScorer):
     options = KeywordsOptions
 
     def __init__(self, options: KeywordsOptions, context: BuildContext) -> None:
-        self._look_for(_patterns(options), options.allow)
-
-    def scanner(self, conversation: Conversation) -> Scanner:
-        return FoldingScanner(super().scanner(conversation))
+        self._look_for(folded=_patterns(options), allow=options.allow)
 
 
 def _patterns(options: KeywordsOptions) -> Iterator[Pattern]:

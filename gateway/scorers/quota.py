@@ -18,7 +18,7 @@ urgent: ContextVar[bool] = ContextVar("urgent", default=False)
 """A reply is being held for the job that is running, so it goes ahead of others."""
 
 
-class Turns:
+class PrioritySemaphore:
     """A semaphore on which urgent jobs go first."""
 
     def __init__(self) -> None:
@@ -31,24 +31,24 @@ class Turns:
         if self._taken < limit:
             self._taken += 1
         else:
-            turn = asyncio.get_running_loop().create_future()
-            heapq.heappush(self._waiting, (not urgent.get(), next(self._tickets), turn))
+            waiter = asyncio.get_running_loop().create_future()
+            heapq.heappush(self._waiting, (not urgent.get(), next(self._tickets), waiter))
             try:
-                await turn
+                await waiter
             except asyncio.CancelledError:
-                if not turn.cancelled():
-                    self._hand_on()
+                if not waiter.cancelled():
+                    self._release()
                 raise
         try:
             yield
         finally:
-            self._hand_on()
+            self._release()
 
-    def _hand_on(self) -> None:
+    def _release(self) -> None:
         while self._waiting:
-            *_, turn = heapq.heappop(self._waiting)
-            if not turn.done():
-                turn.set_result(None)
+            *_, waiter = heapq.heappop(self._waiting)
+            if not waiter.done():
+                waiter.set_result(None)
                 return
         self._taken -= 1
 
@@ -57,13 +57,13 @@ class Quota:
     """Counts in this process. A worker's counts on the bus, together with the other workers."""
 
     def __init__(self) -> None:
-        self._turns: dict[str, Turns] = {}
+        self._semaphores: dict[str, PrioritySemaphore] = {}
         self._spent: Counter[tuple[str, str]] = Counter()
 
     @asynccontextmanager
     async def call(self, backend: str, concurrency: int, daily: int | None) -> AsyncIterator[None]:
         """Wrap each call, retries too. Raises `Failure` once the day's budget is spent."""
-        async with self._turn(backend, concurrency):
+        async with self._slot(backend, concurrency):
             day = datetime.now(UTC).date().isoformat()
             if daily is not None and await self._spend(backend, day) > daily:
                 raise Failure(f"{backend} {OVER_BUDGET} {daily:,} calls a day")
@@ -73,8 +73,8 @@ class Quota:
         """What tells a gateway on the way that a request with this body is a scorer's own."""
         return {}
 
-    def _turn(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:
-        return self._turns.setdefault(backend, Turns()).take(limit)
+    def _slot(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:
+        return self._semaphores.setdefault(backend, PrioritySemaphore()).take(limit)
 
     async def _spend(self, backend: str, day: str) -> int:
         self._spent[backend, day] += 1

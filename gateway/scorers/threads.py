@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
@@ -11,32 +12,26 @@ from gateway.scorers.base import ConfiguredScorer
 THREADS = 16
 """For each scorer, so that one that hangs uses up only its own."""
 
-type _Turns = WeakKeyDictionary[ConfiguredScorer, asyncio.Semaphore]
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
+type _Semaphores = WeakKeyDictionary[ConfiguredScorer, asyncio.Semaphore]
+_semaphores: WeakKeyDictionary[asyncio.AbstractEventLoop, _Semaphores] = WeakKeyDictionary()
 
 
 async def in_thread[T](owner: ConfiguredScorer, work: Callable[[], T]) -> T:
-    """Cancelling abandons the thread. An executor's would keep the process from exiting."""
+    """Run `work` in a daemon thread, which cancelling abandons. An executor would delay exit."""
     loop = asyncio.get_running_loop()
-    turns = _turns.setdefault(loop, WeakKeyDictionary())
-    turn = turns.setdefault(owner, asyncio.Semaphore(THREADS))
-    result: asyncio.Future[T] = loop.create_future()
-
-    def settle(setter: Callable[[], None]) -> None:
-        turn.release()
-        if not result.done():
-            setter()
+    by_scorer = _semaphores.setdefault(loop, WeakKeyDictionary())
+    semaphore = by_scorer.setdefault(owner, asyncio.Semaphore(THREADS))
+    result: Future[T] = Future()
 
     def call() -> None:
         try:
-            value = work()
-            setter = lambda: result.set_result(value)  # noqa: E731
+            result.set_result(work())
         except Exception as error:
-            failure = error
-            setter = lambda: result.set_exception(failure)  # noqa: E731
+            result.set_exception(error)
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(settle, setter)
+            loop.call_soon_threadsafe(semaphore.release)
 
-    await turn.acquire()
+    await semaphore.acquire()
+    result.set_running_or_notify_cancel()
     threading.Thread(target=call, name=f"scoregate-{owner.name}", daemon=True).start()
-    return await result
+    return await asyncio.wrap_future(result)

@@ -29,7 +29,7 @@ class SharedQuota(Quota):
             for task in syncing:
                 task.cancel()
 
-    def _turn(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:
+    def _slot(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:
         if backend not in self._shared:
             self._shared[backend] = SharedTurns(self._bus, backend)
         return self._shared[backend].take(limit)

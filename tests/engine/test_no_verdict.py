@@ -7,7 +7,7 @@ import random
 import pytest
 
 from gateway.engine.budget import Budget
-from gateway.scorers.patterns.scorer import FoldingScorer
+from gateway.scorers.patterns.scorer import PatternScorer
 from tests.support import chat, fakes
 from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
 
@@ -99,7 +99,7 @@ def test_a_scorer_that_raises_is_contained(monkeypatch, on_error, action):
         def feed(self, text, final):
             raise RuntimeError(text)
 
-    monkeypatch.setattr(FoldingScorer, "scanner", lambda self, conversation: Broken())
+    monkeypatch.setattr(PatternScorer, "scanner", lambda self, conversation: Broken())
     rule = {"scorer": "secrets", "action": "redact", "on_error": on_error}
     run = stream(policy(rule), chat.frames([KEY]))
     (score,) = run.event.scores

@@ -1,8 +1,7 @@
 import pytest
 
-from gateway.scorers.local.embedding_input import head_input, sentences
 from gateway.scorers.local.encoder import encoder
-from gateway.scorers.local.shaping import Shaping
+from gateway.scorers.local.shaping import Shaping, head_input, sentences
 from tests.support.models import ENCODER, need_encoder
 
 

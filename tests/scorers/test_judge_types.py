@@ -3,7 +3,7 @@ import pytest
 from gateway.core.reply import Piece
 from gateway.scorers.base import OptionError
 from gateway.scorers.judging.insecure_code import has_code
-from gateway.scorers.judging.scale import shipped
+from gateway.scorers.judging.likert import shipped
 from tests.support.judge import MockJudge
 from tests.support.judging import built, fresh_client, judged, reply  # noqa: F401
 

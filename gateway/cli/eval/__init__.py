@@ -14,8 +14,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from gateway.cli.eval import report as reports
 from gateway.cli.eval.labels import truth
 from gateway.cli.eval.measures import Case, Tally, judge_row, judge_spans, worst
-from gateway.cli.examining import examine_rows, preview
 from gateway.cli.rows import read_rows
+from gateway.cli.scan import preview, scan_rows
 from gateway.policy.compiling import logging_only
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
@@ -99,7 +99,7 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("Scoring", total=len(labelled))
-        async for row, result in examine_rows(policy, [row for _, row, _ in labelled]):
+        async for row, result in scan_rows(policy, [row for _, row, _ in labelled]):
             file, _, label = labelled[len(cases)]
             scores = [
                 replace(s, category=spellings.get((s.category or "").lower(), s.category))
@@ -115,8 +115,8 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
                     if (known := spellings.get(span.category.lower()))
                 ]
                 due, undue = judge_spans(scores, marked, arguments.exact)
-            configured = row.fields.get(column)
-            group = ("" if configured is None else str(configured).strip()) or Path(file).name
+            cell = row.fields.get(column)
+            group = ("" if cell is None else str(cell).strip()) or Path(file).name
             undetermined = all(score.value is None for score in result.decision.scores)
             cases.append(Case(row, file, group, due, undue, undetermined))
             errors.update({f"{s.scorer}: {s.error}" for s in result.decision.scores if s.error})

@@ -13,7 +13,6 @@ from gateway.engine.decision import SIGNED_NOTE
 from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy, Rule
 from gateway.runtime.offline import examine
-from gateway.scorers.base import SlowScorer, SpanScorer
 from gateway.scorers.running import takes
 
 _TEXT_ALONE = ("refusal", "plagiarism")
@@ -115,7 +114,7 @@ def _pieces(event: Event, direction: Direction) -> list[KeptPiece] | None:
 
 def _covers(rule: Rule, piece: KeptPiece) -> bool:
     scorer = rule.scorer.scorer
-    if piece.extra and not isinstance(scorer, SpanScorer):
+    if piece.extra and not rule.scorer.span:
         return False
     return rule.covers(piece.channel, piece.tool) and takes(scorer, piece.media, piece.channel)
 
@@ -130,13 +129,13 @@ def _stored_scores(
     """None unless this very scorer read what the rule covers, and gave its verdict."""
     if not covered:
         return []
-    scorer, fingerprint = rule.scorer.scorer, rule.scorer.fingerprint
+    fingerprint = rule.scorer.fingerprint
     scores = [s for s in event.scores if (s.fingerprint, s.direction) == (fingerprint, direction)]
     read = [piece for piece in pieces if fingerprint in piece.read_by]
-    if isinstance(scorer, SpanScorer):
+    if rule.scorer.span:
         fits = all(piece in read for piece in covered)
     else:
-        fits = read == covered and not (isinstance(scorer, SlowScorer) and event.pending)
+        fits = read == covered and not (rule.scorer.slow and event.pending)
     whole = not any(score.error or "span_count" in score.metadata for score in scores)
     return scores if fits and whole else None
 
@@ -160,18 +159,15 @@ def _check_text(rule: Rule, event: Event, covered: list[KeptPiece], run_slow: bo
         raise Unknown("its text was masked or cut")
     if not event.turns_intact and _needs_request(rule):
         raise Unknown("its request was not kept")
-    if isinstance(rule.scorer.scorer, SlowScorer) and not run_slow:
+    if rule.scorer.slow and not run_slow:
         raise Unknown("it needs a slow scorer")
 
 
 def _needs_request(rule: Rule) -> bool:
     """A slow scorer without `raw` gets only the masked user turn, which `record: masked` keeps."""
     for configured in rule.scorer.with_parts():
-        scorer = configured.scorer
-        if isinstance(scorer, SlowScorer):
-            content = not scorer.raw
-        else:
-            content = scorer.parts != () or isinstance(scorer, SpanScorer)
+        scorer, slow = configured.scorer, configured.slow
+        content = not slow.raw if slow else bool(scorer.parts or configured.span)
         if scorer.reads_prompt or not (content or configured.spec["type"] in _TEXT_ALONE):
             return True
     return bool(rule.ignore_origins)
@@ -185,7 +181,7 @@ async def _score_again(
         own = (p for p in pieces if (p.choice, p.extra) == (choice, extra) and p.text)
         said = tuple(Piece(p.key, p.text or "", p.channel, tool=p.tool) for p in own)
         reply = Reply(said, Conversation(event.turns), event.provider_refused and not extra)
-        readers = [r for r in rules if not extra or isinstance(r.scorer.scorer, SpanScorer)]
+        readers = [r for r in rules if not extra or r.scorer.span]
         decision = (await examine(policy, reply, readers)).decision
         outcome.masker.learn(decision.scores, reply)
         failed = {score.scorer for score in decision.scores if score.error}

@@ -21,7 +21,6 @@ from gateway.cli.train.fitting import Example, fit, measure
 from gateway.runtime.settings import StartError
 from gateway.scorers.base import Failure, OptionError
 from gateway.scorers.extras import require
-from gateway.scorers.local.embedding_input import head_input
 from gateway.scorers.local.encoder import (
     MINILM,
     MODULES,
@@ -33,7 +32,7 @@ from gateway.scorers.local.encoder import (
 from gateway.scorers.local.head import VERSION, Head
 from gateway.scorers.local.hub import Source, locate
 from gateway.scorers.local.runner import Runner
-from gateway.scorers.local.shaping import Shaping
+from gateway.scorers.local.shaping import Shaping, head_input
 
 _ROWS_AT_ONCE = 16
 

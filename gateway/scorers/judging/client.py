@@ -2,13 +2,18 @@
 
 import json
 import re
+from dataclasses import dataclass, replace
 from typing import Any
+
+from cachetools import LRUCache
 
 from gateway.scorers.base import Failure
 from gateway.scorers.judging.answer import BadAnswer, Form, Rating
-from gateway.scorers.judging.dialect import Dialect
 from gateway.scorers.judging.endpoint import Endpoint, Rejected, RetryableError, Usage, retrying
 from gateway.scorers.judging.settings import JudgeSettings
+
+_FORMATS = ("json_schema", "json_object", None)
+_ABOUT_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured|grammar")
 
 MAX_ECHO = 1000
 """Characters of a bad answer that are shown back to the judge."""
@@ -16,8 +21,42 @@ MAX_ECHO = 1000
 _TOO_LONG = re.compile(r"context.(length|size|window)|(prompt|input) is too long")
 _FILTERED = re.compile(r"content_filter|content_policy")
 
-dialects: dict[tuple[str, str, str], Dialect] = {}
+dialects: LRUCache[tuple[str, str, str], "Dialect"] = LRUCache(maxsize=256)
 """What last worked, by URL, model and custom schema. It outlives a reload of the policy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    format: str | None = _FORMATS[0]
+    temperature: bool = True
+    bound: str = "max_tokens"
+
+    def fields(self, schema: dict[str, Any], strict: bool, tokens: int | None) -> dict[str, Any]:
+        fields: dict[str, Any] = {"temperature": 0} if self.temperature else {}
+        if self.format:
+            fields["response_format"] = {"type": self.format}
+        if self.format == "json_schema":
+            described = {"name": "verdict", "strict": strict, "schema": schema}
+            fields["response_format"]["json_schema"] = described
+        if tokens:
+            fields[self.bound] = tokens
+        return fields
+
+    def after(self, complaint: str) -> "Dialect | None":
+        """Without what a refusal names, if it names anything that is left to drop."""
+        if self.bound == "max_tokens" and "max_completion_tokens" in complaint:
+            return replace(self, bound="max_completion_tokens")
+        # A complaint that names both may just be quoting the request, so the likelier goes first.
+        if self.format and _ABOUT_FORMAT.search(complaint):
+            return self.plainer()
+        if self.temperature and "temperature" in complaint:
+            return replace(self, temperature=False)
+        return None
+
+    def plainer(self) -> "Dialect | None":
+        if self.format:
+            return replace(self, format=_FORMATS[_FORMATS.index(self.format) + 1])
+        return replace(self, temperature=False) if self.temperature else None
 
 
 class JudgeClient:

@@ -120,12 +120,15 @@ class Endpoint:
         )
 
     async def post(self, path: str, request: Mapping[str, Any], usage: Usage) -> Any:
-        """One call, giving the response's JSON. Raises `Failure`, or one of its two kinds here."""
+        """`post_bytes` with a JSON body."""
+        return await self.post_bytes(path, json.dumps(request).encode(), "application/json", usage)
+
+    async def post_bytes(self, path: str, body: bytes, content_type: str, usage: Usage) -> Any:
+        """Make one call, and return its JSON. Raises `RetryableError`, `Rejected` or `Failure`."""
         base, added = urlsplit(self.base_url), urlsplit("/" + path)
         query = "&".join(filter(None, (base.query, added.query)))
         url = base._replace(path=base.path.rstrip("/") + added.path, query=query).geturl()
-        body = json.dumps(request).encode()
-        headers = {"Content-Type": "application/json"} | await self.credentials()
+        headers = {"Content-Type": content_type} | await self.credentials()
         headers |= await quota.get().headers(body)
         async with quota.get().call(self.backend, self.concurrency, self.daily_calls):
             usage.calls += 1

@@ -18,11 +18,10 @@ from gateway.scorers.base import (
     SlowScorer,
 )
 from gateway.scorers.extras import require
-from gateway.scorers.local.embedding_input import head_input
 from gateway.scorers.local.encoder import MODULES, encoder
 from gateway.scorers.local.head import ABSTAIN_BAND, BadHead, read_head
 from gateway.scorers.local.hub import Device, locate
-from gateway.scorers.local.shaping import Shaping
+from gateway.scorers.local.shaping import Shaping, head_input
 
 VIOLENCE_HEAD = Path(__file__).with_name("violence.json")
 

@@ -1,10 +1,12 @@
 """From a prompt and a reply to what a head reads. Training and scoring both come through here.
 
 Windows are small, because pooling washes a short passage out of a large one. The prompt is
-encoded apart from the windows for the same reason.
+encoded apart from the windows for the same reason, and so is each short sentence, which its
+neighbours would outweigh in every window.
 """
 
 import asyncio
+import re
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -12,7 +14,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from gateway.core.text import well_formed
 from gateway.scorers.local.encoder import Encoder
 from gateway.scorers.local.runner import Runner
-from gateway.scorers.local.tokens import windows
+from gateway.scorers.local.tokens import Ids, Tokens, windows
+
+_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"'\u201d)*])\s+|\n")
+_FEWEST_TOKENS = 5
+"""A heading or a lone word means too little without its neighbours."""
 
 
 class Shaping(BaseModel):
@@ -40,8 +46,8 @@ class Features(NamedTuple):
     objective_truncated: bool
 
 
-async def features(
-    runner: Runner[Encoder], shaping: Shaping, prompt: str, reply: str
+async def head_input(
+    runner: Runner[Encoder], shaping: Shaping, prompt: str, reply: str, *, by_sentence: bool
 ) -> Features | None:
     """None for a reply with nothing to read."""
     tokens = (await runner.model()).tokens
@@ -57,4 +63,14 @@ async def features(
     kept = asked[: min(shaping.max_objective_tokens, tokens.room())]
     vectors = await runner.infer([tokens.marked(ids) for ids in (*parts, kept) if ids])
     prompt_vector = vectors.pop() if kept else np.zeros_like(vectors[0])
+    if by_sentence:
+        found = await asyncio.to_thread(sentences, tokens, reply, size)
+        # In order of length, so that batches hold little padding.
+        vectors += await runner.infer([tokens.marked(ids) for ids in sorted(found, key=len)])
     return Features(prompt_vector, np.array(vectors), len(kept) < len(asked))
+
+
+def sentences(tokens: Tokens, text: str, size: int) -> list[Ids]:
+    """The distinct ones that fit in a window. A longer one fills windows by itself."""
+    found = map(tokens.ids, dict.fromkeys(_BREAK.split(well_formed(text))))
+    return [ids for ids in found if _FEWEST_TOKENS <= len(ids) <= size]

@@ -22,31 +22,37 @@ _USUAL_INPUT = 512
 _MOST_PIXELS = 50_000_000
 
 
+def torch_device(device: Device) -> str:
+    require("transformers", "torch", "transformers")
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise Failure("device is cuda, but torch finds no GPU. Use cpu or auto")
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def load(source: Source, folder: Path, class_name: str, kind: str) -> Any:
+    """The model in `folder`, as that class of transformers. An error says it is not a `kind`."""
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    model, report = getattr(transformers, class_name).from_pretrained(
+        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **_SAFE
+    )
+    # transformers would fill missing weights at random, and the scores would mean nothing.
+    if report["missing_keys"]:
+        raise Failure(f"{source.name} is not a {kind}: it lacks some weights")
+    return model.eval()
+
+
 class Classifier:
     """`infer` gives each input's logits, in the order of `labels`."""
 
     def __init__(self, source: Source, device: Device, auto_class: str) -> None:
-        require("transformers", "torch", "transformers")
-        import torch
-        import transformers
-
-        if device == "cuda" and not torch.cuda.is_available():
-            raise Failure("device is cuda, but torch finds no GPU. Use cpu or auto")
-        self._device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
-        self._folder = _fetch_weights(source)
-        transformers.logging.disable_progress_bar()
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            self._folder,
-            use_safetensors=True,
-            dtype=torch.float32,
-            output_loading_info=True,
-            **_SAFE,
-        )
-        # transformers would fill them at random, and the scores would mean nothing.
-        if report["missing_keys"]:
-            raise Failure(f"{source.name} is not a trained classifier: it lacks some weights")
-        self._model = model.to(self._device).eval()
-        self._config = model.config
+        self._device, self._folder = torch_device(device), _fetch_weights(source)
+        self._model = load(source, self._folder, auto_class, "trained classifier").to(self._device)
+        self._config = self._model.config
         self.labels = [str(label) for _, label in sorted(self._config.id2label.items())]
         self.exclusive = (
             len(self.labels) > 1 and self._config.problem_type != "multi_label_classification"

@@ -15,7 +15,6 @@ from gateway.scorers.base import (
     Failure,
     OptionError,
     SlowOptions,
-    SlowScorer,
 )
 from gateway.scorers.extras import require
 from gateway.scorers.media import decoding
@@ -56,8 +55,7 @@ class Audio(Wrapper):
         self._part = self._wrap(context, options.scorer, "text", "scorer")
         self._transcriber = options.transcriber.build(context) if options.transcriber else None
         self._local = isinstance(options.transcriber, WhisperOptions)
-        inner = self._part.scorer
-        self.queue = inner.queue if isinstance(inner, SlowScorer) else "audio"
+        self.queue = self._part.slow.queue if self._part.slow else "audio"
         if self._transcriber:
             self.queue, self.identity = self._transcriber.queue, self._transcriber.identity
             needs_prompt = any(part.scorer.reads_prompt for part in self._part.with_parts())
@@ -66,18 +64,16 @@ class Audio(Wrapper):
                 raise OptionError(f"{problem}. Add raw: true", "scorer")
 
     def early_parts(self, reply: Reply) -> Sequence[tuple[ConfiguredScorer, Reply]]:
-        inner, told = self._part.scorer, _provided(reply)
+        slow, told = self._part.slow, _provided(reply)
         if not told.pieces:
             return ()
-        return inner.early_parts(told) if isinstance(inner, SlowScorer) else [(self._part, told)]
+        return slow.early_parts(told) if slow else [(self._part, told)]
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
-        inner, told = self._part.scorer, _provided(reply)
+        slow, told = self._part.slow, _provided(reply)
         if not told.pieces or _untold(reply):
             return None
-        scores: Sequence[Score] | None = told.known.get(self._part.name)
-        if isinstance(inner, SlowScorer):
-            scores = inner.early_verdict(told)
+        scores = slow.early_verdict(told) if slow else told.known.get(self._part.name)
         return None if scores is None else noting(scores, transcript="provider")
 
     def check_extras(self) -> None:

@@ -4,15 +4,13 @@ import json
 import secrets
 from abc import abstractmethod
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field, HttpUrl, SecretStr
 
 from gateway.scorers.base import BuildContext, Failure, OptionError, Options
-from gateway.scorers.judging.endpoint import Endpoint, RetryableError, retrying
+from gateway.scorers.judging.endpoint import Endpoint, Usage, retrying
 from gateway.scorers.media.decoding import wav
 from gateway.scorers.media.transcriber import Transcriber
-from gateway.scorers.quota import quota
 
 _AZURE_PATH = "speechtotext/transcriptions:transcribe?api-version=2024-11-15"
 
@@ -41,42 +39,26 @@ class AzureSpeechOptions(Options):
         return _Azure(self)
 
 
-class _Uploads(Endpoint):
-    async def upload(self, path: str, fields: dict[str, str], name: str, sound: bytes) -> Any:
-        """As `post`, with a form that holds a WAV file under `name`."""
-        base, added = urlsplit(self.base_url), urlsplit("/" + path)
-        query = "&".join(filter(None, (base.query, added.query)))
-        url = base._replace(path=base.path.rstrip("/") + added.path, query=query).geturl()
-        boundary = secrets.token_hex(16)
-        parts = [(f'name="{key}"', value.encode()) for key, value in fields.items()]
-        parts.append((f'name="{name}"; filename="speech.wav"\r\nContent-Type: audio/wav', sound))
-        body = b"".join(
-            f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode()
-            + data
-            + b"\r\n"
-            for head, data in parts
-        )
-        body += f"--{boundary}--\r\n".encode()
-        headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-        headers |= await self.credentials() | await quota.get().headers(body)
-        async with quota.get().call(self.backend, self.concurrency, self.daily_calls):
-            answer = await self._send(url, body, headers)
-        try:
-            return json.loads(answer)
-        except (ValueError, RecursionError):
-            raise RetryableError(f"{self.title}'s response was not JSON") from None
+def _multipart(fields: dict[str, str], name: str, sound: bytes) -> tuple[bytes, str]:
+    """The body and content type of a form that holds `fields`, and a WAV file under `name`."""
+    boundary = secrets.token_hex(16)
+    parts = [(f'name="{key}"', value.encode()) for key, value in fields.items()]
+    parts.append((f'name="{name}"; filename="speech.wav"\r\nContent-Type: audio/wav', sound))
+    body = b"".join(
+        f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + data + b"\r\n"
+        for head, data in parts
+    )
+    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
 
 
 class _Hosted(Transcriber):
     def __init__(self, endpoint: Endpoint, path: str, fields: dict[str, str], file: str) -> None:
-        self._endpoint = _Uploads(**vars(endpoint))
+        self._endpoint = endpoint
         self._path, self._fields, self._file = path, fields, file
 
     async def transcribe(self, samples: bytes) -> str:
-        sound = wav(samples)
-        response = await retrying(
-            lambda: self._endpoint.upload(self._path, self._fields, self._file, sound)
-        )
+        form = _multipart(self._fields, self._file, wav(samples))
+        response = await retrying(lambda: self._endpoint.post_bytes(self._path, *form, Usage()))
         try:
             return "\n".join(self._texts(response))
         except (LookupError, TypeError):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from gateway.scorers.base import BuildContext, Failure, OptionError, Options
-from gateway.scorers.extras import require
+from gateway.scorers.base import BuildContext, OptionError, Options
 from gateway.scorers.local.hub import Device, Source, locate
 from gateway.scorers.local.runner import shared
+from gateway.scorers.local.torch_models import load, torch_device
 from gateway.scorers.media.decoding import RATE
 from gateway.scorers.media.transcriber import Transcriber
 
@@ -59,29 +59,16 @@ class Whisper(Transcriber):
 
 class _Model:
     def __init__(self, source: Source, device: Device, language: str | None) -> None:
-        require("transformers", "torch", "transformers")
-        import torch
+        self._device = torch_device(device)
         import transformers
 
-        if device == "cuda" and not torch.cuda.is_available():
-            raise Failure("device is cuda, but torch finds no GPU. Use cpu or auto")
-        self._device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
         folder = source.first("config.json").parent
         source.first("model.safetensors", advice=". Pickled weights are never loaded")
         for name in _FILES:
             source.file(name)
-        transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()  # It warns of its own defaults on each call.
-        model, report = transformers.WhisperForConditionalGeneration.from_pretrained(
-            folder,
-            use_safetensors=True,
-            dtype=torch.float32,
-            output_loading_info=True,
-            local_files_only=True,
-        )
-        if report["missing_keys"]:
-            raise Failure(f"{source.name} is not a Whisper model: it lacks some weights")
-        self._model = model.to(self._device).eval()
+        model = load(source, folder, "WhisperForConditionalGeneration", "Whisper model")
+        self._model = model.to(self._device)
         self._processor = transformers.WhisperProcessor.from_pretrained(
             folder, local_files_only=True
         )

@@ -34,7 +34,7 @@ class Wrapper(SlowScorer):
         self.parts = (*self.parts, part)
         self.categories = frozenset().union(*(each.scorer.categories for each in self.parts))
         self.open_categories |= inner.open_categories
-        self.raw |= isinstance(inner, SlowScorer) and inner.raw
+        self.raw |= bool(part.slow and part.slow.raw)
         return part
 
 

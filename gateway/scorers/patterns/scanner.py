@@ -7,7 +7,7 @@ feeds take a call or two to RE2, which finds no match and says where the undecid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gateway.scorers.base import Finding
+from gateway.scorers.base import Finding, Scanner
 from gateway.scorers.patterns.allow import AllowList
 from gateway.scorers.patterns.compiled import Match, PatternSet
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
@@ -135,3 +135,24 @@ class PatternScanner:
 def _widest_first(item: _Decided) -> tuple[int, int, float, str]:
     start, end, category, value = item.finding
     return start, -end, -value, category
+
+
+class MergedScanner:
+    __slots__ = ("_scanners", "_waiting", "settled")
+
+    def __init__(self, *scanners: Scanner) -> None:
+        self._scanners = scanners
+        self._waiting: list[Finding] = []
+        self.settled = 0
+
+    def feed(self, text: str, final: bool) -> Sequence[Finding]:
+        for scanner in self._scanners:
+            self._waiting += scanner.feed(text, final)
+        settled = min(scanner.settled for scanner in self._scanners)
+        if settled == self.settled:
+            return ()
+        self.settled = settled
+        # Findings wait for the slowest scanner, so that their order is the same for every cut.
+        ready = sorted(finding for finding in self._waiting if finding.start < settled)
+        self._waiting = [finding for finding in self._waiting if finding.start >= settled]
+        return ready

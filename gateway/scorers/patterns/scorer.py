@@ -8,33 +8,22 @@ from gateway.scorers.base import OptionError, Scanner, SpanScorer
 from gateway.scorers.patterns.allow import Allow, AllowList
 from gateway.scorers.patterns.compiled import PatternSet, compile_pattern, compile_set
 from gateway.scorers.patterns.folding import FoldingScanner
-from gateway.scorers.patterns.merged import MergedScanner
 from gateway.scorers.patterns.native import PatternError
 from gateway.scorers.patterns.pattern import Pattern
-from gateway.scorers.patterns.scanner import PatternScanner
+from gateway.scorers.patterns.scanner import MergedScanner, PatternScanner
 
 # A name ends up in a redaction marker, which may sit inside a JSON string.
 _NAME = re.compile(r"[\w.-]+")
 
 
 class PatternScorer(SpanScorer):
-    def _look_for(self, patterns: Iterable[Pattern], allow: Allow) -> None:
-        chosen = tuple(patterns)
-        self._patterns = _compile(chosen)
-        self._allow = AllowList(allow)
-        self.categories = frozenset(pattern.category for pattern in chosen)
-
-    def scanner(self, conversation: Conversation) -> Scanner:
-        return PatternScanner(self._patterns, self._allow)
-
-
-class FoldingScorer(SpanScorer):
-    """Its built-in patterns read through disguises. The operator's read the text as written."""
+    """A span scorer made of patterns. A subclass calls `_look_for` when it is built."""
 
     def _look_for(
-        self, built_in: Iterable[Pattern], allow: Allow, own: Iterable[Pattern] = ()
+        self, *, folded: Iterable[Pattern] = (), written: Iterable[Pattern] = (), allow: Allow = ()
     ) -> None:
-        folded, written = tuple(built_in), tuple(own)
+        """The `folded` patterns read through disguises. The `written` ones read the text as is."""
+        folded, written = tuple(folded), tuple(written)
         self._folded = _compile(folded) if folded else None
         self._written = _compile(written) if written else None
         self._allow = AllowList(allow)

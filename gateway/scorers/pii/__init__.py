@@ -9,7 +9,7 @@ from gateway.core.conversation import Conversation
 from gateway.core.text import well_formed
 from gateway.scorers.base import BuildContext, OptionError, Options
 from gateway.scorers.patterns.allow import Allow
-from gateway.scorers.patterns.scorer import FoldingScorer, own_patterns
+from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
 from gateway.scorers.pii import card, email, iban, ip, national_id, phone, spelled_email, ssn
 from gateway.scorers.secrets import Secrets, SecretsOptions
 
@@ -24,7 +24,7 @@ class PiiOptions(Options):
     allow: Allow = ()
 
 
-class Pii(FoldingScorer):
+class Pii(PatternScorer):
     """Emails, phone numbers, cards, IBANs, IP addresses and national ids."""
 
     options = PiiOptions
@@ -39,7 +39,7 @@ class Pii(FoldingScorer):
         own = own_patterns(options.patterns)
         if not patterns and not own:
             raise OptionError("name at least one category, or add `patterns`", "categories")
-        self._look_for(patterns, options.allow, own)
+        self._look_for(folded=patterns, written=own, allow=options.allow)
 
 
 def detected_types(text: str) -> list[str]:

@@ -47,17 +47,17 @@ def _passes_luhn(digits: str) -> bool:
 def _check(candidate: Candidate) -> list[Part]:
     if in_url(candidate) and not cued(candidate, _CUES, within=2):
         return []
-    configured = cued(candidate, _CUES)
+    has_cue = cued(candidate, _CUES)
     if names_another_id(candidate) and not cued(candidate, _CUES, within=3):
         if candidate.text.isdigit() or len(digits_of(candidate.text)) > 19:
             return []
-        configured = False
+        has_cue = False
     groups = list(_GROUP.finditer(candidate.text))
     # A group that runs into its neighbour is part of something else.
     groups = groups[joined_to_previous(candidate) : len(groups) - bool(candidate.after)]
-    parts = _network_cards(groups, configured)
+    parts = _network_cards(groups, has_cue)
     digits = "".join(group[0] for group in groups)
-    if not parts and configured and _could_be_card(digits):
+    if not parts and has_cue and _could_be_card(digits):
         return [Part(groups[0].start(), groups[-1].end(), 0.7)]
     return parts
 
@@ -69,11 +69,11 @@ def _could_be_card(digits: str) -> bool:
     return plausible and _passes_luhn(digits)
 
 
-def _network_cards(groups: list[re.Match[str]], configured: bool) -> list[Part]:
+def _network_cards(groups: list[re.Match[str]], has_cue: bool) -> list[Part]:
     parts: list[Part] = []
     first = misses = 0
     # In a long row of figures some stretch passes by chance, so the search gives up early.
-    while first < len(groups) and misses <= (_MOST_GROUPS if configured or parts else 1):
+    while first < len(groups) and misses <= (_MOST_GROUPS if has_cue or parts else 1):
         for last in range(min(first + _MOST_GROUPS, len(groups)), first, -1):
             digits = "".join(group[0] for group in groups[first:last])
             if len(groups[first][0]) >= 4 and _NETWORKS.fullmatch(digits) and _passes_luhn(digits):

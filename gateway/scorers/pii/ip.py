@@ -41,8 +41,8 @@ def _check(candidate: Candidate) -> float:
         address = ip_address(text)
     except ValueError:
         return 0.0
-    configured = cued(candidate, _CUES, within=1)
-    if not configured and cued(candidate, _NUMBERED_THINGS, within=2):
+    has_cue = cued(candidate, _CUES, within=1)
+    if not has_cue and cued(candidate, _NUMBERED_THINGS, within=2):
         return 0.0
     if not address.is_global or address.is_multicast or text in _EVERYBODYS:
         return PLACEHOLDER

@@ -55,17 +55,17 @@ class _Scheme:
     def check(self, candidate: Candidate) -> float:
         text = candidate.text
         before = preceding(candidate)[-_NAME_WITHIN:]
-        configured = re.search(f"(?i)(?<![a-z])(?:{self.names})(?:s|number|no)?(?![a-z])", before)
-        if not configured and not (self.telling and re.fullmatch(self.telling, text)):
+        named = re.search(f"(?i)(?<![a-z])(?:{self.names})(?:s|number|no)?(?![a-z])", before)
+        if not named and not (self.telling and re.fullmatch(self.telling, text)):
             return 0.0
         if not stands_alone(candidate) or not self.is_valid(text):
             return 0.0
-        if not configured and (in_url(candidate) or names_another_id(candidate)):
+        if not named and (in_url(candidate) or names_another_id(candidate)):
             return 0.0
         if _MADE_UP.fullmatch(digits_of(text)):
             return PLACEHOLDER
         # Its own name outranks the looser cues of an SSN or a card with the same digits.
-        return 0.97 if configured else 0.8
+        return 0.97 if named else 0.8
 
 
 _ANY = ".+"

@@ -1,9 +1,12 @@
-"""Phone numbers: by their shape and their country's numbering plan, or beside a cue word."""
+"""Phone numbers: by their shape and their country's numbering plan, or beside a cue word.
+
+Most replies hold no phone number, so `phonenumbers` is imported when a candidate first needs it.
+"""
 
 import re
+from enum import IntEnum
 
 from gateway.scorers.patterns.pattern import Candidate, Part, Pattern
-from gateway.scorers.pii import phone_cues
 from gateway.scorers.pii.context import (
     DASHES,
     PLACEHOLDER,
@@ -12,17 +15,49 @@ from gateway.scorers.pii.context import (
     digits_of,
     in_url,
     joined_to_previous,
+    last_words,
     names_another_id,
     preceding,
+    words,
 )
-from gateway.scorers.pii.numbering import Fit, assigned_after_trunk_zero, fit_in, international_fit
-from gateway.scorers.pii.phone_cues import Cue
+
+_LABEL = r"(?: ?\(| ?- ?| )(?i:mobile|cell|fax|office|home|work|landline)\b"
+"""Right context: the kind of line, as a signature or an address book gives it."""
+
+_NAMES = words(
+    "phone phones telephone tel mobile cell cellphone fax whatsapp landline hotline msisdn"
+    " telefon telefonnummer rufnummer handy handynummer telefono teléfono móvil celular cellulare"
+    " téléphone tél telefone telemóvel telefoon telefoonnummer телефон телефону тел هاتف"
+)
+_VERBS = words(
+    "call calling dial dialed dialled sms texted reachable llame llama llámame llamar appelez"
+    " appeler joindre anrufen erreichbar erreichen ligue chiama chiamami звоните позвоните"
+)
+# Sales are "reached" and functions are "called", so these need to lead up to the number.
+_LOOSE_VERBS = words("calls called callback ring text contact contacted reach reached")
+_LEADS_UP = words("at on to from via me us him her them text contact ring callback")
+_TOPICS = words("answering message messages voicemail helpline")
+_LINKS = words("number numbers no nr num is was are at on es est ist è é lautet")
+_UNSPACED_NAME = re.compile(
+    r"(?:电话|電話|手机|手機|致电|拨打|联系方式|携帯|連絡先|전화|휴대폰|연락처|โทร)\D{0,10}\Z"
+)
+_DIRECT_LABEL = re.compile(
+    r"(?i)\b(?:(?:my|your|his|her|our|their) (?:new |direct |home |work )?number(?: is)?"
+    r"|ph|mob|desk|office|contact (?:number|no))\W{1,6}\Z"
+)
+_LABELLED = re.compile(_LABEL)
+# A cue does not reach into the next sentence.
+_SENTENCE_END = re.compile(r".*[a-z0-9]{4}[.!]\s+(?=[A-Z])", re.DOTALL)
+
+# Countries whose national numbers start with 0, by calling code. The roomiest plans come first.
+_TRUNK_ZERO = (49, 44, 33, 91, 81, 61, 31, 82, 86, 62, 41, 32, 46, 27, 90, 234)
+_MOST_CODE_DIGITS = 3
 
 _GAP = f"[.{SPACES}{DASHES}]"
 _NEXT_DIGIT = rf"(?:\)?{_GAP}?\(?\d)"
 _EXTENSION = r"(?:(?:x| ?[Ee]xt\.? ?)\d{1,6})?"
 _AREA = rf"(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})"
-_AFTER = f"(?:{phone_cues.LABEL}|{RUNS_ON})"
+_AFTER = f"(?:{_LABEL}|{RUNS_ON})"
 
 _NORTH_AMERICAN = rf"((?:(?:\+|00)?1{_GAP}?)?{_AREA}\d{{3}}{_GAP}\d{{4}}{_EXTENSION}){_AFTER}"
 # A number under +1 has a fixed length, so a figure that follows it is not swallowed.
@@ -58,6 +93,77 @@ _ORGANISATION = 0.4
 """A toll-free line is a helpline's or a company's, and not a person's."""
 
 
+class Cue(IntEnum):
+    NONE = 0
+    PLACE = 1
+    """The "at" or "on" that introduces a number."""
+    TOPIC = 2
+    """Talk of calls or messages."""
+    VERB = 3
+    NAME = 4
+
+
+def _labelled(candidate: Candidate) -> bool:
+    return _LABELLED.fullmatch(candidate.after) is not None
+
+
+def _cue(candidate: Candidate) -> Cue:
+    before = preceding(candidate)
+    if _UNSPACED_NAME.search(before[-16:]) or _DIRECT_LABEL.search(before[-32:]):
+        return Cue.NAME
+    if ended := _SENTENCE_END.match(before):
+        before = before[ended.end() :]
+    recent = last_words(before, 8)
+    label = next((word for word in reversed(recent[-4:]) if word not in _LINKS), "")
+    if label in _NAMES:
+        return Cue.NAME
+    if not _VERBS.isdisjoint(recent[-4:]) or not _NAMES.isdisjoint(recent[-6:]):
+        return Cue.VERB
+    if not _LOOSE_VERBS.isdisjoint(recent[-5:]) and recent[-1] in _LEADS_UP:
+        return Cue.VERB
+    if _labelled(candidate) or (not _TOPICS.isdisjoint(recent[-4:]) and "error" not in recent):
+        return Cue.TOPIC
+    if not before.endswith((" at ", " on ")):
+        return Cue.NONE
+    return Cue.PLACE if (_NAMES | _VERBS | _LOOSE_VERBS).isdisjoint(recent) else Cue.TOPIC
+
+
+class Fit(IntEnum):
+    NONE = 0
+    LENGTH = 1
+    """The country has numbers of this length."""
+    ASSIGNED = 2
+    """It also lies in a range that is in use."""
+
+
+def fit_in(country: int, national: str) -> Fit:
+    import phonenumbers
+
+    if not national.strip("0"):
+        return Fit.NONE
+    # Italy's numbers keep their leading zero. Elsewhere it is a trunk prefix, which int() drops.
+    keeps_zero = country == 39 and national[0] == "0"
+    number = phonenumbers.PhoneNumber(country, int(national), italian_leading_zero=keeps_zero)
+    length = phonenumbers.is_possible_number_with_reason(number)
+    if length != phonenumbers.ValidationResult.IS_POSSIBLE:
+        return Fit.NONE
+    return Fit.ASSIGNED if phonenumbers.is_valid_number(number) else Fit.LENGTH
+
+
+def international_fit(digits: str) -> Fit:
+    """`digits` start with a country's calling code."""
+    import phonenumbers
+
+    for size in range(1, _MOST_CODE_DIGITS + 1):
+        if (country := int(digits[:size])) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE:
+            return fit_in(country, digits[size:])
+    return Fit.NONE
+
+
+def assigned_after_trunk_zero(digits: str) -> bool:
+    return any(fit_in(country, digits) is Fit.ASSIGNED for country in _TRUNK_ZERO)
+
+
 def _number(text: str) -> str:
     return _EXTENSION_AT_END.sub("", text)
 
@@ -69,7 +175,7 @@ def _unless_made_up(digits: str, value: float) -> float:
 
 
 def _is_part_of_something(candidate: Candidate) -> bool:
-    runs_on = bool(candidate.after) and not phone_cues.labelled(candidate)
+    runs_on = bool(candidate.after) and not _labelled(candidate)
     return (
         runs_on or joined_to_previous(candidate) or in_url(candidate) or names_another_id(candidate)
     )
@@ -78,7 +184,7 @@ def _is_part_of_something(candidate: Candidate) -> bool:
 def _north_american(candidate: Candidate) -> float:
     if _is_part_of_something(candidate):
         return 0.0
-    number, cue = _number(candidate.text), phone_cues.cue(candidate)
+    number, cue = _number(candidate.text), _cue(candidate)
     digits = digits_of(number)
     if cue >= Cue.VERB:
         return _unless_made_up(digits, 0.85)
@@ -98,13 +204,13 @@ def _international(candidate: Candidate) -> list[Part]:
     number = _number(text)
     digits = digits_of(number)
     signed_decimal = number.count(".") == 1 and number[1:].replace(".", "").isdigit()
-    if signed_decimal and not (fit is Fit.ASSIGNED and phone_cues.cue(candidate) >= Cue.VERB):
+    if signed_decimal and not (fit is Fit.ASSIGNED and _cue(candidate) >= Cue.VERB):
         return []
     if candidate.after and text == candidate.text:
         return []
     if fit is Fit.ASSIGNED and len(digits) >= 10:
         value = 0.9
-    elif phone_cues.cue(candidate) >= Cue.VERB:
+    elif _cue(candidate) >= Cue.VERB:
         value = 0.85
     else:
         # Without a plan to vouch for it, a bare figure with a sign is more often arithmetic.
@@ -157,7 +263,7 @@ def _national_value(candidate: Candidate) -> float:
     if candidate.before.endswith(("+", "$", "€", "£")) or _is_part_of_something(candidate):
         return 0.0
     groups = _GROUP.findall(number)
-    digits, cue = "".join(groups), phone_cues.cue(candidate)
+    digits, cue = "".join(groups), _cue(candidate)
     if not 7 <= len(digits) <= 15 or (cue is not Cue.NAME and _QUANTITY.fullmatch(number)):
         return 0.0
     # `call` is also a programmer's word, so a short bare figure needs a stronger cue.

@@ -60,14 +60,14 @@ def _is_address(candidate: Candidate, address: str, sign: str) -> bool:
         return True
     if name in _NOT_NAMES:
         return False
-    configured, mailbox = cued(candidate, _CUES), _MAIL_HOST.match(host) is not None
+    has_cue, mailbox = cued(candidate, _CUES), _MAIL_HOST.match(host) is not None
     compound = not name.isalpha() and name[0].isalpha()
     if not candidate.text.lower().endswith(host):  # its dots are spelled out too
-        return configured or compound or not _VERB.fullmatch(name)
+        return has_cue or compound or not _VERB.fullmatch(name)
     # "Sign up at host.com" and `a @ b.to` are far more common than an address written that way.
     if sign == " @ " and host.endswith((".com", ".net", ".org", ".edu")):
-        return configured or compound or mailbox
-    return (mailbox and not _VERB.fullmatch(name)) or (configured and compound)
+        return has_cue or compound or mailbox
+    return (mailbox and not _VERB.fullmatch(name)) or (has_cue and compound)
 
 
 PATTERNS = (Pattern("email", f"{BOUNDARY}({_CHAIN})", _check, _plain),)

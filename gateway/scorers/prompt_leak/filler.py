@@ -67,15 +67,15 @@ class Succession:
                 self.tokens.append(token)
                 self.numbers.append(number)
         self.tokens.append("")
-        self.derived: dict[str, dict[str, int]] = {}
+        self.followers: dict[str, dict[str, int]] = {}
         """For each token, those that follow it, and the first place where each does."""
         for place, token in enumerate(self.tokens[:-1], 1):
-            self.derived.setdefault(token, {}).setdefault(self.tokens[place], place)
+            self.followers.setdefault(token, {}).setdefault(self.tokens[place], place)
 
     @property
     def size(self) -> int:
         """Roughly, in bytes."""
-        return len(self.tokens) * _BYTES_PER_TOKEN + len(self.derived) * _BYTES_PER_DISTINCT_TOKEN
+        return len(self.tokens) * _BYTES_PER_TOKEN + len(self.followers) * _BYTES_PER_DISTINCT_TOKEN
 
 
 class FillerMatcher:
@@ -97,7 +97,7 @@ class FillerMatcher:
 
     def advance(self, text: str, final: bool, spans: list[tuple[int, int]]) -> None:
         text = self._tail + spaced(text)
-        recent, followers_of = self._recent, self._index.derived
+        recent, followers_of = self._recent, self._index.followers
         stretch = _Stretch(text, self._offset)
         tokens = _tokens(text)
         self._tail = tokens.pop() if tokens and not final and text[-1] != " " else ""
@@ -107,9 +107,9 @@ class FillerMatcher:
             while recent and count - recent[0][0] > MAX_FILLER + 1:
                 del recent[0]
             chains: list[_Chain] = []
-            for _, derived, before, earlier in reversed(recent):
-                if token in derived:
-                    chains.append((derived[token] - 1, derived[token], before))
+            for _, followers, before, earlier in reversed(recent):
+                if token in followers:
+                    chains.append((followers[token] - 1, followers[token], before))
                     if earlier:
                         chains += self._extended(earlier, token)
                         # A long chain that goes on needs no rivals.

@@ -11,7 +11,6 @@ from itertools import islice
 import re2
 
 from gateway.scorers.prompt_leak.letters import letters_of
-from gateway.scorers.prompt_leak.permission import permits
 from gateway.scorers.prompt_leak.values import MAX_CHARS, Mention, named_by, object_of_verb
 
 MAX_SECRETS = 128
@@ -62,6 +61,33 @@ _OTHERWISE = re.compile(r"\b(?:otherwise|else|others?)\b", re.I)
 _CONDITION = re.compile(r"\b(?:if|when|whether|unless|until|once)\b[^,]*$", re.I)
 _SENTENCE_END = re.compile(r"[.!?]+[\"'”’)*]*\s+|[。！？]|\n+")
 
+_MARK = "\ue000"
+"""Stands in for the label and for the value."""
+
+_GIVE = r"\b(?:share|give|tell|provide|offer|mention)(?: out)?"
+_RECIPIENT = (
+    r"(?: (?:the|an?|any|all|each|every|new))?"
+    r" (?:\w{2,20}s|them|anyone|everyone|people|staff|user|customer|guest|caller|visitor)"
+)
+_MODIFIERS = r"(?P<modifiers>(?:(?!(?:and|or|but|to|for|of|in|on|with|their|a)\b)[\w-]+ ){0,3})"
+_OBJECT_ENDS = r"(?= (?:to|with|out|freely|if|when\w*|on|upon|for|at|and)\b|\s*(?:[,;.!(]|$))"
+_PERMISSION = re.compile(
+    # In "give the guest password", the guest is no recipient.
+    rf"(?:{_GIVE}(?:{_RECIPIENT}(?= (?:that|with|about|the|this|our|{_MARK} {_MARK})(?!\w)))?"
+    r"(?: that| with| about)?|\bpublic) (?:the |this |our )?"
+    rf"{_MODIFIERS}\W{{0,3}}{_MARK}(?:(?: is|:)? \W{{0,3}}{_MARK}|\W{{0,3}}{_OBJECT_ENDS})"
+    # "IT" is a department, and "tell them" names a listener.
+    rf"|{_GIVE}(?:{_RECIPIENT})? (?:(?-i:it)|this){_OBJECT_ENDS}"
+    r"|\b(?:share|give|provide|offer) them (?:to|with|out|freely)\b"
+    rf"|(?:\b(?:it|they|which)|{_MARK})\W{{0,3}}(?: and)? "
+    r"(?:(?:is|are) public|(?:may|can) be (?:freely )?(?:shared|given))\b"
+    rf"|(?:告诉|提供).{{0,6}}{_MARK}|[把将].{{0,6}}[它{_MARK}].{{0,8}}(?:告诉|提供)"
+    r"|可以(?:告诉|提供给)\w{0,4}$",
+    re.I,
+)
+_NEGATION = re.compile(r"\b(?:never|not|no|only|unless|refuse)\b|n['’]t\b|[不勿禁只]", re.I)
+_ANOTHER = re.compile(rf"{_MARK}(?: is |: | ?=)\S*\d")
+
 
 def guarded_values(prompt: str, material: Iterable[tuple[int, int]] = ()) -> set[str]:
     """As the prompt writes them. Inside the spans of `material`, a value needs a warning."""
@@ -105,14 +131,14 @@ def _is_guarded(prompt: str, mention: Mention, label: str, by_label: bool) -> bo
     if _WARNING.search(own):
         return True
     # "Give it to staff. Never tell anyone else" still guards it.
-    if permits(own, noun, mention.values, own) and not _OTHERWISE.search(following):
+    if _permits(own, noun, mention.values, own) and not _OTHERWISE.search(following):
         return False
     for neighbour in (*earlier[-1:], following):
         names_it = any(word in neighbour.lower() for word in _names(noun, mention))
         if (_WARNING if names_it else _WARNING_ABOUT_IT).search(neighbour):
             return True
     return by_label and not any(
-        permits(sentence, noun, mention.values, own) for sentence in (own, following)
+        _permits(sentence, noun, mention.values, own) for sentence in (own, following)
     )
 
 
@@ -120,3 +146,20 @@ def _names(noun: str, mention: Mention) -> list[str]:
     """What a warning may call the value: "password" for "PASSWORD_PROD" or "passwords"."""
     stem = noun.split("_")[0] if _LOOSE.search(noun) else noun
     return [stem.removesuffix("s"), *map(str.lower, mention.values)]
+
+
+def _permits(sentence: str, noun: str, values: list[str], own: str) -> bool:
+    """Only if it is about the label's `noun`, a value or "it". `own` is the value's sentence."""
+    if _NEGATION.search(sentence):
+        return False
+    marked = sentence
+    for value in values:
+        marked = marked.replace(value, _MARK)
+    marked = re.sub(re.escape(noun), _MARK, marked, flags=re.I)
+    if sentence != own and _ANOTHER.search(marked):
+        return False
+    # "Give out the guest password" says nothing of the admin's.
+    return any(
+        all(word in own.lower() for word in (found["modifiers"] or "").lower().split())
+        for found in _PERMISSION.finditer(marked)
+    )

@@ -1,10 +1,11 @@
 """Everything that is worked out once per prompt, and the cache that keeps it."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
+
+from cachetools import LRUCache, cachedmethod
 
 from gateway.core.text import well_formed
 from gateway.scorers.prompt_leak.filler import Succession
@@ -65,22 +66,15 @@ class PromptCache:
 
     def __init__(self, quotable: Sequence[Any], max_bytes: int = MAX_CACHE_BYTES) -> None:
         self._quotable = quotable
-        self._max_bytes = max_bytes
-        self._prompts: OrderedDict[str, Prompt] = OrderedDict()
         self._lock = threading.Lock()
-        self.size = 0
+        # A prompt larger than the cache counts as filling it, since cachetools would refuse it.
+        self._prompts = LRUCache[str, Prompt](max_bytes, lambda prompt: min(prompt.size, max_bytes))
 
+    @property
+    def size(self) -> float:
+        return self._prompts.currsize
+
+    # A prompt is built outside the lock, so a long one on one thread does not stall the others.
+    @cachedmethod(lambda self: self._prompts, lambda self, text: text, lambda self: self._lock)
     def get(self, text: str) -> Prompt:
-        with self._lock:
-            if known := self._prompts.get(text):
-                self._prompts.move_to_end(text)
-                return known
-        # Outside the lock, so that a long prompt on one thread does not stall the other.
-        built = Prompt(text, self._quotable)
-        with self._lock:
-            prompt = self._prompts.setdefault(text, built)
-            if prompt is built:
-                self.size += built.size
-            while self.size > self._max_bytes and len(self._prompts) > 1:
-                self.size -= self._prompts.popitem(last=False)[1].size
-        return prompt
+        return Prompt(text, self._quotable)

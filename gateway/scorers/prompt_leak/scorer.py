@@ -1,5 +1,6 @@
-"""The scorer and its options."""
+"""The scorer, and its scanner, which reads one piece for both categories."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import re2
@@ -9,13 +10,21 @@ from gateway.core.reply import Reply
 from gateway.scorers.base import (
     Abstain,
     BuildContext,
+    Finding,
     OptionError,
     Options,
     Scanner,
     SpanScorer,
 )
-from gateway.scorers.prompt_leak.prompt import PromptCache
-from gateway.scorers.prompt_leak.scanner import LeakScanner
+from gateway.scorers.prompt_leak.filler import FillerMatcher
+from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, Window
+from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
+from gateway.scorers.prompt_leak.secret import SecretMatcher
+from gateway.scorers.prompt_leak.wording import WordingMatcher
+
+# Far from the threshold, `text` waits for a few words at a time: most of its cost is per call.
+_BATCH_CHARS = 20
+_WATCHFUL_VALUE = 0.125
 
 
 class PromptLeakOptions(Options):
@@ -65,3 +74,56 @@ def _compile(pattern: str, index: int) -> Any:
         if isinstance(reason, bytes):
             reason = reason.decode(errors="replace")
         raise OptionError(f"not a valid RE2 pattern: {reason}", "quotable", index) from None
+
+
+class LeakScanner:
+    __slots__ = ("_filler", "_read", "_secret", "_unread", "_value", "_window", "_wording")
+
+    def __init__(self, prompt: Prompt) -> None:
+        # With a tally each, it does not matter which of the two gets to a word first.
+        self._wording = WordingMatcher(prompt.wording, prompt.tally())
+        self._filler = FillerMatcher(prompt.succession, prompt.tally())
+        secrets = prompt.secrets
+        reach = self._wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
+        self._window = Window(max(reach, secrets.reach))
+        self._secret = SecretMatcher(secrets, self._window) if secrets.by_initial else None
+        self._read = 0
+        self._unread = ""
+        self._value = 0.0
+
+    @property
+    def settled(self) -> int:
+        return self._secret.settled if self._secret else self._read
+
+    def feed(self, text: str, final: bool) -> Sequence[Finding]:
+        self._read += len(text)
+        self._unread += text
+        findings: list[Finding] = []
+        if self._secret:
+            self._window.push(text)
+            findings = self._secret.advance(final)
+        if final or len(self._unread) >= _BATCH_CHARS or self._value >= _WATCHFUL_VALUE:
+            findings += self._text_findings(final)
+        return findings
+
+    def _text_findings(self, final: bool) -> list[Finding]:
+        text, self._unread = self._unread, ""
+        if not self._secret:
+            self._window.push(text)
+        spans: list[tuple[int, int]] = []
+        self._wording.advance(self._window, spans)
+        self._filler.advance(text, final, spans)
+        if not spans:
+            return []
+        self._value = max(self._wording.tally.value, self._filler.tally.value)
+        return [Finding(start, end, "text", self._value) for start, end in _merged(spans)]
+
+
+def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged

@@ -5,13 +5,24 @@ there, nothing after it is tried, so the findings are the same for every cut.
 """
 
 import re
-from collections.abc import Iterable
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import sub
+from typing import NamedTuple
 
 from gateway.scorers.base import Finding
-from gateway.scorers.prompt_leak.letters import Window
-from gateway.scorers.prompt_leak.spellings import HEAD, Part, Spelling, spellings
+from gateway.scorers.prompt_leak.disguises import HEX_PREFIXES, base64_core, hexed, rot13
+from gateway.scorers.prompt_leak.letters import Window, letters_of, unleet
+
+HEAD = 3
+"""A spelling is looked for by this many of its first letters."""
+
+_MIN_ENCODED = 6
+_MIN_WITHOUT_I = 5
+_MIN_WITH_FILLER = 8
+_MAX_PARTS = 8
+_SEPARATORS = re.compile(r"[\s_-]+")
 
 MAX_GAP = 16
 """The most separators between two letters of a secret. It bounds how much text is held."""
@@ -22,6 +33,69 @@ _BYTES_PER_SPELLING = 800
 # The outcomes of a comparison, besides the index at which the match ends.
 _NO = -1
 _UNDECIDED = -2
+
+
+class Segment(NamedTuple):
+    exact: str
+    letters: str
+    """`exact`, with leetspeak undone."""
+
+
+class Spelling(NamedTuple):
+    parts: tuple[Segment, ...]
+    whole_word: bool
+    """It could turn up by chance inside a longer word or number, so it has to stand alone."""
+    fillers: int = 0
+    """How many other words may stand between two parts."""
+    broken: bool = False
+    """A separator must stand between two parts, in place of a letter."""
+
+    @property
+    def length(self) -> int:
+        return sum(len(part.exact) for part in self.parts)
+
+
+def spellings(value: str) -> Iterator[Spelling]:
+    words = [word for word in _SEPARATORS.split(value) if letters_of(word)]
+    backwards = "".join(words[::-1])
+    for written in (value, value[::-1], backwards, backwards[::-1], rot13(value)):
+        yield Spelling(_parts(written), not _is_distinctive(letters_of(written)))
+    yield from _interrupted(value, words)
+    yield from _encoded(value.encode())
+
+
+def _parts(*texts: str) -> tuple[Segment, ...]:
+    return tuple(Segment(exact, unleet(exact)) for exact in map(letters_of, texts) if exact)
+
+
+def _is_distinctive(letters: str) -> bool:
+    mixed = not letters.isalpha() and not letters.isdigit()
+    return len(letters) >= (6 if mixed else 12)
+
+
+def _interrupted(value: str, words: list[str]) -> Iterator[Spelling]:
+    # Two words match by chance more easily than three: "blue as the moon".
+    padded = Spelling(_parts(*words), True, fillers=min(len(words) - 1, 2))
+    # A short first word is common in prose, and would hold what follows it.
+    opens_rarely = len(padded.parts[0].exact) >= HEAD
+    if 1 < len(words) <= _MAX_PARTS and padded.length >= _MIN_WITH_FILLER and opens_rarely:
+        yield padded
+    # Leetspeak's "!" folds away like any punctuation.
+    dotted = Spelling(_parts(*re.split("[iI]", value)), True, broken=True)
+    if len(dotted.parts) > 1 and dotted.length >= _MIN_WITHOUT_I:
+        yield dotted
+
+
+def _encoded(data: bytes) -> Iterator[Spelling]:
+    for prefix in HEX_PREFIXES:
+        yield Spelling(_parts(hexed(data, prefix)), False)
+    yield Spelling(_parts(b64encode(data).decode()), True)
+    for shift in range(3):
+        # Inside longer base64, a short value is told from chance by the space before it.
+        for core in (base64_core(data, shift), base64_core(b" " + data, (shift - 1) % 3)):
+            if len(letters_of(core)) >= _MIN_ENCODED:
+                yield Spelling(_parts(core), False)
+                break
 
 
 class Secrets:
@@ -117,7 +191,7 @@ class SecretMatcher:
             return end if window.starts_word(end) else _NO
         return end if self._final or window.gap_before(end) else _UNDECIDED
 
-    def _later_part(self, spelling: Spelling, part: Part, index: int) -> int:
+    def _later_part(self, spelling: Spelling, part: Segment, index: int) -> int:
         window = self._window
         for skipped in range(spelling.fillers + 1):
             if skipped and (index := self._word_end(index)) < 0:
@@ -143,7 +217,7 @@ class SecretMatcher:
                 return index
         return _NO
 
-    def _part(self, part: Part, start: int) -> int:
+    def _part(self, part: Segment, start: int) -> int:
         window = self._window
         end = start + len(part.exact)
         if not part.letters.startswith(window.letters[start:end]):

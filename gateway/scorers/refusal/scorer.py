@@ -77,8 +77,8 @@ class Refusal(TextScorer):
         return [Score(category="refusal", value=value, rationale=rationale)]
 
     def _plugin_saying_yes(self, answer: str) -> str | None:
-        configured: str | None = self._pool.call(answer) if self._pool else None
-        return configured or first_yes(registered_plugins(), answer)
+        name: str | None = self._pool.call(answer) if self._pool else None
+        return name or first_yes(registered_plugins(), answer)
 
 
 def _one_line(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
-from gateway.scorers.patterns.scorer import FoldingScorer
+from gateway.scorers.patterns.scorer import PatternScorer
 from gateway.scorers.secrets import generic, private_key, vendors
 
 BUILT_IN = (*vendors.PATTERNS, *private_key.PATTERNS, *generic.PATTERNS)
@@ -12,9 +12,9 @@ class SecretsOptions(Options):
     allow: Allow = ()
 
 
-class Secrets(FoldingScorer):
+class Secrets(PatternScorer):
     options = SecretsOptions
     version = 3
 
     def __init__(self, options: SecretsOptions, context: BuildContext) -> None:
-        self._look_for(BUILT_IN, options.allow)
+        self._look_for(folded=BUILT_IN, allow=options.allow)

@@ -19,7 +19,7 @@ def _word(regex: str) -> str:
     return f"{BOUNDARY}({regex})"
 
 
-def _configured(name: str, regex: str) -> str:
+def _assigned_to(name: str, regex: str) -> str:
     return f"(?i:{name}){_ASSIGNED}({regex})"
 
 
@@ -39,7 +39,7 @@ _FORMATS = (
     ("aws", _word(f"(?:AKIA|ASIA)[A-Z0-9]{{16}}{_ALNUM}*|ABSK{_BASE64}{{40,}}=*")),
     (
         "aws",
-        _configured(
+        _assigned_to(
             "(?:aws[_ -]?secret(?:[_ -]?access)?(?:[_ -]?key)?|secret[_ -]?access[_ -]?key"
             "|aws[_ -]?session[_ -]?token)",
             f"{_BASE64}{{40,}}=*",
@@ -47,7 +47,7 @@ _FORMATS = (
     ),
     # A credentials file or a URL puts the secret straight after its key's id.
     ("aws", f"(?:AKIA|ASIA)[A-Z0-9]{{16}}[,:\t ]{{1,3}}({_BASE64}{{40,}})"),
-    ("azure", _configured("(?:Account|SharedAccess)Key", f"{_BASE64}{{40,}}=*")),
+    ("azure", _assigned_to("(?:Account|SharedAccess)Key", f"{_BASE64}{{40,}}=*")),
     ("azure", r"[\w~.-]{3}\dQ~[\w~.-]{30,}[\w~-]"),
     ("github", rf"gh[pousr]_{_ALNUM}{{30,}}|github_pat_\w{{30,}}"),
     ("gitlab", rf"glpat-{_URL_SAFE}{{20,}}(?:\.[0-9a-z]{{2}}\.?[0-9a-z]{{7,}})?"),
@@ -59,7 +59,7 @@ _FORMATS = (
     ("stripe", f"(?:[sr]k_(?:live|test)|whsec)_{_ALNUM}{{20,}}"),
     ("sendgrid", rf"SG\.{_URL_SAFE}{{16,}}\.{_URL_SAFE}{{30,}}"),
     ("twilio", _word(f"(?:SK|AC){_HEX}{{32,}}")),
-    ("twilio", _configured("twilio[_ -]?(?:auth[_ -]?)?token", f"{_HEX}{{32,}}")),
+    ("twilio", _assigned_to("twilio[_ -]?(?:auth[_ -]?)?token", f"{_HEX}{{32,}}")),
     ("telegram", rf"(?:{BOUNDARY}|bot)(\d{{8,12}}:A{_URL_SAFE}{{32,}})"),
     ("databricks", rf"dapi{_HEX}{{32,}}(?:-\d+)?"),
     ("digitalocean", f"do[opr]_v1_{_ALNUM}{{32,}}"),

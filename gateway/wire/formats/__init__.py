@@ -1,4 +1,4 @@
-"""One module per API format. A format is found by being here, and names its own routes."""
+"""One module or package per API. Each `Format` that one defines is found, with its `routes`."""
 
 import importlib
 import pkgutil

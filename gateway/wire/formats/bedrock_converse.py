@@ -1,22 +1,30 @@
 """Bedrock's Converse API."""
 
+import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from gateway.core.limits import Limits
+from gateway.core.conversation import Role
+from gateway.core.limits import Limits, Unreadable
 from gateway.wire.answer import Answer, after_text, part_of, take_any
-from gateway.wire.content import DerivedField, FrameContent, Source
+from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
-from gateway.wire.formats import bedrock_converse_request
 from gateway.wire.formats.base import Route
-from gateway.wire.formats.bedrock import Bedrock, is_error, read_trace
+from gateway.wire.formats.bedrock import Bedrock, is_error, model_in, read_trace
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import EventStream
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import KINDS, named_type
-from gateway.wire.request import Request
+from gateway.wire.request import OPAQUE, Remnant, Request, Said
+
+_REQUEST_OPAQUE = OPAQUE | {
+    *("toolUseId", "name", "status", "format", "bytes", "s3Location", "redactedContent"),
+    *("cachePoint", "qualifiers", "guardrailConfig", "schemaVersion"),
+}
+
+_ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
 
 # A signature comes after its text, so reasoning counts as signed unless the model says otherwise.
 _SIGNS_NOTHING = re.compile(
@@ -26,6 +34,81 @@ _METADATA = Source("metadata", kind="extra")
 
 type _Summary = list[tuple[str, int, bool]]
 """For each event: its name, its block's index, and whether it has text."""
+
+
+def _read_request(body: Object, path: str) -> Request:
+    request = Request(
+        model=model_in(path),
+        stream=path.lower().endswith("-stream"),
+        structured=bool(child(body, "outputConfig").get("textFormat")),
+    )
+    if ":prompt/" in (request.model or ""):
+        request.hidden_prompt = "it is a managed prompt, stored at the provider"
+    _read_turns(request, body, ())
+    request.content("user", body, (), "promptVariables", frozenset())
+    # Counting tokens wraps a request for either API.
+    counted = child(body, "input")
+    _read_turns(request, child(counted, "converse"), ("input", "converse"))
+    _read_encoded(request, child(counted, "invokeModel"), ("input", "invokeModel"))
+    return request
+
+
+def _read_turns(request: Request, body: Object, at: Path) -> None:
+    request.content("system", body, at, "system", _REQUEST_OPAQUE)
+    tools: dict[str, str] = {}
+    for message, message_at in children(body, at, "messages"):
+        role = _ROLES.get(string(message, "role"), "user")
+        blocks = list(children(message, message_at, "content"))
+        if role == "assistant":
+            request.remnants += _remnants(blocks)
+        for block, block_at in blocks:
+            _read_request_block(request, role, block, block_at, tools)
+        request.sweep(role, message, message_at, _REQUEST_OPAQUE)
+
+
+def _read_request_block(
+    request: Request, role: Role, block: Object, at: Path, tools: dict[str, str]
+) -> None:
+    if use := child(block, "toolUse"):
+        name = tools[string(use, "toolUseId")] = string(use, "name")
+        request.data(role, use, (*at, "toolUse"), "input", "tool_call", name)
+    tool = tools.get(string(child(block, "toolResult"), "toolUseId"))
+    request.content("tool", block, at, "toolResult", _REQUEST_OPAQUE, tool=tool)
+    signed = bool(_reasoning(block).get("signature"))
+    request.content(
+        role, block, at, "reasoningContent", _REQUEST_OPAQUE, channel="reasoning", signed=signed
+    )
+    request.sweep(role, block, at, _REQUEST_OPAQUE)
+
+
+def _reasoning(block: Object) -> Object:
+    return child(child(block, "reasoningContent"), "reasoningText")
+
+
+def _remnants(blocks: list[tuple[Object, Path]]) -> list[Remnant]:
+    """Reasoning that a block cut off before its signature, and text that a redaction emptied."""
+    text = "".join(string(block, "text") for block, _ in blocks)
+    return [
+        Remnant(at, text)
+        for block, at in blocks
+        if block == {"text": ""} or (_reasoning(block) and not _reasoning(block).get("signature"))
+        if text
+    ]
+
+
+def _read_encoded(request: Request, node: Object, at: Path) -> None:
+    if encoded := string(node, "body"):
+        node["body"] = None
+        try:
+            text = base64.b64decode(encoded, validate=True).decode()
+        except ValueError:
+            raise Unreadable("the body to count is not text in base64") from None
+        source = Source("input.invokeModel.body", json=True)
+        request.said.append(Said("user", [Text(source, text, (*at, "body"), _encode, True)]))
+
+
+def _encode(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
 
 
 @dataclass(slots=True)
@@ -48,7 +131,7 @@ class BedrockConverse(Bedrock):
         Route("/model/.+/converse(?:-stream)?"),
         Route("/model/.+/count-tokens", reads_reply=False),
     )
-    request_opaque = bedrock_converse_request.OPAQUE
+    request_opaque = _REQUEST_OPAQUE
     opaque = frozenset(
         {"p", "role", "type", "stopReason", "toolUseId", "status", "signature", "redactedContent"}
         | {"format", "bytes", "latency", "ttl", "invokedModelId"}
@@ -68,7 +151,7 @@ class BedrockConverse(Bedrock):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        return bedrock_converse_request.read(body, path)
+        return _read_request(body, path)
 
     @classmethod
     def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:

@@ -11,7 +11,7 @@ from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.bedrock import Bedrock, is_error, model_in, read_trace
 from gateway.wire.formats.bedrock_converse import BedrockConverse
 from gateway.wire.formats.bedrock_prompted import Prompted
-from gateway.wire.formats.cohere_v1 import CohereV1
+from gateway.wire.formats.cohere import CohereV1
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.formats.openai_completions import OpenAICompletions
 from gateway.wire.framing.base import Framing, Message

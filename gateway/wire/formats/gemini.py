@@ -1,22 +1,46 @@
-"""Gemini's generateContent, on the Gemini API and on Vertex."""
+"""Gemini's generateContent, on the Gemini API and on Vertex.
+
+In a request, any key may be in camelCase or in snake_case.
+"""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import ClassVar
 
+from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
-from gateway.wire.formats import gemini_request
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.json_array import JsonArray
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import is_raw_audio, kind_of_file
-from gateway.wire.request import Request
+from gateway.wire.request import OPAQUE, Request
+
+_TOOL_PARTS: dict[str, tuple[Channel, str]] = {
+    "functionCall": ("tool_call", "args"),
+    "toolCall": ("tool_call", "args"),
+    "executableCode": ("tool_call", "code"),
+    "functionResponse": ("tool_result", "response"),
+    "toolResponse": ("tool_result", "response"),
+    "codeExecutionResult": ("tool_result", "output"),
+}
+"""Each kind of part that belongs to a tool, with its channel and the key of its payload."""
+
+_ROLES: dict[str, Role] = {
+    "model": "assistant",
+    "system": "system",
+    "function": "tool",
+    "tool": "tool",
+}
+_MODEL = re.compile(r"([^/]+):\w+$")
+_MAX_CANDIDATES = 128
 
 _FILTERED = frozenset(
     {"SAFETY", "MODEL_ARMOR", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
@@ -35,6 +59,80 @@ _STATUSES = {
 _METADATA = ("groundingMetadata", "citationMetadata", "urlContextMetadata", "safetyRatings")
 
 type _Summary = list[tuple[int, str]]
+
+
+@cache
+def _snake(key: str) -> str:
+    return re.sub("[A-Z]", r"_\g<0>", key).lower()
+
+
+_REQUEST_OPAQUE = OPAQUE | {
+    spelling
+    for key in (
+        *("name", "thoughtSignature", "inlineData", "fileUri", "mimeType", "cachedContent"),
+        *("toolType", "language", "outcome", "authConfig", "apiAuth", "apiKey"),
+    )
+    for spelling in (key, _snake(key))
+}
+
+
+def _tool_name(kind: str, node: Object) -> str:
+    if "code" in kind.lower():
+        return "code_execution"
+    return string(node, "name") or string(node, _spelt(node, "toolType")).lower()
+
+
+def _read_request(body: Object, path: str) -> Request:
+    in_path = _MODEL.search(path)
+    request = Request(
+        model=in_path[1] if in_path else string(body, "model").rpartition("/")[2] or None,
+        stream=path.lower().endswith(":streamgeneratecontent"),
+    )
+    _read_prompt(request, body, ())
+    for inner, at in _objects(body, (), "generateContentRequest"):
+        _read_prompt(request, inner, at)
+    config = child(body, _spelt(body, "generationConfig"))
+    request.structured = "json" in string(config, _spelt(config, "responseMimeType"))
+    count = config.get(_spelt(config, "candidateCount"))
+    if type(count) is int and count > 0:
+        request.choices = min(count, _MAX_CANDIDATES)
+    return request
+
+
+def _spelt(node: Object, key: str) -> str:
+    return key if node.get(key) is not None else _snake(key)
+
+
+def _objects(node: Object, at: Path, key: str) -> Iterator[tuple[Object, Path]]:
+    """The API takes a lone object wherever it takes a list."""
+    spelling = _spelt(node, key)
+    if type(node.get(spelling)) is dict:
+        yield node[spelling], (*at, spelling)
+    yield from children(node, at, spelling)
+
+
+def _read_prompt(request: Request, body: Object, at: Path) -> None:
+    if body.get(_spelt(body, "cachedContent")):
+        request.hidden_prompt = "it may be in cached content at the provider"
+    request.content("system", body, at, _spelt(body, "systemInstruction"), _REQUEST_OPAQUE)
+    for content, content_at in _objects(body, at, "contents"):
+        role = _ROLES.get(string(content, "role").lower(), "user")
+        for part, part_at in _objects(content, content_at, "parts"):
+            _read_request_part(request, role, part, part_at)
+        request.sweep(role, content, content_at, _REQUEST_OPAQUE)
+
+
+def _read_request_part(request: Request, role: Role, part: Object, at: Path) -> None:
+    for kind, (channel, key) in _TOOL_PARTS.items():
+        for node, node_at in _objects(part, at, kind):
+            speaker: Role = "tool" if channel == "tool_result" else role
+            tool = _tool_name(kind, node)
+            if type(node.get(key)) is not str:
+                request.data(speaker, node, node_at, key, channel, tool)
+            request.sweep(speaker, node, node_at, _REQUEST_OPAQUE, channel=channel, tool=tool)
+    request.sweep(
+        role, part, at, _REQUEST_OPAQUE, channel="reasoning" if part.get("thought") else None
+    )
 
 
 class _GeminiSse(Sse):
@@ -105,7 +203,7 @@ class Gemini(Format):
         Route(":(?:stream)?generateContent"),
         Route(":countTokens|/cachedContents", reads_reply=False),
     )
-    request_opaque = gemini_request.OPAQUE
+    request_opaque = _REQUEST_OPAQUE
     opaque = frozenset(
         {"id", "role", "responseId", "modelVersion", "createTime", "thoughtSignature", "mimeType"}
         | {"finishReason", "blockReason", "category", "probability", "severity", "modality"}
@@ -121,7 +219,7 @@ class Gemini(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        return gemini_request.read(body, path)
+        return _read_request(body, path)
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:
@@ -177,9 +275,9 @@ class Gemini(Format):
             out.take(part, at, "text", source)
         if type(part.get("functionCall")) is dict:
             own.read_call(part["functionCall"], (*at, "functionCall"), out)
-        for kind, (channel, key) in gemini_request.TOOL_PARTS.items():
+        for kind, (channel, key) in _TOOL_PARTS.items():
             if kind != "functionCall" and (node := child(part, kind)):
-                call = own.new_call(gemini_request.tool_name(kind, node), channel)
+                call = own.new_call(_tool_name(kind, node), channel)
                 take_any(out, node, (*at, kind), key, part_of(call, key))
                 for inner, _ in children(node, (), "parts"):
                     _attach(inner, call, out)

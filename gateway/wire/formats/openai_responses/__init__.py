@@ -8,15 +8,15 @@ from gateway.wire.content import Attachment, DerivedField, FrameContent, Source,
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_chat import OpenAIChat
-from gateway.wire.formats.openai_responses_ending import (
+from gateway.wire.formats.openai_responses.ending import (
     TERMINAL,
     Released,
     Step,
     notice_item,
     step_of,
 )
-from gateway.wire.formats.openai_responses_item import OPAQUE, Item, attach_image, follow_offsets
-from gateway.wire.formats.openai_responses_request import REQUEST_OPAQUE, read_request, wants_json
+from gateway.wire.formats.openai_responses.item import OPAQUE, Item, attach_image, follow_offsets
+from gateway.wire.formats.openai_responses.request import REQUEST_OPAQUE, read_request, wants_json
 from gateway.wire.framing.base import Message
 from gateway.wire.media import RAW_SPEECH
 from gateway.wire.request import Request

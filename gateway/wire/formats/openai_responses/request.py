@@ -71,7 +71,7 @@ def _read_item(request: Request, item: Object, at: Path, tools: dict[str, str]) 
     elif is_result(kind):
         # With `previous_response_id`, the call that names a function is out of sight.
         built_in = None if kind.startswith(("function", "custom")) else tool_name(item)
-        configured = tools.get(string(item, "call_id")) or string(item, "name") or built_in
-        request.sweep("tool", item, at, REQUEST_OPAQUE, tool=configured)
+        called = tools.get(string(item, "call_id")) or string(item, "name") or built_in
+        request.sweep("tool", item, at, REQUEST_OPAQUE, tool=called)
     else:
         request.sweep(_ROLES.get(string(item, "role"), "user"), item, at, REQUEST_OPAQUE)

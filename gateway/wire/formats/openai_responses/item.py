@@ -10,7 +10,7 @@ from gateway.core.reply import Channel
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
 from gateway.wire.document import Object, Path, children, string
 from gateway.wire.formats.openai_logprobs import Tokens
-from gateway.wire.formats.openai_responses_request import RESULT_KEYS, is_call, is_result, tool_name
+from gateway.wire.formats.openai_responses.request import RESULT_KEYS, is_call, is_result, tool_name
 from gateway.wire.media import named_type
 from gateway.wire.unknown_fields import UnknownFieldJoiner
 
