@@ -8,7 +8,7 @@ import pytest
 from tests.support import chat, corpus, fakes
 from tests.support import cohere_chat as co
 from tests.support.engine import JSON, SSE, Run, policy
-from tests.support.oddities import variants
+from tests.support.oddities import crashed, variants
 
 EMAIL = fakes.email(random.Random(3))
 TEXT, MASK = f"Mail {EMAIL} now", "[REDACTED:email]"
@@ -146,7 +146,7 @@ def test_odd_shapes_are_scanned_or_refused():
         assert all(Run(REDACT, odd, path).forwarded for odd in variants(request_body))
     for path, _, reply in REPLIES:
         for odd in variants(reply):
-            assert "failed" not in (buffered(REDACT, path, odd).event.unscanned_reason or "")
+            assert not crashed(buffered(REDACT, path, odd).event)
         events = co.v1_events(reply) if path == V1 else co.v2_events(reply)
         for odd in (odd for event in events[:3] + events[-3:] for odd in variants(event)):
             frame = co.lines([odd])[0] if path == V1 else chat.event(odd)

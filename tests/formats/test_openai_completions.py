@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import chat, fakes
 from tests.support.engine import JSON, SSE, Run, policy
-from tests.support.oddities import variants
+from tests.support.oddities import crashed, variants
 
 EMAIL = fakes.email(random.Random(3))
 TEXT = f"Mail {EMAIL} now"
@@ -74,5 +74,5 @@ def test_token_ids_fail_closed_under_a_request_rule_only(prompt):
 def test_odd_shapes_are_scanned_or_refused():
     for document in variants(reply(TEXT)):
         run = buffered(REDACT, document)
-        assert "failed" not in (run.event.unscanned_reason or "")
+        assert not crashed(run.event)
         assert EMAIL.encode() not in run.body

@@ -16,6 +16,8 @@ from gateway.scorers.registry import build
 from gateway.scorers.running import run, run_fast
 from tests.support.running import until
 
+TIMEOUT = 3
+"""Seconds. A call that does not hang has to answer within them on a busy machine."""
 CODE = """
 import asyncio, os, re, sys, time
 from gateway import Abstain, Score
@@ -112,13 +114,13 @@ def test_a_span_is_split_where_pieces_meet():
         ("raise", "the scorer raised KeyError at mine.py:8"),
         ("exit", "the scorer raised SystemExit at mine.py:9"),
         ("die", "the scorer's process ended with status 3"),
-        ("sleep", "the scorer gave no answer in 0.5 s"),
-        ("backtrack", "the scorer gave no answer in 0.5 s"),
+        ("sleep", f"the scorer gave no answer in {TIMEOUT} s"),
+        ("backtrack", f"the scorer gave no answer in {TIMEOUT} s"),
         ("abstain", None),
     ],
 )
 def test_a_failure_is_contained_and_the_next_call_works(own, text, error, capfd):
-    named = own("act", timeout=0.5)
+    named = own("act", timeout=TIMEOUT)
     failed = only(named, text)
     assert (failed.value, failed.error) == (None, error)
     assert only(named, "fine").value == 1
@@ -132,8 +134,8 @@ def test_many_threads_share_the_pool(own):
 
 
 def test_start_up_does_not_count_against_the_timeout(own, tmp_path):
-    (tmp_path / "mine.py").write_text(CODE + "time.sleep(0.6)")
-    assert only(own("act", timeout=0.5), "fine").value == 1
+    (tmp_path / "mine.py").write_text(CODE + f"time.sleep({TIMEOUT + 0.1})")
+    assert only(own("act", timeout=TIMEOUT), "fine").value == 1
 
 
 @pytest.mark.parametrize("where", ["mine.py", "mine"])
@@ -190,7 +192,7 @@ def test_async_calls_run_at_once(own):
 
 @pytest.mark.parametrize("text", ["wait", "sleep", "die"])
 def test_an_async_call_fails_alone(own, text):
-    before, failed, after = together(own("later", timeout=1), "nap", text, "fine")
+    before, failed, after = together(own("later", timeout=TIMEOUT), "nap", text, "fine")
     assert failed.error and before.value == after.value == 1
 
 

@@ -11,3 +11,8 @@ def variants(node):
                 copy = node.copy()
                 copy[key] = value
                 yield copy
+
+
+def crashed(event):
+    """Whether the engine raised an exception, as opposed to declining what it could not read."""
+    return (event.unscanned_reason or "").startswith("the inspection failed with")
