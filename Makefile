@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 # Or the first start spends seconds compiling the dependencies.
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: setup extras run demo test lint bench fuzz lock
+.PHONY: setup extras run demo test lint bench fuzz lock pin
 
 setup: .venv/.synced
 
@@ -18,8 +18,9 @@ run: setup
 demo: setup
 	@$(BIN)/scoregate demo $(ARGS)
 
+# Each file runs whole in one process, so its fixtures start once. ARGS=-n0 uses a single process.
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -34,6 +35,9 @@ bench: setup
 fuzz: setup
 	$(UV) pip install --quiet --python $(BIN)/python --target .tools/atheris atheris
 	PYTHONPATH=.tools/atheris $(BIN)/python -m fuzz $(ARGS)
+
+pin: setup
+	$(BIN)/python -m scripts.pin_release $(REVISION)
 
 lock: $(UV)
 	$(UV) lock --python .tools/bin/python

@@ -1,7 +1,11 @@
+"""Settings for every test: seeded Hypothesis, parallel runs, and which skips CI allows."""
+
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support import shared
 
 settings.register_profile(
     "seeded",
@@ -12,11 +16,38 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+MAX_WORKERS = 8
+SLOW_FOLDERS = {"benchmarks", "cli", "compatibility", "deploy", "faults", "proxy"}
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Two for each core, since many tests wait on other processes more than they compute."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(2 * cores, MAX_WORKERS)
+
+
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run the slow files go first, so that no worker is left with one at the end."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+
+
+def _fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        reason = report.longrepr[2]
+        if shared.FOLDER.exists() or not reason.endswith(shared.ABSENT):
+            report.outcome = "failed"
+            report.longrepr = f"A test must not skip in CI: {reason}"
+    return report
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    report = yield
-    if report.skipped and os.environ.get("CI"):
-        report.outcome = "failed"
-        report.longrepr = f"A test must not skip in CI: {report.longrepr[2]}"
-    return report
+    return _fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    """A whole file skips while it is collected, as with `importorskip` at its top."""
+    return _fail_a_skip_in_ci((yield))

@@ -9,6 +9,8 @@ import time
 
 import pytest
 
+from tests.support.running import free_port
+
 
 class RedisServer:
     def __init__(self, password=None, options=(), tls=False):
@@ -20,8 +22,7 @@ class RedisServer:
         if not shutil.which("redis-server"):
             pytest.skip("needs redis-server on PATH (apt-get install redis-server)")
         self._folder = tempfile.TemporaryDirectory()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         login = f":{self._password}@" if self._password else ""
         self.url = f"{'rediss' if self._tls else 'redis'}://{login}127.0.0.1:{self.port}/0"
         self.start()

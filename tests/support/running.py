@@ -17,6 +17,8 @@ BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "console-token-for-tests"
 _CONSOLE = re.compile(r"(http://\S+)/(api/events|healthz)")
+_MAX_HELD_PORTS = 64 if sys.platform == "linux" else 0
+_held_ports = []
 
 
 def environment(**extra):
@@ -41,8 +43,19 @@ def scoregate(*arguments, cwd=None, stdin=None, **variables):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that a server can be started on, and that tests beside this one will not be given.
+
+    Linux lets a server listen where a socket is only bound, if both have SO_REUSEADDR, and it
+    gives a bound port to nobody who asks for any. So the port is safe across a restart too.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    _held_ports.append(holder)
+    if len(_held_ports) > _MAX_HELD_PORTS:
+        _held_ports.pop(0).close()
+    return port
 
 
 def until(condition, what, seconds=30):

@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+FOLDER = Path(__file__).resolve().parents[3] / "shared"
+DATA = FOLDER / "data"
+ABSENT = "this clone has no ../shared beside it"
+"""Ends the reason for the one skip that CI allows."""
 
 
 def rows(name):
     path = DATA / f"{name}.jsonl"
+    needs = f"needs ../shared/data/{path.name}"
     if not path.exists():
-        pytest.skip(f"needs ../shared/data/{path.name}")
+        pytest.skip(needs if FOLDER.exists() else f"{needs}, and {ABSENT}")
     with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
