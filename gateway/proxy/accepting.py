@@ -20,9 +20,10 @@ log = structlog.get_logger()
 
 
 class Acceptor:
-    """A process that has more than its share lets the others go first, but only for a moment.
+    """Accepts connections, and spreads them evenly over the processes that share the sockets.
 
-    So long-lived connections are spread evenly, and none waits for a process that is dead or stuck.
+    A process with more than its share lets the others go first. It does so only for a moment, so
+    that no client waits for a process that is dead or stuck.
     """
 
     def __init__(
@@ -32,14 +33,14 @@ class Acceptor:
         self._loop = asyncio.get_running_loop()
         self._closed = False
         self.connections: set[asyncio.Task[None]] = set()
-        """Each lasts until its last byte has been handed to the system."""
+        """A connection's task lasts until its last byte has been handed to the system."""
         self._report()
         for listener in sockets:
             listener.setblocking(False)
             self._watch(listener)
 
     def close(self) -> None:
-        """Those that have already connected are taken, since closing would reset them."""
+        """Stop listening. Clients in the backlog are accepted first, or they would be reset."""
         if self._closed:
             return
         self._closed = True
@@ -54,26 +55,26 @@ class Acceptor:
         self._loop.add_reader(listener, self._take, listener)
 
     def _take(self, listener: socket.socket, overdue: int = 0) -> None:
-        """The first `overdue` are taken whoever's turn it is."""
+        """Accept waiting clients: the first `overdue` even if another process has fewer."""
         if self._closed:
             return
         try:
             for taken in range(_BATCH):
                 if taken >= overdue and self._share and not self._share.is_next():
                     if taken == 0 or _has_waiting(listener):
-                        self._rest(listener, _DEFER_SECONDS, 2 * overdue or 1)
+                        self._pause(listener, _DEFER_SECONDS, 2 * overdue or 1)
                         return
                     break
                 if not self._accept(listener):
                     break
-        except OSError as error:  # Out of descriptors or memory, and still readable.
+        except OSError as error:  # Descriptors or memory ran out. The socket stays readable.
             log.error("cannot accept a connection", cause=error.strerror)
-            self._rest(listener, _RETRY_SECONDS, 1)
+            self._pause(listener, _RETRY_SECONDS, 1)
             return
         if overdue:
             self._watch(listener)
 
-    def _rest(self, listener: socket.socket, seconds: float, overdue: int) -> None:
+    def _pause(self, listener: socket.socket, seconds: float, overdue: int) -> None:
         self._loop.remove_reader(listener)
         self._loop.call_later(seconds, self._take, listener, overdue)
 

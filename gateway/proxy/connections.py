@@ -1,50 +1,86 @@
-"""The connections under the streams. Like `stream`, this leans on mitmproxy's internals."""
+"""The client and upstream connections under the streams.
+
+This module and `stream` are the only ones that use mitmproxy's internals. mitmproxy offers no way
+to choose the class of a layer, so single objects are given a subclass once it has made them.
+"""
 
 import asyncio
 import re
-from collections.abc import Generator, Iterator
-from typing import Any
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
 
-from h11._readers import ChunkedReader
-from h11._receivebuffer import ReceiveBuffer
 from mitmproxy import connection, ctx
-from mitmproxy.proxy import commands, events
+from mitmproxy.proxy import commands, events, layers
 from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layer import NextLayer
 from mitmproxy.proxy.layers import http as layer
+from mitmproxy.proxy.mode_servers import ProxyConnectionHandler, RegularInstance
 
-from gateway.proxy.carrier import Carrier
-from gateway.proxy.host import Host
-from gateway.proxy.stream import GatewayStream, Nudge
+from gateway.proxy.accepting import Handle
+from gateway.proxy.monitor import ConnectionMonitor
+from gateway.proxy.stream import Addon, Commands, GatewayStream, LayerHints
 
-type Commands = Generator[commands.Command, Any, None]
-
-_CHUNK_SIZE = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
+_CONNECTIONS_PER_ADDRESS = 256
 _PIPELINED_HEADS = 16
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"connection: close\r\ncontent-length: 0\r\n\r\n"
 )
 _INTERIM = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
+_TLS_HANDSHAKE = b"\x16"
+# A request line, or as much of one as has arrived.
+_REQUEST_LINE = re.compile(rb"[A-Z]{1,16}(?: [^\r\n]*(?: HTTP/[12]\.\d\r?\n|\Z)|\Z)")
+_POLL_SECONDS = 0.02
+_QUIET_SECONDS = 0.25
+"""A client in mid-conversation sends again within this, and is told to leave in the reply."""
 
 
-async def close_all(seconds: float) -> None:
-    """Hang up on every client, while the event loop is still there to record it."""
-    handlers = ctx.master.addons.get("proxyserver").connections
-    for handler in list(handlers.values()):
-        if (transport := handler.transports.get(handler.client)) and transport.handler:
-            transport.handler.cancel()
-    deadline = asyncio.get_running_loop().time() + seconds
-    while handlers and asyncio.get_running_loop().time() < deadline:
-        await asyncio.sleep(0.01)
+# Opening a client's connection.
 
 
-def adopt(context: Context, host: Host) -> None:
-    """Make the HTTP layers that mitmproxy has just chosen create our streams."""
-    for found in context.layers:
+def client_handler() -> Handle:
+    """The coroutine function by which mitmproxy serves an accepted connection."""
+    return RegularInstance.make("regular", ctx.master.addons.get("proxyserver")).handle_stream
+
+
+def admit(client: connection.Client, monitor: ConnectionMonitor) -> None:
+    handler = _handlers()[client.id]
+    # Each HTTP/2 stream needs its own connection to an HTTP/1 upstream. mitmproxy allows five.
+    handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_ADDRESS))
+    monitor.admit(client, handler.transports[client].writer, lambda: len(handler.transports) > 1)
+
+
+def choose_foreign_layer(nextlayer: NextLayer) -> bool:
+    """Choose the layer for a tunnel to a host that is no upstream. True if it is relayed unread.
+
+    TLS and HTTP still get a look: a client can connect to a provider's IP address, or to another
+    name on its network, and ask for the provider by SNI or Host header.
+    """
+    context, opening = nextlayer.context, nextlayer.data_client()
+    if nextlayer.layer is not None or isinstance(context.layers[-1], layers.ClientTLSLayer):
+        return False
+    if opening.startswith(_TLS_HANDSHAKE):  # The addon decides once it has the SNI.
+        nextlayer.layer = server = layers.ServerTLSLayer(context)
+        server.child_layer = layers.ClientTLSLayer(context)
+    elif _REQUEST_LINE.match(opening):
+        nextlayer.layer = layers.HttpLayer(context, layer.HTTPMode.transparent)
+    else:
+        nextlayer.layer = layers.TCPLayer(context, ignore=True)
+    return isinstance(nextlayer.layer, layers.TCPLayer)
+
+
+def install_layer(nextlayer: NextLayer, addon: Addon) -> None:
+    """Have mitmproxy choose the next layers, and make each HTTP one a `GatewayLayer`."""
+    if nextlayer.data_client().startswith(b"PRI * HTTP/2.0"):  # HTTP/2 by prior knowledge.
+        nextlayer.context.client.alpn = b"h2"
+    # A script's hook runs before the built-in one, which has therefore chosen nothing yet.
+    ctx.master.addons.get("nextlayer").next_layer(nextlayer)
+    for found in nextlayer.context.layers:
         if type(found) is layer.HttpLayer:
             found.__class__ = GatewayLayer
-            found.host = host  # type: ignore[attr-defined]
-            found.carrier = Carrier()  # type: ignore[attr-defined]
+            found.addon, found.hints = addon, LayerHints()  # type: ignore[attr-defined]
 
 
 def is_upgrading(context: Context) -> bool:
@@ -53,82 +89,59 @@ def is_upgrading(context: Context) -> bool:
 
 
 class GatewayLayer(layer.HttpLayer):
-    host: Host
-    carrier: Carrier
+    """The HTTP layer of one client connection. It creates `GatewayStream`s and bounds heads."""
+
+    addon: Addon
+    hints: LayerHints
     upgrading = False
 
     def _handle_event(self, event: events.Event) -> Commands:
-        carrier, head = self.carrier, None
-        for command in self._short_way(event) or super()._handle_event(event):
+        hints, head = self.hints, None
+        for command in super()._handle_event(event):
             if head is not None:
                 if type(command) is commands.SendData and command.connection is head.connection:
                     command.data = head.data + command.data
                 else:
                     yield head
                 head = None
-            if carrier.corked and type(command) is commands.SendData:
-                carrier.corked, head = False, command
+            if hints.corked and type(command) is commands.SendData:
+                hints.corked, head = False, command
             else:
                 yield command
         if head is not None:
             yield head
         if type(event) is events.DataReceived and event.connection is self.context.client:
             yield from self._bound_unparsed()
-        while carrier.timers_wanted:
-            stream = carrier.timers_wanted.pop()
+        while hints.timers_wanted:
+            stream = hints.timers_wanted.pop()
             if timer := stream.set_timer():
-                self.command_sources[timer] = stream  # type: ignore[assignment]
+                self.command_sources[timer] = stream
                 yield timer
-
-    def _short_way(self, event: events.Event) -> Iterator[commands.Command] | None:
-        """One chunk from a plain HTTP/1 upstream to an HTTP/1 client, past a dozen generators."""
-        if type(event) is not events.DataReceived:
-            return None
-        upstream = getattr(self.connections.get(event.connection), "child_layer", None)
-        if type(upstream) is not _Http1Client:  # With TLS, it is further down.
-            return None
-        stream = self.streams.get(upstream.stream_id or 0)
-        if not (isinstance(stream, GatewayStream) and stream.can_relay):
-            return None
-        if (data := upstream.whole_chunk(event.data)) is None:
-            return None
-        if (chunk := stream.relay_chunk(data)) is None:
-            return self.event_to_child(stream, Nudge())
-        return iter([commands.SendData(self.context.client, chunk)] if chunk else [])
 
     def _bound_unparsed(self) -> Commands:
         """mitmproxy would buffer an endless head, or all that is sent ahead of a reply."""
         client = self.context.client
-        server, limit = self.connections[client], self.host.policy.limits.head_bytes
+        server, limit = self.connections[client], self.addon.policy.limits.head_bytes
         if not isinstance(server, layer.Http1Server) or len(server.buf) <= limit:
             return
         if server.state == server.read_headers:
             yield commands.SendData(client, _HEAD_TOO_LARGE)
         elif len(server.buf) <= _PIPELINED_HEADS * limit:
             return
-        server.buf = ReceiveBuffer()
-        self.host.count_cut("head_too_large")
+        server.buf.maybe_extract_at_most(len(server.buf))
+        self.addon.count_cut("head_too_large")
         yield commands.CloseConnection(client)
 
     def make_stream(self, stream_id: int) -> Commands:
-        client = self.connections[self.context.client]
-        h2 = client.h2_conn if isinstance(client, layer.Http2Server) else None
-
-        self.host.monitor.heard_from(self.context.client, h2)
-
-        def unsent() -> int:
-            # HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
-            return sum(len(part.data) for part in h2.stream_buffers.get(stream_id, ())) if h2 else 0
-
-        # As `fork`, which first makes a server connection and then throws it away.
-        context = Context.__new__(Context)
-        vars(context).update(vars(self.context), layers=self.context.layers.copy())
-        stream = GatewayStream(context, stream_id, self.host, unsent, self.carrier)
+        server = self.connections[self.context.client]
+        self.addon.monitor.on_request(self.context.client, partial(_queued_bytes, server))
+        unsent = partial(_queued_bytes, server, stream_id)
+        stream = GatewayStream(self.context.fork(), stream_id, self.addon, unsent, self.hints)
         self.streams[stream_id] = stream
         yield from self.event_to_child(stream, events.Start())
 
     def get_connection(self, event: layer.GetHttpConnection, *, reuse: bool = True) -> Commands:
-        event.via = self.host.egress.via(*event.address) or event.via
+        event.via = self.addon.egress.via(*event.address) or event.via
         stream = self.command_sources[event]
         self.upgrading = isinstance(stream, GatewayStream) and stream.upgrades
         self._forget_dead_connections()
@@ -139,11 +152,11 @@ class GatewayLayer(layer.HttpLayer):
         if type(client) is layer.Http1Client:
             client.__class__ = _Http1Client
             client.state = client.read_headers
-            client.head_bytes = self.host.policy.limits.head_bytes  # type: ignore[attr-defined]
+            client.head_bytes = self.addon.policy.limits.head_bytes  # type: ignore[attr-defined]
         yield from super().register_connection(command)
 
     def _forget_dead_connections(self) -> None:
-        """mitmproxy keeps each one, and repeats its failure, for as long as the client stays."""
+        """mitmproxy keeps a dead connection, and repeats its failure, while the client stays."""
         in_use = {self.context.client, *self.waiting_for_establishment}
         in_use.update(stream.context.server for stream in self.streams.values())
         for server in [found for found in self.connections if found not in in_use]:
@@ -152,7 +165,24 @@ class GatewayLayer(layer.HttpLayer):
                 del self.connections[server]
 
 
+def _queued_bytes(server: object, stream_id: int | None = None) -> int:
+    """The bytes that wait for an HTTP/2 client's flow control, on one stream or on all.
+
+    HTTP/1 needs no count: mitmproxy stops reading while a socket is full.
+    """
+    if not isinstance(server, layer.Http2Server):
+        return 0
+    buffers = server.h2_conn.stream_buffers
+    queues = buffers.values() if stream_id is None else [buffers.get(stream_id, ())]
+    return sum(len(part.data) for queue in queues for part in queue)
+
+
+# Connections to upstreams.
+
+
 class _Http1Client(layer.Http1Client):
+    """An HTTP/1 connection to an upstream, which bounds heads and skips interim replies."""
+
     head_bytes: int
 
     def send(self, event: layer.HttpEvent) -> Commands:
@@ -162,25 +192,10 @@ class _Http1Client(layer.Http1Client):
                 headers["transfer-encoding"] = "chunked"  # HTTP/2 marks a body's end by itself.
         yield from super().send(event)
 
-    def whole_chunk(self, data: bytes) -> bytes | None:
-        """A stream's event is nearly always one whole chunk, which needs no buffer."""
-        if self.state != self.read_body or self.buf or self._paused:
-            return None
-        reader = self.body_reader
-        if type(reader) is not ChunkedReader or not (size := _CHUNK_SIZE.match(data)):
-            return None
-        if reader._bytes_in_chunk or reader._bytes_to_discard or reader._reading_trailer:
-            return None
-        return data[size.end() : -2] if data[size.end() + int(size[1], 16) :] == b"\r\n" else None
-
     def _handle_event(self, event: events.Event) -> Commands:
-        if type(event) is events.DataReceived and (data := self.whole_chunk(event.data)):
-            assert self.stream_id is not None
-            yield layer.ReceiveHttp(layer.ResponseData(self.stream_id, data))
-            return
         yield from super()._handle_event(event)
-        if len(self.buf) > self.head_bytes:  # An endless head, or chunk line.
-            self.buf = ReceiveBuffer()
+        if len(self.buf) > self.head_bytes:  # A head or a chunk's size line has no end.
+            self.buf.maybe_extract_at_most(len(self.buf))
             yield commands.CloseConnection(self.conn)
 
     def read_headers(self, event: events.ConnectionEvent) -> Commands:
@@ -189,3 +204,72 @@ class _Http1Client(layer.Http1Client):
             if self.buf.maybe_extract_lines() is None:
                 return
         yield from super().read_headers(event)
+
+
+# Closing clients' connections at shutdown.
+
+
+async def close_when_idle(
+    remaining: Collection[object], context_of: Callable[[connection.Client], Context | None]
+) -> None:
+    """Close each connection once its replies are over, until none is `remaining`.
+
+    `context_of` gives a connection's innermost context.
+    """
+    idle_since: dict[connection.Client, float] = {}
+    while remaining:
+        now = time.monotonic()
+        for handler in list(_handlers().values()):
+            if _finish_replies(context_of(handler.client)):
+                idle_since.pop(handler.client, None)
+            elif now - idle_since.setdefault(handler.client, now) >= _QUIET_SECONDS:
+                del idle_since[handler.client]
+                _hang_up(handler)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def close_all(seconds: float) -> None:
+    """Hang up on every client, while the event loop is still there to record it."""
+    for handler in list(_handlers().values()):
+        _hang_up(handler)
+    deadline = time.monotonic() + seconds
+    while _handlers() and time.monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _handlers() -> dict[object, ProxyConnectionHandler]:
+    """mitmproxy's handler for each client connection, by the connection's id."""
+    return ctx.master.addons.get("proxyserver").connections  # type: ignore[no-any-return]
+
+
+def _hang_up(handler: ProxyConnectionHandler) -> None:
+    if (transport := handler.transports.get(handler.client)) and transport.handler:
+        transport.handler.cancel()
+
+
+def _finish_replies(context: Context | None) -> bool:
+    """Make a connection's next reply its last. Returns True if a reply is under way.
+
+    A tunnel that is not read counts as one long stream of the layer around it.
+    """
+    stack = reversed(context.layers if context else [])
+    innermost = next((found for found in stack if isinstance(found, layer.HttpLayer)), None)
+    if innermost is None:
+        return False
+    server = innermost.connections.get(innermost.context.client)
+    if type(server) is layer.Http1Server:
+        server.__class__ = _ClosingHttp1Server
+    if isinstance(server, layer.Http2Server):
+        return bool(innermost.streams) or any(server.h2_conn.stream_buffers.values())
+    return bool(innermost.streams) or (isinstance(server, layer.Http1Server) and bool(server.buf))
+
+
+class _ClosingHttp1Server(layer.Http1Server):
+    """An HTTP/1 connection from a client, whose next reply says `Connection: close`."""
+
+    def send(self, event: layer.HttpEvent) -> Commands:
+        if isinstance(event, layer.ResponseHeaders) and self.request:
+            opens_tunnel = self.request.method == "CONNECT" or event.response.status_code < 200
+            if not opens_tunnel:
+                event.response.headers["connection"] = "close"
+        yield from super().send(event)

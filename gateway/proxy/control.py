@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from gateway.http.access import RUN_PREFIX
 from gateway.policy.policy import Policy
-from gateway.proxy.tally import CONTROL_PATH, RUN_PREFIX, Tally
+from gateway.proxy.counts import CONTROL_PATH, TrafficCounts
 
 _MAX_RUNS = 256
 
@@ -22,12 +23,14 @@ def describe(policy: Policy, bundle: Path | None) -> dict[str, Any]:
     }
 
 
-class Control:
+class ControlApi:
+    """Opens, reports and deletes runs. Past `_MAX_RUNS`, the oldest is dropped."""
+
     def __init__(self) -> None:
         self.bundle: Path | None = None
         self.processes = 1
-        """With several, none sees all of a run."""
-        self.runs: dict[str, Tally] = {}
+        """The number of proxy processes. With several, none sees all of a run."""
+        self.runs: dict[str, TrafficCounts] = {}
 
     def answer(self, method: str, path: str, policy: Policy) -> dict[str, Any] | None:
         runs = f"{CONTROL_PATH}/runs"
@@ -35,7 +38,7 @@ class Control:
             if len(self.runs) >= _MAX_RUNS:  # A killed `exec` never deletes its run.
                 del self.runs[next(iter(self.runs))]
             name = RUN_PREFIX + secrets.token_hex(12)
-            self.runs[name] = Tally()
+            self.runs[name] = TrafficCounts()
             return describe(policy, self.bundle) | {"run": name, "processes": self.processes}
         name = path.removeprefix(f"{runs}/")
         if name not in self.runs or method not in ("GET", "DELETE"):

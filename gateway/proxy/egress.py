@@ -12,6 +12,8 @@ type Via = tuple[Literal["http", "https"], tuple[str, int]]
 
 
 class Egress:
+    """The upstream proxy's address and credentials, and the hosts that bypass it."""
+
     def __init__(self, proxy_url: str | None, variables: Mapping[str, str]) -> None:
         self._direct = no_proxy_entries(variables)
         self._via: Via | None = None

@@ -1,19 +1,18 @@
-"""Between mitmproxy's messages and the engine's."""
+"""Conversions between mitmproxy's messages and the gateway's plain types."""
 
 import re
+from collections.abc import Iterable
 
 from mitmproxy import http
-from mitmproxy.proxy.layers.http import ErrorCode
+from mitmproxy.net.http import url
 
 from gateway.engine.events import Head, ResponseHead
-from gateway.proxy.routing import Refused, format_of
+from gateway.http.request import Refused, Request
+from gateway.http.routing import Route
 from gateway.wire.document import Object, dump
-from gateway.wire.formats.openai_chat import OpenAIChat
 
-# They describe the upstream's bytes, which the client may not be getting.
-_DIGESTS = (b"content-md5", b"content-digest", b"repr-digest", b"digest", b"etag")
-
-_CHALLENGES = {401: "www-authenticate", 407: "proxy-authenticate"}
+# These headers describe the upstream's bytes, which the client may not be getting.
+_DIGESTS = ("content-md5", "content-digest", "repr-digest", "digest", "etag")
 
 _CAUSES = (
     (r"upstream proxy .*: 407", "the upstream proxy did not accept the gateway's credentials"),
@@ -23,6 +22,30 @@ _CAUSES = (
     (r"not known|name resolution|nodename", "the upstream's host name could not be resolved"),
     (r"destination unknown", "the upstream's address is the gateway's own"),
 )
+
+
+def plain_request(request: http.Request) -> Request:
+    headers: dict[str, str] = {}
+    for name, value in request.headers.items(multi=True):
+        name = name.lower()
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    named = (request.authority, *request.headers.get_all("host"))
+    authorities = tuple(url.parse_authority(name, check=False) for name in named if name)
+    return Request(request.method, request.host, request.port, request.path, headers, authorities)
+
+
+def apply_route(request: http.Request, route: Route) -> None:
+    drop_headers(request, route.drop_headers)
+    if address := route.address:
+        request.scheme, request.path = address.scheme, address.path
+        request.data.host, request.data.port = address.host, address.port
+        host = f"[{address.host}]" if ":" in address.host else address.host
+        request.host_header = url.hostport(address.scheme, host, address.port)
+
+
+def drop_headers(message: http.Message, names: Iterable[str]) -> None:
+    gone, headers = {name.encode() for name in names}, message.headers
+    headers.fields = tuple(field for field in headers.fields if field[0].lower() not in gone)
 
 
 def upstream_head(response: http.Response, leads_away: bool = False) -> ResponseHead:
@@ -41,34 +64,23 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
         response = http.Response.make(head.status)
     else:
         # A new object, since mitmproxy goes on reading the upstream's body by the old one.
-        response = _twin(upstream)
-        response.data = _twin(upstream.data)
-        response.data.headers = _twin(upstream.headers)
+        response = upstream.copy()
         if response.status_code != head.status:
             response.headers.pop("location", None)
             response.status_code, response.reason = (
                 head.status,
                 http.status_codes.RESPONSES[head.status],
             )
-    headers = response.headers
-    gone = {name.encode() for name in head.headers}
-    if _is_chunked(headers):  # With both, the length is not the body's.
-        gone.add(b"content-length")
+    gone = set(head.headers)
+    if _is_chunked(response.headers):  # A length beside chunks is not the body's.
+        gone.add("content-length")
     if "content-encoding" in head.headers:
         gone.update(_DIGESTS)
-    headers.fields = (
-        *[field for field in headers.fields if field[0].lower() not in gone],
-        *[(k.encode(), v.encode()) for k, v in head.headers.items() if v is not None],
-    )
+    drop_headers(response, gone)
+    added = [(k.encode(), v.encode()) for k, v in head.headers.items() if v is not None]
+    response.headers.fields += tuple(added)
     delimit(response, request)
     return response
-
-
-def _twin[T](original: T) -> T:
-    """A shallow copy, at a fraction of what `copy.copy` or mitmproxy's own would cost."""
-    twin = object.__new__(type(original))
-    vars(twin).update(vars(original))
-    return twin
 
 
 def delimit(response: http.Response, request: http.Request) -> None:
@@ -77,20 +89,15 @@ def delimit(response: http.Response, request: http.Request) -> None:
     if request.is_http2 or request.is_http10 or "content-length" in headers:
         headers.pop("transfer-encoding", None)
     elif response.status_code not in (101, 204, 304):
-        # Without it, a client cannot tell a cut stream from a finished one.
+        # Without chunks, a client cannot tell a cut stream from a finished one.
         headers["transfer-encoding"] = "chunked"
         if response.is_http10:
             response.http_version = "HTTP/1.1"
 
 
-def refusal(refused: Refused, request: http.Request | None = None) -> http.Response:
-    """An error in the shape that the request's SDK reads."""
-    api = (request and format_of(request)) or OpenAIChat
-    body = api.error_body(refused.status, refused.code, f"Scoregate: {refused.message}")
-    response = json_response(refused.status, body)
-    if challenge := _CHALLENGES.get(refused.status):
-        scheme = "Basic" if refused.status == 407 else "Scoregate"
-        response.headers[challenge] = f'{scheme} realm="Scoregate"'
+def refusal(refused: Refused, request: Request | None = None) -> http.Response:
+    response = json_response(refused.status, refused.body(request))
+    response.headers.update(refused.headers)
     return response
 
 
@@ -98,10 +105,8 @@ def json_response(status: int, body: Object) -> http.Response:
     return http.Response.make(status, dump(body), {"content-type": "application/json"})
 
 
-def failure_cause(message: str, code: ErrorCode) -> str:
-    """Our own words: mitmproxy's can quote what the upstream sent."""
-    if code is not ErrorCode.CONNECT_FAILED:
-        return "the upstream cut the connection"
+def connect_failure(message: str) -> str:
+    """Why connecting failed, in fixed words: mitmproxy's can quote what the upstream sent."""
     for pattern, cause in _CAUSES:
         if re.search(pattern, message, re.IGNORECASE):
             return cause

@@ -13,8 +13,7 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 
 from gateway.policy.mistakes import PolicyError
 from gateway.proxy import authority
-from gateway.proxy.addon import Scoregate
-from gateway.proxy.settings import required_options
+from gateway.proxy.addon import Scoregate, required_options
 from gateway.runtime import logs
 from gateway.runtime.banner import banner
 from gateway.runtime.gateway import Gateway
@@ -22,6 +21,8 @@ from gateway.runtime.settings import Settings, StartError, is_loopback
 
 
 class Script:
+    """The addon that mitmproxy loads. It starts a gateway, and adds `Scoregate` in front of it."""
+
     def __init__(self) -> None:
         self.addons: list[object] = []
 
@@ -67,7 +68,7 @@ class Script:
 
 
 class _Stopper:
-    """Comes after the addon, whose last events have to be published first."""
+    """Stops the gateway. It comes after `Scoregate`, whose last events have to be published."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mitmproxy import options
-from mitmproxy.proxy.mode_servers import RegularInstance
+from mitmproxy.addons import core, disable_h2c, next_layer, proxyserver, tlsconfig
+from mitmproxy.master import Master
 
-from gateway.proxy import built_ins, tuning
+from gateway.proxy import connections
 from gateway.proxy.accepting import Acceptor
-from gateway.proxy.addon import Scoregate
-from gateway.proxy.draining import close_when_idle
-from gateway.proxy.settings import required_options
+from gateway.proxy.addon import Scoregate, required_options
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.processes.loads import Share
 from gateway.runtime.stopping import first_of
@@ -22,7 +21,7 @@ _LAST_ARRIVALS = 0.01
 
 
 class Proxy:
-    """Create it inside the event loop that is to run it."""
+    """The proxy role of one process. Create it inside the event loop that is to run it."""
 
     def __init__(
         self, gateway: Gateway, sockets: Sequence[socket.socket], trust: tuple[Path, Path]
@@ -32,27 +31,24 @@ class Proxy:
         settings = gateway.settings
         self.port: int = sockets[0].getsockname()[1]
         self.bundle, roots = trust
-        tuning.install()
-        self._master = built_ins.Master(options.Options(confdir=str(settings.ca_folder)))
-        self._server = built_ins.Proxyserver()
+        self._master = Master(options.Options(confdir=str(settings.ca_folder)))
         self.addon = Scoregate(gateway, shares_flows=False)
         self.addon.control.bundle = self.bundle
         self.addon.control.processes = settings.workers
         self._master.addons.add(
-            built_ins.Core(),
-            self._server,
-            built_ins.DisableH2C(),
+            core.Core(),
+            proxyserver.Proxyserver(),
+            disable_h2c.DisableH2C(),
             self.addon,
-            built_ins.NextLayer(),
-            built_ins.TlsConfig(),
+            next_layer.NextLayer(),
+            tlsconfig.TlsConfig(),
         )
         self._master.options.update(server=False, **required_options(roots))
 
     async def start(self, share: Share | None = None) -> None:
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
         await self._master.running()
-        instance = RegularInstance.make("regular", self._server)
-        self._acceptor = Acceptor(self._sockets, instance.handle_stream, share)
+        self._acceptor = Acceptor(self._sockets, connections.client_handler(), share)
         self._gateway.proxy_ready()
 
     async def drain(self) -> None:
@@ -60,7 +56,7 @@ class Proxy:
         settings = self._gateway.settings
         await asyncio.sleep(settings.drain_delay)
         self._acceptor.close()
-        closing = close_when_idle(self._acceptor.connections, self.addon.context_of)
+        closing = connections.close_when_idle(self._acceptor.connections, self.addon.context_of)
         await first_of(closing, asyncio.sleep(settings.grace))
 
     async def stop(self) -> None:

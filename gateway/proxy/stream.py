@@ -8,8 +8,8 @@ subclasses its `HttpStream`. That is not public API: all that depends on it is h
 import asyncio
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import structlog
 from mitmproxy import http
@@ -22,11 +22,13 @@ from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 from gateway.core.limits import PastLimit
 from gateway.engine.events import Close, Forward, Head, Record, ScoreRequest, Send, Stop
 from gateway.engine.exchange import Exchange
-from gateway.proxy.carrier import Carrier
-from gateway.proxy.heads import client_head, delimit, failure_cause, upstream_head
-from gateway.proxy.host import Host
-from gateway.proxy.redirects import rewrite_redirect
-from gateway.proxy.routing import is_own_address
+from gateway.http.redirects import rewrite_redirect
+from gateway.http.routing import is_own_address
+from gateway.policy.policy import Policy
+from gateway.proxy.background import Background
+from gateway.proxy.egress import Egress
+from gateway.proxy.heads import client_head, connect_failure, delimit, drop_headers, upstream_head
+from gateway.proxy.monitor import ConnectionMonitor
 
 type Commands = Generator[commands.Command, Any, None]
 type Check = Generator[commands.Command, Any, bool]
@@ -36,39 +38,64 @@ GUARDED = "scoregate_guarded"
 
 _CORKED_BYTES = 64 * 1024
 _SHUT_DOWN = "the gateway shut down"
+_BODY_HEADERS = ("content-encoding", "transfer-encoding", "content-md5", "content-digest")
+
+
+class Addon(Protocol):
+    """The addon, as streams and their layer need it."""
+
+    background: Background
+    egress: Egress
+    monitor: ConnectionMonitor
+    stopping: bool
+    shares_flows: bool
+    """Whether other addons, such as mitmweb's, want each flow's hooks, which are slow to call."""
+
+    @property
+    def policy(self) -> Policy: ...
+    def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
+    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | http.Response | None: ...
+    def count_cut(self, code: str) -> None: ...
+    def record(self, record: Record) -> None: ...
+
+
+@dataclass(slots=True)
+class LayerHints:
+    """What the streams of one client connection ask of their layer, beyond mitmproxy's commands."""
+
+    timers_wanted: set["GatewayStream"] = field(default_factory=set)
+    """Streams to ask for a timer after the current read, by when most no longer need one."""
+    corked: bool = False
+    """The next write is a head whose body follows at once, so the two can share a packet."""
 
 
 @dataclass
-class ScoregateErrandHook(commands.StartHook):
-    """Its completion wakes a stream once an errand is done."""
+class ScoregateScoringHook(commands.StartHook):
+    """A hook that waits for a scoring task, so that its completion wakes the stream."""
 
     task: asyncio.Task[None]
 
 
-class Nudge(events.Event):
-    """Has a stream carry on with work that it was given directly."""
-
-
 class GatewayStream(layer.HttpStream):
+    """One request and its reply: answered by the gateway, relayed unread, or inspected."""
+
     def __init__(
         self,
         context: Context,
         stream_id: int,
-        host: Host,
+        addon: Addon,
         unsent: Callable[[], int],
-        carrier: Carrier,
+        hints: LayerHints,
     ) -> None:
         super().__init__(context, stream_id)
         self.upgrades = False
-        self._host = host
+        self._addon = addon
         self._unsent = unsent
-        self._carrier = carrier
+        self._hints = hints
         self._uncounted = 0
         self._by_base_url = False
         self._exchange: Exchange | None = None
         self._forwarded = False
-        self._chunked = False
-        """The client's reply has begun, in HTTP/1's chunks."""
         self._upstream_open = False
         self._over = False
         self._timer: commands.RequestWakeup | None = None
@@ -77,7 +104,7 @@ class GatewayStream(layer.HttpStream):
 
     def _handle_event(self, event: events.Event) -> Commands:
         if self._over:
-            # Events that were queued behind the end. mitmproxy would log them, withheld text too.
+            # mitmproxy would log an event that was queued behind the end, with its withheld text.
             return
         if isinstance(event, layer.ResponseData) and self._is_stalled(len(event.data)):
             yield from self._cut_stalled()
@@ -88,29 +115,9 @@ class GatewayStream(layer.HttpStream):
         elif self.context.client.alpn == b"h2" or not isinstance(event, layer.ResponseTrailers):
             yield from super()._handle_event(event)  # mitmproxy cannot send trailers in HTTP/1.
 
-    def relay_chunk(self, data: bytes) -> bytes | None:
-        """For an HTTP/1 client: take upstream data, and return what is to be written to it.
-
-        None if there is more to do, for which it has to be sent `Nudge`. Only if `can_relay`.
-        """
-        exchange = self._exchange
-        assert exchange is not None
-        if exchange.reply_data(data) or len(exchange.steps) > 1:
-            return None
-        self._want_timer(exchange)
-        if not exchange.steps:
-            return b""
-        step = exchange.steps.popleft()
-        assert isinstance(step, Send)
-        return b"%x\r\n%s\r\n" % (len(step.data), step.data)
-
-    @property
-    def can_relay(self) -> bool:
-        return self._chunked and self._exchange is not None and not (self._over or self._paused)
-
     def _is_stalled(self, arriving: int) -> bool:
         """HTTP/2 has no backpressure in mitmproxy: it buffers whatever a client does not take."""
-        limit = self._host.policy.limits.held_bytes
+        limit = self._addon.policy.limits.held_bytes
         self._uncounted += arriving
         if self._uncounted < limit // 16:  # Counting walks the whole buffer.
             return False
@@ -118,7 +125,7 @@ class GatewayStream(layer.HttpStream):
         return self._unsent() > limit
 
     def _cut_stalled(self) -> Commands:
-        past = PastLimit("what waits for it", self._host.policy.limits, "held_bytes")
+        past = PastLimit("what waits for it", self._addon.policy.limits, "held_bytes")
         cause = f"the client stopped reading: {past}"
         self._upstream_open = True
         yield from self._close(cut=True)
@@ -130,11 +137,11 @@ class GatewayStream(layer.HttpStream):
             structlog.get_logger().warning("unread stream cut", cause=cause)
 
     def handle_connect(self) -> Commands:
-        self.flow.response = self._host.open_tunnel(self.flow)
+        self.flow.response = self._addon.open_tunnel(self.flow)
         yield from super().handle_connect()
 
     def handle_connect_regular(self) -> Commands:
-        via = self._host.egress.via(self.flow.request.host, self.flow.request.port)
+        via = self._addon.egress.via(self.flow.request.host, self.flow.request.port)
         if self.flow.response:
             yield layer.DropStream(self.stream_id)
             yield from self.handle_connect_finish()  # type: ignore[no-untyped-call]
@@ -145,7 +152,7 @@ class GatewayStream(layer.HttpStream):
             yield from super().handle_connect_regular()  # type: ignore[no-untyped-call]
 
     def check_invalid(self, request: bool) -> Check:
-        self.flow.metadata[GUARDED] = True  # The first call after the flow exists.
+        self.flow.metadata[GUARDED] = True  # No earlier method sees the flow.
         return (yield from super().check_invalid(request))
 
     def check_body_size(self, request: bool) -> Check:
@@ -163,15 +170,15 @@ class GatewayStream(layer.HttpStream):
         # A request to a proxy names its host in the request line. HTTP/2 has no such form.
         names_no_host = not request.host or request.is_http2
         beginning = super()._handle_event(event)
-        if self._host.shares_flows or request.data.method.upper() == b"CONNECT":
+        if self._addon.shares_flows or request.data.method.upper() == b"CONNECT":
             yield from beginning
-        else:  # None of its other commands has a reply.
+        else:  # Filtering is safe, since no other command of `beginning` has a reply.
             yield from (c for c in beginning if not isinstance(c, layer.HttpRequestHeadersHook))
         if self.client_state != self.state_consume_request_body:
             return
-        own = is_own_address(request.host, request.port, self.context.client)
+        own = is_own_address(request.host, request.port, self.context.client.sockname[:2])
         self._by_base_url = own or (self.mode is layer.HTTPMode.regular and names_no_host)
-        routed = self.flow.response or self._host.route(self.flow, self._by_base_url)
+        routed = self.flow.response or self._addon.route(self.flow, self._by_base_url)
         self.upgrades = "upgrade" in request.headers
         if isinstance(routed, http.Response):
             self.flow.response = routed
@@ -191,7 +198,7 @@ class GatewayStream(layer.HttpStream):
     def state_wait_for_response_headers(self, event: layer.ResponseHeaders) -> Commands:
         """Only traffic that is not read gets here, and it is never buffered."""
         event.response.stream = True
-        self._steer(event.response)
+        self._rewrite_redirect(event.response)
         yield from super().state_wait_for_response_headers(event)
 
     def start_response_stream(self) -> Commands:
@@ -199,10 +206,15 @@ class GatewayStream(layer.HttpStream):
             delimit(self.flow.response, self.flow.request)
         yield from super().start_response_stream()
 
-    def _steer(self, response: http.Response) -> bool:
-        return rewrite_redirect(
-            self.flow.request, response, self._by_base_url, self._host.policy.upstreams
+    def _rewrite_redirect(self, response: http.Response) -> bool:
+        """Point a redirect back at the gateway. Returns True if it leads away instead."""
+        url, location = self.flow.request.url, response.headers.get("location")
+        redirect = rewrite_redirect(
+            url, response.status_code, location, self._by_base_url, self._addon.policy.upstreams
         )
+        if redirect.location is not None:
+            response.headers["location"] = redirect.location
+        return redirect.leads_away
 
     def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
         if isinstance(event, layer.ResponseData):
@@ -224,7 +236,7 @@ class GatewayStream(layer.HttpStream):
             self._upstream_open = False
             self._fail(exchange, event.message, event.code)
         elif isinstance(event, layer.RequestProtocolError):
-            if self._host.stopping:
+            if self._addon.stopping:
                 exchange.upstream_failed(_SHUT_DOWN)
             exchange.client_left()
             yield from self._close(cut=True)
@@ -237,9 +249,9 @@ class GatewayStream(layer.HttpStream):
         yield from self._pump(exchange)
 
     def _fail(self, exchange: Exchange, message: str, code: ErrorCode) -> None:
-        exchange.upstream_failed(
-            _SHUT_DOWN if self._host.stopping else failure_cause(message, code)
-        )
+        connecting = code is ErrorCode.CONNECT_FAILED
+        cause = connect_failure(message) if connecting else "the upstream cut the connection"
+        exchange.upstream_failed(_SHUT_DOWN if self._addon.stopping else cause)
 
     def _take_request(
         self, exchange: Exchange, event: layer.RequestData | layer.RequestEndOfMessage
@@ -255,16 +267,16 @@ class GatewayStream(layer.HttpStream):
 
     def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
         self.flow.response = response
-        if self._host.shares_flows:
+        if self._addon.shares_flows:
             yield layer.HttpResponseHeadersHook(self.flow)
-        exchange.reply_head(upstream_head(response, leads_away=not self._steer(response)))
+        exchange.reply_head(upstream_head(response, leads_away=self._rewrite_redirect(response)))
 
     def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
         """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
         exchange.reply_head(upstream_head(event.response))
         exchange.reply_end()
         self._exchange = None
-        self._host.background.finish_later(exchange)
+        self._addon.background.finish_later(exchange)
         yield from super()._handle_event(event)
 
     def flow_done(self) -> Commands:
@@ -293,7 +305,7 @@ class GatewayStream(layer.HttpStream):
             self._exchange = None
             del self.flow  # A pending timer would keep the request's body alive.
             if stop is not Stop.DONE:
-                self._host.background.finish_later(exchange)
+                self._addon.background.finish_later(exchange)
         elif stop is Stop.PAUSE and self._resume is None:
             self._resume = commands.RequestWakeup(0)
             yield self._resume
@@ -302,7 +314,7 @@ class GatewayStream(layer.HttpStream):
 
     def _want_timer(self, exchange: Exchange) -> None:
         if self._needs_timer(exchange):
-            self._carrier.timers_wanted.add(self)
+            self._hints.timers_wanted.add(self)
 
     def _needs_timer(self, exchange: Exchange) -> bool:
         due = exchange.deadline()
@@ -320,9 +332,9 @@ class GatewayStream(layer.HttpStream):
         while exchange.steps:
             match exchange.steps.popleft():
                 case Record() as record:
-                    self._host.record(record)
+                    self._addon.record(record)
                 case ScoreRequest() as errand:
-                    hook = ScoregateErrandHook(self._host.background.start(exchange, errand))
+                    hook = ScoregateScoringHook(self._addon.background.start(exchange, errand))
                     # Any blocker but True leaves the stream running, for hang-ups and keep-alives.
                     hook.blocking = self  # type: ignore[assignment]
                     if not self._over:
@@ -335,11 +347,10 @@ class GatewayStream(layer.HttpStream):
                 case Head() as head:
                     response = client_head(head, self.flow.request, self.flow.response)
                     self.flow.response = response
-                    self._chunked = response.headers.get("transfer-encoding") == "chunked"
                     body = exchange.steps[0] if exchange.steps else None
-                    self._carrier.corked = type(body) is Send and len(body.data) < _CORKED_BYTES
+                    self._hints.corked = type(body) is Send and len(body.data) < _CORKED_BYTES
                     yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
-                    self._carrier.corked = False
+                    self._hints.corked = False
                 case Forward() as forward:
                     yield from self._forward(exchange, forward)
                 case Close(cut):
@@ -349,13 +360,12 @@ class GatewayStream(layer.HttpStream):
         request = self.flow.request
         self._forwarded = True
         if forward.edited:
-            for name in ("content-encoding", "transfer-encoding", "content-md5", "content-digest"):
-                request.headers.pop(name, None)
+            drop_headers(request, _BODY_HEADERS)
             request.headers["content-length"] = str(len(forward.body))
         if forward.complete:
             if request.is_http2 and forward.body:  # An HTTP/1 upstream may not take chunks.
                 request.headers["content-length"] = str(len(forward.body))
-            if self._host.shares_flows:
+            if self._addon.shares_flows:
                 request.data.content = forward.body
                 yield layer.HttpRequestHook(self.flow)
         server, error = yield layer.GetHttpConnection(
@@ -366,10 +376,10 @@ class GatewayStream(layer.HttpStream):
             return
         self.context.server = self.flow.server_conn = server
         self._upstream_open = True
-        self._carrier.corked = 0 < len(forward.body) < _CORKED_BYTES
+        self._hints.corked = 0 < len(forward.body) < _CORKED_BYTES
         empty = forward.complete and not forward.body
         yield SendHttp(layer.RequestHeaders(self.stream_id, request, empty), server)
-        self._carrier.corked = False
+        self._hints.corked = False
         if forward.body:
             yield SendHttp(layer.RequestData(self.stream_id, forward.body), server)
         if forward.complete:
@@ -388,7 +398,7 @@ class GatewayStream(layer.HttpStream):
             )
         else:
             yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
-            if self._host.shares_flows:
+            if self._addon.shares_flows:
                 yield layer.HttpResponseHook(self.flow)
 
     def _to_client(self, event: layer.HttpEvent) -> SendHttp:

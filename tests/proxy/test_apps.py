@@ -8,8 +8,8 @@ import subprocess
 import httpx2
 import pytest
 
+from gateway.http.access import check_reach
 from gateway.policy.loading import load
-from gateway.proxy.access import check_reach
 from tests.proxy.peers import ask, connect
 from tests.support import chat, fakes
 from tests.support.provider import Provider

@@ -96,5 +96,5 @@ async def _through_own(gateway: Gateway, program: list[str], token: str | None) 
         facts = describe(gateway.policy, proxy.bundle)
         url = variables.proxy_address(f"http://127.0.0.1:{proxy.port}", "app", token)
         code = await child.run(program, variables.for_child(os.environ, url, facts))
-    print(summary(proxy.addon.tally, facts, f"its log is {log}"), file=sys.stderr)
+    print(summary(proxy.addon.counts, facts, f"its log is {log}"), file=sys.stderr)
     return code

@@ -5,7 +5,7 @@ import json
 import time
 from typing import Any, Self
 
-from gateway.proxy.tally import CONTROL_PATH, Tally
+from gateway.proxy.counts import CONTROL_PATH, TrafficCounts
 from gateway.runtime.settings import Settings, StartError
 
 _RUNS = f"{CONTROL_PATH}/runs"
@@ -33,12 +33,12 @@ class Remote:
     def __exit__(self, *exception: object) -> None:
         self._ask("DELETE", f"{_RUNS}/{self.run}")
 
-    def tally(self) -> Tally | None:
+    def tally(self) -> TrafficCounts | None:
         """None if the gateway has stopped. Scoring can outlast a reply, so wait for the last."""
         deadline = time.monotonic() + _PATIENCE
         while "open" in (counts := self._ask("GET", f"{_RUNS}/{self.run}")):
             if not counts["open"] or time.monotonic() > deadline:
-                return Tally(**counts)
+                return TrafficCounts(**counts)
             time.sleep(0.05)
         return None
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from gateway.proxy.tally import Tally
+from gateway.proxy.counts import TrafficCounts
 
 _SHOWN = 8
 _REASONS = (
@@ -15,7 +15,7 @@ _REASONS = (
 )
 
 
-def summary(tally: Tally | None, facts: Mapping[str, Any], where: str) -> str:
+def summary(tally: TrafficCounts | None, facts: Mapping[str, Any], where: str) -> str:
     if tally is None:
         return f"scoregate: no summary, since {where} stopped before the command did."
     total = sum(tally.outcomes.values())

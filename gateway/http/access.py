@@ -3,32 +3,39 @@
 import base64
 from dataclasses import dataclass, field
 
-from mitmproxy import http
-
+from gateway.http.request import Refused, Request
 from gateway.policy.policy import Policy
 from gateway.policy.upstreams import canonical_host, host_matches
-from gateway.proxy.routing import Refused
-from gateway.proxy.tally import RUN_PREFIX
+
+CREDENTIAL_HEADERS = ("proxy-authorization", "x-scoregate-token")
+"""The headers that `identify` reads. A driver removes them from every request."""
+RUN_PREFIX = "scoregate-exec-"
+"""A proxy user name that starts with this names a run of `scoregate exec`."""
 
 _WEB_PORTS = (80, 443)
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who sent a request, as far as its credentials show."""
+
     app: str | None = None
     run: str | None = None
-    """The run of `scoregate exec` that it belongs to."""
+    """The run of `scoregate exec` that the request belongs to."""
     token: str = field(default="", repr=False)
 
 
 def identify(
-    request: http.Request, policy: Policy, tunnel: Caller | None, as_proxy: bool, exposed: bool
+    request: Request, policy: Policy, tunnel: Caller | None, as_proxy: bool, exposed: bool
 ) -> Caller | Refused:
-    """Take the credentials off a request. What its tunnel was opened with comes first."""
-    user, password = _proxy_credentials(request.headers.pop("proxy-authorization", ""))
+    """Check a request's credentials. Those that opened its `tunnel` come first.
+
+    `as_proxy` chooses 407 over 401. An `exposed` gateway listens beyond loopback and needs a token.
+    """
+    user, password = _proxy_credentials(request.headers.get("proxy-authorization", ""))
     run = user if user.startswith(RUN_PREFIX) else None
     # Some clients send no user name without a password, so a run with no token repeats its name.
-    given = ("" if password == run else password, request.headers.pop("x-scoregate-token", ""))
+    given = ("" if password == run else password, request.headers.get("x-scoregate-token", ""))
     tunnel = tunnel or Caller()
     # A tunnel's token is checked each time, since a reload can withdraw it.
     tokens = [token for token in (tunnel.token, *given) if token]
@@ -44,8 +51,14 @@ def identify(
     return Caller(app, tunnel.run or run, tokens[0] if app else "")
 
 
+def check_destination(request: Request, policy: Policy) -> Refused | None:
+    """Check each host that a request names, since a shared front end follows the Host header."""
+    hosts = (request.host, *(host for host, _ in request.authorities))
+    return next(filter(None, (check_reach(policy, host, request.port) for host in hosts)), None)
+
+
 def check_reach(policy: Policy, host: str, port: int) -> Refused | None:
-    """Beyond loopback, the gateway is not a relay to anywhere else."""
+    """An exposed gateway relays only to upstreams and to the policy's `tunnel_hosts`."""
     host = canonical_host(host)
     patterns = list(policy.tunnel_hosts)
     for upstream in policy.upstreams:

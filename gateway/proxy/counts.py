@@ -6,14 +6,14 @@ from gateway.core.event import Event
 
 CONTROL_PATH = "/_scoregate"
 """Where `exec` talks to a running gateway, on the proxy's port."""
-RUN_PREFIX = "scoregate-exec-"
-"""A proxy user name that starts with this names a run of `exec`."""
 
 _MAX_NAMES = 1000
 
 
 @dataclass(slots=True)
-class Tally:
+class TrafficCounts:
+    """What happened to the traffic of one process, or of one run of `exec`."""
+
     open: int = 0
     """Exchanges that have no event yet."""
     outcomes: dict[str, int] = field(default_factory=dict)
