@@ -6,70 +6,70 @@ import sys
 from contextlib import AsyncExitStack
 
 from gateway.cli.serving import settle
+from gateway.core.status import Status
 from gateway.policy.mistakes import PolicyError
 from gateway.proxy.server import Proxy
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway, Parent
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.channel import Channel, ChildConfig, Failed, Word
 from gateway.runtime.processes.loads import Loads, Share
+from gateway.runtime.processes.messages import ChildConfig, Control
 from gateway.runtime.settings import StartError
 from gateway.runtime.stopping import Stopping, first_of
+from gateway.subprocesses import MessagePipe, connect_to_parent, in_thread
+
+_FLUSH_SECONDS = 2.0
 
 
-async def main(descriptor: int) -> int:
+def main() -> int:
     logs.configure()
-    channel = await Channel.over(_inherited(descriptor))
+    pipe = MessagePipe(connect_to_parent())
     try:
-        if isinstance(briefing := await channel.receive(), ChildConfig):
-            await _serve(briefing, channel)
+        if config := pipe.receive():
+            asyncio.run(_serve(config, pipe))
     except (PolicyError, StartError) as error:
-        channel.send(Failed(str(error)))
+        pipe.send(StartError(str(error)))
         return 2
     finally:
-        channel.close()
+        pipe.close(_FLUSH_SECONDS)
     return 0
 
 
-async def _serve(briefing: ChildConfig, channel: Channel) -> None:
-    loop, stopping = asyncio.get_running_loop(), Stopping()
-    parent = Parent(
-        briefing.policy,
-        briefing.hash_key,
-        lambda status: loop.call_soon_threadsafe(channel.send, status),
-    )
-    gateway = Gateway(briefing.settings, parent=parent)
+async def _serve(config: ChildConfig, pipe: MessagePipe) -> None:
+    def send_status(status: Status) -> None:
+        if status.stopped or not pipe.backed_up:
+            pipe.send(status)
+
+    stopping = Stopping()
+    gateway = Gateway(config.settings, parent=Parent(config.policy, config.hash_key, send_status))
     async with AsyncExitStack() as stack:
         gateway.start()
-        stack.push_async_callback(
-            asyncio.to_thread, gateway.stop
-        )  # Its last status needs the loop.
-        stack.callback(asyncio.create_task(_obey(channel, gateway, stopping)).cancel)
-        sockets = [_inherited(number) for number in briefing.sockets]
-        proxy = Proxy(gateway, sockets, briefing.trust)
-        await proxy.start(Share(Loads(briefing.loads), briefing.place))
+        stack.push_async_callback(asyncio.to_thread, gateway.stop)
+        stack.callback(asyncio.create_task(_follow_parent(pipe, gateway, stopping)).cancel)
+        proxy = Proxy(gateway, [_inherited(number) for number in config.sockets], config.trust)
+        await proxy.start(Share(Loads(config.load_table), config.index))
         stack.push_async_callback(proxy.stop)
         settle()
-        channel.send(Word.READY)
+        pipe.send(Control.READY)
         await stopping.asked.wait()
         await first_of(proxy.drain(), stopping.hurried.wait())
 
 
-async def _obey(channel: Channel, gateway: Gateway, stopping: Stopping) -> None:
-    while (message := await channel.receive()) not in (None, Word.HURRY):
+async def _follow_parent(pipe: MessagePipe, gateway: Gateway, stopping: Stopping) -> None:
+    while (message := await in_thread(pipe.receive)) not in (None, Control.STOP):
         if isinstance(message, PolicyText):
             await asyncio.to_thread(gateway.reload, message)
-        elif message is Word.DRAIN:
+        elif message is Control.DRAIN:
             stopping.asked.set()
     stopping.hurry()
 
 
 def _inherited(descriptor: int) -> socket.socket:
-    """A scorer's subprocess must not keep it open after this process has died."""
+    """A scorer's subprocess must not keep the port open after this process has died."""
     inherited = socket.socket(fileno=descriptor)
     inherited.set_inheritable(False)
     return inherited
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main(int(sys.argv[1]))))
+    sys.exit(main())

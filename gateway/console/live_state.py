@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import structlog
+from cachetools import FIFOCache
 
 from gateway.bus.transport import Backlog
 from gateway.console.store import EventChange
@@ -42,7 +43,7 @@ class LiveState:
         self.on_stored: list[Callable[[Sequence[EventChange]], None]] = []
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""
-        self._statuses: dict[str, tuple[Status, float]] = {}
+        self._statuses = FIFOCache[str, tuple[Status, float]](_MAX_PROCESSES)
 
     def processes(self) -> list[Status]:
         """Those that are running."""
@@ -55,8 +56,6 @@ class LiveState:
             return
         self._statuses.pop(status.process, None)
         self._statuses[status.process] = (status, time.monotonic())
-        if len(self._statuses) > _MAX_PROCESSES:
-            del self._statuses[next(iter(self._statuses))]
         for listener in self.on_status:
             _contained(listener, before, status)
 

@@ -18,7 +18,6 @@ from gateway.console.store import EventChange
 from gateway.core.event import Event
 from gateway.core.status import Status
 from gateway.policy.policy import Policy
-from gateway.scorers.base import SlowScorer
 
 MAX_VALUES = 50
 """For each label, besides the policy's own names."""
@@ -106,7 +105,7 @@ class Metrics(Collector):
             for name in ("leaks", "refusals", "unscanned", "escaped_characters"):
                 self._counts[name][label,] += 0
             for rule in policy.rules_for(app):
-                late = _flag(isinstance(rule.scorer.scorer, SlowScorer) and not rule.wait)
+                late = _flag(rule.scorer.slow and not rule.wait)
                 self._counts["rule_firings"][names["rule"][rule.name], label, late] += 0
 
     def _take(self, changes: Sequence[EventChange]) -> None:

@@ -8,7 +8,6 @@ from gateway.console.overview import described, window_of
 from gateway.console.store import EventStore
 from gateway.console.store.rollups import CHECKS, UNSCORED
 from gateway.policy.policy import Policy
-from gateway.scorers.base import SlowScorer
 
 _SETTINGS = ("scorer", "action", "threshold", "mode", "categories", "slow", "sample")
 
@@ -21,7 +20,7 @@ def settings_of(policy: Policy) -> dict[str, dict[str, Any]]:
             "threshold": rule.trigger.threshold,
             "mode": _mode(rule.enforced),
             "categories": rule.trigger.categories,
-            "slow": isinstance(rule.scorer.scorer, SlowScorer),
+            "slow": rule.scorer.slow is not None,
             "sample": rule.sample,
         }
         for rule in policy.rules

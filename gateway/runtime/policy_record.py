@@ -9,7 +9,6 @@ from gateway.core.status import PolicyRecord, RuleSummary
 from gateway.core.text import marker
 from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy
-from gateway.scorers.base import SlowScorer
 
 _SECRET_KEY = re.compile(
     r"(?i)(^|[_-])(api_?key|key|tokens?|secret|password|credentials?|authorization)$"
@@ -26,7 +25,7 @@ def record_of(policy: Policy) -> PolicyRecord:
         RuleSummary(
             trigger=rule.trigger,
             scorer=rule.scorer.name,
-            slow=isinstance(rule.scorer.scorer, SlowScorer),
+            slow=rule.scorer.slow is not None,
             sample=rule.sample,
         )
         for rule in policy.rules

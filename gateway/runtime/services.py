@@ -22,7 +22,7 @@ from gateway.policy.policy import Policy
 from gateway.runtime.heartbeat import Heartbeat, ProcessStats
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.settings import Settings
-from gateway.scorers.base import ConfiguredScorer, SlowScorer
+from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.running import close_all
 from gateway.worker.role import Worker
 from gateway.worker.scoring import DEADLINE as JOB_DEADLINE
@@ -121,7 +121,7 @@ class Services:
 
     def _retire(self, scorers: list[ConfiguredScorer]) -> None:
         async def close() -> None:
-            if any(isinstance(configured.scorer, SlowScorer) for configured in scorers):
+            if any(configured.slow for configured in scorers):
                 await pause(JOB_DEADLINE, self._stop_requested)
             await close_all(scorers)
 

@@ -8,7 +8,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.retrying import pause
 from gateway.policy.policy import Policy
-from gateway.scorers.base import ConfiguredScorer, SlowScorer
+from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.quota import quota
 from gateway.worker.consumer import Consumer
 from gateway.worker.quota import SharedQuota
@@ -39,11 +39,7 @@ class Worker:
     def adopt(self, policy: Policy) -> None:
         quota.set(self._quota)  # The tasks below inherit it.
         used = dict.fromkeys(rule.scorer for rule in policy.rules)
-        slow = {
-            configured: configured.scorer
-            for configured in used
-            if isinstance(configured.scorer, SlowScorer)
-        }
+        slow = {configured: configured.slow for configured in used if configured.slow}
         self._scoring.adopt(slow, policy.context)
         for task in self._warming:
             task.cancel()
@@ -72,9 +68,9 @@ class Worker:
             await self._scoring.close()
 
     async def _warm_up(self, configured: ConfiguredScorer) -> None:
-        while isinstance(configured.scorer, SlowScorer) and not self._stopping.is_set():
+        while configured.slow and not self._stopping.is_set():
             try:
-                await configured.scorer.start()
+                await configured.slow.start()
                 return
             except Exception as error:
                 cause = configured.failure(error).error

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cachetools import FIFOCache
+
 from gateway.console.alerts.messages import Alert, in_app
 from gateway.console.capped import OTHER, short
 from gateway.console.live_state import LiveState
@@ -31,14 +33,12 @@ class Triggers:
     """Recent policies' rules, since an event names only the rule and may predate a reload."""
 
     def __init__(self) -> None:
-        self._policies: dict[str, dict[str, Known]] = {}
+        self._policies = FIFOCache[str, dict[str, Known]](_MAX_POLICIES)
         self._current: dict[str, Known] = {}
 
     def learn(self, policy: Policy) -> None:
         self._current = {r.name: Known(r.trigger, r.scorer.name) for r in policy.rules}
         self._policies[policy.hash] = self._current
-        if len(self._policies) > _MAX_POLICIES:
-            del self._policies[next(iter(self._policies))]
 
     def find(self, rule: str, change: EventChange) -> Known:
         event, _, report = change

@@ -1,7 +1,6 @@
 """Delivery to one destination, in order. No error quotes its URL or what it answered."""
 
 import asyncio
-import random
 import time
 from collections import deque
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import structlog
 from gateway.bus.retrying import pause
 from gateway.console.alerts.messages import Alert, Destination
 from gateway.console.live_state import AlertCounts
-from gateway.scorers.judging.endpoint import retry_after
+from gateway.core.backoff import backoff, retry_after
 
 MAX_BACKLOG = 1000
 TIMEOUT = 15.0
@@ -75,7 +74,7 @@ class Sender:
                 self._give_up(unsent, "had not answered when Scoregate stopped")
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Alert, deadline: float) -> None:
-        kind, backoff, refusals = self._destination.kind, BACKOFF, 0
+        delays, attempts, refusals = backoff(BACKOFF, MAX_BACKOFF, jitter=0.25), 0, 0
         while setback := await self._attempt(session, alert):
             refusals += setback.refused
             hopeless = setback.status == 410 or refusals == REFUSALS
@@ -83,12 +82,10 @@ class Sender:
                 self._give_up(alert, setback.why)
                 return
             self._counts.last_error = cause = f"{self._label} {setback.why}"
-            if backoff == BACKOFF:
+            if (attempts := attempts + 1) == 1:
                 log.warning("alert delayed, will retry", id=alert.id, cause=cause)
-            wait = max(backoff * random.uniform(1, 1.25), min(setback.wait, PATIENCE))
-            await pause(wait, self._finishing)
-            backoff = min(backoff * 2, MAX_BACKOFF)
-        self._counts.sent[kind] += 1
+            await pause(max(next(delays), min(setback.wait, PATIENCE)), self._finishing)
+        self._counts.sent[self._destination.kind] += 1
         if (self._counts.last_error or "").startswith(self._label):
             self._counts.last_error = None
 

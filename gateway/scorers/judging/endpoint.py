@@ -3,15 +3,12 @@
 import asyncio
 import io
 import json
-import random
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from gateway.core.backoff import backoff, retry_after
 from gateway.scorers.base import Failure
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.quota import quota
@@ -25,8 +22,6 @@ BACKOFF = 0.5
 MAX_RETRY_AFTER = 60
 MAX_RESPONSE_BYTES = 1 << 20
 MAX_COMPLAINT_BYTES = 1 << 14
-
-_SECONDS = re.compile(r"[0-9]{1,12}(\.[0-9]+)?")
 
 type Credentials = Callable[[], Awaitable[dict[str, str]]]
 
@@ -66,7 +61,7 @@ class Rejected(Failure):
 
 async def retrying[T](attempt: Callable[[], Awaitable[T]]) -> T:
     """No turn is held between attempts."""
-    call = 1
+    call, delays = 1, backoff(BACKOFF, jitter=0.5)
     while True:
         try:
             return await attempt()
@@ -75,19 +70,8 @@ async def retrying[T](attempt: Callable[[], Awaitable[T]]) -> T:
                 raise Failure(f"{error} and asked for a wait of {error.wait:,.0f} s") from None
             if call == CALLS:
                 raise Failure(f"{error} ({CALLS} calls)") from None
-            await asyncio.sleep(max(BACKOFF * 2 ** (call - 1) * random.uniform(1, 1.5), error.wait))
+            await asyncio.sleep(max(next(delays), error.wait))
         call += 1
-
-
-def retry_after(header: str) -> float:
-    """Seconds to wait, from a number or an HTTP date. 0 for anything else."""
-    if _SECONDS.fullmatch(header.strip()):
-        return float(header)
-    try:
-        when = parsedate_to_datetime(header)
-    except (ValueError, OverflowError):
-        return 0
-    return max(0, (when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -1,7 +1,4 @@
-"""The child process's side. It answers calls until its parent ends or kills it.
-
-Messages are pickled, which is safe only because the socket joins a parent and its own child.
-"""
+"""Runs in a scorer's process, and answers calls until the parent ends or kills it."""
 
 import asyncio
 import fcntl
@@ -14,15 +11,15 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from gateway.scorers.base import Abstain, Failure
+from gateway.subprocesses import connect_to_parent
 
 READY = 0
 """The number of the answer that says the code has loaded."""
 
 
-def main(socket: int, lifeline: int) -> None:
+def main(lifeline: int) -> None:
     _end_with_parent(lifeline)
-    os.set_inheritable(socket, False)
-    connection = Connection(socket)
+    connection = connect_to_parent()
     try:
         handler = connection.recv()()
     except BaseException as error:
@@ -44,7 +41,7 @@ def main(socket: int, lifeline: int) -> None:
 async def _serve_many(connection: Connection, handler: Callable[[Any], Awaitable[Any]]) -> None:
     async def serve(number: int, request: Any) -> None:
         try:
-            # No request asks only whether this loop still turns.
+            # A request of None only checks that this loop is not stuck.
             answer = None if request is None else await handler(request)
         except (Exception, asyncio.CancelledError) as error:
             answer = _safe(error)
@@ -64,7 +61,7 @@ def _safe(error: BaseException) -> Exception:
 
 
 def _end_with_parent(lifeline: int) -> None:
-    """Nothing is written to this pipe, so it stirs only when the parent's end closes."""
+    """Nothing is written to this pipe, so it becomes readable only when the parent's end closes."""
     if hasattr(fcntl, "F_SETSIG"):
         # On Linux the kernel does the killing, so it works even while a regex holds the GIL.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
