@@ -11,6 +11,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
+import h2.events
+from h2.errors import ErrorCodes
+from h2.frame_buffer import FrameBuffer
+from hyperframe.frame import Frame, GoAwayFrame
 from mitmproxy import connection, ctx
 from mitmproxy.proxy import commands, events, layers
 from mitmproxy.proxy.context import Context
@@ -20,7 +24,7 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler, RegularInstance
 
 from gateway.proxy.accepting import Handle
 from gateway.proxy.monitor import ConnectionMonitor
-from gateway.proxy.stream import Addon, Commands, GatewayStream, LayerHints
+from gateway.proxy.stream import Addon, Check, Commands, GatewayStream, LayerHints, Unprocessed
 
 _CONNECTIONS_PER_ADDRESS = 256
 _PIPELINED_HEADS = 16
@@ -153,6 +157,8 @@ class GatewayLayer(layer.HttpLayer):
             client.__class__ = _Http1Client
             client.state = client.read_headers
             client.head_bytes = self.addon.policy.limits.head_bytes  # type: ignore[attr-defined]
+        elif type(client) is layer.Http2Client:
+            _Http2Client.adopt(client)
         yield from super().register_connection(command)
 
     def _forget_dead_connections(self) -> None:
@@ -204,6 +210,105 @@ class _Http1Client(layer.Http1Client):
             if self.buf.maybe_extract_lines() is None:
                 return
         yield from super().read_headers(event)
+
+
+class _GoawayFilter(FrameBuffer):
+    """h2's frame parser, minus graceful GOAWAYs, after which h2 would reject every frame."""
+
+    def __init__(self, on_goaway: Callable[[int], None]) -> None:
+        super().__init__()
+        self._on_goaway = on_goaway
+
+    def __next__(self) -> Frame:
+        frame = super().__next__()
+        while isinstance(frame, GoAwayFrame) and frame.error_code == ErrorCodes.NO_ERROR:
+            self._on_goaway(frame.last_stream_id)
+            frame = super().__next__()
+        return frame
+
+
+class _Http2Client(layer.Http2Client):
+    """An HTTP/2 connection to an upstream, which drains after a graceful GOAWAY (RFC 9113, 6.8).
+
+    Streams up to the GOAWAY's last id finish, the others are told that they are `Unprocessed`, and
+    the connection closes when none is left.
+    """
+
+    _last_stream_id: int | None = None
+    """The lowest that a GOAWAY has named. A server may first send 2^31-1 as a warning."""
+    _unsent: tuple[int, ...] = ()
+    """The client's ids of streams that were still queued when the connection took no more."""
+    _depth = 0
+    """Calls of `_handle_event` in progress. A stream can answer in the middle of a read."""
+
+    @classmethod
+    def adopt(cls, client: layer.Http2Client) -> None:
+        """Take over a connection that has read nothing yet."""
+        client.__class__ = cls
+        assert isinstance(client, cls)
+        client.h2_conn.incoming_buffer = _GoawayFilter(client._on_goaway)
+
+    def _on_goaway(self, last_stream_id: int) -> None:
+        if self._last_stream_id is None or last_stream_id < self._last_stream_id:
+            self._last_stream_id = last_stream_id
+        self._take_no_more()
+
+    def _take_no_more(self) -> None:
+        # mitmproxy gives no new stream to a half-closed connection, but still writes to it.
+        self.conn.state &= ~connection.ConnectionState.CAN_WRITE
+        self._unsent += tuple(self.stream_queue)
+        self.stream_queue.clear()
+
+    def _handle_event(self, event: events.Event) -> Commands:
+        unopened = isinstance(event, layer.HttpEvent) and event.stream_id not in self.our_stream_id
+        if unopened and self._last_stream_id is not None:
+            return  # The stream was queued. It keeps what it sends, for its retry.
+        self._depth += 1
+        yield from super()._handle_event(event)
+        if self._depth == 1:  # Otherwise, events of the same read are still to be delivered.
+            yield from self._drain()
+        self._depth -= 1
+
+    def _drain(self) -> Commands:
+        for stream_id in self._unsent:
+            yield self._unprocessed(stream_id)
+        self._unsent = ()
+        if self._last_stream_id is None or self._handle_event == self.done:
+            return
+        for ours in [ours for ours in self.streams if ours > self._last_stream_id]:
+            if not self.is_closed(ours):
+                self.h2_conn.reset_stream(ours, ErrorCodes.CANCEL)
+                del self.streams[ours]
+                yield self._unprocessed(self.their_stream_id[ours])
+        if drained := not self.h2_conn.open_outbound_streams:
+            self.h2_conn.close_connection()
+        if data := self.h2_conn.data_to_send():
+            yield commands.SendData(self.conn, data)
+        if drained:
+            self.streams.clear()  # mitmproxy keeps cancelled streams here, and would fail them.
+            yield from self.close_connection("drained")
+
+    def handle_h2_event(self, event: h2.events.Event) -> Check:
+        if (
+            isinstance(event, h2.events.StreamReset)
+            and event.error_code == ErrorCodes.REFUSED_STREAM
+            and event.stream_id in self.streams
+        ):
+            del self.streams[event.stream_id]
+            # mitmproxy cannot open a stream twice on one connection, so the retry needs another.
+            self._on_goaway(self.h2_conn.highest_outbound_stream_id)
+            yield self._unprocessed(event.stream_id)  # The caller maps the id to the client's.
+            return False
+        return (yield from super().handle_h2_event(event))
+
+    def close_connection(self, msg: str) -> Commands:
+        self._take_no_more()  # mitmproxy would leave queued streams waiting for ever.
+        yield from super().close_connection(msg)
+
+    @staticmethod
+    def _unprocessed(stream_id: int) -> layer.ReceiveHttp:
+        code = layer.ErrorCode.GENERIC_SERVER_ERROR
+        return layer.ReceiveHttp(Unprocessed(stream_id, "the upstream refused the request", code))
 
 
 # Closing clients' connections at shutdown.

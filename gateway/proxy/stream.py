@@ -6,6 +6,7 @@ subclasses its `HttpStream`. That is not public API: all that depends on it is h
 """
 
 import asyncio
+import copy
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
@@ -37,6 +38,9 @@ GUARDED = "scoregate_guarded"
 """Set in the metadata of each flow that this module handles."""
 
 _CORKED_BYTES = 64 * 1024
+_RETRIES = 2
+_RETRY_BYTES = 1024 * 1024
+"""The most of a request's body that is kept for a retry, until the upstream answers."""
 _SHUT_DOWN = "the gateway shut down"
 _BODY_HEADERS = ("content-encoding", "transfer-encoding", "content-md5", "content-digest")
 
@@ -76,6 +80,10 @@ class ScoregateScoringHook(commands.StartHook):
     task: asyncio.Task[None]
 
 
+class Unprocessed(layer.ResponseProtocolError):
+    """An HTTP/2 upstream guarantees that it did nothing with a request, so a retry is safe."""
+
+
 class GatewayStream(layer.HttpStream):
     """One request and its reply: answered by the gateway, relayed unread, or inspected."""
 
@@ -101,12 +109,57 @@ class GatewayStream(layer.HttpStream):
         self._timer: commands.RequestWakeup | None = None
         self._timer_due = 0.0
         self._resume: commands.RequestWakeup | None = None
+        self._sent: list[layer.HttpEvent] | None = []
+        """What has gone to the upstream, or None once the request can no longer be retried."""
+        self._sent_bytes = 0
+        self._retries = 0
+
+    def handle_event(self, event: events.Event) -> Commands:
+        for command in super().handle_event(event):
+            if isinstance(command, SendHttp) and command.connection is not self.context.client:
+                self._keep_for_retry(command)
+            yield command
+
+    def _keep_for_retry(self, command: SendHttp) -> None:
+        event = command.event
+        if isinstance(event, layer.RequestData):
+            self._sent_bytes += len(event.data)
+        cancels = isinstance(event, layer.RequestProtocolError)
+        if cancels or command.connection.alpn != b"h2" or self._sent_bytes > _RETRY_BYTES:
+            self._sent = None
+        elif self._sent is not None:
+            self._sent.append(copy.copy(event))  # The connection overwrites its stream id.
+
+    def _retry(self, sent: list[layer.HttpEvent]) -> Commands:
+        self._retries += 1
+        self._sent, self._sent_bytes = [], 0
+        if (error := (yield from self._connect())) is not None:
+            failure = layer.ResponseProtocolError(self.stream_id, error, ErrorCode.CONNECT_FAILED)
+            yield from self._handle_event(failure)
+            return
+        for event in sent:
+            yield SendHttp(event, self.context.server)
+
+    def _connect(self) -> Generator[commands.Command, Any, str | None]:
+        """Put a connection to the request's upstream in the context, or return the error."""
+        request = self.flow.request
+        server, error = yield layer.GetHttpConnection(
+            (request.host, request.port), request.scheme == "https", self.flow.server_conn.via
+        )
+        if error:
+            return str(error)
+        self.context.server = self.flow.server_conn = server
+        return None
 
     def _handle_event(self, event: events.Event) -> Commands:
         if self._over:
             # mitmproxy would log an event that was queued behind the end, with its withheld text.
             return
-        if isinstance(event, layer.ResponseData) and self._is_stalled(len(event.data)):
+        if isinstance(event, layer.ResponseHeaders):
+            self._sent = None
+        if isinstance(event, Unprocessed) and self._sent and self._retries < _RETRIES:
+            yield from self._retry(self._sent)
+        elif isinstance(event, layer.ResponseData) and self._is_stalled(len(event.data)):
             yield from self._cut_stalled()
         elif self._exchange is not None:
             yield from self._drive(self._exchange, event)
@@ -368,13 +421,10 @@ class GatewayStream(layer.HttpStream):
             if self._addon.shares_flows:
                 request.data.content = forward.body
                 yield layer.HttpRequestHook(self.flow)
-        server, error = yield layer.GetHttpConnection(
-            (request.host, request.port), request.scheme == "https", self.flow.server_conn.via
-        )
-        if error:
+        if (error := (yield from self._connect())) is not None:
             self._fail(exchange, error, ErrorCode.CONNECT_FAILED)
             return
-        self.context.server = self.flow.server_conn = server
+        server = self.context.server
         self._upstream_open = True
         self._hints.corked = 0 < len(forward.body) < _CORKED_BYTES
         empty = forward.complete and not forward.body
@@ -386,7 +436,7 @@ class GatewayStream(layer.HttpStream):
             yield SendHttp(layer.RequestEndOfMessage(self.stream_id), server)
 
     def _close(self, cut: bool) -> Commands:
-        self._over = True
+        self._over, self._sent = True, None
         self.flow.live = False
         if self._upstream_open:
             cancel = layer.RequestProtocolError(self.stream_id, "cancelled", ErrorCode.CANCEL)
