@@ -1,11 +1,11 @@
-"""A bus message is `Unreadable`, or is something that can be sent on and read again."""
+"""A bus message is `InvalidMessage`, or is something that can be sent on and read again."""
 
 import re
 from functools import cache
 from random import Random
 
 from fuzz.mutation import JSON_WORDS, mutate_document
-from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.messages import InvalidMessage, decode, encode
 from gateway.core.status import Status
 from gateway.runtime.policy_record import record_of
 from tests.support import chat, dialects
@@ -36,7 +36,7 @@ def mutate(data: bytes, random: Random) -> bytes:
 def check(data: bytes) -> None:
     try:
         item = decode(data)
-    except Unreadable:
+    except InvalidMessage:
         return
     body = encode(item).body
     if not re.search(r"\b(?:inf|nan)\b", repr(item)):  # These are written as null.

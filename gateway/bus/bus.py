@@ -10,11 +10,19 @@ import structlog
 from gateway.bus.dead import dead_letter
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.messages import may_be_unmasked
-from gateway.bus.resend_buffer import Copies
+from gateway.bus.resend_buffer import ResendBuffer
 from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
-from gateway.bus.transport import DEAD, EVENTS, BusError, Delivery, Limits, Message, Transport
+from gateway.bus.transport import (
+    DEAD,
+    EVENTS,
+    BusDelivery,
+    BusError,
+    BusLimits,
+    BusMessage,
+    Transport,
+)
 from gateway.core.event import Job
-from gateway.core.limits import Limits as PolicyLimits
+from gateway.core.limits import Limits
 
 FILE_NAME = "bus.sqlite3"
 DRAIN_BATCH = 200
@@ -24,10 +32,12 @@ log = structlog.get_logger()
 
 
 class Bus:
+    """Sends to Redis if there is one, and to the bus file if there is none or Redis is away."""
+
     def __init__(
-        self, data_dir: Path, redis_url: str | None, limits: Limits | PolicyLimits | None = None
+        self, data_dir: Path, redis_url: str | None, limits: BusLimits | Limits | None = None
     ) -> None:
-        self.limits = Limits.of(limits) if isinstance(limits, PolicyLimits) else limits or Limits()
+        self.limits = BusLimits.of(limits) if isinstance(limits, Limits) else limits or BusLimits()
         self._redis = None
         if redis_url:
             # Importing redis is a noticeable part of start-up.
@@ -44,7 +54,7 @@ class Bus:
         """False while messages are being spooled."""
         return not self._spooling.ongoing
 
-    async def send(self, messages: Sequence[Message]) -> list[Message]:
+    async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
         """Store durably, and return what there is no room for. `BusError` if the file fails."""
         if self._redis and not self._spooling.ongoing:
             try:
@@ -53,7 +63,7 @@ class Bus:
                 self._spooling.begin(error)
         return await self._file.send(messages) if messages else []
 
-    async def set_aside(self, delivery: Delivery, reason: str, job: Job | None = None) -> None:
+    async def set_aside(self, delivery: BusDelivery, reason: str, job: Job | None = None) -> None:
         """Move a message to the dead stream. `job` is what it holds, if it could be read."""
         refused = await self.send([dead_letter(delivery, reason, job)])
         log.error("message set aside", stream=delivery.stream, reason=reason, kept=not refused)
@@ -68,8 +78,8 @@ class Bus:
             try:
                 if probing := self._spooling.ongoing:
                     await self._redis.ping()
-                await self._redis.check_copies()
-                await self._resend(self._redis.copies)
+                await self._redis.check_for_loss()
+                await self._resend(self._redis.resend_buffer)
                 for stream in await self._file.streams():
                     moved += await self._forward(stream, self._redis)
                 if probing:
@@ -92,29 +102,27 @@ class Bus:
     async def close(self) -> None:
         if self._redis:
             if not self.reachable:  # What Redis will remember cannot be known.
-                self._redis.copies.rewind(0)
-            # Some of them were done long ago, and a raw job must not outlive its work.
-            copies = self._redis.copies.forgotten
-            if forgotten := [
-                m for m in copies if m.stream == EVENTS or not may_be_unmasked(m.body)
-            ]:
+                self._redis.resend_buffer.rewind(0)
+            # Some lost jobs were done long ago, and a raw job must not outlive its work.
+            lost = self._redis.resend_buffer.lost
+            if safe := [m for m in lost if m.stream == EVENTS or not may_be_unmasked(m.body)]:
                 with suppress(BusError):
-                    await self._file.send(forgotten)
+                    await self._file.send(safe)
         await self._file.close()
         if self._redis:
             await self._redis.close()
 
-    async def _resend(self, copies: Copies) -> None:
-        if count := len(copies.forgotten):
-            refused = await self.send(copies.forgotten[:count])
-            copies.forgotten[:count] = refused
+    async def _resend(self, buffer: ResendBuffer) -> None:
+        if count := len(buffer.lost):
+            refused = await self.send(buffer.lost[:count])
+            buffer.lost[:count] = refused
             if len(refused) < count:
                 log.warning("Redis lost messages, now sent again", count=count - len(refused))
 
     async def _forward(self, stream: str, redis: Transport) -> int:
         spooled = await self._file.receive(stream, DRAIN_BATCH, wait=False)
         try:
-            refused = set(await redis.send([Message(stream, d.body) for d in spooled]))
+            refused = set(await redis.send([BusMessage(stream, d.body) for d in spooled]))
         except BusError:
             await self._file.release(spooled)
             raise

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gateway.bus.messages import Unreadable, decode, encode, may_be_unmasked
-from gateway.bus.transport import DEAD, EVENTS, Delivery, Message, Transport
+from gateway.bus.messages import InvalidMessage, decode, encode, may_be_unmasked
+from gateway.bus.transport import DEAD, EVENTS, BusDelivery, BusMessage, Transport
 from gateway.core.event import Job
 
 RETRIED = "+retried"
@@ -19,7 +19,7 @@ _PAGE = 50
 _FIELDS = ("time", "stream", "reason", "event", "scorer", "cannot_retry")
 
 
-def dead_letter(delivery: Delivery, reason: str, job: Job | None) -> Message:
+def dead_letter(delivery: BusDelivery, reason: str, job: Job | None) -> BusMessage:
     now = datetime.now(UTC).isoformat(timespec="seconds")
     header: dict[str, Any] = {"v": 1, "time": now, "stream": delivery.stream, "reason": reason}
     body = delivery.body
@@ -33,23 +33,25 @@ def dead_letter(delivery: Delivery, reason: str, job: Job | None) -> Message:
             header["cannot_retry"], body = "a job's media is not kept", b""
     elif delivery.stream != EVENTS and may_be_unmasked(body):
         header["cannot_retry"], body = "it may hold raw text or media, so it is not kept", b""
-    return Message(DEAD, json.dumps(header).encode() + b"\n" + body)
+    return BusMessage(DEAD, json.dumps(header).encode() + b"\n" + body)
 
 
 @dataclass(slots=True)
-class Letter:
+class DeadLetter:
+    """A message that was set aside, as read from the dead stream."""
+
     id: str
-    """The same each time that the same job or message dies."""
+    """This id is the same each time that the same job or message dies."""
     facts: dict[str, str | None]
-    """All that may be shown."""
+    """The details that may be shown to an operator."""
     body: bytes = field(repr=False)
-    entries: list[Delivery] = field(repr=False)
-    """More than one if it was delivered twice."""
+    entries: list[BusDelivery] = field(repr=False)
+    """Its entries in the dead stream: more than one if the message was delivered twice."""
 
 
-async def letters(transport: Transport) -> list[Letter]:
-    """Oldest first."""
-    found: dict[str, Letter] = {}
+async def letters(transport: Transport) -> list[DeadLetter]:
+    """Every dead letter, oldest first."""
+    found: dict[str, DeadLetter] = {}
     after = "0"
     while page := await transport.peek(DEAD, after, _PAGE):
         after = page[-1].id
@@ -60,12 +62,12 @@ async def letters(transport: Transport) -> list[Letter]:
     return list(found.values())
 
 
-async def retry(transport: Transport, letter: Letter) -> str | None:
-    """Queue it again, or say why not. It is deleted last, so a crash repeats it at worst."""
+async def retry(transport: Transport, letter: DeadLetter) -> str | None:
+    """Queue the message again, or say why not. A crash midway repeats it at worst."""
     if why_not := letter.facts["cannot_retry"]:
         return why_not
-    message = Message(letter.facts["stream"] or "", letter.body)
-    with suppress(Unreadable):  # A newer consumer may be able to read it.
+    message = BusMessage(letter.facts["stream"] or "", letter.body)
+    with suppress(InvalidMessage):  # A newer consumer may be able to read it.
         if isinstance(job := decode(letter.body), Job):
             job_id = job.id.removesuffix(RETRIED) + RETRIED
             message = encode(replace(job, id=job_id, reply_to=None, expires=None))
@@ -75,13 +77,13 @@ async def retry(transport: Transport, letter: Letter) -> str | None:
     return None
 
 
-async def drop(transport: Transport, chosen: Sequence[Letter]) -> None:
+async def drop(transport: Transport, chosen: Sequence[DeadLetter]) -> None:
     entries = [entry for letter in chosen for entry in letter.entries]
     for start in range(0, len(entries), _PAGE):
         await transport.ack(entries[start : start + _PAGE])
 
 
-def _read(entry: Delivery) -> Letter:
+def _read(entry: BusDelivery) -> DeadLetter:
     line, _, body = entry.body.partition(b"\n")
     try:
         header = {key: str(value) for key, value in json.loads(line).items()}
@@ -90,7 +92,7 @@ def _read(entry: Delivery) -> Letter:
     if not (body and "stream" in header):
         header.setdefault("cannot_retry", "its message was not kept")
     facts = {key: header.get(key) for key in _FIELDS}
-    return Letter(header.get("id") or _digest(body or entry.id.encode()), facts, body, [entry])
+    return DeadLetter(header.get("id") or _digest(body or entry.id.encode()), facts, body, [entry])
 
 
 def _digest(data: bytes) -> str:

@@ -16,11 +16,11 @@ from gateway.bus.transport import (
     REPLIES,
     WAITING,
     Backlog,
+    BusDelivery,
     BusError,
-    Delivery,
-    Limits,
-    Message,
-    Rank,
+    BusLimits,
+    BusMessage,
+    Priority,
 )
 
 POLL = 0.25
@@ -51,6 +51,7 @@ MIGRATIONS = (
         "CREATE TABLE shared (name TEXT PRIMARY KEY, expires REAL, value) WITHOUT ROWID",
     ),
     statements(
+        # The tickets of `lease_slots`.
         """CREATE TABLE turns (
             name TEXT, ticket TEXT, rank INTEGER, since REAL, expires REAL,
             PRIMARY KEY (name, ticket)) WITHOUT ROWID"""
@@ -61,18 +62,20 @@ _FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY
 
 
 class EmbeddedTransport:
-    def __init__(self, path: Path, limits: Limits) -> None:
+    """The `Transport` that needs no server. It is also the spool while Redis is away."""
+
+    def __init__(self, path: Path, limits: BusLimits) -> None:
         self._db = Database(path, MIGRATIONS, error_type=BusError)
         self._limits = limits
         self._arrived: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
-    async def send(self, messages: Sequence[Message]) -> list[Message]:
+    async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
         refused = await self._db.write(lambda db: self._append(db, messages))
         for stream in {message.stream for message in messages}:
             self._arrived[stream].set()
         return refused
 
-    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[Delivery]:
+    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[BusDelivery]:
         arrived = self._arrived[stream]
         arrived.clear()
         # Look before taking the write lock, so that idle readers delay no writer.
@@ -87,25 +90,25 @@ class EmbeddedTransport:
                 return await self.receive(stream, count, wait=False)
         return []
 
-    async def ack(self, deliveries: Sequence[Delivery]) -> None:
+    async def ack(self, deliveries: Sequence[BusDelivery]) -> None:
         await self._for_each("DELETE FROM messages WHERE id = ?", [(d.id,) for d in deliveries])
 
-    async def renew(self, deliveries: Sequence[Delivery]) -> None:
+    async def renew(self, deliveries: Sequence[BusDelivery]) -> None:
         until = time.time() + self._limits.lease
         await self._for_each(
             "UPDATE messages SET leased_until = ? WHERE id = ?", [(until, d.id) for d in deliveries]
         )
 
-    async def release(self, deliveries: Sequence[Delivery]) -> None:
+    async def release(self, deliveries: Sequence[BusDelivery]) -> None:
         await self._for_each(
             "UPDATE messages SET leased_until = 0, attempts = ? WHERE id = ?",
             [(d.attempt - 1, d.id) for d in deliveries],
         )
 
-    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+    async def peek(self, stream: str, after: str, count: int) -> list[BusDelivery]:
         query = "SELECT id, body FROM messages WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
         rows = await self._db.query(query, stream, int(after), count)
-        return [Delivery(stream, str(id_), body, 0) for id_, body in rows]
+        return [BusDelivery(stream, str(id_), body, 0) for id_, body in rows]
 
     async def trim(self, stream: str, keep: int, seconds: float) -> int:
         def trim(db: sqlite3.Connection) -> int:
@@ -124,7 +127,7 @@ class EmbeddedTransport:
         return await self._db.write(trim)
 
     async def streams(self) -> list[str]:
-        """Those that hold any message."""
+        """The streams that hold any message."""
         query = "SELECT name FROM streams WHERE messages > 0"
         return [name for (name,) in await self._db.query(query)]
 
@@ -157,10 +160,10 @@ class EmbeddedTransport:
     async def count(self, name: str, seconds: float) -> int:
         return int(await self._share(name, time.time() + seconds, 1, "value + 1"))
 
-    async def turns(
-        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    async def lease_slots(
+        self, name: str, owner: str, tickets: Mapping[str, Priority], limit: int
     ) -> list[str]:
-        def line_up(db: sqlite3.Connection) -> list[str]:
+        def enqueue(db: sqlite3.Connection) -> list[str]:
             now = time.time()
             db.execute("UPDATE turns SET expires = 0 WHERE ticket GLOB ?", (f"{owner}*",))
             db.executemany(
@@ -171,13 +174,13 @@ class EmbeddedTransport:
             db.execute("DELETE FROM turns WHERE expires < ?", (now,))
             query = "SELECT ticket FROM turns WHERE name = ? ORDER BY rank, since, ticket LIMIT ?"
             held = [ticket for (ticket,) in db.execute(query, (name, limit)) if ticket in tickets]
-            rows = [(Rank.HELD, name, ticket) for ticket in held]
+            rows = [(Priority.HELD, name, ticket) for ticket in held]
             db.executemany("UPDATE turns SET rank = ? WHERE name = ? AND ticket = ?", rows)
             return held
 
-        return await self._db.write(line_up)
+        return await self._db.write(enqueue)
 
-    async def agree(self, name: str, proposal: bytes) -> bytes:
+    async def set_default(self, name: str, proposal: bytes) -> bytes:
         return bytes(await self._share(name, None, proposal, "value"))
 
     async def tidy(self) -> None:
@@ -209,7 +212,7 @@ class EmbeddedTransport:
         if rows:
             await self._db.write(lambda db: db.executemany(sql, rows).close())
 
-    def _append(self, db: sqlite3.Connection, messages: Sequence[Message]) -> list[Message]:
+    def _append(self, db: sqlite3.Connection, messages: Sequence[BusMessage]) -> list[BusMessage]:
         used = {name: (count, size) for name, count, size in db.execute("SELECT * FROM streams")}
         now = time.time()
         rows, refused = [], []
@@ -227,11 +230,11 @@ class EmbeddedTransport:
         )
         return refused
 
-    def _lease(self, db: sqlite3.Connection, stream: str, count: int) -> list[Delivery]:
+    def _lease(self, db: sqlite3.Connection, stream: str, count: int) -> list[BusDelivery]:
         now = time.time()
         rows = db.execute(
             "UPDATE messages SET attempts = attempts + 1, leased_until = ? "
             f"WHERE id IN ({_FREE}) RETURNING id, body, attempts",
             (now + self._limits.lease, stream, now, count),
         )
-        return [Delivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]
+        return [BusDelivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]

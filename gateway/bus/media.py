@@ -12,11 +12,11 @@ INLINE_BYTES = 256 * 1024
 
 
 class MediaLost(Exception):
-    """The message is safe to store."""
+    """A job's media could not be stored or fetched. The message is safe to store."""
 
 
 async def detach(bus: Bus, job: Job) -> Job:
-    """While Redis is away the media stays in the job, to be spooled if it fits in a message."""
+    """Move a job's large media onto the bus. While Redis is away, it stays in the job."""
     if sum(len(piece.data) for piece in job.reply.pieces) <= INLINE_BYTES or not bus.reachable:
         return job
     references: dict[str, str] = {}

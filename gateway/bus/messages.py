@@ -12,7 +12,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, from_json
 
-from gateway.bus.transport import EVENTS, Message, job_stream
+from gateway.bus.transport import EVENTS, BusMessage, job_stream
 from gateway.core.event import Event, Job, Report
 from gateway.core.status import PolicyRecord, Status
 from gateway.core.text import well_formed
@@ -28,8 +28,8 @@ _KINDS = {Event: "event", Job: "job", Report: "report", Status: "status", Policy
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for cls, kind in _KINDS.items()}
 
 
-class Unreadable(ValueError):
-    """The message says why, and quotes nothing."""
+class InvalidMessage(ValueError):
+    """A bus message cannot be decoded. The error says why, and quotes nothing."""
 
 
 def to_json(item: Item) -> bytes:
@@ -51,14 +51,14 @@ def _stand_in(value: object) -> str:
     return urlsafe_b64encode(value).decode() if type(value) is bytes else type(value).__name__
 
 
-def encode(item: Item) -> Message:
+def encode(item: Item) -> BusMessage:
     stream = job_stream(item.queue, bool(item.reply_to)) if isinstance(item, Job) else EVENTS
     kind = _KINDS[type(item)].encode()
-    return Message(stream, b'{"v":%d,"kind":"%b","body":%b}' % (VERSION, kind, to_json(item)))
+    return BusMessage(stream, b'{"v":%d,"kind":"%b","body":%b}' % (VERSION, kind, to_json(item)))
 
 
 def may_be_unmasked(body: bytes) -> bool:
-    """Whether it looks like a job with raw text or media, whatever its version or state."""
+    """Whether a message looks like a job with raw text or media, whatever its version or state."""
     return _UNMASKED.search(body) is not None
 
 
@@ -72,5 +72,5 @@ def decode(body: bytes) -> Item:
             item: Item = _ADAPTERS[envelope["kind"]].validate_python(envelope["body"])
             return item
     except (ValueError, LookupError, TypeError):
-        raise Unreadable("it is not a Scoregate message, or it is damaged") from None
-    raise Unreadable(f"it has version {version}, and this Scoregate reads up to {VERSION}")
+        raise InvalidMessage("it is not a Scoregate message, or it is damaged") from None
+    raise InvalidMessage(f"it has version {version}, and this Scoregate reads up to {VERSION}")

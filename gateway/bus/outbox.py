@@ -13,7 +13,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import Limits, Message
+from gateway.bus.transport import BusLimits, BusMessage
 from gateway.core.event import Event, Job
 from gateway.core.status import PolicyRecord, Status
 
@@ -28,8 +28,10 @@ log = structlog.get_logger()
 
 
 class Outbox:
+    """Collects events and jobs from any thread, and sends them to the bus in batches."""
+
     def __init__(self, max_weight: int = MAX_WEIGHT) -> None:
-        self._max_exchanges = Limits().outbox_exchanges
+        self._max_exchanges = BusLimits().outbox_exchanges
         self._max_weight = max_weight
         self._lock = threading.Lock()
         self._items: list[Item] = []
@@ -44,7 +46,7 @@ class Outbox:
         self._next_log = 0.0
 
     def put(self, event: Event, jobs: Sequence[Job]) -> None:
-        """Safe from any thread. It never waits for I/O, not even to log a drop."""
+        """Queue an exchange's messages, from any thread. This does no I/O, not even logging."""
         weight = _weigh(event, jobs)
         with self._lock:
             if self._exchanges >= self._max_exchanges or self._weight >= self._max_weight:
@@ -57,8 +59,8 @@ class Outbox:
         if first:  # One wake-up a batch, and none while idle.
             self._wake()
 
-    def tell(self, item: Status | PolicyRecord) -> None:
-        """Safe from any thread. A status replaces any that has not yet left."""
+    def put_state(self, item: Status | PolicyRecord) -> None:
+        """Queue a status or a policy, from any thread. A status replaces any that still waits."""
         with self._lock:
             if isinstance(item, Status):
                 self._items = [kept for kept in self._items if not isinstance(kept, Status)]
@@ -97,14 +99,14 @@ class Outbox:
         if self._shortcut:
             items = await self._shortcut(items)
         lost = await self._deliver(bus, items)
-        # Otherwise their events would show them as pending for ever.
+        # Without a report, a dropped job's event would show it as pending for ever.
         await self._deliver(bus, [job.failed(f"the job was dropped: {why}") for job, why in lost])
         self._log_drops()
 
     async def _deliver(self, bus: Bus, items: Sequence[Item]) -> list[tuple[Job, str]]:
         """Returns the jobs that were dropped, each with the reason."""
         lost: list[tuple[Item, str]] = []
-        sending: dict[Message, Item] = {}
+        sending: dict[BusMessage, Item] = {}
         for item in items:
             try:
                 message = encode(await detach(bus, item) if isinstance(item, Job) else item)
@@ -125,7 +127,7 @@ class Outbox:
             self.dropped.update(reason for item, reason in lost if isinstance(item, Event | Job))
         return [(item, reason) for item, reason in lost if isinstance(item, Job)]
 
-    async def _send(self, bus: Bus, messages: list[Message]) -> tuple[list[Message], str]:
+    async def _send(self, bus: Bus, messages: list[BusMessage]) -> tuple[list[BusMessage], str]:
         while True:
             async with self._outage.attempt(self._stopping):
                 return await bus.send(messages), "the queue is full"

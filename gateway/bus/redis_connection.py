@@ -31,7 +31,9 @@ _PHRASES = {
 }
 
 
-class Connection:
+class RedisConnection:
+    """A Redis client, with a `guard` that turns its errors and silences into `BusError`."""
+
     def __init__(self, url: str) -> None:
         """Connects on first use. Raises `ValueError` for a URL that can never work."""
         self._tls = url.startswith("rediss:")

@@ -77,7 +77,7 @@ local count = redis.call('INCR', KEYS[1])
 if count == 1 then redis.call('EXPIRE', KEYS[1], ARGV[1]) end
 return count
 """
-AGREE = "redis.call('SETNX', KEYS[1], ARGV[1]) return redis.call('GET', KEYS[1])"
+SET_DEFAULT = "redis.call('SETNX', KEYS[1], ARGV[1]) return redis.call('GET', KEYS[1])"
 # A few hundred at a time, since a script stops every other client.
 TRIM = """
 local since, deleted = (redis.call('TIME')[1] - ARGV[2]) * 1000, 0
@@ -92,8 +92,8 @@ while deleted < 200 do
 end
 return deleted
 """
-# KEYS[1] is the line, by rank and then by time, and KEYS[2] has each ticket's end of lease.
-TURNS = """
+# KEYS[1] is the queue, by priority and then by time, and KEYS[2] has each ticket's end of lease.
+LEASE_SLOTS = """
 local time = redis.call('TIME')
 local now, mine, held = time[1] * 1000 + math.floor(time[2] / 1000), {}, {}
 for i = 4, #ARGV, 2 do

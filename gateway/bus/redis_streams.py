@@ -4,22 +4,23 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from redis.exceptions import ResponseError
 
 from gateway.bus import redis_scripts as scripts
-from gateway.bus.redis_connection import Connection
+from gateway.bus.redis_connection import RedisConnection
 from gateway.bus.redis_scripts import PREFIX
-from gateway.bus.resend_buffer import Copies, EntryId
+from gateway.bus.resend_buffer import EntryId, ResendBuffer
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     REPLIES,
     Backlog,
+    BusDelivery,
     BusError,
-    Delivery,
-    Limits,
-    Message,
-    Rank,
+    BusLimits,
+    BusMessage,
+    Priority,
 )
 
 CALL_BYTES = 1 << 20
@@ -36,11 +37,13 @@ _CONSUMER = "any"
 
 
 class RedisTransport:
-    def __init__(self, url: str, limits: Limits) -> None:
+    """The `Transport` for processes on several machines."""
+
+    def __init__(self, url: str, limits: BusLimits) -> None:
         """Connects on first use. Raises `ValueError` for a URL that can never work."""
-        connection = Connection(url)
+        connection = RedisConnection(url)
         self._redis, self._guard = connection.redis, connection.guard
-        self.copies = Copies()
+        self.resend_buffer = ResendBuffer()
         self._calls = f"{PREFIX}calls:{uuid.uuid4().hex}"
         self._limits = limits
         self._lease_ms = int(limits.lease * 1000)
@@ -50,22 +53,22 @@ class RedisTransport:
         async with self._guard():
             await self._redis.ping()
 
-    async def send(self, messages: Sequence[Message]) -> list[Message]:
+    async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
         return [message for batch in _batches(messages) for message in await self._send(batch)]
 
-    async def check_copies(self) -> None:
+    async def check_for_loss(self) -> None:
         """Let go of the copies that were consumed, and find those that Redis has forgotten."""
-        if not (streams := self.copies.streams()):
+        if not (streams := self.resend_buffer.streams()):
             return
-        known, keys = self.copies.calls, [self._calls, *(PREFIX + stream for stream in streams)]
-        async with self._guard():
-            calls, *oldest = await self._redis.eval(scripts.OLDEST, len(keys), *keys)
+        known = self.resend_buffer.calls
+        keys = [self._calls, *(PREFIX + stream for stream in streams)]
+        calls, *oldest = await self._script(scripts.OLDEST, keys)
         if calls < known:
-            self.copies.rewind(calls)
+            self.resend_buffer.rewind(calls)
         for stream, id_ in zip(streams, oldest, strict=True):
-            self.copies.consumed(calls, stream, _entry_id(id_) if id_ else None)
+            self.resend_buffer.consumed(calls, stream, _entry_id(id_) if id_ else None)
 
-    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[Delivery]:
+    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[BusDelivery]:
         async with self._guard():
             try:
                 return await self._reclaim(stream, count) or await self._read(stream, count, wait)
@@ -77,22 +80,21 @@ class RedisTransport:
                 await self._redis.xgroup_create(PREFIX + stream, _GROUP, "0", mkstream=True)
             return await self._read(stream, count, wait)
 
-    async def ack(self, deliveries: Sequence[Delivery]) -> None:
+    async def ack(self, deliveries: Sequence[BusDelivery]) -> None:
         if not deliveries:
             return
         keys = [_SIZES, *(PREFIX + delivery.stream for delivery in deliveries)]
         entries = [part for delivery in deliveries for part in (delivery.id, -len(delivery.body))]
-        async with self._guard():
-            await self._redis.eval(scripts.ACK, len(keys), *keys, _GROUP, *entries)
+        await self._script(scripts.ACK, keys, _GROUP, *entries)
 
-    async def renew(self, deliveries: Sequence[Delivery]) -> None:
+    async def renew(self, deliveries: Sequence[BusDelivery]) -> None:
         await self._set_leases(deliveries, idle_ms=0, refund=0)
 
-    async def release(self, deliveries: Sequence[Delivery]) -> None:
+    async def release(self, deliveries: Sequence[BusDelivery]) -> None:
         await self._set_leases(deliveries, idle_ms=self._lease_ms, refund=1)
         self._next_reclaim.clear()
 
-    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+    async def peek(self, stream: str, after: str, count: int) -> list[BusDelivery]:
         async with self._guard():
             entries = await self._redis.xrange(PREFIX + stream, f"({after}", "+", count)
         return [_delivery(stream, id_, fields, 0) for id_, fields in entries]
@@ -100,16 +102,12 @@ class RedisTransport:
     async def trim(self, stream: str, keep: int, seconds: float) -> int:
         total, more = 0, 1
         while more:
-            async with self._guard():
-                more = await self._redis.eval(
-                    scripts.TRIM, 2, _SIZES, PREFIX + stream, keep, seconds
-                )
+            more = await self._script(scripts.TRIM, [_SIZES, PREFIX + stream], keep, seconds)
             total += more
         return total
 
     async def backlog(self) -> dict[str, Backlog]:
-        async with self._guard():
-            rows = await self._redis.eval(scripts.BACKLOG, 1, _SIZES)
+        rows = await self._script(scripts.BACKLOG, [_SIZES])
         return {
             key.decode().removeprefix(PREFIX): Backlog(count, max(0, age_ms / 1000))
             for key, count, age_ms in rows
@@ -118,10 +116,7 @@ class RedisTransport:
     async def put_media(self, data: bytes) -> str | None:
         reference = f"{len(data)}-{uuid.uuid4().hex}"
         values = (reference, data, LEFTOVER_SECONDS, self._limits.media_bytes)
-        async with self._guard():
-            kept = await self._redis.eval(
-                scripts.PUT_MEDIA, 2, _MEDIA, f"{_MEDIA}:{reference}", *values
-            )
+        kept = await self._script(scripts.PUT_MEDIA, [_MEDIA, f"{_MEDIA}:{reference}"], *values)
         return reference if kept else None
 
     async def get_media(self, reference: str) -> bytes | None:
@@ -136,54 +131,55 @@ class RedisTransport:
                 await self._redis.zrem(_MEDIA, *references)
 
     async def count(self, name: str, seconds: float) -> int:
-        async with self._guard():
-            return int(await self._redis.eval(scripts.COUNT, 1, _SHARED + name, int(seconds)))
+        return int(await self._script(scripts.COUNT, [_SHARED + name], int(seconds)))
 
-    async def turns(
-        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    async def lease_slots(
+        self, name: str, owner: str, tickets: Mapping[str, Priority], limit: int
     ) -> list[str]:
+        # These key names are shared with running workers of earlier releases.
         keys = (f"{PREFIX}turns:{name}", f"{PREFIX}turn-leases:{name}")
-        ranks = [part for ticket, rank in tickets.items() for part in (ticket, int(rank))]
-        values = (owner, limit, self._lease_ms, *ranks)
-        async with self._guard():
-            held = await self._redis.eval(scripts.TURNS, 2, *keys, *values)
+        pairs = [part for ticket, rank in tickets.items() for part in (ticket, int(rank))]
+        values = (owner, limit, self._lease_ms, *pairs)
+        held = await self._script(scripts.LEASE_SLOTS, keys, *values)
         return [ticket.decode() for ticket in held]
 
-    async def agree(self, name: str, proposal: bytes) -> bytes:
-        async with self._guard():
-            return bytes(await self._redis.eval(scripts.AGREE, 1, _SHARED + name, proposal))
+    async def set_default(self, name: str, proposal: bytes) -> bytes:
+        return bytes(await self._script(scripts.SET_DEFAULT, [_SHARED + name], proposal))
 
     async def close(self) -> None:
         with suppress(BusError):
             async with self._guard():
                 await self._redis.aclose()
 
-    async def _send(self, batch: Sequence[Message]) -> list[Message]:
+    async def _script(self, script: str, keys: Sequence[str], *values: object) -> Any:
+        async with self._guard():
+            return await self._redis.eval(script, len(keys), *keys, *values)
+
+    async def _send(self, batch: Sequence[BusMessage]) -> list[BusMessage]:
         keys = [_SIZES, self._calls, *(PREFIX + message.stream for message in batch)]
         bounds = (self._limits.stream_messages, self._limits.stream_bytes)
         while True:
-            values = (*bounds, self.copies.calls, *(message.body for message in batch))
-            async with self._guard():
-                call, *stored = await self._redis.eval(scripts.SEND, len(keys), *keys, *values)
+            values = (*bounds, self.resend_buffer.calls, *(message.body for message in batch))
+            call, *stored = await self._script(scripts.SEND, keys, *values)
             if stored:
                 break
-            self.copies.rewind(call)
-        self.copies.calls = max(self.copies.calls, call)
+            self.resend_buffer.rewind(call)
+        self.resend_buffer.calls = max(self.resend_buffer.calls, call)
         refused = set(stored[0])
         for key, last in stored[1]:
             stream = key.decode().removeprefix(PREFIX)
             sent = [m for i, m in enumerate(batch) if m.stream == stream and i not in refused]
-            self.copies.keep(call, stream, _entry_id(last), sent)
+            self.resend_buffer.keep(call, stream, _entry_id(last), sent)
         return [batch[index] for index in stored[0]]
 
-    async def _read(self, stream: str, count: int, wait: bool) -> list[Delivery]:
+    async def _read(self, stream: str, count: int, wait: bool) -> list[BusDelivery]:
         found = await self._redis.xreadgroup(
             _GROUP, _CONSUMER, {PREFIX + stream: ">"}, count, _BLOCK_MS if wait else None
         )
         entries = found[0][1] if found else ()
         return [_delivery(stream, id_, fields, 1) for id_, fields in entries]
 
-    async def _reclaim(self, stream: str, count: int) -> list[Delivery]:
+    async def _reclaim(self, stream: str, count: int) -> list[BusDelivery]:
         if time.monotonic() < self._next_reclaim.get(stream, 0):
             return []
         key = PREFIX + stream
@@ -200,7 +196,9 @@ class RedisTransport:
         won = await self._redis.xclaim(key, _GROUP, _CONSUMER, self._lease_ms, list(attempts))
         return [_delivery(stream, id_, fields, attempts[id_]) for id_, fields in won if id_]
 
-    async def _set_leases(self, deliveries: Sequence[Delivery], idle_ms: int, refund: int) -> None:
+    async def _set_leases(
+        self, deliveries: Sequence[BusDelivery], idle_ms: int, refund: int
+    ) -> None:
         pipeline = self._redis.pipeline(transaction=False)
         for stream, id_, _, attempt in deliveries:
             lease = {"idle": idle_ms, "retrycount": attempt - refund, "justid": True}
@@ -209,11 +207,11 @@ class RedisTransport:
             await pipeline.execute()
 
 
-def _delivery(stream: str, id_: bytes, fields: dict[bytes, bytes], attempt: int) -> Delivery:
-    return Delivery(stream, id_.decode(), fields.get(b"body", b""), attempt)
+def _delivery(stream: str, id_: bytes, fields: dict[bytes, bytes], attempt: int) -> BusDelivery:
+    return BusDelivery(stream, id_.decode(), fields.get(b"body", b""), attempt)
 
 
-def _batches(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
+def _batches(messages: Sequence[BusMessage]) -> Iterator[Sequence[BusMessage]]:
     start = size = 0
     for end, message in enumerate(messages, 1):
         size += len(message.body)

@@ -8,7 +8,7 @@ back with the messages, and so says which calls to make again.
 from collections import Counter, deque
 from typing import NamedTuple
 
-from gateway.bus.transport import Message
+from gateway.bus.transport import BusMessage
 
 MAX_BYTES = 32 << 20
 """Past this the oldest copies go, which Redis has had the most time to persist."""
@@ -16,28 +16,32 @@ MAX_BYTES = 32 << 20
 type EntryId = tuple[int, ...]
 
 
-class _Copy(NamedTuple):
+class _SentBatch(NamedTuple):
+    """The messages that one call added to one stream, and the id of the last."""
+
     call: int
     last: EntryId
-    messages: list[Message]
+    messages: list[BusMessage]
     size: int
 
 
-class Copies:
+class ResendBuffer:
+    """Copies of sent messages, by stream, up to `MAX_BYTES` in all."""
+
     def __init__(self) -> None:
         self.calls = 0
         """The count that Redis has reached, unless it has forgotten some."""
-        self.forgotten: list[Message] = []
-        """For the bus to take and send again."""
-        self._streams: dict[str, deque[_Copy]] = {}
+        self.lost: list[BusMessage] = []
+        """The messages that Redis has forgotten, for the bus to send again."""
+        self._streams: dict[str, deque[_SentBatch]] = {}
         self._sizes: Counter[str] = Counter()
 
     def streams(self) -> list[str]:
         return list(self._streams)
 
-    def keep(self, call: int, stream: str, last: EntryId, messages: list[Message]) -> None:
+    def keep(self, call: int, stream: str, last: EntryId, messages: list[BusMessage]) -> None:
         size = sum(len(message.body) for message in messages)
-        self._streams.setdefault(stream, deque()).append(_Copy(call, last, messages, size))
+        self._streams.setdefault(stream, deque()).append(_SentBatch(call, last, messages, size))
         self._sizes[stream] += size
         while self._sizes.total() > MAX_BYTES:
             self._pop(self._sizes.most_common(1)[0][0])
@@ -50,13 +54,13 @@ class Copies:
             self._pop(stream)
 
     def rewind(self, calls: int) -> None:
-        """Redis remembers only this many calls."""
+        """Move to `lost` whatever was sent after the last call that Redis remembers."""
         self.calls = calls
         streams, self._streams, self._sizes = self._streams, {}, Counter()
         for stream, copies in streams.items():
             for copy in copies:
                 if copy.call > calls:
-                    self.forgotten += copy.messages
+                    self.lost += copy.messages
                 else:
                     self.keep(copy.call, stream, copy.last, copy.messages)
 

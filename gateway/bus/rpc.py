@@ -1,4 +1,4 @@
-"""Jobs that a reply is being held for, and their reports on this proxy's own stream."""
+"""Request and response over the bus, for jobs that a reply is being held for."""
 
 import asyncio
 import time
@@ -7,22 +7,24 @@ from dataclasses import replace
 
 from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
-from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.messages import InvalidMessage, decode, encode
 from gateway.bus.retrying import Outage
-from gateway.bus.transport import EVENTS, REPLIES, BusError, Delivery, Message
+from gateway.bus.transport import EVENTS, REPLIES, BusDelivery, BusError, BusMessage
 from gateway.core.event import Job, Report
 
 _BATCH = 100
 
 
-class Asker:
+class RpcClient:
+    """Sends jobs to workers, and reads their reports from a stream of this process's own."""
+
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._stream = REPLIES + uuid.uuid4().hex
         self._waiting: dict[str, asyncio.Future[Report]] = {}
         self._used = asyncio.Event()
 
-    async def ask(self, job: Job, seconds: float) -> Report:
+    async def call(self, job: Job, seconds: float) -> Report:
         """The caller enforces `seconds`, by cancelling. A later report joins the event."""
         job = replace(job, reply_to=self._stream, expires=time.time() + seconds)
         answer = self._waiting[job.id] = asyncio.Future[Report]()
@@ -40,20 +42,20 @@ class Asker:
             del self._waiting[job.id]
 
     async def listen(self) -> None:
-        """Until it is cancelled."""
+        """Pass reports to the calls that wait for them, until cancelled."""
         await self._used.wait()
         outage, never = Outage("reading verdicts"), asyncio.Event()
         while True:
             async with outage.attempt(never):
                 deliveries = await self._bus.transport.receive(self._stream, _BATCH)
-                if late := [Message(EVENTS, d.body) for d in deliveries if not self._hand_over(d)]:
+                if late := [BusMessage(EVENTS, d.body) for d in deliveries if not self._resolve(d)]:
                     await self._bus.send(late)
                 await self._bus.transport.ack(deliveries)
 
-    def _hand_over(self, delivery: Delivery) -> bool:
+    def _resolve(self, delivery: BusDelivery) -> bool:
         try:
             report = decode(delivery.body)
-        except Unreadable:
+        except InvalidMessage:
             return False  # The console sets it aside.
         if not isinstance(report, Report):
             return False

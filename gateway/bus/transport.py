@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Protocol, Self
 
-from gateway.core.limits import Limits as PolicyLimits
+from gateway.core.limits import Limits
 
 EVENTS = "events"
-"""All that is for the console: events, reports, statuses and policies."""
+"""The stream for the console: events, reports, statuses and policies."""
 DEAD = "dead"
-"""Messages that were set aside. Only `scoregate dead` reads it."""
+"""The stream of messages that were set aside. Only `scoregate dead` reads it."""
 REPLIES = "replies:"
-"""Followed by a proxy's id: reports on the jobs that it is waiting for."""
+"""With a proxy's id added, the stream of reports on the jobs that this proxy waits for."""
 WAITING = "jobs:waiting:"
 LEFTOVER_SECONDS = 3600
 """How long media, and replies to a proxy that has gone, are kept."""
@@ -27,11 +27,13 @@ class BusError(Exception):
 
 
 _DAY = 24 * 3600
-_DEFAULT = PolicyLimits()
+_DEFAULT = Limits()
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class BusLimits:
+    """The bounds on the bus, most of which come from the policy's `limits`."""
+
     outbox_exchanges: int = _DEFAULT.outbox_exchanges
     stream_messages: int = _DEFAULT.queue_messages
     stream_bytes: int = _DEFAULT.queue_bytes
@@ -44,7 +46,7 @@ class Limits:
     dead_seconds: float = _DEFAULT.dead_letter_days * _DAY
 
     @classmethod
-    def of(cls, limits: PolicyLimits) -> Self:
+    def of(cls, limits: Limits) -> Self:
         return cls(
             outbox_exchanges=limits.outbox_exchanges,
             stream_messages=limits.queue_messages,
@@ -55,20 +57,24 @@ class Limits:
         )
 
 
-class Rank(IntEnum):
-    """A ticket's place in the line for a backend's turns. Within a rank, the oldest is first."""
+class Priority(IntEnum):
+    """A ticket's priority at a shared semaphore. Among equals, the oldest ticket goes first."""
 
     HELD = 0
     URGENT = 1
     BACKGROUND = 2
 
 
-class Message(NamedTuple):
+class BusMessage(NamedTuple):
+    """Encoded bytes, and the stream that they are for."""
+
     stream: str
     body: bytes
 
 
-class Delivery(NamedTuple):
+class BusDelivery(NamedTuple):
+    """A message as a consumer receives it, with the id by which it is acked."""
+
     stream: str
     id: str
     body: bytes
@@ -77,40 +83,42 @@ class Delivery(NamedTuple):
 
 
 class Backlog(NamedTuple):
+    """The messages that wait in one stream."""
+
     messages: int
     age: float
     """Seconds since the oldest was sent."""
 
 
 class Transport(Protocol):
-    """Every coroutine but `close` raises `BusError` when the backend fails."""
+    """A backend of the bus. Every coroutine but `close` raises `BusError` when it fails."""
 
-    async def send(self, messages: Sequence[Message]) -> list[Message]:
-        """Append, and return the messages that were refused because their stream is full."""
+    async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
+        """Append messages, and return those that were refused because their stream is full."""
 
-    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[Delivery]:
+    async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[BusDelivery]:
         """Lease up to `count` messages. `wait` lets an empty stream take up to half a second."""
 
-    async def ack(self, deliveries: Sequence[Delivery]) -> None:
-        """Delete for good."""
+    async def ack(self, deliveries: Sequence[BusDelivery]) -> None:
+        """Delete the messages for good."""
 
-    async def renew(self, deliveries: Sequence[Delivery]) -> None:
+    async def renew(self, deliveries: Sequence[BusDelivery]) -> None:
         """Start the leases again."""
 
-    async def release(self, deliveries: Sequence[Delivery]) -> None:
-        """Hand back unfinished, without counting the attempt."""
+    async def release(self, deliveries: Sequence[BusDelivery]) -> None:
+        """Hand messages back unfinished, without counting the attempt."""
 
-    async def peek(self, stream: str, after: str, count: int) -> list[Delivery]:
+    async def peek(self, stream: str, after: str, count: int) -> list[BusDelivery]:
         """Read without leasing, from after an id or "0". `ack` deletes these too."""
 
     async def trim(self, stream: str, keep: int, seconds: float) -> int:
         """Delete all but the newest `keep`, and any older than `seconds`. Returns how many."""
 
     async def backlog(self) -> dict[str, Backlog]:
-        """For each stream that holds any message, leased or not."""
+        """The backlog of each stream that holds messages, leased or not."""
 
     async def put_media(self, data: bytes) -> str | None:
-        """Keep it for `LEFTOVER_SECONDS`, and return its reference. None if there is no room."""
+        """Keep `data` for `LEFTOVER_SECONDS`. Returns its reference, or None if full."""
 
     async def get_media(self, reference: str) -> bytes | None: ...
 
@@ -119,15 +127,15 @@ class Transport(Protocol):
     async def count(self, name: str, seconds: float) -> int:
         """Add one to a counter that lasts this long from its first use, and return it."""
 
-    async def turns(
-        self, name: str, owner: str, tickets: Mapping[str, Rank], limit: int
+    async def lease_slots(
+        self, name: str, owner: str, tickets: Mapping[str, Priority], limit: int
     ) -> list[str]:
-        """Lease these in place of the owner's earlier tickets, whose names all start with its own.
+        """Queue tickets at a semaphore, in place of all whose names start with `owner`.
 
-        Returns those of them that are among the first `limit` in the line, and so are now held.
+        Returns those of them that are among the first `limit` in the queue, and so hold a slot.
         """
 
-    async def agree(self, name: str, proposal: bytes) -> bytes:
-        """The value that was first proposed under this name, by any process."""
+    async def set_default(self, name: str, proposal: bytes) -> bytes:
+        """Store `proposal` unless the name has a value already, and return the name's value."""
 
     async def close(self) -> None: ...

@@ -8,7 +8,7 @@ from argparse import Namespace
 from gateway.bus import dead
 from gateway.bus.bus import FILE_NAME
 from gateway.bus.embedded import EmbeddedTransport
-from gateway.bus.transport import BusError, Limits, Transport
+from gateway.bus.transport import BusError, BusLimits, Transport
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings, StartError
 
@@ -24,7 +24,7 @@ def main(arguments: Namespace) -> int:
 
 def _open(settings: Settings) -> Transport:
     policy = read_policy(settings.config)
-    limits = Limits.of(policy.limits)
+    limits = BusLimits.of(policy.limits)
     if policy.redis_url:
         from gateway.bus.redis_streams import RedisTransport
 
@@ -58,25 +58,25 @@ async def _run(arguments: Namespace) -> int:
         await transport.close()
 
 
-def _choose(letters: list[dead.Letter], ids: list[str]) -> list[dead.Letter]:
+def _choose(letters: list[dead.DeadLetter], ids: list[str]) -> list[dead.DeadLetter]:
     known = {letter.id: letter for letter in letters}
     if unknown := [id_ for id_ in ids if id_ not in known]:
         raise StartError(f"no dead letter has the id {unknown[0]}: see `scoregate dead list`.")
     return [known[id_] for id_ in dict.fromkeys(ids)] or letters
 
 
-def _listed(letter: dead.Letter) -> dict[str, str | None]:
+def _listed(letter: dead.DeadLetter) -> dict[str, str | None]:
     return {"id": letter.id, **letter.facts}
 
 
-def _described(letter: dead.Letter) -> str:
+def _described(letter: dead.DeadLetter) -> str:
     facts = letter.facts
     what = f"{facts['scorer']} on event {facts['event']}" if facts["event"] else facts["stream"]
     line = "  ".join(filter(None, (letter.id, facts["time"], what, facts["reason"])))
     return line + (f" (cannot be retried: {why})" if (why := facts["cannot_retry"]) else "")
 
 
-def _say(letter: dead.Letter, result: str, why_not: str | None, as_json: bool) -> None:
+def _say(letter: dead.DeadLetter, result: str, why_not: str | None, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"id": letter.id, "result": result, "error": why_not}))
     elif why_not:

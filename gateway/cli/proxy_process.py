@@ -10,12 +10,12 @@ from gateway.core.status import Status
 from gateway.policy.mistakes import PolicyError
 from gateway.proxy.server import Proxy
 from gateway.runtime import logs
-from gateway.runtime.gateway import Gateway, Parent
+from gateway.runtime.gateway import Gateway, ParentProcess
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.loads import Loads, Share
+from gateway.runtime.processes.loads import LoadTable, ProcessLoad
 from gateway.runtime.processes.messages import ChildConfig, Control
 from gateway.runtime.settings import StartError
-from gateway.runtime.stopping import Stopping, first_of
+from gateway.runtime.stopping import Shutdown, first_of
 from gateway.subprocesses import MessagePipe, connect_to_parent, in_thread
 
 _FLUSH_SECONDS = 2.0
@@ -40,28 +40,30 @@ async def _serve(config: ChildConfig, pipe: MessagePipe) -> None:
         if status.stopped or not pipe.backed_up:
             pipe.send(status)
 
-    stopping = Stopping()
-    gateway = Gateway(config.settings, parent=Parent(config.policy, config.hash_key, send_status))
+    shutdown = Shutdown()
+    gateway = Gateway(
+        config.settings, parent=ParentProcess(config.policy, config.hash_key, send_status)
+    )
     async with AsyncExitStack() as stack:
         gateway.start()
         stack.push_async_callback(asyncio.to_thread, gateway.stop)
-        stack.callback(asyncio.create_task(_follow_parent(pipe, gateway, stopping)).cancel)
+        stack.callback(asyncio.create_task(_follow_parent(pipe, gateway, shutdown)).cancel)
         proxy = Proxy(gateway, [_inherited(number) for number in config.sockets], config.trust)
-        await proxy.start(Share(Loads(config.load_table), config.index))
+        await proxy.start(ProcessLoad(LoadTable(config.load_table), config.index))
         stack.push_async_callback(proxy.stop)
         settle()
         pipe.send(Control.READY)
-        await stopping.asked.wait()
-        await first_of(proxy.drain(), stopping.hurried.wait())
+        await shutdown.requested.wait()
+        await first_of(proxy.drain(), shutdown.forced.wait())
 
 
-async def _follow_parent(pipe: MessagePipe, gateway: Gateway, stopping: Stopping) -> None:
+async def _follow_parent(pipe: MessagePipe, gateway: Gateway, shutdown: Shutdown) -> None:
     while (message := await in_thread(pipe.receive)) not in (None, Control.STOP):
         if isinstance(message, PolicyText):
             await asyncio.to_thread(gateway.reload, message)
         elif message is Control.DRAIN:
-            stopping.asked.set()
-    stopping.hurry()
+            shutdown.requested.set()
+    shutdown.force()
 
 
 def _inherited(descriptor: int) -> socket.socket:

@@ -15,7 +15,7 @@ from gateway.runtime.gateway import Gateway
 from gateway.runtime.listening import allow_many_files, listening
 from gateway.runtime.processes.supervisor import Supervisor
 from gateway.runtime.settings import Settings, StartError
-from gateway.runtime.stopping import Stopping, first_of
+from gateway.runtime.stopping import Shutdown, first_of
 
 _PROXY_PROCESS = "gateway.cli.proxy_process"
 
@@ -36,36 +36,36 @@ def main(arguments: Namespace) -> int:
 
 
 async def _run(gateway: Gateway) -> None:
-    stopping = Stopping()
+    shutdown = Shutdown()
     async with serving(gateway) as proxy:
         text = banner(gateway, proxy.port, proxy.bundle) if proxy else banner(gateway, None, None)
         print(text, file=sys.stderr, flush=True)
         drain = proxy.drain if proxy else partial(asyncio.sleep, gateway.settings.drain_delay)
-        await _until_drained(gateway, stopping, drain)
+        await _until_drained(gateway, shutdown, drain)
 
 
 async def _run_several(gateway: Gateway) -> None:
     from gateway.proxy import authority
 
-    settings, stopping = gateway.settings, Stopping()
+    settings, shutdown = gateway.settings, Shutdown()
     async with AsyncExitStack() as stack:
         gateway.start()
         stack.callback(gateway.stop)
         sockets = stack.enter_context(listening(settings.host, settings.port))
         trust = authority.prepare(settings.ca_folder, settings.upstream_ca)
-        supervisor = Supervisor(gateway, _PROXY_PROCESS, sockets, trust, stopping)
+        supervisor = Supervisor(gateway, _PROXY_PROCESS, sockets, trust, shutdown)
         stack.push_async_callback(supervisor.stop)
         await supervisor.start()
         settle()
-        if not stopping.asked.is_set():
+        if not shutdown.requested.is_set():
             text = banner(gateway, sockets[0].getsockname()[1], trust[0])
             print(text, file=sys.stderr, flush=True)
-        await _until_drained(gateway, stopping, supervisor.drain)
+        await _until_drained(gateway, shutdown, supervisor.drain)
 
 
 async def _until_drained(
-    gateway: Gateway, stopping: Stopping, drain: Callable[[], Awaitable[None]]
+    gateway: Gateway, shutdown: Shutdown, drain: Callable[[], Awaitable[None]]
 ) -> None:
-    await stopping.asked.wait()
+    await shutdown.requested.wait()
     gateway.drop_readiness()
-    await first_of(drain(), stopping.hurried.wait())
+    await first_of(drain(), shutdown.forced.wait())

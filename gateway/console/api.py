@@ -10,15 +10,14 @@ from typing import Any
 from aiohttp import web
 
 from gateway.bus.transport import DEAD, EVENTS
-from gateway.console.answers import json_object, problem
+from gateway.console.access import Guard
 from gateway.console.bodies import body_of, timestamp
 from gateway.console.exports import visible
 from gateway.console.filters import FILTERS, LABELS, BadRequest, Filter, choice, digests, parameters
-from gateway.console.guard import Guard
+from gateway.console.json_http import json_object, problem
 from gateway.console.labels import Target, relabel, shown, target_of
-from gateway.console.overview import WINDOWS, overview
+from gateway.console.overview import WINDOWS, overview, rules
 from gateway.console.role import Console
-from gateway.console.rules import rules
 from gateway.console.store import Cursor
 
 DEFAULT_LIMIT = 100
@@ -27,6 +26,8 @@ _NO_EVENT = "there is no event with this id"
 
 
 class Api:
+    """The handlers for events, labels, the overview, rules, policies and the status."""
+
     def __init__(self, console: Console, guard: Guard) -> None:
         self._console, self._guard = console, guard
         self._store, self._live_state = console.store, console.live_state
@@ -119,7 +120,7 @@ async def _status(console: Console) -> dict[str, Any]:
     return {
         "time": timestamp(time.time()),
         "has_events": oldest is not None,
-        "paste": live_state.paste,
+        "paste": live_state.setup_lines,
         "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
         "policy_errors": [
             {"process": process["process"], "error": process["policy_error"]}

@@ -13,10 +13,9 @@ import structlog
 from aiohttp import web
 
 from gateway.bus.database import StoreError
-from gateway.console.access import Role
+from gateway.console.access import AccessRole, Guard
 from gateway.console.bodies import body_of, parse
 from gateway.console.filters import FILTERS, LABELS, Filter, choice, parameters, switch
-from gateway.console.guard import Guard
 from gateway.console.labels import example
 from gateway.console.store import EventRow, EventStore, walk
 from gateway.core.event import Event
@@ -36,20 +35,22 @@ _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]{0,64}[=+\-@\uff1d\uff0b\uff0d\uff
 log = structlog.get_logger()
 
 
-def visible(row: EventRow, role: Role | None) -> Event:
+def visible(row: EventRow, role: AccessRole | None) -> Event:
     """The event, with as much of its text as this role may see."""
     event = parse(row.body, row.text)
     return event if role == "admin" or event.record != "full" else parse(row.body)
 
 
 def cell(value: object) -> str:
-    """Inert in a spreadsheet and on a terminal."""
+    """A value as a CSV cell that is inert in a spreadsheet and on a terminal."""
     if not isinstance(value, str):
         return "" if value is None else json.dumps(value)
     return _FORMULA.sub("'", _UNSAFE_IN_CSV.sub(lambda found: ascii(found[0])[1:-1], value))
 
 
 class Exports:
+    """The handlers that download events and labels."""
+
     def __init__(self, store: EventStore, guard: Guard) -> None:
         self._store, self._guard = store, guard
 
@@ -85,10 +86,10 @@ class Exports:
         return await _download(request, "labels", "jsonl", chunks, headers)
 
     async def _examples(
-        self, given: Mapping[str, str], role: Role | None
+        self, given: Mapping[str, str], role: AccessRole | None
     ) -> AsyncIterator[dict[str, Any] | None]:
         wanted, any_text = Filter.parse(given), switch("partial", given.get("partial", "false"))
-        # Here these choose among labels, and not among events.
+        # On this route, `rule` and `scorer` choose among labels and not among events.
         own = {name: given[name] for name in ("rule", "scorer") if name in given}
         if wanted.label == "none":
             return

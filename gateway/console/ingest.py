@@ -4,9 +4,9 @@ import asyncio
 
 from gateway.bus.bus import Bus
 from gateway.bus.database import StoreError
-from gateway.bus.messages import Unreadable, decode
+from gateway.bus.messages import InvalidMessage, decode
 from gateway.bus.retrying import Outage
-from gateway.bus.transport import EVENTS, Delivery
+from gateway.bus.transport import EVENTS, BusDelivery
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
 from gateway.core.event import Event, Job, Report
@@ -18,7 +18,7 @@ BATCH = 200
 async def ingest(
     bus: Bus, store: EventStore, live_state: LiveState, stopping: asyncio.Event
 ) -> None:
-    """Until `stopping`, and then one more batch, which is normally the process's last flush."""
+    """Store batches until `stopping`, and then one more: normally this process's last flush."""
     outage = Outage("storing events")
     last = False
     while not last:
@@ -33,13 +33,13 @@ async def ingest(
 
 
 async def _store(
-    bus: Bus, store: EventStore, live_state: LiveState, deliveries: list[Delivery]
+    bus: Bus, store: EventStore, live_state: LiveState, deliveries: list[BusDelivery]
 ) -> None:
     try:
         items = [_read(delivery) for delivery in deliveries]
         for item in items:
             if isinstance(item, Status):
-                live_state.hear(item)
+                live_state.update_status(item)
         changes = await store.add([item for item in items if not isinstance(item, Status)])
     except StoreError:
         raise
@@ -48,7 +48,7 @@ async def _store(
         if len(deliveries) > 1:
             for delivery in deliveries:
                 await _store(bus, store, live_state, [delivery])
-        elif isinstance(error, Unreadable):
+        elif isinstance(error, InvalidMessage):
             await bus.set_aside(deliveries[0], str(error))
         else:
             await bus.set_aside(deliveries[0], f"it cannot be stored ({type(error).__name__})")
@@ -57,8 +57,8 @@ async def _store(
         await bus.transport.ack(deliveries)
 
 
-def _read(delivery: Delivery) -> Event | Report | Status | PolicyRecord:
+def _read(delivery: BusDelivery) -> Event | Report | Status | PolicyRecord:
     item = decode(delivery.body)
     if isinstance(item, Job):
-        raise Unreadable("it is a job")
+        raise InvalidMessage("it is a job")
     return item

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gateway.console.bodies import parse, timestamp
 from gateway.console.filters import FLAGGED, BadRequest
-from gateway.console.rules import settings_of, stored_settings
+from gateway.console.overview import settings_of, stored_settings
 from gateway.console.store import EventStore, Label
 from gateway.core.conversation import Conversation
 from gateway.core.event import Event

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from gateway.bus.retrying import pause
-from gateway.console.access import Role
-from gateway.console.answers import problem
+from gateway.console.access import AccessRole, Guard
 from gateway.console.bodies import listed
 from gateway.console.filters import FILTERS, Filter, parameters
-from gateway.console.guard import Guard
+from gateway.console.json_http import problem
 from gateway.console.store import EventChange, EventStore
 
 MAX_CLIENTS = 64
@@ -23,9 +22,11 @@ _KEEP_ALIVE = 15.0
 
 @dataclass(eq=False, slots=True)
 class _Client:
+    """One open feed: its filter, and the events that wait to be written to it."""
+
     wanted: Filter
     only: str | None
-    role: Role | None
+    role: AccessRole | None
     queue: deque[tuple[str, str, str]] = field(default_factory=deque)
     chars: int = 0
     missed: int = 0
@@ -44,13 +45,15 @@ class _Client:
         self.woken.set()
 
 
-class Feed:
+class LiveFeed:
+    """Sends each change in the store to the clients whose filters match it."""
+
     def __init__(self, store: EventStore, guard: Guard) -> None:
         self._store, self._guard = store, guard
         self._clients: set[_Client] = set()
         self._closed = False
 
-    def hear(self, changes: Sequence[EventChange]) -> None:
+    def publish(self, changes: Sequence[EventChange]) -> None:
         for change in changes if self._clients else ():
             if clients := [client for client in self._clients if client.wants(change)]:
                 body = listed(change.event)

@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class AlertCounts:
-    """By the kind of destination."""
+    """The alerts sent and given up, by the kind of destination."""
 
     sent: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
@@ -28,15 +28,15 @@ class AlertCounts:
 
 
 class LiveState:
-    """It is used only on the console's event loop."""
+    """The policy, the processes and the queues as they are now. Use it on the console's loop."""
 
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        """This process's. A reload replaces it."""
-        self.paste: list[str] = []
+        """This process's policy. A reload replaces it."""
+        self.setup_lines: list[str] = []
         """Lines that send an app through the proxy. Empty if this process has none."""
         self.backlog: dict[str, Backlog] = {}
-        """By stream, refreshed each second."""
+        """Each stream's backlog, refreshed each second."""
         self.bus_error: str | None = None
         """Why `backlog` is stale."""
         self.alerts = AlertCounts()
@@ -46,25 +46,25 @@ class LiveState:
         self._statuses = FIFOCache[str, tuple[Status, float]](_MAX_PROCESSES)
 
     def processes(self) -> list[Status]:
-        """Those that are running."""
+        """The latest status of each running process."""
         since = time.monotonic() - 3 * HEARTBEAT
-        return [s for s, heard in self._statuses.values() if heard > since and not s.stopped]
+        return [s for s, seen in self._statuses.values() if seen > since and not s.stopped]
 
-    def hear(self, status: Status) -> None:
+    def update_status(self, status: Status) -> None:
         before, _ = self._statuses.get(status.process, (None, 0))
         if before and before.time >= status.time:
             return
         self._statuses.pop(status.process, None)
         self._statuses[status.process] = (status, time.monotonic())
         for listener in self.on_status:
-            _contained(listener, before, status)
+            _call_safely(listener, before, status)
 
     def announce(self, changes: Sequence[EventChange]) -> None:
         for listener in self.on_stored:
-            _contained(listener, changes)
+            _call_safely(listener, changes)
 
 
-def _contained[*A](listener: Callable[[*A], None], *arguments: *A) -> None:
+def _call_safely[*A](listener: Callable[[*A], None], *arguments: *A) -> None:
     try:
         listener(*arguments)
     except Exception as error:  # Storing events has to go on.

@@ -12,7 +12,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from gateway.bus.transport import DEAD, EVENTS, Backlog
-from gateway.console.capped import Capped
+from gateway.console.cardinality import BoundedNames
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventChange
 from gateway.core.event import Event
@@ -20,7 +20,7 @@ from gateway.core.status import Status
 from gateway.policy.policy import Policy
 
 MAX_VALUES = 50
-"""For each label, besides the policy's own names."""
+"""The most values that a label takes, besides the policy's own names."""
 BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 _COUNTERS = {
@@ -48,6 +48,8 @@ type Samples = Mapping[tuple[str, ...], float]
 
 
 class _Histogram:
+    """Counts of durations, by the buckets in `BOUNDS`."""
+
     def __init__(self) -> None:
         self.counts = [0] * (len(BOUNDS) + 1)
         self.sum = 0.0
@@ -58,12 +60,14 @@ class _Histogram:
 
 
 class Metrics(Collector):
+    """Counts stored events and processes' statuses, and renders them for a scrape."""
+
     CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
     def __init__(self, live_state: LiveState) -> None:
         self._live_state = live_state
         self._policy: Policy | None = None
-        self._names: dict[str, Capped] = defaultdict(lambda: Capped(MAX_VALUES))
+        self._names: dict[str, BoundedNames] = defaultdict(lambda: BoundedNames(MAX_VALUES))
         self._counts: dict[str, dict[tuple[str, ...], int]] = {
             name: defaultdict(int) for name in _COUNTERS
         }
@@ -73,8 +77,8 @@ class Metrics(Collector):
         self._queues = {EVENTS}
         self._registry = CollectorRegistry()
         self._registry.register(self)
-        live_state.on_stored.append(self._take)
-        live_state.on_status.append(self._hear)
+        live_state.on_stored.append(self._on_stored)
+        live_state.on_status.append(self._on_status)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)
@@ -108,7 +112,7 @@ class Metrics(Collector):
                 late = _flag(rule.scorer.slow and not rule.wait)
                 self._counts["rule_firings"][names["rule"][rule.name], label, late] += 0
 
-    def _take(self, changes: Sequence[EventChange]) -> None:
+    def _on_stored(self, changes: Sequence[EventChange]) -> None:
         self._follow_policy()
         counts, names = self._counts, self._names
         for change in changes:
@@ -153,7 +157,7 @@ class Metrics(Collector):
             for part in parts.values():
                 self._count_usage(scorer, part)
 
-    def _hear(self, before: Status | None, status: Status) -> None:
+    def _on_status(self, before: Status | None, status: Status) -> None:
         """Differences are added, so that a total keeps what a process counted after it has gone."""
         before = before or Status(process=status.process, time=0)
         counts = self._counts

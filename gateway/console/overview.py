@@ -1,4 +1,4 @@
-"""The overview: traffic and its outcomes over a window, read from the rollups."""
+"""Views of a window of time, from the rollups: all traffic, and what each rule made of it."""
 
 import time
 from collections import defaultdict
@@ -7,8 +7,18 @@ from itertools import accumulate
 from typing import Any
 
 from gateway.console.bodies import timestamp
+from gateway.console.filters import LABELS
 from gateway.console.store import EventStore, TimeWindow
-from gateway.console.store.rollups import DAY, HOUR, LATENCY_RATIO, MINUTE, TRAFFIC
+from gateway.console.store.rollups import (
+    CHECKS,
+    DAY,
+    HOUR,
+    LATENCY_RATIO,
+    MINUTE,
+    TRAFFIC,
+    UNSCORED,
+)
+from gateway.policy.policy import Policy
 
 _STEPS = {
     "15m": (MINUTE, 15),
@@ -22,9 +32,10 @@ WINDOWS = (*_STEPS, "all")
 _MOST_STEPS = 60
 _COUNTS = ("total", *TRAFFIC)
 _TOP_DIGESTS = 10
+_SETTINGS = ("scorer", "action", "threshold", "mode", "categories", "slow", "sample")
 
 
-async def window_of(store: EventStore, name: str) -> TimeWindow:
+async def _window(store: EventStore, name: str) -> TimeWindow:
     now = int(time.time())
     if name in _STEPS:
         step, steps = _STEPS[name]
@@ -37,18 +48,18 @@ async def window_of(store: EventStore, name: str) -> TimeWindow:
     return TimeWindow(until - step * steps, until, step)
 
 
-def described(name: str, window: TimeWindow) -> dict[str, Any]:
+def _described(name: str, window: TimeWindow) -> dict[str, Any]:
     return {"window": name, "since": timestamp(window.since), "until": timestamp(window.until)}
 
 
 async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dict[str, Any]:
     """`only` can name an app and a model to count alone."""
-    window = await window_of(store, name)
+    window = await _window(store, name)
     times = range(window.since, window.until, window.step)
     by_app = _groups(await store.traffic_counts(window, "app", only), len(times))
     by_model = _groups(await store.traffic_counts(window, "model", only), len(times))
     return {
-        **described(name, window),
+        **_described(name, window),
         "step": window.step,
         "totals": {count: sum(group[count] for group in by_app) for count in _COUNTS},
         "series": [
@@ -84,3 +95,61 @@ def _latency(bins: Mapping[int, int]) -> dict[str, float | None]:
         return None
 
     return {"count": total, "p50": percentile(50), "p99": percentile(99)}
+
+
+def settings_of(policy: Policy) -> dict[str, dict[str, Any]]:
+    return {
+        rule.name: {
+            "scorer": rule.scorer.name,
+            "action": rule.action,
+            "threshold": rule.trigger.threshold,
+            "mode": _mode(rule.enforced),
+            "categories": rule.trigger.categories,
+            "slow": rule.scorer.slow is not None,
+            "sample": rule.sample,
+        }
+        for rule in policy.rules
+    }
+
+
+def stored_settings(policy: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    found = {}
+    for rule in policy["rules"]:
+        flat = rule | rule["trigger"] | {"mode": _mode(rule["trigger"]["enforced"])}
+        found[flat["rule"]] = {key: flat[key] for key in _SETTINGS}
+    return found
+
+
+async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
+    window = await _window(store, name)
+    counts: dict[str, dict[str, Any]] = defaultdict(_zero_counts)
+    for rule, step, outcome, n in await store.check_counts(window):
+        own = counts[rule]
+        own["matched"] += n
+        for bit, count in enumerate(CHECKS):
+            own[count] += n * (outcome >> bit & 1)
+        if step != UNSCORED:
+            own["scored"] += n
+            own["histogram"][step] += n
+    current = settings_of(policy)
+    settings = dict(current)
+    if past := sorted(counts.keys() - current.keys()):
+        oldest_first = reversed(await store.policies())
+        known = {k: v for old in oldest_first for k, v in stored_settings(old).items()}
+        settings |= {rule: known.get(rule, dict.fromkeys(_SETTINGS)) for rule in past}
+    for rule, label, n in await store.label_counts():
+        counts[rule]["labels"][label] = n
+    listed = [
+        {"name": rule, **own, "current": rule in current, **counts[rule]}
+        for rule, own in settings.items()
+    ]
+    return {**_described(name, window), "policy": policy.hash, "rules": listed}
+
+
+def _zero_counts() -> dict[str, Any]:
+    zeros = dict.fromkeys(("matched", *CHECKS, "scored"), 0)
+    return {**zeros, "histogram": [0] * 101, "labels": dict.fromkeys(LABELS, 0)}
+
+
+def _mode(enforced: bool) -> str:
+    return "enforce" if enforced else "shadow"

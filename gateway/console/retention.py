@@ -20,11 +20,9 @@ async def retain(store: EventStore, live_state: LiveState, stopping: asyncio.Eve
     outage = Outage("deleting old events")
     while not stopping.is_set():
         async with outage.attempt(stopping):
-            running = {
-                live_state.policy.hash,
-                *(status.policy for status in live_state.processes()),
-            }
-            await sweep(store, live_state.policy.retention, running, stopping)
+            policy = live_state.policy
+            running = {policy.hash, *(status.policy for status in live_state.processes())}
+            await sweep(store, policy.retention, running, stopping)
         await pause(INTERVAL, stopping)
 
 

@@ -21,6 +21,8 @@ _BACKLOG_INTERVAL = 1.0
 
 
 class Console:
+    """Owns the event store, and the background tasks that fill it, prune it and raise alerts."""
+
     def __init__(self, data_dir: Path, bus: Bus, live_state: LiveState) -> None:
         self.live_state, self._bus = live_state, bus
         self.store: EventStore = SqliteStore(data_dir)
@@ -28,7 +30,7 @@ class Console:
         self._taking: asyncio.Task[bool] | None = None
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
-        """Each runs until `stopping`, and has a second after that to finish."""
+        """The background tasks. Each runs until `stopping`, and then has a second to finish."""
         return [
             ingest(self._bus, self.store, self.live_state, stopping),
             retain(self.store, self.live_state, stopping),
@@ -45,7 +47,7 @@ class Console:
             return items
         events = [item for item in items if isinstance(item, Event)]
         self._taking = taking = asyncio.create_task(self._store(events))
-        # Past this they go to the bus as well, so that a stalled store keeps none off the disk.
+        # After this, events also go to the bus, so that a stalled store keeps none off the disk.
         await asyncio.wait([taking], timeout=FLUSH_INTERVAL)
         stored = taking.done() and taking.result()
         return [item for item in items if not (stored and isinstance(item, Event))]
@@ -67,8 +69,7 @@ class Console:
             except BusError as error:
                 self.live_state.bus_error = str(error)
             else:
-                self.live_state.backlog = {
-                    k: v for k, v in found.items() if not k.startswith(REPLIES)
-                }
+                shared = {k: v for k, v in found.items() if not k.startswith(REPLIES)}
+                self.live_state.backlog = shared
                 self.live_state.bus_error = None
             await pause(_BACKLOG_INTERVAL, stopping)

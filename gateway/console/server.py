@@ -10,13 +10,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway.bus.database import StoreError
-from gateway.console.access import Access
-from gateway.console.answers import problem
+from gateway.console.access import Access, Guard
 from gateway.console.api import Api
 from gateway.console.exports import Exports
 from gateway.console.filters import BadRequest
-from gateway.console.guard import Guard
-from gateway.console.live import Feed
+from gateway.console.json_http import problem
+from gateway.console.live import LiveFeed
 from gateway.console.live_state import LiveState
 from gateway.console.metrics import Metrics
 from gateway.console.role import Console
@@ -60,7 +59,7 @@ def listen(host: str, port: int) -> socket.socket:
 def application(
     ready: Callable[[], bool], live_state: LiveState, console: Console | None, access: Access
 ) -> web.Application:
-    """Without the console role, it has /healthz and /metrics alone."""
+    """The console's app. Without the console role, it has /healthz and /metrics alone."""
     guard, metrics = Guard(access), Metrics(live_state)
 
     async def health(request: web.Request) -> web.Response:
@@ -75,8 +74,8 @@ def application(
     app.on_response_prepare.append(_harden)
     app.add_routes([web.get("/healthz", health), web.get("/metrics", scrape)])
     if console:
-        feed = Feed(console.store, guard)
-        live_state.on_stored.append(feed.hear)
+        feed = LiveFeed(console.store, guard)
+        live_state.on_stored.append(feed.publish)
         app.on_shutdown.append(feed.close)
         app.router.add_get("/api/live", feed.serve, allow_head=False)
         app.add_routes(guard.routes())

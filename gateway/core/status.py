@@ -10,10 +10,10 @@ HEARTBEAT = 10.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    """Counts run from the process's start."""
+    """One process's health, and its counts since it started."""
 
     process: str
-    """Its host, its id, and a suffix that differs at each start."""
+    """The host, the process id, and a suffix that differs at each start."""
     time: float
     roles: tuple[str, ...] = ()
     policy: str = ""
@@ -30,12 +30,14 @@ class Status:
     open_exchanges: int = 0
     buffered_bytes: int = 0
     spooling: bool = False
-    """Redis is away."""
+    """Whether Redis is away, so that messages wait in the bus file."""
     stopped: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RuleSummary:
+    """The settings of one rule, as the console shows them."""
+
     trigger: Trigger
     scorer: str
     slow: bool = False
@@ -50,5 +52,5 @@ class PolicyRecord:
     name: str
     enforced: bool
     text: str
-    """With its variables unexpanded, and its credentials masked."""
+    """The policy's YAML, with its variables unexpanded and its credentials masked."""
     rules: tuple[RuleSummary, ...] = ()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import structlog
 
-from gateway.runtime.processes.loads import ABSENT, Share
+from gateway.runtime.processes.loads import ABSENT, ProcessLoad
 
 type Handle = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
@@ -27,7 +27,7 @@ class Acceptor:
     """
 
     def __init__(
-        self, sockets: Sequence[socket.socket], handle: Handle, share: Share | None
+        self, sockets: Sequence[socket.socket], handle: Handle, share: ProcessLoad | None
     ) -> None:
         self._sockets, self._handle, self._share = sockets, handle, share
         self._loop = asyncio.get_running_loop()

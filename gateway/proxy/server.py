@@ -13,7 +13,7 @@ from gateway.proxy import connections
 from gateway.proxy.accepting import Acceptor
 from gateway.proxy.addon import Scoregate, required_options
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.processes.loads import Share
+from gateway.runtime.processes.loads import ProcessLoad
 from gateway.runtime.stopping import first_of
 
 _LAST_ARRIVALS = 0.01
@@ -45,7 +45,7 @@ class Proxy:
         )
         self._master.options.update(server=False, **required_options(roots))
 
-    async def start(self, share: Share | None = None) -> None:
+    async def start(self, share: ProcessLoad | None = None) -> None:
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
         await self._master.running()
         self._acceptor = Acceptor(self._sockets, connections.client_handler(), share)

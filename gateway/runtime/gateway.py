@@ -14,10 +14,9 @@ from gateway.engine.masking import Masker
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 from gateway.runtime import data_folder, logs
-from gateway.runtime.policy_file import PolicyText, policy_path, read_text
+from gateway.runtime.policy_file import FileWatcher, PolicyText, policy_path, read_text
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
-from gateway.runtime.watching import Watcher
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import missing
 from gateway.scorers.running import run
@@ -28,34 +27,40 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class Parent:
+class ParentProcess:
     """What one of several proxy processes takes from the process that started it."""
 
     policy: PolicyText
     hash_key: bytes = field(repr=False)
-    hear: Callable[[Status], object]
+    send_status: Callable[[Status], object]
 
 
 class Gateway:
+    """Loads and reloads the policy, and is the proxy's way to the background roles."""
+
     def __init__(
-        self, settings: Settings, policy: Policy | None = None, parent: Parent | None = None
+        self, settings: Settings, policy: Policy | None = None, parent: ParentProcess | None = None
     ) -> None:
         self.settings, self._parent = settings, parent
         self._path = None if policy or parent else policy_path(settings.config)
-        self._watcher = self._path and Watcher(self._path)  # First, so that no change is missed.
+        self._watcher = self._path and FileWatcher(
+            self._path
+        )  # First, so that no change is missed.
         self.text = parent.policy if parent else read_text(self._path)
-        """Of the policy in force, unless one was given."""
+        """The text of the policy in force, unless a loaded policy was given."""
         self.on_reload: Callable[[PolicyText], None] = lambda text: None
         self.policy = policy = policy or self.text.load(settings.enforce)
-        """A reload replaces it, so an exchange reads this once."""
+        """The policy in force. A reload replaces it, so an exchange reads this once."""
         self._check(policy)
         self.hash_key = parent.hash_key if parent else b""
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
         self._services = Services(
-            settings, policy, self.console_token, parent.hear if parent else None
+            settings, policy, self.console_token, parent.send_status if parent else None
         )
         self.judge_key = self._services.judge_key
         self.stats = self._services.stats
+        self.proxy_ready = self._services.proxy_ready
+        self.update_status = self._services.update_status
 
     @property
     def console_port(self) -> int:
@@ -73,19 +78,12 @@ class Gateway:
         if self._watcher:
             self._watcher.start(self.reload)
 
-    def show_paste(self, lines: list[str]) -> None:
-        self._services.live_state.paste = lines
-
-    def proxy_ready(self, ready: bool = True) -> None:
-        self._services.proxy_ready(ready)
+    def set_setup_lines(self, lines: list[str]) -> None:
+        self._services.live_state.setup_lines = lines
 
     def drop_readiness(self) -> None:
-        """For good. Every role goes on working until `stop`."""
+        """Fail health checks from now on. Every role goes on working until `stop`."""
         self._services.draining = True
-
-    def hear(self, status: Status, relay: bool = False) -> None:
-        """A child's status. `relay` sends it over the bus too, for a child that no longer can."""
-        self._services.hear(status, relay)
 
     def record(self, event: Event, jobs: Sequence[Job]) -> None:
         self._services.publish(event, jobs)
@@ -126,7 +124,7 @@ class Gateway:
             raise StartError(lack)
 
     def reload(self, text: PolicyText | None = None) -> None:
-        """From the file, or from the text that the parent has accepted."""
+        """Reload the policy from its file, or from the text that the parent has accepted."""
         stats = self.stats
         try:
             text = text or read_text(self._path)
@@ -145,7 +143,7 @@ class Gateway:
         self.policy, stats.policy, stats.policy_error = policy, policy.hash, None
         self.text = text
         self.on_reload(text)
-        if self._parent:  # It has counted this change, and logged it.
+        if self._parent:  # The parent has counted this change, and logged it.
             return
         stats.reloads += 1
         mode = "enforce" if policy.enforced else "shadow"

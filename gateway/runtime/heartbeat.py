@@ -19,7 +19,7 @@ _INTERVAL = 0.5
 
 @dataclass(slots=True)
 class ProcessStats:
-    """Written by the proxy and by reloads, and read from the services' thread."""
+    """Counts that the proxy and reloads write, and that the heartbeat reads on its own thread."""
 
     policy: str
     policy_error: str | None = None
@@ -32,6 +32,8 @@ class ProcessStats:
 
 
 class Heartbeat:
+    """Sends a status whenever it changes, and at least every `HEARTBEAT` seconds."""
+
     def __init__(
         self,
         stats: ProcessStats,
@@ -49,16 +51,16 @@ class Heartbeat:
             status = self._status(bus)
             if status != last or time.monotonic() > due:
                 last, due = status, time.monotonic() + HEARTBEAT
-                self._tell(status, bus)
+                self._send(status, bus)
             await pause(_INTERVAL, stopping)
 
-    def say_goodbye(self, bus: Bus) -> None:
-        self._tell(replace(self._status(bus), stopped=True), bus)
+    def send_final(self, bus: Bus) -> None:
+        self._send(replace(self._status(bus), stopped=True), bus)
 
-    def _tell(self, status: Status, bus: Bus) -> None:
+    def _send(self, status: Status, bus: Bus) -> None:
         self._local(status := replace(status, time=time.time()))
         if bus.reachable:  # Old statuses would only crowd the spool.
-            self._outbox.tell(status)
+            self._outbox.put_state(status)
 
     def _status(self, bus: Bus) -> Status:
         stats = self._stats

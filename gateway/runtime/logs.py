@@ -20,7 +20,7 @@ _FLUSH_SECONDS = 1
 _BATCH_SECONDS = 0.05
 
 
-class _Output:
+class _LogWriter:
     """Renders and writes on its own thread, since a pipe that nobody reads blocks its writer."""
 
     def __init__(self, descriptor: int) -> None:
@@ -93,12 +93,12 @@ class _Output:
             self._dropped += data.count(b"\n")
 
 
-_output: _Output | None = None
+_output: _LogWriter | None = None
 
 
 def configure(own_process: bool = True, level: int = logging.INFO, descriptor: int = 1) -> None:
     global _output
-    _output = _output or _Output(descriptor)
+    _output = _output or _LogWriter(descriptor)
     _output.level = level
     structlog.configure(
         processors=[structlog.processors.add_log_level, _output],
@@ -106,7 +106,7 @@ def configure(own_process: bool = True, level: int = logging.INFO, descriptor: i
     )
     logging.getLogger("mitmproxy.proxy.server").addFilter(_without_traffic)
     if own_process:
-        logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING, force=True)
+        logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
 
 
 def flush() -> None:
@@ -165,7 +165,9 @@ def _place(record: logging.LogRecord) -> str:
     return f" ({record.exc_info[0].__name__} in {where})"
 
 
-class _Libraries(logging.Handler):
+class _LibraryHandler(logging.Handler):
+    """Passes libraries' log records to structlog, without the parts that can quote traffic."""
+
     def emit(self, record: logging.LogRecord) -> None:
         # Only the first line, and no exception's message: either may quote traffic.
         message = record.getMessage().partition("\n")[0] + _place(record)

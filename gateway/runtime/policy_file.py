@@ -1,6 +1,8 @@
-"""Finding and reading the policy."""
+"""Finds the policy file, reads it, and notices when it changes."""
 
 import os
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 
 DEFAULT_PATH = Path("scoregate.yaml")
+POLL_INTERVAL = 0.25
 
 
 def policy_path(given: Path | None) -> Path | None:
-    """None stands for the built-in policy."""
+    """The policy file to use, or None for the built-in policy."""
     return given or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
 
 
@@ -54,3 +57,34 @@ def read_text(path: Path | None) -> PolicyText:
         line = error.object[: error.start].count(b"\n") + 1
         raise PolicyError(f"{path}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
     return PolicyText(text, path)
+
+
+class FileWatcher:
+    """Polls a file, since notifications miss symlink swaps, bind mounts and network disks."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._loaded = self._stat()
+        self._stopped = threading.Event()
+
+    def start(self, changed: Callable[[], None]) -> None:
+        threading.Thread(target=self._run, args=(changed,), name="policy", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self, changed: Callable[[], None]) -> None:
+        last = self._loaded
+        while not self._stopped.wait(POLL_INTERVAL):
+            previous, last = last, self._stat()
+            # Wait until it stops changing: half a file can be a valid policy with fewer rules.
+            if last == previous != self._loaded:
+                self._loaded = last
+                changed()
+
+    def _stat(self) -> tuple[object, ...]:
+        try:
+            status = self._path.stat()
+        except OSError as error:
+            return (error.errno,)
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -14,7 +14,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
 from gateway.bus.retrying import pause
-from gateway.bus.rpc import Asker
+from gateway.bus.rpc import RpcClient
 from gateway.console.live_state import LiveState
 from gateway.core.event import Event, Job, Report
 from gateway.core.status import Status
@@ -39,6 +39,8 @@ log = structlog.get_logger()
 
 
 class Services:
+    """Runs the bus, the worker and the console, and takes calls from the proxy's thread."""
+
     def __init__(
         self,
         settings: Settings,
@@ -46,7 +48,7 @@ class Services:
         console_token: str,
         parent: Callable[[Status], object] | None = None,
     ) -> None:
-        """With a `parent`, which gets its statuses, it has no port of its own."""
+        """A process with a `parent` sends its statuses there, and opens no console port."""
         self.console_port = settings.console_port
         """The bound port, once started."""
         self.judge_key = JudgeKey()
@@ -58,7 +60,8 @@ class Services:
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
         roles = settings.roles - {"proxy"} if supervising else settings.roles
-        self._pulse = Heartbeat(self.stats, roles, self._outbox, parent or self.live_state.hear)
+        local = parent or self.live_state.update_status
+        self._heartbeat = Heartbeat(self.stats, roles, self._outbox, local)
         self._awaiting_proxy = "proxy" in settings.roles
         self.draining = False
         self._stop_requested = asyncio.Event()
@@ -72,33 +75,33 @@ class Services:
 
         Raises `OSError` or `ValueError`, with a message for the operator.
         """
-        self._outbox.tell(record_of(self._policy))
+        self._outbox.put_state(record_of(self._policy))
         self._thread.start()
         self._started.result()
 
     def publish(self, event: Event, jobs: Sequence[Job]) -> None:
-        """From any thread. Never blocks or raises."""
+        """Queue an event and its jobs, from any thread. This never blocks or raises."""
         self._outbox.put(event, jobs)
 
     async def consult(self, job: Job, seconds: float) -> Report:
-        """From another thread's loop. The caller cancels it once `seconds` have passed."""
-        asking = self._asker.ask(job, seconds)
+        """Have a worker run a job, from another thread's loop. Cancel this after `seconds`."""
+        calling = self._rpc.call(job, seconds)
         loop = self._started.result()
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asking, loop))
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(calling, loop))
 
     def adopt(self, policy: Policy) -> None:
-        """From any thread, once started."""
-        self._outbox.tell(record_of(policy))
+        """Switch to a reloaded policy, from any thread."""
+        self._outbox.put_state(record_of(policy))
         self._soon(self._adopt, policy)
 
     def proxy_ready(self, ready: bool = True) -> None:
         self._awaiting_proxy = not ready
 
-    def hear(self, status: Status, relay: bool) -> None:
-        """From any thread, once started."""
-        self._soon(self.live_state.hear, status)
+    def update_status(self, status: Status, relay: bool = False) -> None:
+        """Take a child's status, from any thread. `relay` also sends it on, for a dead child."""
+        self._soon(self.live_state.update_status, status)
         if relay:
-            self._outbox.tell(status)
+            self._outbox.put_state(status)
 
     def stop(self) -> None:
         """Flush and shut down. Harmless if `start` failed, or when repeated."""
@@ -146,12 +149,12 @@ class Services:
             stack.push_async_callback(bus.close)
             console = None if self._is_child else await self._serve(bus, stack)
 
-            self._asker = Asker(bus)
-            stack.callback(asyncio.create_task(self._asker.listen()).cancel)
+            self._rpc = RpcClient(bus)
+            stack.callback(asyncio.create_task(self._rpc.listen()).cancel)
             self._spawn(bus.drain(self._winding_down))
             self._spawn(bus.tidy(self._stop_requested))
-            self._spawn(self.judge_key.agree(bus, self._stop_requested))
-            self._spawn(self._pulse.run(bus, self._stop_requested))
+            self._spawn(self.judge_key.sync(bus, self._stop_requested))
+            self._spawn(self._heartbeat.run(bus, self._stop_requested))
             for work in console.work(self._winding_down) if console else ():
                 self._spawn(work)
             if "worker" in self._settings.roles:
@@ -162,7 +165,7 @@ class Services:
             self._started.set_result(asyncio.get_running_loop())
 
             await self._stop_requested.wait()
-            self._pulse.say_goodbye(bus)
+            self._heartbeat.send_final(bus)
             await self._wind_down(flushing)
 
     async def _serve(self, bus: Bus, stack: AsyncExitStack) -> "Console | None":

@@ -92,6 +92,8 @@ PARSERS: dict[str, Callable[[str], Any]] = {
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The parsed flags and variables of one process."""
+
     config: Path | None = None
     host: str = "127.0.0.1"
     port: int = 8080

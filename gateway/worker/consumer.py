@@ -14,12 +14,12 @@ import structlog
 from gateway.bus.bus import Bus
 from gateway.bus.dead import RETRIED
 from gateway.bus.media import MediaLost, attach
-from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.messages import InvalidMessage, decode, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import REPLIES, BusError, Delivery, job_stream
+from gateway.bus.transport import REPLIES, BusDelivery, BusError, job_stream
 from gateway.core.event import Job, Report
 from gateway.scorers.quota import OVER_BUDGET, urgent
-from gateway.worker.scoring import Scoring
+from gateway.worker.scoring import JobRunner
 
 MAX_ATTEMPTS = 3
 CLOCK_SLACK = 2.0
@@ -29,26 +29,28 @@ log = structlog.get_logger()
 
 
 class Consumer:
+    """Runs up to `concurrency` jobs from one stream at a time, and renews their leases."""
+
     def __init__(
         self,
         bus: Bus,
-        scoring: Scoring,
+        runner: JobRunner,
         queue: str,
         stopping: asyncio.Event,
         concurrency: int,
         waiting: bool = False,
     ) -> None:
         self._bus = bus
-        self._scoring = scoring
+        self._runner = runner
         self._stream = job_stream(queue, waiting)
         self._stopping = stopping
         self.concurrency = concurrency
-        self._running: dict[asyncio.Task[None], Delivery] = {}
+        self._running: dict[asyncio.Task[None], BusDelivery] = {}
         self._slot_freed = asyncio.Event()
         self._reporting = Outage(f"reporting on {self._stream}")
 
     async def run(self) -> None:
-        """Until `stopping`. Unfinished jobs then go back to the queue."""
+        """Consume jobs until `stopping`. Unfinished jobs then go back to the queue."""
         renewing = asyncio.create_task(self._renew())
         outage = Outage(f"reading {self._stream}")
         try:
@@ -89,41 +91,38 @@ class Consumer:
                 with suppress(BusError):  # `run` logs the outage.
                     await self._bus.transport.renew(list(self._running.values()))
 
-    async def _handle(self, delivery: Delivery) -> None:
+    async def _handle(self, delivery: BusDelivery) -> None:
         try:
             job = decode(delivery.body)
             if not isinstance(job, Job):
-                raise Unreadable("it is not a job")
-        except Unreadable as error:
+                raise InvalidMessage("it is not a job")
+        except InvalidMessage as error:
             await self._bus.set_aside(delivery, str(error))
             return
         cause = None
         if delivery.attempt > MAX_ATTEMPTS:
             cause = f"the job was given up after {MAX_ATTEMPTS} workers failed to finish it"
-            await self._conclude(job, job.failed(cause))
+            await self._publish(job, job.failed(cause))
         # Otherwise a backlog of jobs that nobody waits for would make every new one late too.
         elif job.expires is None or time.time() < job.expires + CLOCK_SLACK:
-            await self._conclude(job, report := await self._score(job))
+            await self._publish(job, report := await self._score(job))
             cause = _failure(report) if _worth_keeping(job, report) else None
         if cause:
             await self._bus.set_aside(delivery, cause, job)
         else:
-            await self._insist(lambda: self._bus.transport.ack([delivery]))
+            await self._keep_trying(lambda: self._bus.transport.ack([delivery]))
         await self._bus.transport.drop_media(list(job.media.values()))
-
-    async def _conclude(self, job: Job, report: Report) -> None:
-        # A retried job has one report to give, and its event has a null score already.
-        if not (job.id.endswith(RETRIED) and _failure(report)):
-            await self._publish(job, report)
 
     async def _score(self, job: Job) -> Report:
         urgent.set(job.reply_to is not None)
         try:
-            return await self._scoring.report(await attach(self._bus, job))
+            return await self._runner.report(await attach(self._bus, job))
         except MediaLost as error:
             return job.failed(str(error))
 
     async def _publish(self, job: Job, report: Report) -> None:
+        if job.id.endswith(RETRIED) and _failure(report):
+            return  # A retried job has one report to give, and its event has a null score already.
         for score in report.scores:
             if score.error:
                 log.warning("no score", id=report.event_id, scorer=score.scorer, error=score.error)
@@ -135,10 +134,10 @@ class Consumer:
             if await self._bus.send([message]):
                 raise BusError("the stream of events is full")
 
-        await self._insist(send)
+        await self._keep_trying(send)
 
-    async def _insist(self, step: Callable[[], Awaitable[None]]) -> None:
-        """Keep trying: the score is paid for, and the held slot stops more from being made."""
+    async def _keep_trying(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Retry until `step` works. The score is paid for, and its held slot stops new work."""
         while True:
             async with self._reporting.attempt(self._stopping):
                 return await step()
@@ -147,7 +146,7 @@ class Consumer:
 
 
 def _failure(report: Report) -> str | None:
-    """Its error, if it has nothing else to say."""
+    """The report's error, if it holds nothing but errors."""
     errors = [score.error for score in report.scores]
     return errors[0] if errors and all(errors) else None
 

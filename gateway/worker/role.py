@@ -12,7 +12,7 @@ from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.quota import quota
 from gateway.worker.consumer import Consumer
 from gateway.worker.quota import SharedQuota
-from gateway.worker.scoring import Scoring
+from gateway.worker.scoring import JobRunner
 
 WARM_UP_RETRY = 60.0
 
@@ -20,10 +20,12 @@ log = structlog.get_logger()
 
 
 class Worker:
+    """Keeps consumers running for the slow scorers of the policy in force."""
+
     def __init__(self, bus: Bus, key: JudgeKey, policy: Policy, stopping: asyncio.Event) -> None:
         self._bus, self._stopping = bus, stopping
         self._quota = SharedQuota(bus, key)
-        self._scoring = Scoring((), policy.context)
+        self._runner = JobRunner((), policy.context)
         self._consumers: dict[tuple[str, bool], Consumer] = {}
         self._consuming: list[asyncio.Task[None]] = []
         self._warming: list[asyncio.Task[None]] = []
@@ -32,7 +34,7 @@ class Worker:
 
     @property
     def ready(self) -> bool:
-        """It stays ready through a reload, since the earlier scorers go on working."""
+        """Whether the scorers have warmed up. A reload changes nothing: the old ones still work."""
         self._was_ready |= all(task.done() for task in self._warming)
         return self._was_ready
 
@@ -40,7 +42,7 @@ class Worker:
         quota.set(self._quota)  # The tasks below inherit it.
         used = dict.fromkeys(rule.scorer for rule in policy.rules)
         slow = {configured: configured.slow for configured in used if configured.slow}
-        self._scoring.adopt(slow, policy.context)
+        self._runner.adopt(slow, policy.context)
         for task in self._warming:
             task.cancel()
         parts = dict.fromkeys(part for configured in slow for part in configured.with_parts())
@@ -52,12 +54,12 @@ class Worker:
                 if known := self._consumers.get((queue, waiting)):
                     known.concurrency = slots
                     continue
-                consumer = Consumer(self._bus, self._scoring, queue, self._stopping, slots, waiting)
+                consumer = Consumer(self._bus, self._runner, queue, self._stopping, slots, waiting)
                 self._consumers[queue, waiting] = consumer
                 self._consuming.append(asyncio.create_task(consumer.run()))
 
     async def run(self) -> None:
-        """Until `stopping`."""
+        """Wait for `stopping`, and then shut the consumers and scorers down."""
         try:
             await self._stopping.wait()
             await asyncio.gather(*self._consuming)
@@ -65,7 +67,7 @@ class Worker:
             for task in (*self._warming, *self._consuming):
                 task.cancel()
             await self._quota.close()
-            await self._scoring.close()
+            await self._runner.close()
 
     async def _warm_up(self, configured: ConfiguredScorer) -> None:
         while configured.slow and not self._stopping.is_set():

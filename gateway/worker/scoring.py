@@ -13,11 +13,13 @@ DEADLINE = 600.0
 """Seconds for one job, retries included. A backstop: scorers time their own calls out."""
 
 
-class Unbuildable(Exception):
+class ScorerBuildError(Exception):
     """This worker cannot make the job's scorer. The message is safe to store."""
 
 
-class Scoring:
+class JobRunner:
+    """Finds or builds the scorer that a job names, and runs it."""
+
     def __init__(
         self, slow: Iterable[ConfiguredScorer], context: BuildContext, deadline: float = DEADLINE
     ) -> None:
@@ -35,7 +37,7 @@ class Scoring:
     async def report(self, job: Job) -> Report:
         try:
             configured = await self._find(job)
-        except Unbuildable as error:
+        except ScorerBuildError as error:
             return job.failed(str(error))
         try:
             async with asyncio.timeout(self._deadline):
@@ -56,17 +58,19 @@ class Scoring:
             return known
         type_name = job.spec.get("type")
         if not (isinstance(type_name, str) and _is_portable(type_name)):
-            raise Unbuildable("this worker cannot build the scorer, which is not in its policy")
+            raise ScorerBuildError(
+                "this worker cannot build the scorer, which is not in its policy"
+            )
         try:
             configured = await asyncio.to_thread(
                 registry.build, job.scorer, job.spec, self._context
             )
         except Exception as error:
-            raise Unbuildable(
+            raise ScorerBuildError(
                 f"this worker cannot build the scorer ({type(error).__name__})"
             ) from None
         if configured.fingerprint != job.fingerprint:
-            raise Unbuildable("this worker has another version of the scorer")
+            raise ScorerBuildError("this worker has another version of the scorer")
         return self._known.setdefault(key, configured)
 
 

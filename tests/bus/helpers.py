@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from gateway.bus.bus import Bus
-from gateway.bus.transport import Limits
+from gateway.bus.transport import BusLimits
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.event import Event, Job, Report
 from gateway.core.reply import Piece, Reply
@@ -26,14 +26,14 @@ def event(id="e1", **fields):
     return Event(id=id, **{"time": "2030-01-01T00:00:00.000000+00:00", **fields})
 
 
-def job(named=None, id="j1", **fields):
+def job(configured=None, id="j1", **fields):
     scorer = {"scorer": "misinfo", "queue": "default", "spec": LIKERT, "fingerprint": "f"}
-    if named:
+    if configured:
         scorer = {
-            "scorer": named.name,
-            "queue": named.scorer.queue,
-            "spec": named.spec,
-            "fingerprint": named.fingerprint,
+            "scorer": configured.name,
+            "queue": configured.scorer.queue,
+            "spec": configured.spec,
+            "fingerprint": configured.fingerprint,
         }
     return Job(id=id, **{"event_id": "e1", "reply": REPLY, **scorer, **fields})
 
@@ -43,14 +43,14 @@ def report(job_id="j1", **fields):
     return Report(job_id=job_id, event_id="e1", scorer="misinfo", scores=scores, **fields)
 
 
-def setting(**judges):
+def build_context(**judges):
     return BuildContext(
         {name: JudgeSettings(base_url=j.url, model="m") for name, j in judges.items()}
     )
 
 
-def likert(setting, name="misinfo", judge="default"):
-    return build(name, {**LIKERT, "judge": judge}, setting)
+def likert(context, name="misinfo", judge="default"):
+    return build(name, {**LIKERT, "judge": judge}, context)
 
 
 async def eventually(check):
@@ -97,7 +97,7 @@ async def open_bus(tmp_path, redis_url):
     opened = []
 
     def connect(**limits):
-        opened.append(Bus(tmp_path, redis_url, Limits(**limits)))
+        opened.append(Bus(tmp_path, redis_url, BusLimits(**limits)))
         return opened[-1]
 
     yield connect

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.bus import dead
 from gateway.bus.messages import decode, encode
-from gateway.bus.transport import DEAD, EVENTS, Message, job_stream
+from gateway.bus.transport import DEAD, EVENTS, BusMessage, job_stream
 from gateway.cli import main
 from gateway.console.store.sqlite import SqliteStore
 from gateway.core.reply import Piece, Reply
@@ -62,7 +62,7 @@ async def test_nothing_unmasked_is_kept(open_bus, command, fields, why):
 async def test_the_command_shows_no_text_and_acts_only_on_what_is_named(open_bus, command):
     bus = open_bus()
     await bury(bus, job())
-    await bus.send([Message(EVENTS, b"the moon, damaged"), Message(DEAD, b"the moon")])
+    await bus.send([BusMessage(EVENTS, b"the moon, damaged"), BusMessage(DEAD, b"the moon")])
     await bus.set_aside((await take(bus, EVENTS))[0], "unreadable")
     _, output = await command("list")
     assert "misinfo on event e1  it failed" in output and "moon" not in output
@@ -88,7 +88,7 @@ async def test_a_letter_stays_if_its_queue_is_full(open_bus):
 async def test_the_oldest_letters_go_by_number_and_by_age(open_bus, monkeypatch):
     monkeypatch.setattr("gateway.bus.bus.TIDY_INTERVAL", 0.01)
     bus = open_bus(dead_letters=60)
-    await bus.send([Message(DEAD, b"{}\n%d" % number) for number in range(300)])
+    await bus.send([BusMessage(DEAD, b"{}\n%d" % number) for number in range(300)])
 
     async def left():
         return [int(letter.body) for letter in await dead.letters(bus.transport)]

@@ -42,4 +42,7 @@ async def test_the_sum_of_all_media_is_bounded(open_bus):
 async def test_processes_share_counters_and_the_first_proposal(open_bus):
     one, other = open_bus().transport, open_bus().transport
     assert [await bus.count("calls", 60) for bus in (one, other, one)] == [1, 2, 3]
-    assert [await one.agree("key", b"a"), await other.agree("key", b"b")] == [b"a", b"a"]
+    assert [await one.set_default("key", b"a"), await other.set_default("key", b"b")] == [
+        b"a",
+        b"a",
+    ]

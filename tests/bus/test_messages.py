@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gateway.bus import messages
-from gateway.bus.messages import Unreadable, decode, encode
+from gateway.bus.messages import InvalidMessage, decode, encode
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Reply
 from gateway.core.score import Score, Span
@@ -49,12 +49,12 @@ def test_unknown_fields_are_ignored():
     "body", [b"", b"\xff", b"[]", b'{"v":"1"}', b'{"v":0}', b'{"v":1,"kind":"event","body":{}}']
 )
 def test_damage_is_unreadable(body):
-    with pytest.raises(Unreadable, match="damaged"):
+    with pytest.raises(InvalidMessage, match="damaged"):
         decode(body)
 
 
 def test_a_newer_version_is_refused_by_number():
-    with pytest.raises(Unreadable, match="version 2"):
+    with pytest.raises(InvalidMessage, match="version 2"):
         decode(b'{"v":2}')
 
 

@@ -7,7 +7,7 @@ import trustme
 from structlog.testing import capture_logs
 
 from gateway.bus.bus import Bus
-from gateway.bus.transport import DEAD, Message, Rank
+from gateway.bus.transport import DEAD, BusMessage, Priority
 from tests.bus.helpers import take
 from tests.support.redis import RedisServer
 
@@ -19,7 +19,7 @@ async def complaint(folder, url):
     """What the log says about sending, or None if a message gets through."""
     bus = Bus(folder / "data", url)
     with capture_logs() as logs:
-        await bus.send([Message("s", b"hello")])
+        await bus.send([BusMessage("s", b"hello")])
     if not logs:
         assert (await take(bus, "s"))[0].body == b"hello"
     await bus.close()
@@ -53,8 +53,8 @@ async def test_the_documented_acl_allows_all_that_the_bus_does(tmp_path):
         bus = Bus(tmp_path, f"redis://gate:sesame@127.0.0.1:{redis.port}/1")
         transport = bus.transport
         await transport.ping()
-        await transport.send([Message("s", b"x"), Message("replies:r", b"y")])
-        await transport.check_copies()
+        await transport.send([BusMessage("s", b"x"), BusMessage("replies:r", b"y")])
+        await transport.check_for_loss()
         await transport.renew(taken := await take(bus, "s"))
         await transport.release(taken)
         await bus.set_aside((await take(bus, "s"))[0], "why")
@@ -63,8 +63,8 @@ async def test_the_documented_acl_allows_all_that_the_bus_does(tmp_path):
         reference = await transport.put_media(b"m")
         assert await transport.get_media(reference) == b"m"
         await transport.drop_media([reference])
-        assert (await transport.count("c", 9), await transport.agree("a", b"k")) == (1, b"k")
-        assert await transport.turns("j", "a", {"a1": Rank.URGENT}, 1) == ["a1"]
+        assert (await transport.count("c", 9), await transport.set_default("a", b"k")) == (1, b"k")
+        assert await transport.lease_slots("j", "a", {"a1": Priority.URGENT}, 1) == ["a1"]
         await bus.close()
 
 

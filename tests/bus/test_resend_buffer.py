@@ -6,7 +6,7 @@ from redis import Redis
 from gateway.bus import resend_buffer
 from gateway.bus.bus import Bus
 from gateway.bus.messages import encode
-from gateway.bus.transport import Message
+from gateway.bus.transport import BusMessage
 from tests.bus.helpers import eventually, job, running, take
 from tests.support.redis import RedisServer
 
@@ -17,7 +17,7 @@ async def held(bus):
 
 async def send(bus, *bodies):
     for body in bodies:
-        await bus.send([Message("s", body)])
+        await bus.send([BusMessage("s", body)])
 
 
 @pytest.mark.parametrize("later", [(), (b"4",)], ids=["idle", "busy"])
@@ -49,11 +49,11 @@ async def test_a_copy_goes_once_its_message_is_acked_and_not_before(tmp_path):
         await send(bus, b"1", b"2")
         first, _ = await take(bus, "s", 2)
         await bus.transport.ack([first])
-        await bus.transport.check_copies()
+        await bus.transport.check_for_loss()
         with Redis.from_url(redis.url) as client:
             client.flushall()
-        await bus.transport.check_copies()
-        assert bus.transport.copies.forgotten == [Message("s", b"2")]
+        await bus.transport.check_for_loss()
+        assert bus.transport.resend_buffer.lost == [BusMessage("s", b"2")]
         await bus.close()
 
 
@@ -71,12 +71,12 @@ async def test_copies_are_spooled_by_a_process_that_stops_while_redis_is_away(tm
 
 def test_past_the_bound_the_longest_backlog_loses_its_oldest(monkeypatch):
     monkeypatch.setattr(resend_buffer, "MAX_BYTES", 5)
-    kept = resend_buffer.Copies()
-    messages = [Message("short", b"0"), *(Message("long", b"%02d" % n) for n in range(4))]
+    kept = resend_buffer.ResendBuffer()
+    messages = [BusMessage("short", b"0"), *(BusMessage("long", b"%02d" % n) for n in range(4))]
     for call, message in enumerate(messages, 1):
         kept.keep(call, message.stream, (call, 0), [message])
     kept.rewind(0)
-    assert [message.body for message in kept.forgotten] == [b"0", b"02", b"03"]
+    assert [message.body for message in kept.lost] == [b"0", b"02", b"03"]
 
 
 async def test_the_copy_of_a_raw_job_is_not_spooled(tmp_path):
@@ -84,7 +84,7 @@ async def test_the_copy_of_a_raw_job_is_not_spooled(tmp_path):
         bus = Bus(tmp_path, redis.url)
         await bus.send([encode(job(id="masked")), encode(job(id="unmasked", raw=True))])
         redis.kill()
-        await bus.send([Message("s", b"finds Redis away")])
+        await bus.send([BusMessage("s", b"finds Redis away")])
         await bus.close()
     spool = (tmp_path / "bus.sqlite3").read_bytes()
     assert b'"masked"' in spool and b'"unmasked"' not in spool

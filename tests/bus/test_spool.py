@@ -2,11 +2,11 @@ import pytest
 from structlog.testing import capture_logs
 
 from gateway.bus.bus import Bus
-from gateway.bus.transport import Limits, Message
+from gateway.bus.transport import BusLimits, BusMessage
 from tests.bus.helpers import eventually, running, take
 from tests.support.redis import RedisServer
 
-MESSAGES = [Message("s", b"%d" % number) for number in range(3)]
+MESSAGES = [BusMessage("s", b"%d" % number) for number in range(3)]
 
 
 @pytest.mark.parametrize(("fail", "recover"), [("kill", "start"), ("freeze", "thaw")])
@@ -30,8 +30,8 @@ async def test_messages_wait_out_an_outage(tmp_path, fail, recover):
 
 async def test_what_a_full_redis_refuses_waits_in_the_spool(tmp_path):
     with RedisServer() as redis:
-        bus = Bus(tmp_path, redis.url, Limits(stream_messages=2))
-        extra = [Message("s", b"3"), Message("s", b"4")]
+        bus = Bus(tmp_path, redis.url, BusLimits(stream_messages=2))
+        extra = [BusMessage("s", b"3"), BusMessage("s", b"4")]
         assert await bus.send(MESSAGES + extra) == extra[1:]
         arrived = []
         async with running(bus.drain):

@@ -3,16 +3,16 @@
 import asyncio
 import json
 
-from gateway.bus.transport import DEAD, Message
+from gateway.bus.transport import DEAD, BusMessage
 from tests.bus.helpers import take
 
 
 def numbered(count):
-    return [Message("s", b"%d" % number) for number in range(count)]
+    return [BusMessage("s", b"%d" % number) for number in range(count)]
 
 
 async def test_messages_arrive_in_order_on_their_own_stream(open_bus):
-    await open_bus().send([Message("other", b"x"), *numbered(12)])
+    await open_bus().send([BusMessage("other", b"x"), *numbered(12)])
     taken = await take(open_bus(), "s", 12)
     assert [(d.body, d.attempt) for d in taken] == [(m.body, 1) for m in numbered(12)]
 
@@ -32,12 +32,12 @@ async def test_only_what_a_dead_consumer_did_not_ack_is_reclaimed(open_bus):
 
 
 async def test_a_renewed_lease_starts_again(open_bus):
-    bus = open_bus(lease=0.01)
+    bus = open_bus(lease=600)
     await bus.send(numbered(1))
     taken = await take(bus, "s")
-    await asyncio.sleep(1.1)
-    await open_bus(lease=60).transport.renew(taken)
-    assert await open_bus(lease=1).transport.receive("s", 1, wait=False) == []
+    await bus.transport.release(taken)  # This ends the lease, with no wait for the clock.
+    await bus.transport.renew(taken)
+    assert await open_bus(lease=600).transport.receive("s", 1, wait=False) == []
 
 
 async def test_a_released_message_returns_without_a_mark(open_bus):
@@ -53,19 +53,19 @@ async def test_a_second_ack_deletes_nothing_else(open_bus):
     await bus.send(numbered(1))
     taken = await take(bus, "s")
     await bus.transport.ack(taken)
-    await bus.send([Message("s", b"new")])
+    await bus.send([BusMessage("s", b"new")])
     await bus.transport.ack(taken)
     assert (await take(bus, "s"))[0].body == b"new"
 
 
 async def test_a_stream_is_bounded_by_count(open_bus):
     transport = open_bus(stream_messages=2).transport
-    assert await transport.send([*numbered(3), Message("other", b"x")]) == numbered(3)[2:]
+    assert await transport.send([*numbered(3), BusMessage("other", b"x")]) == numbered(3)[2:]
 
 
 async def test_a_stream_is_bounded_by_size_and_an_ack_makes_room(open_bus):
     bus = open_bus(stream_bytes=10)
-    four = Message("s", b"1234")
+    four = BusMessage("s", b"1234")
     assert await bus.transport.send([four] * 3) == [four]
     await bus.transport.ack(await take(bus, "s"))
     assert await bus.transport.send([four] * 2) == [four]
@@ -73,7 +73,7 @@ async def test_a_stream_is_bounded_by_size_and_an_ack_makes_room(open_bus):
 
 async def test_a_message_set_aside_keeps_its_bytes_and_the_reason(open_bus):
     bus = open_bus(stream_messages=1)
-    await bus.send([Message("s", b"\xff\n")])
+    await bus.send([BusMessage("s", b"\xff\n")])
     await bus.set_aside((await take(bus, "s"))[0], "why")
     header, body = (await take(bus, DEAD))[0].body.split(b"\n", 1)
     assert json.loads(header).items() >= {"v": 1, "stream": "s", "reason": "why"}.items()

@@ -149,7 +149,7 @@ async def test_the_status_sums_processes_and_queues(served):
     await served.add(recent("1"))
     for name, error in (("p", None), ("q", "broken")):
         hosts = {"a.example": 2}
-        served.live_state.hear(
+        served.live_state.update_status(
             Status(process=name, time=time.time(), unread_hosts=hosts, policy_error=error)
         )
     served.live_state.backlog = {"dead": Backlog(9, 99), "jobs:background:a": Backlog(3, 1.5)}

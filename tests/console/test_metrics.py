@@ -26,7 +26,7 @@ class Bench:
     def __init__(self, role="console"):
         self.live_state = LiveState(load(json.dumps(POLICY)))
         self.metrics = Metrics(self.live_state)
-        self.live_state.hear(Status(process="self", time=1, roles=(role,), policy="p1"))
+        self.live_state.update_status(Status(process="self", time=1, roles=(role,), policy="p1"))
 
     def store(self, **fields):
         self.live_state.announce([EventChange(replace(EVENT, **fields))])
@@ -89,7 +89,9 @@ def test_names_from_callers_are_capped_and_still_add_up(bench):
     names = [f'{number}"\\\n\ud800' + "x" * 500 for number in range(300)]
     for name in names:
         bench.store(model=name, upstream=name)
-    bench.live_state.hear(Status(process="a", time=1, unread_hosts=dict.fromkeys(names, 1)))
+    bench.live_state.update_status(
+        Status(process="a", time=1, unread_hosts=dict.fromkeys(names, 1))
+    )
     for name in ("model_exchanges_total", "exchanges_total", "unread_connections_total"):
         assert len(bench[name]) == MAX_VALUES + 1 and sum(bench[name].values()) == 300
         assert max(map(len, bench[name])) < 120
@@ -97,20 +99,20 @@ def test_names_from_callers_are_capped_and_still_add_up(bench):
 
 
 def test_totals_hold_as_processes_come_go_and_repeat_themselves(bench):
-    def tell(process, time, count, **rest):
+    def put_state(process, time, count, **rest):
         counts = {"dropped": {"full": count}, "refused": {"loop": count}, "reloads": count}
         status = Status(process=process, time=time, roles=("proxy",), **counts, **rest)
-        bench.live_state.hear(status)
+        bench.live_state.update_status(status)
 
-    tell("a", 1, 2, open_exchanges=9)
-    tell("b", 1, 10, open_exchanges=3, policy="p2", policy_error="broken", spooling=True)
+    put_state("a", 1, 2, open_exchanges=9)
+    put_state("b", 1, 10, open_exchanges=3, policy="p2", policy_error="broken", spooling=True)
     for time, count in ((2, 5), (2, 5), (1, 2)):
-        tell("a", time, count, open_exchanges=1, policy="p1")
+        put_state("a", time, count, open_exchanges=1, policy="p1")
     assert bench["open_exchanges"] == {"": 4}
     assert bench["policy_info"] == {"p1": 1, "p2": 1}
     assert bench["policy_reload_failed"] == bench["redis_away"] == {"": 1}
-    tell("b", 2, 11, stopped=True, failed_reloads=1)
-    tell("b restarted", 3, 1)
+    put_state("b", 2, 11, stopped=True, failed_reloads=1)
+    put_state("b restarted", 3, 1)
     assert bench["dropped_messages_total"] == {"": 17}
     assert bench["refused_requests_total"] == {"loop": 17}
     assert bench["policy_reloads_total"] == {"ok": 17, "failed": 1}

@@ -2,8 +2,7 @@ import time
 
 import pytest
 
-from gateway.console.access import SESSION_SECONDS, Access, Sessions
-from gateway.console.guard import Guard
+from gateway.console.access import SESSION_SECONDS, Access, Guard, Sessions
 from gateway.core.conversation import Turn
 from gateway.core.event import KeptPiece
 from tests.console.serving import ADMIN, READER, recent, serving

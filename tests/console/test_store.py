@@ -7,7 +7,7 @@ import pytest
 
 from gateway.bus.database import Database, StoreError
 from gateway.bus.messages import encode
-from gateway.bus.transport import DEAD, EVENTS, Message
+from gateway.bus.transport import DEAD, EVENTS, BusMessage
 from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventChange
@@ -58,7 +58,7 @@ def test_a_late_verdict_never_claims_to_have_changed_traffic(before, late, after
 
 async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, open_bus):
     bus = open_bus()
-    bad = [Message(EVENTS, b"junk"), encode(event("timeless", time="soon"))]
+    bad = [BusMessage(EVENTS, b"junk"), encode(event("timeless", time="soon"))]
     await bus.send([encode(event("a")), *bad, encode(event("b"))])
     with closing(SqliteStore(tmp_path)) as store:
         async with running(lambda stopping: ingest(bus, store, LiveState(policy()), stopping)):

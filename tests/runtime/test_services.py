@@ -8,7 +8,7 @@ import pytest
 
 from gateway.bus.bus import Bus
 from gateway.bus.messages import encode
-from gateway.bus.transport import Limits, job_stream
+from gateway.bus.transport import BusLimits, job_stream
 from gateway.core.verdict import Trigger
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings
@@ -69,10 +69,10 @@ async def stored(services, pending=()):
 async def test_a_judges_score_joins_its_event(start, redis_url, layout):
     with MockJudge(delay=600, rationale="It says hunter2.") as judge:
         started = [start(roles, redis_url, judge) for roles in layout]
-        named = judged(judge).scorers["misinfo"]
+        configured = judged(judge).scorers["misinfo"]
         proxy, console = started[0], started[-1]
         triggers = (Trigger("lies", "log", 0.75),)
-        proxy.publish(event(pending=("misinfo",)), [job(named, triggers=triggers)])
+        proxy.publish(event(pending=("misinfo",)), [job(configured, triggers=triggers)])
         assert (await stored(console, ["misinfo"]))["scores"] == []
         judge.answer_now()
         joined = await stored(console)
@@ -84,9 +84,9 @@ async def test_a_judges_score_joins_its_event(start, redis_url, layout):
 
 async def test_a_worker_that_dies_before_its_ack_yields_one_score(start, redis_url, tmp_path):
     with MockJudge() as judge:
-        named = judged(judge).scorers["misinfo"]
-        dying = Bus(tmp_path / "data", redis_url, Limits())
-        await dying.send([encode(event(pending=("misinfo",))), encode(job(named))])
+        configured = judged(judge).scorers["misinfo"]
+        dying = Bus(tmp_path / "data", redis_url, BusLimits())
+        await dying.send([encode(event(pending=("misinfo",))), encode(job(configured))])
         taken = await take(dying, job_stream("default"))
         await dying.send([encode(helpers.report())])
         await dying.transport.release(taken)  # Stands in for its lease running out.

@@ -7,8 +7,8 @@ from gateway.core.verdict import Trigger
 from gateway.engine.masking import NOTE_CHARS
 from gateway.scorers.base import Abstain, BuildContext, ConfiguredScorer, SlowScorer
 from gateway.scorers.registry import build
-from gateway.worker.scoring import Scoring
-from tests.bus.helpers import job, likert, setting
+from gateway.worker.scoring import JobRunner
+from tests.bus.helpers import build_context, job, likert
 from tests.support.judge import MockJudge
 
 
@@ -29,8 +29,8 @@ MASK = "[REDACTED:p]"
 
 
 async def run(outcome, **fields):
-    named = ConfiguredScorer("mine", {}, "print", Scripted(outcome))
-    return await Scoring([named], MASKING, deadline=0.05).report(job(named, **fields))
+    configured = ConfiguredScorer("mine", {}, "print", Scripted(outcome))
+    return await JobRunner([configured], MASKING, deadline=0.05).report(job(configured, **fields))
 
 
 async def test_scores_are_signed_and_fire_their_triggers():
@@ -67,12 +67,12 @@ async def test_no_verdict_is_a_null_score_with_the_reason(outcome, error, ration
 
 async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
     with MockJudge() as judge:
-        judges = setting(default=judge)
-        scoring, named = Scoring([], judges), likert(judges)
-        (same,) = (await scoring.report(job(named))).scores
-        (changed,) = (await scoring.report(job(named, fingerprint="other"))).scores
-        (unknown,) = (await scoring.report(job(spec={"type": "new"}))).scores
-        await scoring.close()
+        judges = build_context(default=judge)
+        runner, configured = JobRunner([], judges), likert(judges)
+        (same,) = (await runner.report(job(configured))).scores
+        (changed,) = (await runner.report(job(configured, fingerprint="other"))).scores
+        (unknown,) = (await runner.report(job(spec={"type": "new"}))).scores
+        await runner.close()
     assert same.value == 0.75
     assert "another version" in changed.error
     assert "cannot build" in unknown.error
@@ -81,6 +81,6 @@ async def test_an_unknown_scorer_is_rebuilt_only_if_it_comes_out_the_same():
 async def test_a_job_cannot_make_a_worker_run_code(tmp_path):
     (tmp_path / "planted.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     spec = {"type": "python", "object": f"{tmp_path}/planted.py:score"}
-    (score,) = (await Scoring([], BuildContext()).report(job(spec=spec))).scores
+    (score,) = (await JobRunner([], BuildContext()).report(job(spec=spec))).scores
     assert "not in its policy" in score.error
     assert not (tmp_path / "ran").exists()

@@ -86,7 +86,7 @@ async def _run(settings: Settings, once: bool) -> None:
             assert proxy is not None
             base_url = f"http://127.0.0.1:{proxy.port}/shop/v1"
             console, token = f"http://127.0.0.1:{gateway.console_port}", gateway.console_token
-            gateway.show_paste([f"export OPENAI_BASE_URL={base_url}"])
+            gateway.set_setup_lines([f"export OPENAI_BASE_URL={base_url}"])
             apps = Apps(session, base_url, tokens)
             table = Table("", "The assistant sent", "The app received", show_lines=True)
             for column in table.columns:

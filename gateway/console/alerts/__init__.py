@@ -1,4 +1,4 @@
-"""Alerts: each entry of the policy has a watch, and each destination a sender."""
+"""Alerts: each entry of the policy has a monitor, and each destination a sender."""
 
 import asyncio
 import time
@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gateway.bus.retrying import Outage, pause
-from gateway.console.alerts.firings import RuleWatch, Triggers
-from gateway.console.alerts.levels import QueueWatch, RateWatch
+from gateway.console.alerts.firings import RuleHistory, RuleMonitor
+from gateway.console.alerts.levels import QueueMonitor, RateMonitor
 from gateway.console.alerts.messages import Alert, Destination, destinations
 from gateway.console.alerts.sending import Sender
 from gateway.console.live_state import LiveState
@@ -20,19 +20,21 @@ _LAST_EVENTS = 0.6
 """Seconds after the stop for which the store may still announce events."""
 _LAST_SENDS = 0.3
 
-type Watch = RuleWatch | RateWatch | QueueWatch
+type Monitor = RuleMonitor | RateMonitor | QueueMonitor
 
 
 class Alerts:
+    """Shows stored events to the monitors, and passes the alerts that are due to the senders."""
+
     def __init__(self, live_state: LiveState, clock: Callable[[], float] = time.monotonic) -> None:
         self._live_state, self._clock = live_state, clock
         self._policy: Policy | None = None
-        self._triggers = Triggers()
-        self._watches: dict[AlertEntry, Watch] = {}
+        self._history = RuleHistory()
+        self._monitors: dict[AlertEntry, Monitor] = {}
         self._ready: list[tuple[AlertEntry, Alert]] = []
         self._senders: dict[Destination, Sender] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        live_state.on_stored.append(self._take)
+        live_state.on_stored.append(self._on_stored)
 
     def summary(self) -> dict[str, Any]:
         counts = self._live_state.alerts
@@ -60,36 +62,36 @@ class Alerts:
         self._follow_policy()
         now = self._clock()
         ready, self._ready = self._ready, []
-        for entry, watch in self._watches.items():
-            ready += ((entry, alert) for alert in watch.due(now, flush))
+        for entry, monitor in self._monitors.items():
+            ready += ((entry, alert) for alert in monitor.due(now, flush))
         return ready
 
-    def _take(self, changes: Sequence[EventChange]) -> None:
+    def _on_stored(self, changes: Sequence[EventChange]) -> None:
         self._follow_policy()
         now = self._clock()
-        for watch in self._watches.values():
-            watch.take(changes, now)
+        for monitor in self._monitors.values():
+            monitor.observe(changes, now)
 
     def _follow_policy(self) -> None:
         if (policy := self._live_state.policy) is self._policy:
             return
         self._policy = policy
-        self._triggers.learn(policy)
-        old = self._watches
-        self._watches = {entry: old.get(entry) or self._watch(entry) for entry in policy.alerts}
-        for entry in old.keys() - self._watches.keys():
+        self._history.add(policy)
+        old = self._monitors
+        self._monitors = {entry: old.get(entry) or self._monitor(entry) for entry in policy.alerts}
+        for entry in old.keys() - self._monitors.keys():
             self._ready += ((entry, alert) for alert in old[entry].due(self._clock(), True))
 
-    def _watch(self, entry: AlertEntry) -> Watch:
+    def _monitor(self, entry: AlertEntry) -> Monitor:
         if entry.rules:
-            return RuleWatch(entry, self._triggers, self._live_state)
-        return RateWatch(entry) if entry.rate else QueueWatch(entry, self._live_state)
+            return RuleMonitor(entry, self._history, self._live_state)
+        return RateMonitor(entry) if entry.rate else QueueMonitor(entry, self._live_state)
 
     def _dispatch(self, flush: bool = False) -> None:
         for entry, alert in self.due(flush):
             for destination in destinations(entry):
                 self._sender(destination, entry).put(alert)
-        wanted = {destination for entry in self._watches for destination in destinations(entry)}
+        wanted = {destination for entry in self._monitors for destination in destinations(entry)}
         for destination in self._senders.keys() - wanted:
             self._senders.pop(destination).finish()
 
@@ -105,9 +107,9 @@ class Alerts:
         return self._senders[destination]
 
     async def _flush(self) -> None:
-        # Twice: what is known now gets the whole of the time that is left.
+        # Senders finish twice, so that the alerts known now get all of the time that is left.
         self._finish_senders()
-        if any(entry.rules for entry in self._watches):
+        if any(entry.rules for entry in self._monitors):
             await asyncio.sleep(_LAST_EVENTS)
             self._finish_senders()
         if self._tasks:

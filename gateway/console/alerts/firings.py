@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetools import FIFOCache
 
 from gateway.console.alerts.messages import Alert, in_app
-from gateway.console.capped import OTHER, short
+from gateway.console.cardinality import OTHER, short
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventChange
 from gateway.core.event import Event
@@ -19,40 +19,44 @@ from gateway.policy.policy import Policy
 QUIET = 2.0
 """Seconds without a repeat that end a burst."""
 BURST_RATE = 10
-"""Repeats a second. Anything slower is a trickle, whose end is not waited for."""
+"""The repeats a second that make a burst. An alert does not wait for a slower run to end."""
 MAX_NAMES = 10
 _MAX_POLICIES = 16
 
 
-class Known(NamedTuple):
+class RuleInfo(NamedTuple):
+    """A rule's trigger, and its scorer's name if that is known."""
+
     trigger: Trigger
     scorer: str | None
 
 
-class Triggers:
+class RuleHistory:
     """Recent policies' rules, since an event names only the rule and may predate a reload."""
 
     def __init__(self) -> None:
-        self._policies = FIFOCache[str, dict[str, Known]](_MAX_POLICIES)
-        self._current: dict[str, Known] = {}
+        self._policies = FIFOCache[str, dict[str, RuleInfo]](_MAX_POLICIES)
+        self._current: dict[str, RuleInfo] = {}
 
-    def learn(self, policy: Policy) -> None:
-        self._current = {r.name: Known(r.trigger, r.scorer.name) for r in policy.rules}
+    def add(self, policy: Policy) -> None:
+        self._current = {r.name: RuleInfo(r.trigger, r.scorer.name) for r in policy.rules}
         self._policies[policy.hash] = self._current
 
-    def find(self, rule: str, change: EventChange) -> Known:
+    def find(self, rule: str, change: EventChange) -> RuleInfo:
         event, _, report = change
         for trigger in report.fired if report else ():
             if report and trigger.rule == rule:
-                return Known(trigger, report.scorer)
-        if known := self._policies.get(event.policy, {}).get(rule):
-            return known
+                return RuleInfo(trigger, report.scorer)
+        if info := self._policies.get(event.policy, {}).get(rule):
+            return info
         # Another process's policy. What was done to the exchange is the best evidence.
         trigger = Trigger(rule, event.action, 0.5, enforced=event.enforced)
-        return Known(trigger, self._current[rule].scorer if rule in self._current else None)
+        return RuleInfo(trigger, self._current[rule].scorer if rule in self._current else None)
 
 
 class _Key(NamedTuple):
+    """What firings must have in common to be reported in one alert."""
+
     rule: str
     action: str
     shadow: bool
@@ -61,6 +65,8 @@ class _Key(NamedTuple):
 
 @dataclass(slots=True)
 class _Repeats:
+    """The firings that are being gathered into one alert."""
+
     began: float
     latest: float
     first_time: str
@@ -74,7 +80,7 @@ class _Repeats:
     categories: Counter[str] = field(default_factory=Counter)
     digests: Counter[str] = field(default_factory=Counter)
 
-    def add(self, event: Event, known: Known, late: bool, now: float) -> None:
+    def add(self, event: Event, info: RuleInfo, late: bool, now: float) -> None:
         self.latest = now
         self.first_time = min(self.first_time, event.time)
         self.last_time = max(self.last_time, event.time)
@@ -88,7 +94,7 @@ class _Repeats:
         scores = [
             score
             for score in event.scores
-            if score.scorer == known.scorer and known.trigger.fires(score.category, score.least)
+            if score.scorer == info.scorer and info.trigger.fires(score.category, score.least)
         ]
         for category in {score.category for score in scores}:
             _count(self.categories, category)
@@ -96,24 +102,26 @@ class _Repeats:
             _count(self.digests, digest)
 
 
-class RuleWatch:
-    def __init__(self, entry: AlertEntry, triggers: Triggers, live_state: LiveState) -> None:
-        self._entry, self._triggers, self._live_state = entry, triggers, live_state
+class RuleMonitor:
+    """Raises alerts for one policy entry that names rules."""
+
+    def __init__(self, entry: AlertEntry, history: RuleHistory, live_state: LiveState) -> None:
+        self._entry, self._history, self._live_state = entry, history, live_state
         self._waiting: dict[_Key, _Repeats] = {}
         self._silent_until: dict[_Key, float] = {}
 
-    def take(self, changes: Sequence[EventChange], now: float) -> None:
+    def observe(self, changes: Sequence[EventChange], now: float) -> None:
         for change in changes:
             event = change.event
             for rule, late in change.new_rules(self._live_state.policy) if event.rules else ():
                 if not any(stands_for(name, rule) for name in self._entry.rules or ()):
                     continue
-                known = self._triggers.find(rule, change)
+                info = self._history.find(rule, change)
                 app = event.app if self._entry.per_app else None
-                key = _Key(rule, known.trigger.action, not known.trigger.enforced, app)
+                key = _Key(rule, info.trigger.action, not info.trigger.enforced, app)
                 if key not in self._waiting:
                     self._waiting[key] = _Repeats(now, now, event.time, event.time)
-                self._waiting[key].add(event, known, late, now)
+                self._waiting[key].add(event, info, late, now)
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
         self._silent_until = {key: end for key, end in self._silent_until.items() if end > now}

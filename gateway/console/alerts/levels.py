@@ -12,7 +12,7 @@ from gateway.console.store import EventChange
 from gateway.core.event import Event
 from gateway.policy.alerts import AlertEntry
 
-_SLOTS = 60
+_BUCKETS = 60
 """A window moves on in this many steps."""
 
 _COUNTS: dict[str | None, Callable[[Event], bool]] = {
@@ -25,13 +25,13 @@ _COUNTS: dict[str | None, Callable[[Event], bool]] = {
 
 @dataclass(slots=True)
 class _Alarm:
-    """Raised at most once per cooldown, so that a value that hovers at its level is no flood."""
+    """An on-off state, raised at most once per cooldown so that a hovering value is no flood."""
 
     cooldown: float
     raised: bool = False
     silent_until: float = -math.inf
 
-    def turn(self, high: bool, enough: bool, now: float) -> str | None:
+    def update(self, high: bool, enough: bool, now: float) -> str | None:
         if self.raised and not high:
             self.raised = False
             return "resolved"
@@ -42,43 +42,47 @@ class _Alarm:
 
 
 @dataclass(slots=True)
-class _Slot:
+class _Bucket:
+    """The exchanges in one step of a sliding window, and how many of them count."""
+
     number: int
     count: int = 0
     total: int = 0
 
 
-class RateWatch:
+class RateMonitor:
+    """Raises and resolves alerts on the share of exchanges that have some outcome."""
+
     def __init__(self, entry: AlertEntry) -> None:
         self._entry, self._counts = entry, _COUNTS[entry.rate]
-        self._step = entry.window / _SLOTS
-        self._windows: dict[str | None, tuple[deque[_Slot], _Alarm]] = {}
+        self._step = entry.window / _BUCKETS
+        self._windows: dict[str | None, tuple[deque[_Bucket], _Alarm]] = {}
 
-    def take(self, changes: Sequence[EventChange], now: float) -> None:
+    def observe(self, changes: Sequence[EventChange], now: float) -> None:
         entry, number = self._entry, int(now / self._step)
         for event, before, _ in changes:
             app = event.app if entry.per_app else None
             if app not in self._windows:
                 self._windows[app] = (deque(), _Alarm(entry.cooldown))
-            slots = self._windows[app][0]
-            if not slots or slots[-1].number != number:
-                slots.append(_Slot(number))
-            slots[-1].total += before is None
-            slots[-1].count += self._counts(event) and not (before and self._counts(before))
+            buckets = self._windows[app][0]
+            if not buckets or buckets[-1].number != number:
+                buckets.append(_Bucket(number))
+            buckets[-1].total += before is None
+            buckets[-1].count += self._counts(event) and not (before and self._counts(before))
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
-        entry, oldest = self._entry, int(now / self._step) - _SLOTS
-        for app, (slots, alarm) in self._windows.items():
-            while slots and slots[0].number < oldest:
-                slots.popleft()
-            total = sum(slot.total for slot in slots)
+        entry, oldest = self._entry, int(now / self._step) - _BUCKETS
+        for app, (buckets, alarm) in self._windows.items():
+            while buckets and buckets[0].number < oldest:
+                buckets.popleft()
+            total = sum(bucket.total for bucket in buckets)
             # A late verdict can outlast its exchange in the window.
-            count = min(total, sum(slot.count for slot in slots))
+            count = min(total, sum(bucket.count for bucket in buckets))
             value = count / total if total else 0.0
-            if turn := alarm.turn(value > entry.above, total >= entry.min_count, now):
-                state = "is above" if turn == "high" else "is no longer above"
+            if state_change := alarm.update(value > entry.above, total >= entry.min_count, now):
+                state = "is above" if state_change == "high" else "is no longer above"
                 yield Alert(
-                    f"rate.{turn}",
+                    f"rate.{state_change}",
                     entry.name,
                     f"The rate of {entry.rate}{in_app(app)} {state} {entry.above * 100:g}%: "
                     f"{count:,} of {total:,} exchanges in {duration(entry.window)}",
@@ -94,12 +98,14 @@ class RateWatch:
                 )
 
 
-class QueueWatch:
+class QueueMonitor:
+    """Raises and resolves alerts on the age of each queue's oldest message."""
+
     def __init__(self, entry: AlertEntry, live_state: LiveState) -> None:
         self._entry, self._live_state = entry, live_state
         self._alarms: dict[str, _Alarm] = {}
 
-    def take(self, changes: Sequence[EventChange], now: float) -> None:
+    def observe(self, changes: Sequence[EventChange], now: float) -> None:
         """Events say nothing of queues."""
 
     def due(self, now: float, flush: bool) -> Iterator[Alert]:
@@ -110,10 +116,10 @@ class QueueWatch:
             self._alarms[queue] = _Alarm(self._entry.cooldown)
         for queue, alarm in self._alarms.items():
             messages, age = backlog.get(queue, Backlog(0, 0))
-            if turn := alarm.turn(age > limit, True, now):
-                state = f"is {duration(age)} behind" if turn == "high" else "has caught up"
+            if state_change := alarm.update(age > limit, True, now):
+                state = f"is {duration(age)} behind" if state_change == "high" else "has caught up"
                 yield Alert(
-                    f"queue.{turn}",
+                    f"queue.{state_change}",
                     self._entry.name,
                     f"The queue {queue} {state}, with {messages:,} waiting",
                     {"queue": queue, "age": round(age, 1), "above": limit, "messages": messages},

@@ -16,12 +16,14 @@ from pydantic import SecretStr
 from gateway.policy.alerts import AlertEntry, signing_key
 
 _SLACK_SECTION = 3000
-"""Characters. Slack refuses a longer one."""
+"""The most characters that Slack accepts in a section."""
 _SLACK_NAMES = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Alert:
+    """One notification, before it is formatted for a destination."""
+
     type: str
     name: str | None
     summary: str
@@ -31,6 +33,8 @@ class Alert:
 
 
 class Destination(NamedTuple):
+    """A webhook or a Slack channel that alerts are sent to."""
+
     kind: Literal["webhook", "slack"]
     url: SecretStr
     secret: SecretStr | None = None
@@ -75,7 +79,7 @@ def _for_webhook(alert: Alert) -> dict[str, Any]:
 
 
 def _for_slack(alert: Alert) -> dict[str, Any]:
-    """As plain text, since callers choose the names of models and apps."""
+    """Slack's payload, in plain text since callers choose the names of models and apps."""
     state = "Resolved. " if alert.type.endswith(".resolved") else ""
     headline = f"{alert.name or 'Scoregate'}: {state}{alert.summary}"
     lines = [headline]

@@ -25,8 +25,10 @@ REFUSALS = 3
 log = structlog.get_logger()
 
 
-class _Setback(NamedTuple):
-    why: str
+class _FailedAttempt(NamedTuple):
+    """Why a delivery failed, and the seconds that the receiver asked to wait."""
+
+    reason: str
     status: int | None = None
     wait: float = 0
 
@@ -36,9 +38,11 @@ class _Setback(NamedTuple):
 
 
 class Sender:
-    def __init__(self, destination: Destination, counts: AlertCounts, place: int) -> None:
-        """`place` is that of its entry in the policy. All of its URL can be a credential."""
-        self._label = f"alerts[{place}].{destination.kind}"
+    """Queues the alerts for one destination, and retries each with backoff."""
+
+    def __init__(self, destination: Destination, counts: AlertCounts, index: int) -> None:
+        """Logs name the entry by its `index` in the policy, since the URL can be a credential."""
+        self._label = f"alerts[{index}].{destination.kind}"
         self._destination, self._counts = destination, counts
         self._backlog: deque[tuple[Alert, float]] = deque()
         self._wake, self._finishing = asyncio.Event(), asyncio.Event()
@@ -75,21 +79,21 @@ class Sender:
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Alert, deadline: float) -> None:
         delays, attempts, refusals = backoff(BACKOFF, MAX_BACKOFF, jitter=0.25), 0, 0
-        while setback := await self._attempt(session, alert):
-            refusals += setback.refused
-            hopeless = setback.status == 410 or refusals == REFUSALS
+        while failure := await self._attempt(session, alert):
+            refusals += failure.refused
+            hopeless = failure.status == 410 or refusals == REFUSALS
             if hopeless or self._finishing.is_set() or time.monotonic() > deadline:
-                self._give_up(alert, setback.why)
+                self._give_up(alert, failure.reason)
                 return
-            self._counts.last_error = cause = f"{self._label} {setback.why}"
+            self._counts.last_error = cause = f"{self._label} {failure.reason}"
             if (attempts := attempts + 1) == 1:
                 log.warning("alert delayed, will retry", id=alert.id, cause=cause)
-            await pause(max(next(delays), min(setback.wait, PATIENCE)), self._finishing)
+            await pause(max(next(delays), min(failure.wait, PATIENCE)), self._finishing)
         self._counts.sent[self._destination.kind] += 1
         if (self._counts.last_error or "").startswith(self._label):
             self._counts.last_error = None
 
-    async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _Setback | None:
+    async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _FailedAttempt | None:
         body, headers = self._destination.request(alert)
         url = self._destination.url.get_secret_value()
         try:
@@ -99,15 +103,15 @@ class Sender:
             ):
                 status, wait = response.status, response.headers.get("Retry-After", "")
         except TimeoutError:
-            return _Setback(f"gave no answer in {TIMEOUT:g} s")
+            return _FailedAttempt(f"gave no answer in {TIMEOUT:g} s")
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            return _Setback(f"could not be reached: {type(error).__name__}")
+            return _FailedAttempt(f"could not be reached: {type(error).__name__}")
         if 200 <= status < 300:
             return None
         hint = ", and redirects are not followed" if 300 <= status < 400 else ""
-        return _Setback(f"answered HTTP {status}{hint}", status, retry_after(wait))
+        return _FailedAttempt(f"answered HTTP {status}{hint}", status, retry_after(wait))
 
-    def _give_up(self, alert: Alert, why: str) -> None:
+    def _give_up(self, alert: Alert, reason: str) -> None:
         self._counts.failed[self._destination.kind] += 1
-        self._counts.last_error = cause = f"{self._label} {why}"
+        self._counts.last_error = cause = f"{self._label} {reason}"
         log.error("alert not delivered", id=alert.id, type=alert.type, cause=cause)

@@ -9,13 +9,15 @@ ABSENT = 2**31 - 1
 """The load of a process that takes no connections."""
 
 
-class Loads:
+class LoadTable:
+    """A count of connections for each process, mapped from a file that they all inherit."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self.counts = memoryview(mmap.mmap(descriptor, 0)).cast("i")
 
     @classmethod
-    def create(cls, processes: int) -> "Loads":
+    def create(cls, processes: int) -> "LoadTable":
         if hasattr(os, "memfd_create"):  # A container may have no folder to write in.
             descriptor = os.memfd_create("scoregate-loads")
         else:
@@ -25,16 +27,16 @@ class Loads:
         return cls(descriptor)
 
 
-class Share:
-    """One process's place among them."""
+class ProcessLoad:
+    """One process's row in the `LoadTable`."""
 
-    def __init__(self, loads: Loads, place: int) -> None:
-        self._counts, self._place = loads.counts, place
+    def __init__(self, loads: LoadTable, index: int) -> None:
+        self._counts, self._index = loads.counts, index
 
     def report(self, connections: int) -> None:
-        self._counts[self._place] = connections
+        self._counts[self._index] = connections
 
     def is_next(self) -> bool:
-        """Whether it has about as few as any. The slack lets a burst be taken in batches."""
+        """Whether this process is about the least loaded. The slack lets it accept in batches."""
         fewest = min(self._counts)
-        return self._counts[self._place] <= fewest + fewest // 8
+        return self._counts[self._index] <= fewest + fewest // 8

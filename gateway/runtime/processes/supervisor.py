@@ -15,10 +15,10 @@ from gateway.core.backoff import backoff
 from gateway.core.status import Status
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.loads import ABSENT, Loads
+from gateway.runtime.processes.loads import ABSENT, LoadTable
 from gateway.runtime.processes.messages import ChildConfig, Control
 from gateway.runtime.settings import StartError
-from gateway.runtime.stopping import Stopping, first_of
+from gateway.runtime.stopping import Shutdown, first_of
 from gateway.subprocesses import ChildProcess, in_thread
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30.0
@@ -39,13 +39,13 @@ class Supervisor:
         module: str,
         sockets: Sequence[socket.socket],
         trust: tuple[Path, Path],
-        stopping: Stopping,
+        shutdown: Shutdown,
     ) -> None:
         """Each process runs `module`. Stopping the supervisor closes `sockets`."""
         self._gateway, self._module = gateway, module
-        self._sockets, self._trust, self._stopping = sockets, trust, stopping
+        self._sockets, self._trust, self._shutdown = sockets, trust, shutdown
         self._count = gateway.settings.workers
-        self._loads = Loads.create(self._count)
+        self._loads = LoadTable.create(self._count)
         self._children: dict[int, ChildProcess] = {}
         self._serving: dict[int, float] = {}
         """The time at which each process became ready, by its index."""
@@ -65,7 +65,7 @@ class Supervisor:
         self._tasks = [
             asyncio.create_task(self._keep_running(index)) for index in range(self._count)
         ]
-        await first_of(self._started.wait(), self._stopping.asked.wait())
+        await first_of(self._started.wait(), self._shutdown.requested.wait())
         if self._failure:
             raise StartError(self._failure)
 
@@ -76,7 +76,7 @@ class Supervisor:
         await asyncio.wait(self._tasks, timeout=settings.drain_delay + settings.grace)
 
     async def stop(self) -> None:
-        self._stopping.hurry()
+        self._shutdown.force()
         self._close_port()
         self._broadcast(Control.STOP)
         await asyncio.wait(self._tasks, timeout=EXIT_SECONDS)
@@ -95,7 +95,7 @@ class Supervisor:
 
     async def _keep_running(self, index: int) -> None:
         delays = backoff(FIRST_BACKOFF, LONGEST_BACKOFF)
-        while not self._stopping.asked.is_set():
+        while not self._shutdown.requested.is_set():
             try:
                 cause = await self._run(index)
             except OSError as error:
@@ -104,7 +104,7 @@ class Supervisor:
             now = time.monotonic()
             if now - self._serving.pop(index, now) > STEADY_SECONDS:
                 delays = backoff(FIRST_BACKOFF, LONGEST_BACKOFF)
-            if self._stopping.asked.is_set():
+            if self._shutdown.requested.is_set():
                 return
             if self._failure or not self._started.is_set():
                 self._failure = self._failure or cause
@@ -112,7 +112,7 @@ class Supervisor:
                 return
             self._gateway.proxy_ready(bool(self._serving))
             log.error("proxy process ended", cause=cause, replaced_in=(delay := next(delays)))
-            await pause(delay, self._stopping.asked)
+            await pause(delay, self._shutdown.requested)
 
     async def _run(self, index: int) -> str:
         """Run one process until it ends, and return why it ended."""
@@ -138,13 +138,13 @@ class Supervisor:
         while message := child.pipe.receive():
             match message:
                 case Status():
-                    self._gateway.hear(last := message)
+                    self._gateway.update_status(last := message)
                 case StartError():
                     cause = str(message)
                 case Control.READY:
                     loop.call_soon_threadsafe(self._on_ready, index, child.pid)
         if last and not last.stopped:  # Or it would count as running until it had long been silent.
-            self._gateway.hear(replace(last, stopped=True, time=time.time()), relay=True)
+            self._gateway.update_status(replace(last, stopped=True, time=time.time()), relay=True)
         code = child.stop(EXIT_SECONDS)
         how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
         return cause or f"proxy process {child.pid} {how}."

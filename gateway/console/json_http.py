@@ -1,4 +1,4 @@
-"""What the console's handlers share in reading a request and answering it."""
+"""JSON request bodies and error responses, for the console's handlers."""
 
 import json
 from typing import Any
