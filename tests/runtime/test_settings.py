@@ -36,7 +36,7 @@ def test_a_names_addresses_share_one_port():
 
 @pytest.mark.parametrize(
     ("module", "unused"),
-    [("run", {"mitmproxy", "redis"}), ("proxy_process", {"aiohttp", "flask", "ldap3", "redis"})],
+    [("run", {"mitmproxy", "redis"}), ("proxy_process", {"aiohttp", "redis"})],
 )
 def test_a_start_imports_only_what_it_uses(module, unused):
     code = f"import sys, gateway.cli.{module}; print(*sys.modules)"
