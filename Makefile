@@ -20,6 +20,7 @@ demo: setup
 
 # Each file runs whole in one process, so its fixtures start once. ARGS=-n0 uses a single process.
 test: setup
+	@$(BIN)/python -m compileall -q gateway  # Once, for all the processes that tests start.
 	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup

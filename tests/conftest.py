@@ -18,6 +18,11 @@ settings.load_profile("seeded")
 
 MAX_WORKERS = 8
 SLOW_FOLDERS = {"benchmarks", "cli", "compatibility", "deploy", "faults", "proxy"}
+SLOWEST_FILE = "test_violence.py"
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The spare threads of NumPy and torch would spin on cores that the other workers need.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -30,7 +35,11 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(config, items):
     """In a parallel run the slow files go first, so that no worker is left with one at the end."""
     if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+        items.sort(key=lambda item: _place_in_queue(item.path))
+
+
+def _place_in_queue(path):
+    return path.name != SLOWEST_FILE, path.parent.name not in SLOW_FOLDERS
 
 
 def _fail_a_skip_in_ci(report):
