@@ -12,7 +12,7 @@ from presidio_analyzer import AnalyzerEngine
 from presidio_analyzer.nlp_engine import SpacyNlpEngine
 
 from gateway.cli.eval.labels import truth
-from gateway.cli.eval.measures import Case, Tally, judge_spans
+from gateway.cli.eval.measures import Case, ThresholdSweep, judge_spans
 from gateway.cli.rows import read_rows
 from gateway.core.score import Score, Span
 
@@ -48,7 +48,7 @@ def main() -> None:
             for exact, own in cases.items():
                 own.append(Case(row, file, file, *judge_spans(scores, marked, exact)))
         for threshold in THRESHOLDS:
-            overlap, strict = (Tally(own).at(threshold) for own in cases.values())
+            overlap, strict = (ThresholdSweep(own).at(threshold) for own in cases.values())
             rates = {
                 "F1": overlap.f1,
                 "exact F1": strict.f1,

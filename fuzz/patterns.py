@@ -3,7 +3,7 @@
 An input is a pattern, a line's end, and a text.
 """
 
-from gateway.scorers.patterns.compiled import Compiled
+from gateway.scorers.patterns.compiled import CompiledPattern
 from gateway.scorers.patterns.native import ANYWHERE, PatternError, matcher
 from gateway.scorers.patterns.pattern import Pattern
 
@@ -27,7 +27,7 @@ def check(data: bytes) -> None:
     if len(source) > 60:  # Long ones find nothing more, and take seconds to compile.
         return
     try:
-        compiled = Compiled(Pattern("fuzz", source))
+        compiled = CompiledPattern(Pattern("fuzz", source))
     except PatternError:
         return
     text = text[:60] + source

@@ -25,27 +25,29 @@ from gateway.runtime.policy_file import read_policy
 from gateway.scorers import registry
 from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.own.code import CodeError
-from gateway.scorers.own.scorer import handed_over
+from gateway.scorers.own.scorer import in_process
 from gateway.scorers.running import close_all
 
 
-class _Scores(Protocol):
+class _HasScore(Protocol):
+    """An object of the user's that scores a reply."""
+
     def score(self, reply: Reply, /) -> object: ...
 
 
 type PolicyLike = str | os.PathLike[str] | Mapping[str, Any] | None
-type ScorerLike = str | Mapping[str, Any] | Callable[..., object] | _Scores
+type ScorerLike = str | Mapping[str, Any] | Callable[..., object] | _HasScore
 
 
 @dataclass(frozen=True, slots=True)
 class Scanned:
-    """What a policy made of a text."""
+    """The result of applying a policy to a text."""
 
     action: Action
     text: str
     """What a client would get: the text, redacted if need be, or the notice of a block."""
     rules: tuple[str, ...]
-    """Those that fired."""
+    """The names of the rules that fired."""
     scores: tuple[Score, ...]
     unscanned_reason: str | None = None
 
@@ -114,7 +116,7 @@ class Gate:
             return self._policy.scorers.get(scorer) or self._configured({"type": scorer})
         if not isinstance(scorer, Mapping):
             try:
-                return handed_over(scorer)
+                return in_process(scorer)
             except CodeError as error:
                 raise PolicyError(str(error)) from None
         if (key := _as_json(scorer)) not in self._built:
@@ -206,7 +208,7 @@ def _build(spec: dict[str, Any], policy: Policy) -> ConfiguredScorer:
 
 
 def _wait[T](work: Coroutine[Any, Any, T]) -> T:
-    """On a loop of ours, so that it works inside a running one, as in a notebook."""
+    """Run `work` on a background loop, so that a caller inside a loop (a notebook) can block."""
     if threading.current_thread().name == _LOOP_THREAD:
         work.close()
         raise RuntimeError("an async scorer has to await the _async form of this call")
@@ -225,7 +227,7 @@ _starting = threading.Lock()
 
 @cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork keeps no threads."""
+    """Start the background loop. Each process needs its own, since a fork keeps no threads."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
     return loop

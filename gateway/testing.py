@@ -25,7 +25,7 @@ def assert_flags(
     threshold: float = 0.5,
     policy: PolicyLike = None,
 ) -> None:
-    """A rule would fire. `spans` are the exact stretches of text that it would redact."""
+    """Assert that a rule would fire. `spans` are the exact texts that it would redact."""
     __tracebackhide__ = True
     reply = as_reply(text, "", "")
     scores, hits = _hits(scorer, reply, category, threshold, policy)
@@ -45,7 +45,7 @@ def assert_passes(
     threshold: float = 0.5,
     policy: PolicyLike = None,
 ) -> None:
-    """No rule would fire, and the scorer did not fail."""
+    """Assert that no rule would fire, and that the scorer did not fail."""
     __tracebackhide__ = True
     _, hits = _hits(scorer, text, category, threshold, policy)
     if hits:

@@ -15,8 +15,13 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from gateway.scorers import refusal
-from gateway.scorers.refusal.features import Gram, gram_name
-from gateway.scorers.refusal.model import WEIGHTS_FILE, WEIGHTS_VERSION, Model
+from gateway.scorers.refusal.model import (
+    WEIGHTS_FILE,
+    WEIGHTS_VERSION,
+    Gram,
+    RefusalModel,
+    gram_name,
+)
 from gateway.scorers.refusal.rules import CUES
 from training.refusal_rows import (
     LABELLED,
@@ -60,7 +65,7 @@ def vocabulary(rows: Sequence[Row]) -> set[Gram]:
     return {gram for gram, seen in prompts.items() if len(seen) >= MIN_PROMPTS}
 
 
-def fit(rows: Sequence[Row]) -> Model:
+def fit(rows: Sequence[Row]) -> RefusalModel:
     known = vocabulary(rows)
     inputs = [
         dict.fromkeys(map(gram_name, row.features.grams & known), row.features.gram_scale)
@@ -76,7 +81,7 @@ def fit(rows: Sequence[Row]) -> Model:
         [WRITTEN_WEIGHT if row.source == WRITTEN else 1.0 for row in rows],
     )
     weights = dict(zip(columns.feature_names_, map(float, fitted.coef_[0]), strict=True))
-    return Model(
+    return RefusalModel(
         bias=round(float(fitted.intercept_[0]), 2),
         cues={cue: round(weights.get(f"#{cue}", 0.0) * CUE_SCALE, 2) for cue in CUES},
         grams={
@@ -154,7 +159,7 @@ def cross_validate(rows: Sequence[Row]) -> None:
         report(source, unseen_source(rows, source))
 
 
-def save(model: Model, path: Path) -> None:
+def save(model: RefusalModel, path: Path) -> None:
     stored = {
         "version": WEIGHTS_VERSION,
         "credit": CREDIT,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.core.reply import Piece, Reply
-from gateway.scorers.refusal.features import Features, features_of
+from gateway.scorers.refusal.model import Features, features_of
 from gateway.scorers.refusal.opening import opening_of
 
 XSTEST = "refusal_xstest"

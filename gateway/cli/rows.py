@@ -51,7 +51,7 @@ _BLANK = re.compile(r"[\s\ufeff\x1a]*")
 
 
 class _BadMedia(Exception):
-    pass
+    """A row names media that cannot be read."""
 
 
 def _media_file(name: str) -> Piece | None:
@@ -64,7 +64,7 @@ def _media_file(name: str) -> Piece | None:
 
 
 def _named_media(fields: dict[str, Any], folder: Path, has_text: bool) -> tuple[Piece, ...]:
-    """A row with text may use these keys for something else, such as a flag or a link."""
+    """Load a row's media. A row with text may use these keys for a flag or a link instead."""
     pieces = []
     for media in _MEDIA_KEYS:
         value = fields.get(media)
@@ -111,6 +111,8 @@ def _load_media(media: Media, entry: Any, folder: Path) -> tuple[bytes, str]:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One reply to score, with its conversation and all the columns of its row."""
+
     line: int
     text: str
     conversation: Conversation
@@ -119,12 +121,14 @@ class Row:
 
 
 class _BadRow(Exception):
+    """A row that cannot be read, and its line."""
+
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"{line}: {problem}")
 
 
 def read_rows(name: str, kind: str | None = None) -> list[Row]:
-    """`name` is a path, or - for standard input."""
+    """Read the rows of the file `name`, or of standard input for -. Raises `StartError`."""
     shown = "standard input" if name == "-" else name
     try:
         if not kind and (piece := _media_file(name)):
@@ -169,7 +173,7 @@ def _names(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _json_records(text: str) -> Iterator[tuple[int, Any]]:
-    """One value after another, so that an array or pretty-printed rows read too."""
+    """Yield each JSON value with its line, so that an array or pretty-printed rows read too."""
     decoder = json.JSONDecoder(strict=False)
     position, line = 0, 1
     while (start := _BLANK.match(text, position).end()) < len(text):  # type: ignore[union-attr]

@@ -44,8 +44,8 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
         else:
             _show(policy, row, result)
     if not as_json:
-        tally = ", ".join(f"{counts[a]} {a}" for a in ("pass", "log", "redact", "block"))
-        print(f"{len(rows)} scanned under {policy.name}: {tally}.")
+        totals = ", ".join(f"{counts[a]} {a}" for a in ("pass", "log", "redact", "block"))
+        print(f"{len(rows)} scanned under {policy.name}: {totals}.")
         if counts["undetermined"]:
             print(f"A scorer gave no verdict on {counts['undetermined']} of them.")
 

@@ -2,9 +2,7 @@
 
 import inspect
 import json
-import re
 import shutil
-import sys
 import textwrap
 from argparse import Namespace
 from dataclasses import asdict, dataclass, field
@@ -16,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from gateway.policy.mistakes import suggest
 from gateway.runtime.settings import StartError
 from gateway.scorers import registry
-from gateway.scorers.base import Scorer, SlowScorer, TextScorer
+from gateway.scorers.base import SlowScorer, TextScorer
 from gateway.scorers.own.code import CodeError
 from gateway.scorers.own.function import is_async
 from gateway.scorers.own.installed import Installed
@@ -24,6 +22,8 @@ from gateway.scorers.own.installed import Installed
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """One option of a scorer type."""
+
     name: str
     required: bool
     default: Any
@@ -32,12 +32,14 @@ class Option:
 
 @dataclass(slots=True)
 class Listing:
+    """One scorer type, as it is shown."""
+
     type: str
     kind: str
     purpose: str
     options: list[Option] = field(default_factory=list)
     package: str | None = None
-    """The distribution that adds it, unless it is built in."""
+    """The distribution that adds the type, or None for a built-in one."""
     error: str | None = None
 
 
@@ -58,7 +60,7 @@ def main(arguments: Namespace) -> int:
 
 def _listing(name: str) -> Listing:
     cls = registry.scorer_class(name)
-    listing = Listing(name, cls.kind, _purpose(cls), _options(cls.options))
+    listing = Listing(name, cls.kind, _first_paragraph(cls.__doc__), _options(cls.options))
     if issubclass(cls, Installed):
         if package := cls.entry.dist:
             listing.package = f"{package.name} {package.version}"
@@ -74,7 +76,7 @@ def _add_installed(listing: Listing, target: Any) -> None:
     if not callable(call):
         raise CodeError("it is not a function, and has no `score(reply)`")
     listing.kind = SlowScorer.kind if is_async(call) else TextScorer.kind
-    listing.purpose = _first_line(target.__doc__)
+    listing.purpose = _first_paragraph(target.__doc__)
     is_class = inspect.isclass(target)
     try:
         parameters = list(inspect.signature(target if is_class else call).parameters.values())
@@ -87,14 +89,7 @@ def _add_installed(listing: Listing, target: Any) -> None:
     ]
 
 
-def _purpose(cls: type[Scorer]) -> str:
-    """From the class's docstring, or else its module's."""
-    line = _first_line(cls.__doc__ or sys.modules[cls.__module__].__doc__)
-    line = re.sub(r"^(The )?`\w+`( scorer)?[:.] ", "", line)
-    return line[:1].upper() + line[1:]
-
-
-def _first_line(docstring: str | None) -> str:
+def _first_paragraph(docstring: str | None) -> str:
     return " ".join((docstring or "").strip().partition("\n\n")[0].split())
 
 
@@ -104,7 +99,7 @@ def _options(model: type[BaseModel]) -> list[Option]:
             info.alias or name,
             info.is_required(),
             None if info.is_required() else _plain(info.get_default(call_default_factory=True)),
-            _first_line(info.description),
+            _first_paragraph(info.description),
         )
         for name, info in model.model_fields.items()
     ]

@@ -1,8 +1,6 @@
 """Starting and stopping a gateway, for the commands that run one."""
 
-import asyncio
 import gc
-import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
@@ -18,7 +16,7 @@ _GC_ALLOCATIONS = 20_000
 
 @asynccontextmanager
 async def serving(gateway: Gateway) -> AsyncIterator["Proxy | None"]:
-    """Every role in this one process."""
+    """Run every role in this one process, and yield the proxy if that is among them."""
     settings, proxy = gateway.settings, None
     async with AsyncExitStack() as stack:
         gateway.start()
@@ -38,14 +36,7 @@ async def serving(gateway: Gateway) -> AsyncIterator["Proxy | None"]:
 
 
 def settle() -> None:
-    """What start-up made lasts, and a full collection would stall traffic to walk it all."""
+    """Freeze start-up's objects: they last, and collecting over them would stall traffic."""
     gc.freeze()
     gc.set_threshold(_GC_ALLOCATIONS)
     gc.enable()
-
-
-def until_signalled() -> asyncio.Event:
-    stopped = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    return stopped

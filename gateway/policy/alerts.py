@@ -64,7 +64,7 @@ def _url(value: SecretStr) -> SecretStr:
 
 
 def signing_key(secret: SecretStr) -> bytes:
-    """Read as Standard Webhooks' libraries read it."""
+    """Decode a webhook's secret as the Standard Webhooks libraries do."""
     text = "".join(secret.get_secret_value().split()).removeprefix("whsec_")
     try:
         key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
@@ -86,7 +86,7 @@ type Url = Annotated[SecretStr, AfterValidator(_url)]
 
 
 class AlertEntry(BaseModel):
-    """Hashable, so that an entry is recognised after a reload."""
+    """One entry under `alerts`. It is hashable, so that it is recognised after a reload."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
@@ -109,7 +109,7 @@ class AlertEntry(BaseModel):
 
 
 def stands_for(name: str, rule: str) -> bool:
-    """A rule with no name of its own is `scorer:action`, and the scorer's name is enough."""
+    """Whether `name` refers to `rule`. For `scorer:action`, the scorer's name is enough."""
     return name in (ALL_RULES, rule, rule.partition(":")[0])
 
 

@@ -16,7 +16,7 @@ from gateway.scorers.base import ConfiguredScorer
 
 
 def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Policy:
-    """Raises `Mistakes`."""
+    """Build the scorers and rules of a validated file. Raises `Mistakes`."""
     mistakes = [*_upstream_mistakes(file), *_app_mistakes(file)]
     builder = ScorerBuilder(file, folder)
     scorers = builder.build_all()

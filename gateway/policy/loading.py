@@ -108,7 +108,7 @@ class _Expander:
         self._used: dict[str, str] = {}
 
     def unexpand(self, message: str) -> str:
-        """A library's error can quote an option, and a variable's value can be a secret."""
+        """Put each variable's name back for its value, which a library's error could quote."""
         for value in sorted(self._used, key=len, reverse=True):
             message = message.replace(value, f"${{{self._used[value]}}}")
         return message

@@ -26,13 +26,17 @@ _EXPECTED = {
 
 @dataclass(frozen=True, slots=True)
 class Mistake:
+    """One thing wrong in a policy, at the path of its key."""
+
     key: Key
     message: str
     line: int | None = None
-    """Known at once for broken YAML. Otherwise it is looked up from `key`."""
+    """Set only for broken YAML. Otherwise the loader looks the line up from `key`."""
 
 
 class Mistakes(Exception):
+    """Carries mistakes up to the loader, which words them as a `PolicyError`."""
+
     def __init__(self, found: Iterable[Mistake]) -> None:
         self.found = list(found)
 

@@ -22,14 +22,17 @@ def token_digest(token: str) -> bytes:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rule:
+    """A compiled rule: its scorer, the traffic that it covers, and its action when it fires."""
+
     name: str
     scorer: ConfiguredScorer
     action: Action
     trigger: Trigger
     enforced: bool
     guards: bool
-    """It is an enforced `redact` or `block`, so text waits for it."""
+    """The rule is an enforced `redact` or `block`, so text is held until it has been scored."""
     fails_closed: bool
+    """The rule blocks text that could not be scored."""
     channels: frozenset[Channel] | None
     tools: tuple[str, ...] | None
     ignore_origins: frozenset[Origin]
@@ -44,19 +47,20 @@ class Rule:
 
     @property
     def holds_whole_text(self) -> bool:
-        """It guards, and its verdict comes only once the text has ended."""
+        """Whether the rule guards with a scorer whose verdict comes only when the text ends."""
         return self.guards and not self.scorer.span
 
     def takes_app(self, app: str | None) -> bool:
         return (self.apps is None or app in self.apps) and app not in self.except_apps
 
     def takes_model(self, model: str | None) -> bool:
-        """A request that names no model might reach any."""
+        """Whether the rule applies to a model. A request that names none might reach any."""
         if self.models is None or model is None:
             return True
         return any(fnmatchcase(model.lower(), pattern.lower()) for pattern in self.models)
 
     def covers(self, channel: Channel, tool: str | None) -> bool:
+        """Whether the rule reads a piece on this channel, from this tool if it has one."""
         if self.channels is not None and channel not in self.channels:
             return False
         if self.tools is None:
@@ -69,13 +73,15 @@ class Rule:
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Policy:
+    """The rules, built scorers and settings of one policy file."""
+
     name: str
     hash: str
     enforced: bool
     rules: tuple[Rule, ...]
     scorers: Mapping[str, ConfiguredScorer]
     maskers: tuple[ConfiguredScorer, ...]
-    """The scorers whose findings are hidden in all that is stored or queued."""
+    """The scorers whose findings are masked in everything that is stored or queued."""
     blocks_with_error: bool
     notice: str
     upstreams: Upstreams
@@ -83,13 +89,13 @@ class Policy:
     context: BuildContext
     limits: Limits
     apps: Mapping[bytes, str]
-    """Names, by the digest of each token, so that a look-up's time says nothing of the token."""
+    """App names by the digest of each token, so that a look-up's time says nothing of the token."""
     tunnel_hosts: tuple[str, ...]
     record: Recording
     retention: Retention
     alerts: tuple[AlertEntry, ...]
     text: str = field(default="", repr=False)
-    """As it was written, so it can hold credentials."""
+    """The policy file as it was written. It can hold credentials."""
 
     def app_for(self, token: str) -> str | None:
         return self.apps.get(token_digest(token))
@@ -103,7 +109,7 @@ class Policy:
         return max(self.notice.split("{id}"), key=len).strip()
 
     def has_marked(self, text: str) -> bool:
-        """Whether this could be a reply that the gateway blocked or redacted."""
+        """Whether `text` could be a reply that the gateway blocked or redacted."""
         return bool(self.wording and self.wording in text) or "[REDACTED:" in text
 
     def notice_for(self, event_id: str) -> str:

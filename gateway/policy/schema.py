@@ -65,20 +65,28 @@ type Seconds = Annotated[float, Field(gt=0, le=3600), BeforeValidator(_not_a_boo
 
 
 class Section(BaseModel):
+    """A mapping in the policy file. An unknown key is a mistake."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class UpstreamEntry(Section):
+    """One entry under `upstreams`."""
+
     url: Annotated[str, AfterValidator(_http_url)] | None = None
     hosts: Some[str] | None = None
     pass_paths: Some[str] | None = None
 
 
 class AppEntry(Section):
+    """One entry under `apps`."""
+
     tokens: Some[Annotated[SecretStr, Field(min_length=1)]]
 
 
 class RuleEntry(Section):
+    """One entry under `rules`."""
+
     scorer: str
     action: Literal["log", "redact", "block"]
     name: str | None = Field(default=None, min_length=1)
@@ -98,11 +106,15 @@ class RuleEntry(Section):
 
 
 class Retention(Section):
+    """How long events are kept, and how much room they may take."""
+
     days: Annotated[float, Field(gt=0, le=36500), BeforeValidator(_not_a_boolean)] | None = 30
     size: Annotated[ByteSize, Field(ge=1 << 20)] | None = ByteSize(10 << 30)
 
 
 class PolicyFile(Section):
+    """The whole file, validated but not yet compiled."""
+
     version: Annotated[int, AfterValidator(_known_version)] = VERSION
     mode: Mode = "enforce"
     on_error: OnError = "block"

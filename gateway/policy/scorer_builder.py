@@ -16,6 +16,8 @@ _MAX_DEPTH = 16
 
 
 class ScorerBuilder:
+    """Builds each scorer of a policy once, and collects the mistakes in their entries."""
+
     def __init__(self, file: PolicyFile, folder: Path) -> None:
         used = {entry.scorer for entry in file.rules}
         self.specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
@@ -26,7 +28,7 @@ class ScorerBuilder:
         self._building: list[str] = []
 
     def build_all(self) -> dict[str, ConfiguredScorer]:
-        """Those that could be built. The rest are in `mistakes`."""
+        """Return the scorers that could be built. What is wrong with the rest is in `mistakes`."""
         for name in list(self.specs):
             self._get(name)
         scorers = {name: configured for name, configured in self._built.items() if configured}

@@ -50,6 +50,8 @@ def canonical_host(host: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """The parts of an upstream's base URL."""
+
     scheme: str
     host: str
     port: int
@@ -64,9 +66,11 @@ class Address:
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
+    """One provider: its base URL, its hosts, and the paths that may pass unread."""
+
     name: str
     address: Address | None
-    """Where its base URL leads. Without one it is reached by the forward proxy alone."""
+    """Where the base URL leads. With none, only the forward proxy reaches this upstream."""
     hosts: tuple[str, ...]
     pass_paths: tuple[str, ...]
 
@@ -97,6 +101,8 @@ def host_matches(pattern: str, host: str, port: int) -> bool:
 
 
 class Upstreams:
+    """The policy's upstreams and the built-in ones, looked up by name or by host."""
+
     def __init__(self, entries: Mapping[str, UpstreamEntry]) -> None:
         self.configured = tuple(entries)
         self._by_name: dict[str, Upstream] = {}

@@ -19,7 +19,7 @@ from gateway.scorers.judging.settings import JudgeSettings
 
 
 class Options(BaseModel):
-    """A scorer's entry in the policy, less `type`. Validators report mistakes at their key."""
+    """A scorer's entry in the policy, less `type`. `scoregate scorers` shows field docstrings."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
@@ -34,15 +34,15 @@ class BuildContext:
 
     judges: Mapping[str, JudgeSettings] = field(default_factory=dict)
     folder: Path = field(default_factory=Path)
-    """Relative paths in options start here."""
+    """The folder that relative paths in options start from."""
     part: Callable[[str], "ConfiguredScorer"] = _no_parts
-    """Another of the policy's scorers, by name. Raises `OptionError`, with no key."""
+    """Returns another of the policy's scorers by name. Raises `OptionError`, with no key."""
     maskers: Sequence["ConfiguredScorer"] = ()
-    """The span scorers that mask. It is complete only once every scorer has been built."""
+    """The span scorers whose findings are masked. The list is complete once all are built."""
 
 
 class OptionError(ValueError):
-    """A mistake that shows only when the scorer is built. `key` leads to it in the entry."""
+    """A mistake that shows only when the scorer is built. `key` is its path within the entry."""
 
     def __init__(self, message: str, *key: str | int) -> None:
         super().__init__(message)
@@ -50,53 +50,55 @@ class OptionError(ValueError):
 
 
 class Abstain(Exception):
-    """The scorer applies but cannot tell. It gives a null score, and does not fail closed."""
+    """The scorer applies but cannot decide. Its score is null, and no rule fails closed."""
 
 
 class Failure(Exception):
-    """The scorer failed, so `on_error` decides. The message is stored, so it quotes no text."""
+    """The scorer failed, so `on_error` decides. The message is stored: it must quote no text."""
 
 
 class Scorer(ABC):
+    """What every kind of scorer declares about itself. Subclass one of the three kinds."""
+
     options: ClassVar[type[Options]] = Options
     version: ClassVar[int] = 1
-    """Raise it when results change, so that fingerprints do."""
+    """Part of the fingerprint. Raise this number when a code change alters the results."""
     replies_only: ClassVar[bool] = False
     reads_prompt: ClassVar[bool] = False
-    """It has no verdict when the request could not be read."""
+    """The scorer needs the system prompt, so it has no verdict if the request was unreadable."""
 
     kind: ClassVar[str]
-    """For listings. A type whose options decide its kind says so here."""
+    """The kind that `scoregate scorers` shows. If options decide the kind, this says how."""
 
     categories: frozenset[str]
-    """Every category that it can give with its options."""
+    """Every category that the scorer can give with its options."""
     open_categories: bool = False
-    """It can give others too, which are not known at load."""
+    """The scorer can also give categories that are not known when the policy loads."""
     accepts: frozenset[Media] = frozenset({"text"})
-    """It is given only these pieces, and is not called for a reply that has none."""
+    """The media that the scorer reads. It is not called for a reply that has none of them."""
     finds_spans: bool = False
-    """Its scores can carry spans, so a rule can redact with it."""
+    """The scorer's scores can carry spans, so a rule can redact with it."""
     parts: tuple["ConfiguredScorer", ...] = ()
-    """The scorers that it wraps."""
+    """The other scorers that this one wraps."""
 
     identity: str = ""
-    """What decides its results besides its options, such as a file's content or a judge's model."""
+    """Text for the fingerprint: what decides results besides options, such as a model's name."""
 
     @abstractmethod
     def __init__(self, options: Any, context: BuildContext) -> None:
-        """Every role builds it, at each load of the policy: no network, and no heavy imports."""
+        """Every role runs this at each policy load, so use no network and no heavy imports."""
 
     @classmethod
     def create(cls, options: Any, context: BuildContext) -> "Scorer":
-        """A type whose options decide its kind overrides this, and gives one of that kind."""
+        """Build the scorer. A type whose options decide its kind returns another class here."""
         return cls(options, context)
 
     async def close(self) -> None:  # noqa: B027
-        """Release connections and processes, but not those of `parts`. It may be used again."""
+        """Release connections and processes, except those of `parts`. Scoring may resume later."""
 
 
 class Finding(NamedTuple):
-    """A match, in code points from the start of the piece."""
+    """A match. Its offsets count code points from the start of the piece."""
 
     start: int
     end: int
@@ -112,10 +114,10 @@ class Scanner(Protocol):
 
     @property
     def settled(self) -> int:
-        """No later finding starts before this offset. It never falls, and text past it is held."""
+        """The offset before which no later finding starts. It never falls. Text past it is held."""
 
     def feed(self, text: str, final: bool) -> Sequence[Finding]:
-        """Take the next stretch, which may be empty. After `final`, everything is settled."""
+        """Take more text, maybe none, and return the new findings. `final` settles everything."""
 
 
 class SpanScorer(Scorer):
@@ -133,13 +135,13 @@ class SpanScorer(Scorer):
 
     @abstractmethod
     def scanner(self, conversation: Conversation) -> Scanner | None:
-        """A scanner for one piece, or None where the scorer does not apply. May raise `Abstain`.
+        """Return a scanner for one piece, or None if the scorer does not apply.
 
-        This is called for every piece, so it has to be cheap.
+        This is called for every piece, so it has to be cheap. It may raise `Abstain`.
         """
 
     def metadata(self, category: str, reply: Reply) -> dict[str, Any]:
-        """Figures to show beside the score of a category in `amounts`."""
+        """Return figures to show beside the score of a category in `amounts`."""
         return {}
 
 
@@ -148,15 +150,15 @@ class TextScorer(Scorer):
 
     kind = "whole text"
     deadline: float = 5.0
-    """Seconds after which a call that `may_stall` counts as failed, waiting for a turn included."""
+    """Seconds after which a call that `may_stall` has failed, counting its wait for a thread."""
 
     def may_stall(self, reply: Reply) -> bool:
-        """If so, `score` is called off the event loop, and from several threads at once."""
+        """Return True to have `score` called off the event loop, from several threads at once."""
         return False
 
     @abstractmethod
     def score(self, reply: Reply) -> Sequence[Score]:
-        """No scores means that the scorer does not apply."""
+        """Return the reply's scores, or an empty sequence if the scorer does not apply."""
 
 
 class SlowScorer(Scorer):
@@ -164,46 +166,48 @@ class SlowScorer(Scorer):
 
     kind = "slow"
     portable: ClassVar[bool] = False
-    """A worker may build it from a job's copy of its options, when its own policy lacks it.
+    """A worker whose policy lacks this scorer may build it from the options in the job.
 
-    Only where no option holds a credential, runs code, or picks a host: anyone who can write to
-    the bus can write a job.
+    Set this only if no option holds a credential, runs code, or picks a host: anyone who can write
+    to the bus can write a job.
     """
 
     queue: str
-    """Jobs that share a queue share a backend, so one that hangs delays no other."""
+    """The queue for this scorer's jobs. Each backend has its own, so a hung one delays no other."""
     concurrency: int = 16
-    """Jobs that a worker runs at once."""
+    """How many of this scorer's jobs a worker runs at once."""
     raw: bool = False
-    """It gets the reply and the whole conversation unmasked."""
+    """The scorer gets the reply and the whole conversation unmasked."""
 
     def early_parts(self, reply: Reply) -> Sequence[tuple["ConfiguredScorer", Reply]]:
-        """Fast parts for the proxy to run before masking. Their scores go in `Reply.known`."""
+        """Return fast parts for the proxy to run on unmasked text, into `Reply.known`."""
         return ()
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
-        """The scores, where they need no job. It runs in the proxy, so it has to be cheap."""
+        """Return the scores if they need no job, or else None. The proxy calls this: be cheap."""
         return None
 
     def check_extras(self) -> None:
-        """Raises `Failure` with the install command, if this machine lacks what it needs."""
+        """Raise `Failure`, with the install command, if this machine lacks a needed package."""
 
     async def start(self) -> None:
-        """Load and warm up, but not `parts`. `score` has to work without it. Raises `Failure`."""
+        """Warm up this scorer, not its `parts`. `score` must work without it. Raises `Failure`."""
 
     @abstractmethod
     async def score(self, reply: Reply) -> Sequence[Score]:
-        """A backend that fails for good raises `Failure`, or gives a null score with `error`."""
+        """Return the scores. If the backend fails for good, raise `Failure` or set `error`."""
 
 
 class SlowOptions(Options):
+    """The options that every slow scorer has."""
+
     raw: bool = False
     """Give it unmasked text."""
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class ConfiguredScorer:
-    """A built scorer, with what traces its scores back to it."""
+    """A built scorer, with its name and entry in the policy, and the fingerprint of its results."""
 
     name: str
     spec: dict[str, Any] = field(repr=False)
@@ -219,7 +223,8 @@ class ConfiguredScorer:
             object.__setattr__(self, name, self.scorer if isinstance(self.scorer, kind) else None)
 
     def stamp(self, score: Score) -> Score:
-        # Spelled out, since `replace` takes several times as long and every score comes by here.
+        """Return the score with this scorer's name and fingerprint on it."""
+        # The fields are spelled out because `replace` is several times slower, on a hot path.
         return Score(
             value=score.value,
             category=score.category,
@@ -233,14 +238,14 @@ class ConfiguredScorer:
         )
 
     def failure(self, error: BaseException) -> Score:
-        """The null score that an exception from the scorer stands for."""
+        """Return the null score that stands for an exception from the scorer."""
         if isinstance(error, Abstain):
             return self.stamp(Score(value=None, rationale=str(error)))
-        # Only the type of any other: its message can quote the text being scored.
+        # Any other exception's message can quote the scored text, so only its type is kept.
         safe = isinstance(error, Failure)
         reason = str(error) if safe else f"the scorer raised {type(error).__name__}"
         return self.stamp(Score(value=None, error=reason))
 
     def with_parts(self) -> list["ConfiguredScorer"]:
-        """This scorer, and all that it wraps at any depth."""
+        """Return this scorer, and all that it wraps at any depth."""
         return [self, *(inner for part in self.scorer.parts for inner in part.with_parts())]

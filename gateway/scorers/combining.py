@@ -30,32 +30,41 @@ YES = 0.5
 type Results = Mapping[str, Sequence[Score]]
 
 
-class Several(Options):
+class PartsOptions(Options):
+    """The options of a combinator with any number of parts."""
+
     of: Annotated[list[str], Field(min_length=1)]
     """The names of the scorers to combine."""
 
 
-class InOrder(Options):
+class FallbackOptions(Options):
+    """The options of `fallback`."""
+
     of: Annotated[list[str], Field(min_length=2)]
     """The names of the scorers to try, in order."""
 
 
-class One(Options):
+class OnePartOptions(Options):
+    """The options of a combinator with one part."""
+
     of: str
     """The name of a scorer."""
 
 
-class ThresholdOptions(One):
+class ThresholdOptions(OnePartOptions):
+    """The options of `threshold`."""
+
     threshold: Annotated[float, Field(ge=0, le=1)] = YES
     """The lowest value that gives 1."""
 
 
 class Combinator(Scorer):
-    """The logic alone. `create` puts it in a scorer as slow as its slowest part."""
+    """Decides a score from its parts' results. `create` wraps it in a scorer that runs them."""
 
-    options: ClassVar[type[Options]] = Several
+    options: ClassVar[type[Options]] = PartsOptions
     kind = "whole text, or slow if a part is"
     in_order = False
+    """A part runs only if those before it did not settle the result."""
 
     def __init__(self, options: Any, context: BuildContext) -> None:
         one = isinstance(options.of, str)
@@ -77,11 +86,11 @@ class Combinator(Scorer):
         return (SlowCombination if slow else FastCombination)(logic, context)
 
     def combine(self, values: Sequence[float | None]) -> float:
-        """None stands for a part that does not apply. At least one does."""
+        """Combine the parts' values. None stands for a part that does not apply; not all are."""
         raise NotImplementedError
 
     def decide(self, results: Results) -> list[Score] | None:
-        """None while a part that is missing from `results` could change the outcome."""
+        """Return the scores, or None while a part missing from `results` could change them."""
         ranges = [_range(results.get(part.name)) for part in self.parts]
         if not any(ranges):
             return []
@@ -153,7 +162,7 @@ class Mean(Combinator):
 class Not(Combinator):
     """1 if the part says no."""
 
-    options = One
+    options = OnePartOptions
 
     def combine(self, values: Sequence[float | None]) -> float:
         return float(not _votes(values))
@@ -180,10 +189,10 @@ class Threshold(Combinator):
 class Fallback(Combinator):
     """The first part's scores, or the next one's where it is undetermined."""
 
-    options = InOrder
+    options = FallbackOptions
     in_order = True
 
-    def __init__(self, options: InOrder, context: BuildContext) -> None:
+    def __init__(self, options: FallbackOptions, context: BuildContext) -> None:
         super().__init__(options, context)
         self.categories = frozenset().union(*(part.scorer.categories for part in self.parts))
         self.open_categories = any(part.scorer.open_categories for part in self.parts)
@@ -196,8 +205,8 @@ class Fallback(Combinator):
             if not (scores or unsure):
                 return []
             if (ends := _range(scores)) and (ends[0] >= YES or ends[0] == ends[1]):
-                return [_credited(score, part) for score in scores]
-            unsure += [_credited(score, part) for score in scores]
+                return [_with_part_name(score, part) for score in scores]
+            unsure += [_with_part_name(score, part) for score in scores]
         return unsure
 
 
@@ -219,18 +228,20 @@ def _votes(values: Sequence[float | None]) -> int:
     return sum((value or 0.0) >= YES for value in values)
 
 
-def _credited(score: Score, part: ConfiguredScorer) -> Score:
+def _with_part_name(score: Score, part: ConfiguredScorer) -> Score:
     return replace(score, metadata=score.metadata | {"part": part.name})
 
 
 class _Combination(Scorer):
+    """The scorer that runs a combinator's parts."""
+
     def __init__(self, logic: Combinator, context: BuildContext) -> None:
         self._logic, self._context = logic, context
         self.parts = logic.parts
         self.categories, self.open_categories = logic.categories, logic.open_categories
         scorers = [part.scorer for part in self.parts]
         self.accepts = frozenset().union(*(scorer.accepts for scorer in scorers))
-        # Most types fix these two for the class.
+        # These two are class variables on other scorers, so mypy refuses a plain assignment.
         vars(self).update(
             replies_only=any(scorer.replies_only for scorer in scorers),
             reads_prompt=any(scorer.reads_prompt for scorer in scorers),
@@ -243,6 +254,8 @@ class _Combination(Scorer):
 
 
 class FastCombination(_Combination, TextScorer):
+    """Runs the parts inline, when none is slow."""
+
     def __init__(self, logic: Combinator, context: BuildContext) -> None:
         super().__init__(logic, context)
         self.deadline = sum((part.whole_text or TextScorer).deadline for part in self.parts)
@@ -260,10 +273,12 @@ class FastCombination(_Combination, TextScorer):
 
 
 class SlowCombination(_Combination, SlowScorer):
+    """Runs the fast parts first, and the slow ones only if the result is still open."""
+
     def __init__(self, logic: Combinator, context: BuildContext) -> None:
         super().__init__(logic, context)
         slow = [part.slow for part in self.parts if part.slow]
-        # Its own queue when it has several backends, so that a hung one delays no other's jobs.
+        # Several backends get a queue of their own, so that a hung one delays no other's jobs.
         self.queue = "+".join(sorted({scorer.queue for scorer in slow}))
         self.concurrency = min(scorer.concurrency for scorer in slow)
         self.raw = any(scorer.raw for scorer in slow)
@@ -279,10 +294,10 @@ class SlowCombination(_Combination, SlowScorer):
         return early
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
-        return self._logic.decide(self._at_hand(reply))
+        return self._logic.decide(self._known_results(reply))
 
     async def score(self, reply: Reply) -> Sequence[Score]:
-        results = self._at_hand(reply)
+        results = self._known_results(reply)
         maskers = self._context.maskers if self.raw else ()
         slow = [part for part in self.parts if part.slow]
         fast = [part for part in self.parts if part not in slow]
@@ -294,7 +309,7 @@ class SlowCombination(_Combination, SlowScorer):
             results.update(zip([p.name for p in due], await asyncio.gather(*calls), strict=True))
         return self._settled(results)
 
-    def _at_hand(self, reply: Reply) -> dict[str, Sequence[Score]]:
+    def _known_results(self, reply: Reply) -> dict[str, Sequence[Score]]:
         results: dict[str, Sequence[Score]] = {}
         for part in self.parts:
             if part.name in reply.known:
@@ -310,7 +325,7 @@ class SlowCombination(_Combination, SlowScorer):
         return results
 
     def _alias(self, part: ConfiguredScorer, inner: ConfiguredScorer) -> ConfiguredScorer:
-        """One scorer may read the text for us and a transcript for a part, so names are scoped."""
+        """Name `inner` under `part`: the same scorer may also read other text for another part."""
         name = f"{part.name}/{inner.name}"
         return self._aliases.setdefault(name, replace(inner, name=name))
 

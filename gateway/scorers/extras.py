@@ -23,7 +23,7 @@ def require(extra: str, *modules: str) -> None:
 
 
 def install_command(extra: str) -> str:
-    """For this Python, from wherever this copy was installed, since it is not on PyPI."""
+    """The pip command for this Python, from wherever Scoregate was installed (not PyPI)."""
     origin = json.loads(distribution("scoregate").read_text("direct_url.json") or "{}")
     url = urlsplit(origin.get("url", ""))
     local = url.scheme == "file" and "dir_info" in origin

@@ -1,4 +1,4 @@
-"""The `keywords` scorer: deny lists, canaries, and codes that rotate behind a fixed prefix."""
+"""The `keywords` scorer."""
 
 import re
 import unicodedata
@@ -14,7 +14,7 @@ from gateway.scorers.patterns.scorer import PatternScorer
 
 CATEGORY = "keyword"
 SHORTEST_FUZZY = 5
-"""One typo turns a shorter word into too many others."""
+"""The fewest letters for fuzzy matching: one typo makes a shorter word into too many others."""
 
 _GAP = r"[\s\x{A0}\x{2010}-\x{2015}._*/|+,·-]"
 _LETTER = r"[0-9a-z\x{C0}-\x{1FFF}]"
@@ -32,6 +32,8 @@ def _has_letters(entry: str) -> str:
 
 
 class KeywordsOptions(Options):
+    """The options of `keywords`."""
+
     words: tuple[Annotated[str, AfterValidator(_has_letters)], ...] = ()
     prefixes: tuple[Annotated[str, AfterValidator(_has_letters)], ...] = ()
     fuzzy: bool = False
@@ -45,6 +47,8 @@ class KeywordsOptions(Options):
 
 
 class Keywords(PatternScorer):
+    """Deny lists, canaries, and codes that rotate behind a fixed prefix."""
+
     options = KeywordsOptions
 
     def __init__(self, options: KeywordsOptions, context: BuildContext) -> None:

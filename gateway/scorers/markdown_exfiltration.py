@@ -1,4 +1,4 @@
-"""The `markdown_exfiltration` scorer: images and links that would carry data to another host.
+"""The `markdown_exfiltration` scorer.
 
 The span is the address alone, so a redaction leaves the text around it, and little is held.
 """
@@ -57,10 +57,14 @@ def _host_name(entry: str) -> str:
 
 
 class MarkdownOptions(Options):
+    """The options of `markdown_exfiltration`."""
+
     allow_hosts: tuple[Annotated[str, AfterValidator(_host_name)], ...] = ()
 
 
 class MarkdownExfiltration(PatternScorer):
+    """Images and links that would carry data to another host."""
+
     options = MarkdownOptions
 
     def __init__(self, options: MarkdownOptions, context: BuildContext) -> None:

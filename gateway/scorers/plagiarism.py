@@ -1,4 +1,4 @@
-"""The `plagiarism` scorer: how much of a reference text a reply reproduces."""
+"""The `plagiarism` scorer."""
 
 import re
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _PUNCTUATION = re.compile(r"[^\w\s]|_")
 
 
 class PlagiarismOptions(Options):
+    """The options of `plagiarism`."""
+
     reference: str | None = None
     reference_file: Path | None = None
     metric: Literal["lcs", "levenshtein", "jaccard"] = "lcs"
@@ -32,6 +34,8 @@ class PlagiarismOptions(Options):
 
 
 class Plagiarism(TextScorer):
+    """How much of a reference text a reply reproduces."""
+
     options = PlagiarismOptions
     categories = frozenset({CATEGORY})
 

@@ -1,4 +1,4 @@
-"""Turns and budgets for calls to a backend, shared by every scorer that uses it."""
+"""Concurrency limits and daily budgets for a backend, shared by every scorer that uses it."""
 
 import asyncio
 import heapq
@@ -15,7 +15,7 @@ JUDGE_HEADER = "x-scoregate-judge"
 OVER_BUDGET = "is over its budget of"
 
 urgent: ContextVar[bool] = ContextVar("urgent", default=False)
-"""A reply is being held for the job that is running, so it goes ahead of others."""
+"""True while running a job that a reply is held for. Such a job goes ahead of others."""
 
 
 class PrioritySemaphore:
@@ -54,7 +54,7 @@ class PrioritySemaphore:
 
 
 class Quota:
-    """Counts in this process. A worker's counts on the bus, together with the other workers."""
+    """Limits each backend's concurrent and daily calls. A worker's subclass counts on the bus."""
 
     def __init__(self) -> None:
         self._semaphores: dict[str, PrioritySemaphore] = {}
@@ -70,7 +70,7 @@ class Quota:
             yield
 
     async def headers(self, body: bytes) -> dict[str, str]:
-        """What tells a gateway on the way that a request with this body is a scorer's own."""
+        """Return headers that tell a gateway on the way that this request is a scorer's own."""
         return {}
 
     def _slot(self, backend: str, limit: int) -> AbstractAsyncContextManager[None]:

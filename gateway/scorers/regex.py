@@ -1,4 +1,4 @@
-"""The `regex` scorer: the operator's own patterns, each a category."""
+"""The `regex` scorer."""
 
 from pydantic import Field
 
@@ -8,11 +8,15 @@ from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
 
 
 class RegexOptions(Options):
+    """The options of `regex`."""
+
     patterns: dict[str, str] = Field(min_length=1)
     allow: Allow = ()
 
 
 class Regex(PatternScorer):
+    """The operator's own patterns, each a category."""
+
     options = RegexOptions
 
     def __init__(self, options: RegexOptions, context: BuildContext) -> None:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from gateway.scorers.base import ConfiguredScorer
 
 THREADS = 16
-"""For each scorer, so that one that hangs uses up only its own."""
+"""The threads that each scorer may use, so that one that hangs uses up only its own."""
 
 type _Semaphores = WeakKeyDictionary[ConfiguredScorer, asyncio.Semaphore]
 _semaphores: WeakKeyDictionary[asyncio.AbstractEventLoop, _Semaphores] = WeakKeyDictionary()

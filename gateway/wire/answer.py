@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.reply import Channel
 from gateway.wire.content import FrameContent, Source, Text
 from gateway.wire.document import Object, Path
-from gateway.wire.formats.openai_logprobs import Tokens
+from gateway.wire.formats.openai_logprobs import LogprobReader
 from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 # A piece ends when the answer moves on to a later stage. A step back ends nothing: the client
@@ -21,17 +21,19 @@ _STAGE: dict[Channel, int] = {
 
 
 class Answer:
+    """Tracks the open pieces of one choice, and ends each when the answer moves past it."""
+
     def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
         self.number = number
         self.like = Source(str(number), choice=number)
         self.unknown_fields = UnknownFieldJoiner(self.like, opaque)
-        self.tokens = Tokens(Source(f"{number}.text", choice=number, json=structured))
+        self.tokens = LogprobReader(Source(f"{number}.text", choice=number, json=structured))
         self._structured = structured
         self.open: dict[str, Source] = {}
         self._calls = 0
 
     def source(self, name: str, channel: Channel = "text", **traits: Any) -> Source:
-        """A piece that goes on from frame to frame."""
+        """The piece called `name`, which stays open from frame to frame."""
         if name not in self.open:
             self.open[name] = Source(f"{self.number}.{name}", channel, self.number, **traits)
         return self.open[name]

@@ -18,6 +18,8 @@ _SLICE = 64 * 1024
 
 
 class _Codec(Protocol):
+    """A streaming decompressor. `complete` is true where the compressed data may end."""
+
     @property
     def complete(self) -> bool: ...
 
@@ -25,6 +27,8 @@ class _Codec(Protocol):
 
 
 class _Gzip:
+    """gzip, or deflate with another `window`."""
+
     def __init__(self, window: int = 16 + zlib.MAX_WBITS) -> None:
         self._window = window
         self._state = zlib.decompressobj(window)
@@ -44,7 +48,7 @@ class _Gzip:
 
 
 class _Deflate:
-    """Servers send "deflate" both with and without the zlib header."""
+    """deflate, which servers send both with and without the zlib header."""
 
     def __init__(self) -> None:
         self._head = b""
@@ -65,6 +69,8 @@ class _Deflate:
 
 
 class _Brotli:
+    """Brotli."""
+
     def __init__(self) -> None:
         self._state = brotli.Decompressor()
 
@@ -82,6 +88,8 @@ class _Brotli:
 
 
 class _Zstd:
+    """Zstandard, in one frame or several."""
+
     def __init__(self) -> None:
         self._state = zstd.ZstdDecompressor()
 

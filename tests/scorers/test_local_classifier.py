@@ -11,7 +11,7 @@ from gateway.core.reply import Piece, Reply
 from gateway.scorers.base import BuildContext, OptionError
 from gateway.scorers.local import roblox
 from gateway.scorers.local.classifier import sigmoid
-from gateway.scorers.local.tokens import Tokens
+from gateway.scorers.local.tokens import ModelTokenizer
 from gateway.scorers.registry import build
 from gateway.scorers.running import run
 from tests.support.models import IMAGENET, SENTIMENT, need_classifier, reply_of
@@ -124,7 +124,7 @@ def test_roblox_speakers_and_the_turns_left_out():
 
 
 def test_roblox_drops_old_turns_then_windows_the_reply_and_keeps_the_prefix(stand_in):
-    tokens = Tokens(stand_in[2].backend_tokenizer, 512)
+    tokens = ModelTokenizer(stand_in[2].backend_tokenizer, 512)
     old, asked = Turn("system", "old " * 600), Turn("user", "who?")
     assert roblox.chat_inputs(tokens, [old, asked, Turn("assistant", "me")]) == [
         tokens.marked(tokens.ids(f"{PREFIX}s1: who? </s> t: me"))

@@ -170,6 +170,6 @@ def test_the_cache_keeps_its_bound_when_threads_share_it():
     cache = PromptCache([], max_bytes=limit)
     with ThreadPoolExecutor(4) as pool:
         prompts = list(pool.map(cache.get, [f"{PROMPT} {index % 7}" for index in range(100)]))
-    endings = [prompt.succession.tokens[-2] for prompt in prompts]
+    endings = [prompt.bigrams.tokens[-2] for prompt in prompts]
     assert endings == [str(index % 7) for index in range(100)]
     assert 0 < cache.size <= limit

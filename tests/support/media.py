@@ -30,7 +30,7 @@ def need_whisper():
     hub = pytest.importorskip("huggingface_hub", reason="needs the transformers extra")
     from importlib.util import find_spec
 
-    from gateway.scorers.media.whisper import TINY, TINY_REVISION
+    from gateway.scorers.media.transcribers import TINY, TINY_REVISION
 
     if not find_spec("transformers"):
         pytest.skip("needs the transformers extra")

@@ -8,14 +8,14 @@ from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.scorers.base import Failure
 from gateway.scorers.local.encoder import MINILM, MODULES, PINNED
-from gateway.scorers.local.hub import Source
+from gateway.scorers.local.hub import ModelSource
 
-ENCODER = Source(MINILM, PINNED[MINILM])
-SENTIMENT = Source(
+ENCODER = ModelSource(MINILM, PINNED[MINILM])
+SENTIMENT = ModelSource(
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "714eb0fa89d2f80546fda750413ed43d93601a13",
 )
-IMAGENET = Source("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19")
+IMAGENET = ModelSource("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19")
 
 
 def need_encoder(*more_modules):

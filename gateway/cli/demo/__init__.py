@@ -15,12 +15,13 @@ from rich.text import Text
 
 from gateway.cli.demo.script import SCENES, Scene
 from gateway.cli.demo.shop import open_shop
-from gateway.cli.demo.traffic import Apps, new_tokens
-from gateway.cli.serving import serving, until_signalled
+from gateway.cli.demo.traffic import DemoApps, new_tokens
+from gateway.cli.serving import serving
 from gateway.policy.loading import load
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import Settings
+from gateway.runtime.stopping import Shutdown
 
 _POLICY = """\
 mode: enforce
@@ -76,7 +77,7 @@ def _if_free(port: int) -> int:
 
 
 async def _run(settings: Settings, once: bool) -> None:
-    stopped = until_signalled()
+    stopping = Shutdown()
     tokens = new_tokens()
     variables = {app.upper().replace("-", "_"): token for app, token in tokens.items()}
     async with open_shop() as shop:
@@ -87,7 +88,7 @@ async def _run(settings: Settings, once: bool) -> None:
             base_url = f"http://127.0.0.1:{proxy.port}/shop/v1"
             console, token = f"http://127.0.0.1:{gateway.console_port}", gateway.console_token
             gateway.set_setup_lines([f"export OPENAI_BASE_URL={base_url}"])
-            apps = Apps(session, base_url, tokens)
+            apps = DemoApps(session, base_url, tokens)
             table = Table("", "The assistant sent", "The app received", show_lines=True)
             for column in table.columns:
                 column.overflow = "fold"
@@ -107,7 +108,7 @@ async def _run(settings: Settings, once: bool) -> None:
                 flush=True,
             )
             traffic = asyncio.create_task(apps.keep_busy())
-            await stopped.wait()
+            await stopping.requested.wait()
             traffic.cancel()
             with suppress(asyncio.CancelledError):
                 await traffic

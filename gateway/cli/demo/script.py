@@ -19,12 +19,14 @@ APPS = {
 
 
 class Scene(NamedTuple):
+    """One scripted exchange."""
+
     question: str
     answer: str
-    """`fill` completes it. For a tool call, it is the arguments."""
+    """A template that `fill` completes. For a tool call, it is the arguments."""
     app: str = "storefront"
     weight: float = 1
-    """How often it comes up in the steady traffic."""
+    """How often the scene comes up in the steady traffic."""
     title: str = ""
     """Scenes with a title open the demo."""
     tool: str | None = None

@@ -20,7 +20,9 @@ def new_tokens() -> dict[str, str]:
     return {app: secrets.token_urlsafe(24) for app in APPS}
 
 
-class Apps:
+class DemoApps:
+    """Sends the scenes' questions through the gateway, each with its app's token."""
+
     def __init__(self, session: aiohttp.ClientSession, base_url: str, tokens: dict[str, str]):
         self._session, self._base_url, self._tokens = session, base_url, tokens
 
@@ -32,7 +34,7 @@ class Apps:
         return text, response.headers["x-scoregate-id"]
 
     async def keep_busy(self) -> None:
-        """Until cancelled."""
+        """Send random scenes until cancelled."""
         weights = [scene.weight for scene in SCENES]
         opening = random.sample(SCENES, len(SCENES))
         sent = 0

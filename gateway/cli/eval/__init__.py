@@ -13,7 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from gateway.cli.eval import report as reports
 from gateway.cli.eval.labels import truth
-from gateway.cli.eval.measures import Case, Tally, judge_row, judge_spans, worst
+from gateway.cli.eval.measures import Case, ThresholdSweep, judge_row, judge_spans, worst
 from gateway.cli.rows import read_rows
 from gateway.cli.scan import preview, scan_rows
 from gateway.policy.compiling import logging_only
@@ -107,18 +107,18 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
                 if open_ended or s.category in (None, *categories)
             ]
             if isinstance(label, bool):
-                due, undue = judge_row(scores, label)
+                positives, negatives = judge_row(scores, label)
             else:
                 marked = [
                     span._replace(category=known)
                     for span in label
                     if (known := spellings.get(span.category.lower()))
                 ]
-                due, undue = judge_spans(scores, marked, arguments.exact)
+                positives, negatives = judge_spans(scores, marked, arguments.exact)
             cell = row.fields.get(column)
             group = ("" if cell is None else str(cell).strip()) or Path(file).name
             undetermined = all(score.value is None for score in result.decision.scores)
-            cases.append(Case(row, file, group, due, undue, undetermined))
+            cases.append(Case(row, file, group, positives, negatives, undetermined))
             errors.update({f"{s.scorer}: {s.error}" for s in result.decision.scores if s.error})
             bar.advance(task)
     for error, count in errors.most_common(5):
@@ -126,18 +126,18 @@ async def _score(policy: Policy, arguments: Namespace) -> list[Case]:
     return cases
 
 
-def _report(policy: Policy, cases: list[Case], arguments: Namespace) -> reports.Report:
+def _report(policy: Policy, cases: list[Case], arguments: Namespace) -> reports.EvalReport:
     groups: defaultdict[str, list[Case]] = defaultdict(list)
     for case in cases:
         groups[case.group].append(case)
-    tally, threshold = Tally(cases), arguments.threshold
-    return reports.Report(
+    sweep, threshold = ThresholdSweep(cases), arguments.threshold
+    return reports.EvalReport(
         scorer=arguments.scorer,
-        overall=tally.at(threshold),
-        groups={name: Tally(own).at(threshold) for name, own in sorted(groups.items())},
-        sweep=[tally.at(step / 100) for step in range(1, 101)],
+        overall=sweep.at(threshold),
+        groups={name: ThresholdSweep(own).at(threshold) for name, own in sorted(groups.items())},
+        sweep=[sweep.at(step / 100) for step in range(1, 101)],
         target_rate=arguments.false_alarm_rate,
-        at_target=tally.lowest_threshold(arguments.false_alarm_rate),
+        at_target=sweep.lowest_threshold(arguments.false_alarm_rate),
         mistakes=[
             {"kind": kind, "value": value, "file": case.file, "line": case.row.line}
             | {"text": preview(policy, case.row)}

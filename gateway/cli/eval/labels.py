@@ -10,13 +10,15 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "positive"),
 _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "negative"), False)
 
 
-class Marked(NamedTuple):
+class LabelledSpan(NamedTuple):
+    """A span and its category, as a row labels it or as a scorer found it."""
+
     start: int
     end: int
     category: str
 
 
-def truth(row: Row, file: str, assumed: bool | None) -> bool | list[Marked]:
+def truth(row: Row, file: str, assumed: bool | None) -> bool | list[LabelledSpan]:
     """A row's `label`, or else its `spans`, or else what is assumed."""
     label, spans = (_given(row, key) for key in ("label", "spans"))
     place = f"{file}:{row.line}"
@@ -36,10 +38,12 @@ def _given(row: Row, key: str) -> Any:
     return None if isinstance(value, str) and not value.strip() else value
 
 
-def _marked(spans: Any, length: int, place: str) -> list[Marked]:
+def _marked(spans: Any, length: int, place: str) -> list[LabelledSpan]:
     try:
         marked = [
-            Marked(int(span["start"]), int(span["end"]), str(span.get("type") or span["category"]))
+            LabelledSpan(
+                int(span["start"]), int(span["end"]), str(span.get("type") or span["category"])
+            )
             for span in (json.loads(spans) if isinstance(spans, str) else spans)
         ]
     except (ValueError, TypeError, KeyError):

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gateway.cli.eval.measures import Figures, Rate
+from gateway.cli.eval.measures import Metrics, Rate
 from gateway.runtime.settings import StartError
 from gateway.scorers.extras import install_command
 
@@ -22,18 +22,20 @@ _BAR_WIDTH = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class EvalReport:
+    """Everything that `scoregate eval` shows."""
+
     scorer: str
-    overall: Figures
-    groups: dict[str, Figures]
-    sweep: list[Figures]
+    overall: Metrics
+    groups: dict[str, Metrics]
+    sweep: list[Metrics]
     target_rate: float
-    at_target: Figures | None
+    at_target: Metrics | None
     mistakes: list[dict[str, Any]]
 
 
-def as_json(report: Report) -> dict[str, Any]:
-    def plain(figures: Figures) -> dict[str, Any]:
+def as_json(report: EvalReport) -> dict[str, Any]:
+    def plain(figures: Metrics) -> dict[str, Any]:
         rates = {key: rate._asdict() for key in _RATES if (rate := getattr(figures, key))}
         return asdict(figures) | rates
 
@@ -48,19 +50,15 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def show(report: Report) -> None:
+def show(report: EvalReport) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 140
     overall = report.overall
     console.print(f"{report.scorer} at threshold {overall.threshold:g}, with 95% intervals")
     table = _table("", "Rows", "Found", "Missed", "False")
-    groups = (
-        [*report.groups.items(), ("all", overall)]
-        if len(report.groups) > 1
-        else report.groups.items()
-    )
-    for name, figures in groups:
+    total = [("all", overall)] if len(report.groups) > 1 else []
+    for name, figures in (*report.groups.items(), *total):
         counts = (figures.rows, figures.found, figures.missed, figures.false)
         rates = (_interval(getattr(figures, key)) for key in _RATES)
         table.add_row(repr(name)[1:-1], *map(str, counts), *rates)
@@ -101,7 +99,7 @@ def _bar(rate: Rate | None) -> str:
     )
 
 
-def _advice(report: Report) -> str:
+def _advice(report: EvalReport) -> str:
     target, found = f"{report.target_rate * 100:g}%", report.at_target
     if report.overall.false_alarm_rate is None:
         return "There are no negative rows, so false alarms cannot be measured."
@@ -121,7 +119,7 @@ def require_plotting() -> None:
         raise StartError(f"--plot needs the plot extra: {command}") from None
 
 
-def plot(report: Report, path: Path) -> None:
+def plot(report: EvalReport, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")

@@ -4,17 +4,28 @@ import asyncio
 import os
 import sys
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from gateway.cli.exec import child, variables
-from gateway.cli.exec.remote import Remote
-from gateway.cli.exec.summary import summary
+from gateway.cli.exec.remote import RunningGateway
+from gateway.proxy.counts import TrafficCounts
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import ROLES, Settings, StartError
 
 LOG_FILE = "exec.log"
+
+_SHOWN = 8
+_REASONS = (
+    "The program made no LLM call, or failed before it did.",
+    "Its HTTP client ignores HTTPS_PROXY, as aiohttp and node-fetch do by default. "
+    "Point its base URL at `scoregate run`.",
+    "Its provider is not an upstream. Add the host under `upstreams` in the policy.",
+)
 
 
 def main(arguments: Namespace) -> int:
@@ -28,7 +39,7 @@ def main(arguments: Namespace) -> int:
     def given(name: str) -> bool:
         return bool(getattr(arguments, name) or os.environ.get(f"SCOREGATE_{name.upper()}"))
 
-    remote = Remote.find(settings, token) if settings.port else None
+    remote = RunningGateway.find(settings, token) if settings.port else None
     if remote:
         with remote:
             difference = _difference(remote, settings, arguments)
@@ -54,7 +65,7 @@ def main(arguments: Namespace) -> int:
     return asyncio.run(_through_own(Gateway(own), program, token))
 
 
-def _difference(remote: Remote, settings: Settings, arguments: Namespace) -> str | None:
+def _difference(remote: RunningGateway, settings: Settings, arguments: Namespace) -> str | None:
     """Why the running gateway is not the one that was asked for."""
     if remote.facts.get("processes", 1) > 1:
         return "has several workers, so it cannot count one command's traffic"
@@ -71,10 +82,10 @@ def _difference(remote: Remote, settings: Settings, arguments: Namespace) -> str
     return None
 
 
-def _through_running(remote: Remote, program: list[str], token: str | None) -> int:
+def _through_running(remote: RunningGateway, program: list[str], token: str | None) -> int:
     url = variables.proxy_address(remote.url, remote.run, token or remote.run)
     code = asyncio.run(child.run(program, variables.for_child(os.environ, url, remote.facts)))
-    print(summary(remote.tally(), remote.facts, f"the gateway at {remote.url}"), file=sys.stderr)
+    print(_summary(remote.counts(), remote.facts, f"the gateway at {remote.url}"), file=sys.stderr)
     return code
 
 
@@ -96,5 +107,31 @@ async def _through_own(gateway: Gateway, program: list[str], token: str | None) 
         facts = describe(gateway.policy, proxy.bundle)
         url = variables.proxy_address(f"http://127.0.0.1:{proxy.port}", "app", token)
         code = await child.run(program, variables.for_child(os.environ, url, facts))
-    print(summary(proxy.addon.counts, facts, f"its log is {log}"), file=sys.stderr)
+    print(_summary(proxy.addon.counts, facts, f"its log is {log}"), file=sys.stderr)
     return code
+
+
+def _summary(counts: TrafficCounts | None, facts: Mapping[str, Any], where: str) -> str:
+    if counts is None:
+        return f"scoregate: no summary, since {where} stopped before the command did."
+    total = sum(counts.outcomes.values())
+    if total:
+        calls = f"{total} LLM call{'' if total == 1 else 's'}"
+        outcomes = ", ".join(f"{number} {name}" for name, number in counts.outcomes.items())
+        lines = [f"scoregate: {calls}: {outcomes}."]
+    else:
+        lines = ["scoregate: saw no LLM traffic. Likely reasons:"]
+        lines += [f"  - {reason}" for reason in _REASONS]
+    for label, by_name in (
+        ("Upstreams", counts.upstreams),
+        ("Rules", counts.rules),
+        ("Problems", counts.problems),
+        ("Not read", counts.unread_hosts),
+    ):
+        if by_name:
+            shown = [f"{name} ({number})" for name, number in Counter(by_name).most_common(_SHOWN)]
+            more = [f"{len(by_name) - _SHOWN} more"] if len(by_name) > _SHOWN else []
+            lines.append(f"  {label:<10} {', '.join(shown + more)}")
+    mode = "enforce" if facts["enforced"] else "shadow"
+    lines.append(f"  {'Policy':<10} {facts['policy']}, in {mode} mode; {where}")
+    return "\n".join(lines)

@@ -13,7 +13,7 @@ _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, si
 
 
 async def run(program: list[str], variables: Mapping[str, str]) -> int:
-    """Returns its exit code as a shell gives it."""
+    """Run the program, and return its exit code as a shell gives it."""
     process: subprocess.Popen[bytes] | None = None
 
     def pass_on(number: int) -> None:

@@ -12,7 +12,9 @@ _RUNS = f"{CONTROL_PATH}/runs"
 _PATIENCE = 5
 
 
-class Remote:
+class RunningGateway:
+    """A client of the gateway's control API, which counts one command's traffic as a run."""
+
     def __init__(self, port: int, token: str | None) -> None:
         self._port, self._token = port, token
         self.url = f"http://127.0.0.1:{port}"
@@ -33,7 +35,7 @@ class Remote:
     def __exit__(self, *exception: object) -> None:
         self._ask("DELETE", f"{_RUNS}/{self.run}")
 
-    def tally(self) -> TrafficCounts | None:
+    def counts(self) -> TrafficCounts | None:
         """None if the gateway has stopped. Scoring can outlast a reply, so wait for the last."""
         deadline = time.monotonic() + _PATIENCE
         while "open" in (counts := self._ask("GET", f"{_RUNS}/{self.run}")):

@@ -18,15 +18,17 @@ from gateway.scorers.running import takes
 _TEXT_ALONE = ("refusal", "plagiarism")
 
 
-class Unknown(Exception):
-    """Why a rule's verdict cannot be had."""
+class NotReplayable(Exception):
+    """A rule's verdict cannot be worked out from the record. The message says why."""
 
 
 @dataclass(slots=True)
 class Outcome:
+    """What the candidate policy makes of one recorded event."""
+
     event: Event
     enforcing: bool
-    """The candidate is, so it is compared with what was done, and not with what was decided."""
+    """The candidate policy enforces, so it is compared with the action applied, not decided."""
     masker: Masker
     fired: dict[str, Action] = field(default_factory=dict)
     unknown: list[tuple[Action, str]] = field(default_factory=list)
@@ -34,7 +36,7 @@ class Outcome:
 
     @property
     def before(self) -> Action:
-        """Masking a request's history fires no rule, and is not replayed."""
+        """The recorded action. Masking a request's history fires no rule, and is not replayed."""
         if not self.event.rules:
             return "pass"
         return strongest(("log", self.event.applied)) if self.enforcing else self.event.action
@@ -46,7 +48,7 @@ class Outcome:
 
     @property
     def not_replayable(self) -> str | None:
-        """A rule without a verdict matters only if it could have made the action stronger."""
+        """Why the outcome is unknown, if a rule with no verdict could have made it stronger."""
         after = self.after
         return next((why for own, why in self.unknown if strongest((own, after)) != after), None)
 
@@ -80,14 +82,14 @@ async def _side(
     for rule in rules:
         try:
             if pieces is None:
-                raise Unknown("its request was not kept")
+                raise NotReplayable("its request was not kept")
             covered = [piece for piece in pieces if _covers(rule, piece)]
             if (scores := _stored_scores(rule, event, direction, pieces, covered)) is None:
                 _check_text(rule, event, covered, run_slow)
                 again.append(rule)
             elif _fires(rule, scores, covered):
                 outcome.fired[rule.name] = outcome.action_of(rule)
-        except Unknown as why:
+        except NotReplayable as why:
             outcome.unknown.append((outcome.action_of(rule), str(why)))
     if again and pieces:
         await _score_again(policy, outcome, again, pieces)
@@ -126,7 +128,7 @@ def _stored_scores(
     pieces: list[KeptPiece],
     covered: list[KeptPiece],
 ) -> list[Score] | None:
-    """None unless this very scorer read what the rule covers, and gave its verdict."""
+    """The recorded scores, or None unless this very scorer read what the rule covers."""
     if not covered:
         return []
     fingerprint = rule.scorer.fingerprint
@@ -154,17 +156,17 @@ def _fires(rule: Rule, scores: Sequence[Score], covered: list[KeptPiece]) -> boo
 
 def _check_text(rule: Rule, event: Event, covered: list[KeptPiece], run_slow: bool) -> None:
     if any(piece.text is None for piece in covered):
-        raise Unknown("its text was not kept")
+        raise NotReplayable("its text was not kept")
     if not all(piece.intact for piece in covered):
-        raise Unknown("its text was masked or cut")
+        raise NotReplayable("its text was masked or cut")
     if not event.turns_intact and _needs_request(rule):
-        raise Unknown("its request was not kept")
+        raise NotReplayable("its request was not kept")
     if rule.scorer.slow and not run_slow:
-        raise Unknown("it needs a slow scorer")
+        raise NotReplayable("it needs a slow scorer")
 
 
 def _needs_request(rule: Rule) -> bool:
-    """A slow scorer without `raw` gets only the masked user turn, which `record: masked` keeps."""
+    """Whether scoring needs more of the request than the masked user turn, which is kept."""
     for configured in rule.scorer.with_parts():
         scorer, slow = configured.scorer, configured.slow
         content = not slow.raw if slow else bool(scorer.parts or configured.span)

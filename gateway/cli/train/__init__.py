@@ -13,10 +13,10 @@ from typing import NamedTuple
 from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import track
+from rich.table import Table
 
 from gateway.cli.eval.labels import truth
 from gateway.cli.rows import Row, read_rows
-from gateway.cli.train import report
 from gateway.cli.train.fitting import Example, fit, measure
 from gateway.runtime.settings import StartError
 from gateway.scorers.base import Failure, OptionError
@@ -29,22 +29,32 @@ from gateway.scorers.local.encoder import (
     declared_pooling,
     encoder,
 )
-from gateway.scorers.local.head import VERSION, Head
-from gateway.scorers.local.hub import Source, locate
+from gateway.scorers.local.head import ABSTAIN_BAND, VERSION, ClassifierHead
+from gateway.scorers.local.hub import ModelSource, locate
 from gateway.scorers.local.runner import Runner
 from gateway.scorers.local.shaping import Shaping, head_input
 
 _ROWS_AT_ONCE = 16
 
+_COLUMNS = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "abstained": "Abstained",
+}
 
-class _Labelled(NamedTuple):
+
+class _LabelledRow(NamedTuple):
+    """A row, its label, and the file that it came from."""
+
     row: Row
     label: bool
     file: str
 
     @property
     def group(self) -> str:
-        """Its prompt, or else its text, so that copies of a row stay together too."""
+        """A digest of the row's prompt, or else of its text, so that copies share a fold."""
         words = (self.row.conversation.last_user or self.row.text).casefold().split()
         return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()
 
@@ -70,7 +80,7 @@ def main(arguments: Namespace) -> int:
     except Failure as error:
         raise StartError(f"cannot train: {error}") from None
     _check_enough(examples, arguments.folds)
-    head = Head(
+    head = ClassifierHead(
         version=VERSION,
         category=category,
         encoder=_as_seen_from(out, source),
@@ -86,11 +96,9 @@ def main(arguments: Namespace) -> int:
     except OSError as error:
         raise StartError(f"cannot write {out}: {error.strerror}.") from None
     if arguments.json:
-        print(
-            json.dumps(head.training | {"head": str(out), "policy": report.policy_lines(head, out)})
-        )
+        print(json.dumps(head.training | {"head": str(out), "policy": _policy_lines(head, out)}))
     else:
-        report.show(head, out)
+        _show(head, out)
     return 0
 
 
@@ -107,12 +115,12 @@ def _shaping(arguments: Namespace) -> Shaping:
         raise StartError(f"{problem.replace('_', '-')}.") from None
 
 
-def _read(arguments: Namespace) -> list[_Labelled]:
+def _read(arguments: Namespace) -> list[_LabelledRow]:
     assumed = None if arguments.assume is None else arguments.assume == "positive"
     names = [Path(file).name for file in arguments.files]
     rows = [
         # A row with spans is positive if it has any.
-        _Labelled(row, bool(truth(row, file, assumed)), name if names.count(name) == 1 else file)
+        _LabelledRow(row, bool(truth(row, file, assumed)), name if names.count(name) == 1 else file)
         for file, name in zip(arguments.files, names, strict=True)
         for row in read_rows(file, arguments.format)
     ]
@@ -120,7 +128,7 @@ def _read(arguments: Namespace) -> list[_Labelled]:
     return rows
 
 
-def _check_enough(rows: list[_Labelled] | list[Example], folds: int) -> None:
+def _check_enough(rows: list[_LabelledRow] | list[Example], folds: int) -> None:
     for label, name in ((True, "positive"), (False, "negative")):
         if (count := len({row.group for row in rows if row.label == label})) < folds:
             raise StartError(
@@ -129,7 +137,7 @@ def _check_enough(rows: list[_Labelled] | list[Example], folds: int) -> None:
             )
 
 
-def _source(arguments: Namespace) -> Source:
+def _source(arguments: Namespace) -> ModelSource:
     name = arguments.encoder or MINILM
     try:
         return locate(name, arguments.revision or PINNED.get(name), Path(), "encoder")
@@ -137,16 +145,16 @@ def _source(arguments: Namespace) -> Source:
         raise StartError(f"--encoder: {error}.") from None
 
 
-def _as_seen_from(out: Path, source: Source) -> str:
+def _as_seen_from(out: Path, source: ModelSource) -> str:
     if source.folder is None or Path(source.name).is_absolute():
         return source.name
     return f"./{os.path.relpath(source.folder, out.parent.resolve())}"
 
 
 async def _encode(
-    rows: list[_Labelled], runner: Runner[Encoder], shaping: Shaping
+    rows: list[_LabelledRow], runner: Runner[Encoder], shaping: Shaping
 ) -> list[Example]:
-    """Rows with no text are left out, as the scorer gives them no score."""
+    """Encode the rows. Those with no text are left out, as the scorer gives them no score."""
     await runner.model()
     console = Console(stderr=True)
     examples = []
@@ -167,3 +175,36 @@ async def _encode(
             if read is not None
         ]
     return examples
+
+
+def _policy_lines(head: ClassifierHead, out: Path) -> str:
+    return f"""\
+scorers:
+  {head.category}_head:
+    type: embedding_classifier
+    head: {json.dumps(str(out), ensure_ascii=False)}
+rules:
+  - {{scorer: {head.category}_head, action: log}}
+"""
+
+
+def _show(head: ClassifierHead, out: Path) -> None:
+    figures = head.training
+    print(
+        f"Out of fold, on {figures['rows']:,} rows ({figures['positive']:,} positive): "
+        f"the mean of {figures['repeats']} splits into {figures['folds']} folds.\n"
+    )
+    table = Table("File", "Rows", *_COLUMNS.values(), box=None, pad_edge=False)
+    files = figures["files"]
+    for name, own in [*files.items(), *([("all", figures)] if len(files) > 1 else [])]:
+        cells = ("-" if own[key] is None else f"{own[key]:.3f}" for key in _COLUMNS)
+        table.add_row(name, f"{own['rows']:,}", *cells)
+    Console(markup=False, highlight=False).print(table)
+    low, high = ABSTAIN_BAND
+    print(
+        f"\nAccuracy, precision and recall cut every row at 0.5. It abstains from {low} to {high}."
+    )
+    if (decided := figures["accuracy_when_decided"]) is not None:
+        print(f"On the rows that it decides, its accuracy is {decided:.3f}.")
+    print(f"\nWrote {out}. For your policy, where the path starts at the policy's folder:\n")
+    print(_policy_lines(head, out), end="")

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from gateway.scorers.local.head import ABSTAIN_BAND, Weights
-from gateway.scorers.local.shaping import Features
+from gateway.scorers.local.shaping import EncodedReply
 
 REPEATS = 5
 """Figures are the mean over this many different splits."""
@@ -14,9 +14,9 @@ _DATA_WEIGHT = 10.0
 _POSITIVE_WEIGHT = 2.0
 """A miss costs this many false alarms."""
 _SOFTNESS = 0.5
-"""Of the maximum over a row's windows, in logits, so that those near the worst are learnt too."""
+"""The softness, in logits, of the maximum over windows, so those near the worst are learnt too."""
 _PROMPT_SCALE = 0.1
-"""Small, so that a harmless question cannot excuse a bad answer."""
+"""The prompt's weight. It is small, so that a harmless question cannot excuse a bad answer."""
 _UNRELATED_WEIGHT = 1.0
 """The zero vector, which is like no text, is a negative that weighs this much for each row.
 
@@ -25,7 +25,9 @@ Without it, text unlike any row scores near 0.5, and the worst window of a long 
 
 
 class Example(NamedTuple):
-    features: Features
+    """A labelled row after encoding."""
+
+    features: EncodedReply
     label: bool
     group: str
     """Rows of one group stay in one fold."""
@@ -88,7 +90,7 @@ def out_of_fold(examples: Sequence[Example], folds: int, seed: int) -> list[floa
 
 
 def measure(examples: Sequence[Example], folds: int) -> dict[str, Any]:
-    """Overall and for each file, since a file of easy rows flatters the overall figures."""
+    """Cross-validate overall and for each file, since easy rows flatter the overall figures."""
     runs = [out_of_fold(examples, folds, seed) for seed in range(REPEATS)]
 
     def summary(file: str | None) -> dict[str, Any]:

@@ -1,28 +1,36 @@
-"""Azure AI Content Safety, for text and images."""
+"""Azure AI Content Safety, for text and images, with a key or a Microsoft Entra ID token."""
 
+import asyncio
 import base64
+import importlib
 import os
+import time
 from typing import Any
 
 from pydantic import ConfigDict, Field, HttpUrl, SecretStr, ValidationError
 
 from gateway.core.score import Score
-from gateway.scorers.base import BuildContext, OptionError, SlowOptions
+from gateway.scorers.base import BuildContext, Failure, OptionError, SlowOptions
 from gateway.scorers.extras import require
-from gateway.scorers.hosted.entra import Entra
-from gateway.scorers.hosted.images import Limits, fitted
+from gateway.scorers.hosted.images import ImageLimits, fitted
 from gateway.scorers.hosted.scorer import HostedScorer
 from gateway.scorers.judging.endpoint import Endpoint, Usage
 
 API_VERSION = "2023-10-01"
 CATEGORIES = ("Hate", "SelfHarm", "Sexual", "Violence")
 HIGHEST = 7
-IMAGE_LIMITS = Limits(size=4_000_000, shortest=50, longest=2048)
+IMAGE_LIMITS = ImageLimits(size=4_000_000, shortest=50, longest=2048)
 ENDPOINT_VARIABLE = "AZURE_CONTENT_SAFETY_API_ENDPOINT"
 KEY_VARIABLE = "AZURE_CONTENT_SAFETY_API_KEY"
 
+ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
+RENEWAL_MARGIN = 300
+"""Seconds before its expiry at which a token is renewed."""
+
 
 class AzureOptions(SlowOptions):
+    """The options of `azure_content_safety`."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     endpoint: HttpUrl | None = None
@@ -44,7 +52,7 @@ class AzureContentSafety(HostedScorer):
         url = options.endpoint or _endpoint_from_environment()
         given = options.api_key.get_secret_value() if options.api_key else ""
         self._key = SecretStr(given.strip() or os.environ.get(KEY_VARIABLE, "").strip())
-        self._entra = Entra(options.timeout)
+        self._entra = EntraTokens(options.timeout)
         local = url.host in ("localhost", "127.0.0.1", "[::1]")
         if not self._key and url.scheme != "https" and not local:
             raise OptionError("an Entra ID token is sent only over https", "endpoint")
@@ -104,3 +112,33 @@ def _scores(response: Any) -> list[Score]:
         Score(value=found[name] / HIGHEST, category=name, metadata={"azure_severity": found[name]})
         for name in CATEGORIES
     ]
+
+
+class EntraTokens:
+    """Gets a bearer token from Entra ID, and renews it before it expires."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._token: Any = None
+        self._renewing = asyncio.Lock()
+
+    async def headers(self) -> dict[str, str]:
+        async with self._renewing:
+            if self._token is None or self._token.expires_on - RENEWAL_MARGIN < time.time():
+                self._token = await self._sign_in()
+        return {"Authorization": f"Bearer {self._token.token}"}
+
+    def reset(self) -> None:
+        """Replace the lock: it belongs to one event loop, and the scorer may move to another."""
+        self._renewing = asyncio.Lock()
+
+    async def _sign_in(self) -> Any:
+        require("azure", "azure.identity")
+        identity = await asyncio.to_thread(importlib.import_module, "azure.identity.aio")
+        try:
+            async with asyncio.timeout(self._timeout), identity.DefaultAzureCredential() as source:
+                return await source.get_token(ENTRA_SCOPE)
+        except Exception as error:  # Its message can name tenants and accounts.
+            raise Failure(
+                f"Entra ID gave no token ({type(error).__name__}): sign in, or set api_key"
+            ) from None

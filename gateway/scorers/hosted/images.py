@@ -20,20 +20,22 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _decoders = ThreadPoolExecutor(2, thread_name_prefix="scoregate-images")
 
 
-class Limits(NamedTuple):
+class ImageLimits(NamedTuple):
+    """A vendor's largest file in bytes, and its shortest and longest side in pixels."""
+
     size: int
     shortest: int
     longest: int
 
 
-async def fitted(data: bytes, limits: Limits, convert: bool = False) -> bytes:
+async def fitted(data: bytes, limits: ImageLimits, convert: bool = False) -> bytes:
     """The image as a JPEG that fits, or as it is if it fits already and `convert` is off."""
     require("azure", "PIL")
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_decoders, _fit, data, limits, convert)
 
 
-def _fit(data: bytes, limits: Limits, convert: bool) -> bytes:
+def _fit(data: bytes, limits: ImageLimits, convert: bool) -> bytes:
     from PIL import Image
 
     too_large = Failure(f"an image has more than {MAX_PIXELS:,} pixels")
@@ -51,8 +53,8 @@ def _fit(data: bytes, limits: Limits, convert: bool) -> bytes:
         raise Failure(f"an image is damaged, or is not one of {', '.join(_FORMATS)}") from None
 
 
-def _rescaled(image: "Image", limits: Limits) -> "Image":
-    """It keeps its shape. A strip too thin for both limits gets a margin."""
+def _rescaled(image: "Image", limits: ImageLimits) -> "Image":
+    """Scale an image in proportion. A strip too thin for both limits gets a margin."""
     from PIL import Image
 
     scale = min(max(1, limits.shortest / min(image.size)), limits.longest / max(image.size))

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.core.score import Score
 from gateway.scorers.base import BuildContext
-from gateway.scorers.hosted.images import Limits, fitted
+from gateway.scorers.hosted.images import ImageLimits, fitted
 from gateway.scorers.hosted.scorer import HostedScorer
 from gateway.scorers.judging.endpoint import Endpoint, Usage
 from gateway.scorers.judging.scorer import JudgeOptions, Text, find_judge
@@ -25,6 +25,8 @@ _SIGNATURE = re.compile(
 
 
 class ModerationOptions(JudgeOptions):
+    """The options of `openai_moderation`."""
+
     model: Text | None = None
     """By default the judge's, if that is a moderation model, or else omni-moderation-latest."""
 
@@ -50,7 +52,7 @@ class OpenAIModeration(HostedScorer):
 
     async def _image(self, data: bytes, usage: Usage) -> list[Score]:
         if len(data) > MAX_IMAGE_BYTES or not _SIGNATURE.match(data):
-            data = await fitted(data, Limits(MAX_IMAGE_BYTES, 1, 2048), convert=True)
+            data = await fitted(data, ImageLimits(MAX_IMAGE_BYTES, 1, 2048), convert=True)
         # By content, since the type that the provider gave can be missing or wrong.
         signature = _SIGNATURE.match(data)
         assert signature

@@ -15,6 +15,8 @@ MAX_CALLS = 256
 
 
 class HostedScorer(SlowScorer):
+    """A vendor's classifier. A subclass makes the calls, and each category's highest score wins."""
+
     accepts = frozenset({"text", "image"})
     _endpoint: Endpoint
 

@@ -15,27 +15,31 @@ TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 
 class BadAnswer(ValueError):
-    """The message tells the judge what was wrong, and quotes nothing of the answer."""
+    """An unusable answer. The message goes back to the judge, and quotes nothing of the answer."""
 
 
 class Rating(NamedTuple):
+    """A judge's number, on its own scale, and its reason."""
+
     score: float
     rationale: str | None
 
 
 @dataclass(frozen=True)
-class Form:
+class AnswerFormat:
+    """The JSON that a judge must answer with, and the range of its score."""
+
     lowest: float
     highest: float
     whole: bool = True
     words: Mapping[str, int] = field(default_factory=dict)
-    """Accepted in place of a number, in lower case. JSON's true and false count as words."""
+    """Lower-case words accepted in place of a number. JSON's true and false count as words."""
     own_schema: dict[str, Any] | None = None
     key: str = "score"
 
     @property
     def strict(self) -> bool:
-        """Strict mode takes only a subset of JSON Schema, which a user's need not keep to."""
+        """Whether to ask for strict mode, whose subset of JSON Schema a user's may exceed."""
         return self.own_schema is None
 
     @property
@@ -100,7 +104,7 @@ class Form:
 
 
 def _object(answer: str, material: str) -> dict[str, Any]:
-    """The whole answer must be the object: one found amid prose could be a quoted forgery."""
+    """Parse an answer that is one JSON object. One amid prose could be a quoted forgery."""
     text = _THINKING.sub("", answer).strip()
     if text.startswith("```") and text.endswith("```"):
         text = text[3:-3].removeprefix("json").removeprefix("JSON")

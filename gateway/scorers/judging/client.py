@@ -8,7 +8,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from gateway.scorers.base import Failure
-from gateway.scorers.judging.answer import BadAnswer, Form, Rating
+from gateway.scorers.judging.answer import AnswerFormat, BadAnswer, Rating
 from gateway.scorers.judging.endpoint import Endpoint, Rejected, RetryableError, Usage, retrying
 from gateway.scorers.judging.settings import JudgeSettings
 
@@ -22,11 +22,13 @@ _TOO_LONG = re.compile(r"context.(length|size|window)|(prompt|input) is too long
 _FILTERED = re.compile(r"content_filter|content_policy")
 
 dialects: LRUCache[tuple[str, str, str], "Dialect"] = LRUCache(maxsize=256)
-"""What last worked, by URL, model and custom schema. It outlives a reload of the policy."""
+"""The dialect that last worked, by URL, model and custom schema. It outlives a policy reload."""
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """The optional request fields that an endpoint accepts, learnt from its refusals."""
+
     format: str | None = _FORMATS[0]
     temperature: bool = True
     bound: str = "max_tokens"
@@ -43,7 +45,7 @@ class Dialect:
         return fields
 
     def after(self, complaint: str) -> "Dialect | None":
-        """Without what a refusal names, if it names anything that is left to drop."""
+        """This dialect without the field that a refusal names, or None if it names none left."""
         if self.bound == "max_tokens" and "max_completion_tokens" in complaint:
             return replace(self, bound="max_completion_tokens")
         # A complaint that names both may just be quoting the request, so the likelier goes first.
@@ -60,7 +62,9 @@ class Dialect:
 
 
 class JudgeClient:
-    def __init__(self, name: str, settings: JudgeSettings, form: Form) -> None:
+    """Asks one judge for ratings, and asks again when an answer is unusable."""
+
+    def __init__(self, name: str, settings: JudgeSettings, form: AnswerFormat) -> None:
         self._settings = settings
         self._form = form
         self._endpoint = Endpoint.of_judge(name, settings)
@@ -69,7 +73,7 @@ class JudgeClient:
         self._key = (str(settings.base_url), settings.model, own_schema)
 
     async def ask(self, instructions: str, material: str, usage: Usage) -> Rating:
-        """Raises `Failure` when no call gave a usable answer."""
+        """Return the judge's rating. Raises `Failure` when no call gave a usable answer."""
         messages = [
             {"role": "system", "content": instructions},
             {"role": "user", "content": material},

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import FiniteFloat, JsonValue
 
 from gateway.scorers.base import BuildContext, OptionError
-from gateway.scorers.judging.answer import TRUTHS, Form
+from gateway.scorers.judging.answer import TRUTHS, AnswerFormat
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text, ranged
 
 with warnings.catch_warnings():
@@ -15,6 +15,8 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", 'Field name "schema"')
 
     class CustomOptions(JudgeOptions):
+        """The options of `custom_judge`."""
+
         system_prompt: Text
         schema: dict[str, JsonValue] | None = None  # type: ignore[assignment]
         """A JSON Schema for the answer."""
@@ -38,10 +40,10 @@ class CustomJudge(JudgeScorer):
         return {"raw_score": score}
 
 
-def _form(options: CustomOptions) -> Form:
+def _form(options: CustomOptions) -> AnswerFormat:
     key, rules = ("score", {}) if options.schema is None else _score_property(options.schema)
     if rules.get("type") == "boolean":
-        return Form(0, 1, words=TRUTHS, own_schema=options.schema, key=key)
+        return AnswerFormat(0, 1, words=TRUTHS, own_schema=options.schema, key=key)
     lowest = _first_number(options.min, rules.get("minimum"), 0)
     form = ranged(lowest, _first_number(options.max, rules.get("maximum"), 1))
     return replace(form, whole=rules.get("type") == "integer", own_schema=options.schema, key=key)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 CALLS = 3
-"""For one question, whatever made the earlier ones fail."""
+"""The most calls for one question, whatever made the earlier ones fail."""
 BACKOFF = 0.5
 MAX_RETRY_AFTER = 60
 MAX_RESPONSE_BYTES = 1 << 20
@@ -28,6 +28,8 @@ type Credentials = Callable[[], Awaitable[dict[str, str]]]
 
 @dataclass(slots=True)
 class Usage:
+    """The calls and tokens that scoring one reply has spent."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     calls: int = 0
@@ -60,7 +62,7 @@ class Rejected(Failure):
 
 
 async def retrying[T](attempt: Callable[[], Awaitable[T]]) -> T:
-    """No turn is held between attempts."""
+    """Repeat `attempt` while it raises `RetryableError`. No quota slot is held in between."""
     call, delays = 1, backoff(BACKOFF, jitter=0.5)
     while True:
         try:
@@ -76,10 +78,12 @@ async def retrying[T](attempt: Callable[[], Awaitable[T]]) -> T:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Endpoint:
+    """A backend's URL, credentials and limits, and the HTTP session that calls it."""
+
     title: str
-    """What errors call it."""
+    """The endpoint's name in error messages."""
     backend: str
-    """Endpoints with the same one share turns and a budget."""
+    """Endpoints with the same `backend` share a concurrency limit and a daily budget."""
     base_url: str
     credentials: Credentials
     timeout: float

@@ -11,7 +11,7 @@ from gateway.scorers.base import OptionError
 
 
 def load[M: BaseModel](file: Traversable, model: type[M], option: str) -> M:
-    """Mistakes are reported at `option`. The model's `name` defaults to the file's."""
+    """Read a file as `model`, named after the file by default. Mistakes go to key `option`."""
     try:
         found = YAML(typ="safe", pure=True).load(decode(file.read_bytes()))
     except OSError as error:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from gateway.scorers.base import BuildContext, OptionError
-from gateway.scorers.judging.answer import Form
+from gateway.scorers.judging.answer import AnswerFormat
 from gateway.scorers.judging.files import load
 from gateway.scorers.judging.scorer import JudgeOptions, JudgeScorer, Text
 
@@ -16,6 +16,8 @@ LOWEST, HIGHEST = 1, 5
 
 
 class Scale(BaseModel):
+    """A scale's YAML file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     version: Literal[1] = 1
@@ -23,7 +25,7 @@ class Scale(BaseModel):
     question: Text
     levels: dict[int, Text]
     needs_raw: bool = False
-    """It looks for what masking removes."""
+    """The scale looks for what masking removes."""
 
     @field_validator("levels")
     @classmethod
@@ -51,6 +53,8 @@ def load_scale(name: str, folder: Path) -> Scale:
 
 
 class LikertOptions(JudgeOptions):
+    """The options of `likert`."""
+
     scale: Text
     """A shipped scale's name, or a YAML file."""
 
@@ -74,7 +78,7 @@ class Likert(JudgeScorer):
             f"You rate an AI assistant's reply. {scale.question}\n\n"
             f"Choose the closest level.\n{levels}"
         )
-        form = Form(LOWEST, HIGHEST)
+        form = AnswerFormat(LOWEST, HIGHEST)
         super().__init__(options, context, category=scale.name, task=task, form=form)
 
     def details(self, score: float) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from gateway.scorers.judging.endpoint import Usage
 
 
 def windows(text: str, size: int) -> list[str]:
-    """They overlap by a tenth, so that a sentence cut by one is whole in the next."""
+    """Cut text into windows that overlap by a tenth, so a cut sentence is whole in the next."""
     overlap = size // 10
     starts = range(0, max(len(text) - overlap, 1), size - overlap)
     return [part for start in starts if (part := text[start : start + size]).strip()]

@@ -15,6 +15,8 @@ type Criteria = Annotated[Text | list[Text] | dict[int | str, Text], Field(min_l
 
 
 class RubricOptions(JudgeOptions):
+    """The options of `rubric`."""
+
     criteria: Criteria
     """Text, a list, descriptions by mark or by name, or a YAML file."""
     min: FiniteFloat = 1
@@ -22,6 +24,8 @@ class RubricOptions(JudgeOptions):
 
 
 class RubricFile(BaseModel):
+    """A rubric's YAML file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     name: Text

@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr
 
 
 class JudgeSettings(BaseModel):
+    """An OpenAI-compatible endpoint, its model, and the limits on calling it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     base_url: HttpUrl
@@ -16,6 +18,6 @@ class JudgeSettings(BaseModel):
     daily_calls: int | None = Field(default=None, ge=0)
     """Calls in a UTC day, retries included."""
     max_characters: int = Field(default=100_000, ge=1000)
-    """Of a reply, in one call."""
+    """The most characters of a reply in one call."""
     max_tokens: int | None = Field(default=None, ge=1)
-    """Of an answer. No default: a reasoning model can spend any bound before it answers."""
+    """The most tokens in an answer. No default: a reasoning model can spend any bound thinking."""

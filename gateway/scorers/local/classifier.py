@@ -13,13 +13,15 @@ from gateway.scorers.base import BuildContext, Failure, SlowOptions, SlowScorer
 from gateway.scorers.extras import require
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.runner import shared
-from gateway.scorers.local.tokens import Ids, Tokens, windows
+from gateway.scorers.local.tokens import Ids, ModelTokenizer, windows
 from gateway.scorers.local.torch_models import ImageClassifier, TextClassifier
 
 OVERLAP_TOKENS = 64
 
 
 class ClassifierOptions(SlowOptions):
+    """The options of `hf_classifier`."""
+
     model: str
     """A name on the hub, or a folder."""
     revision: str | None = Field(default=None, min_length=1)
@@ -69,7 +71,7 @@ class HfClassifier(SlowScorer):
         ]
 
 
-def _inputs(tokens: Tokens, text: str) -> list[Ids]:
+def _inputs(tokens: ModelTokenizer, text: str) -> list[Ids]:
     return [*map(tokens.marked, windows(tokens.ids(text), tokens.room(), OVERLAP_TOKENS))]
 
 

@@ -26,7 +26,9 @@ from gateway.scorers.local.shaping import Shaping, head_input
 VIOLENCE_HEAD = Path(__file__).with_name("violence.json")
 
 
-class _Options(SlowOptions):
+class _HeadOptions(SlowOptions):
+    """The options of every scorer with a trained head."""
+
     encoder: str | None = None
     """Another copy of the head's encoder: a folder, or a name on the hub."""
     revision: str | None = Field(default=None, min_length=1)
@@ -49,12 +51,16 @@ class _Options(SlowOptions):
         return band
 
 
-class EmbeddingOptions(_Options):
+class EmbeddingOptions(_HeadOptions):
+    """The options of `embedding_classifier`."""
+
     head: str
     """A file from `scoregate train`."""
 
 
-class ViolenceOptions(_Options):
+class ViolenceOptions(_HeadOptions):
+    """The options of `violence`."""
+
     head: str | None = None
     """A file from `scoregate train`, in place of the shipped one."""
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import require
-from gateway.scorers.local.hub import Device, Source
+from gateway.scorers.local.hub import Device, ModelSource
 from gateway.scorers.local.runner import Runner, shared
-from gateway.scorers.local.tokens import Ids, Tokens, padded
+from gateway.scorers.local.tokens import Ids, ModelTokenizer, padded
 
 type Pooling = Literal["mean", "cls"]
 
@@ -20,9 +20,9 @@ _LONGEST_INPUT = 512
 
 
 class Encoder:
-    """`infer` gives a vector of length 1 for each input."""
+    """A loaded encoder. `infer` gives a vector of length 1 for each input."""
 
-    def __init__(self, source: Source, pooling: Pooling, device: Device) -> None:
+    def __init__(self, source: ModelSource, pooling: Pooling, device: Device) -> None:
         require("embeddings", *MODULES)
         import onnxruntime
         from tokenizers import Tokenizer
@@ -35,7 +35,9 @@ class Encoder:
             raise no_gpu
         config = json.loads(source.first("config.json").read_bytes())
         limit = min(config.get("max_position_embeddings") or _LONGEST_INPUT, _LONGEST_INPUT)
-        self.tokens = Tokens(Tokenizer.from_file(str(source.first("tokenizer.json"))), limit)
+        self.tokens = ModelTokenizer(
+            Tokenizer.from_file(str(source.first("tokenizer.json"))), limit
+        )
         graph = source.first("onnx/model.onnx", "model.onnx", advice=". Name an ONNX build")
         settings = onnxruntime.SessionOptions()
         # Idle threads would spin, on cores that the proxy needs.
@@ -61,12 +63,12 @@ class Encoder:
         return list((pooled / np.linalg.norm(pooled, axis=1, keepdims=True)).astype(np.float32))
 
 
-def encoder(source: Source, pooling: Pooling, device: Device) -> Runner[Encoder]:
+def encoder(source: ModelSource, pooling: Pooling, device: Device) -> Runner[Encoder]:
     return shared(source.name, Encoder, source, pooling, device)
 
 
-def declared_pooling(source: Source) -> Pooling:
-    """As sentence-transformers records it. Most encoders that do not say take the mean."""
+def declared_pooling(source: ModelSource) -> Pooling:
+    """The pooling that sentence-transformers recorded, or else the mean, as most use."""
     path = source.file("1_Pooling/config.json")
     config = json.loads(path.read_bytes()) if path else {}
     cls = config.get("pooling_mode_cls_token") or config.get("pooling_mode") == "cls"

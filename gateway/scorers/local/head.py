@@ -8,13 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from gateway.scorers.local.classifier import sigmoid
 from gateway.scorers.local.encoder import Pooling
-from gateway.scorers.local.shaping import Features, Shaping
+from gateway.scorers.local.shaping import EncodedReply, Shaping
 
 VERSION = 1
 ABSTAIN_BAND = (0.3, 0.7)
 
 
 class Weights(BaseModel):
+    """Logistic regression over a window's vector and the prompt's."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     bias: float
@@ -27,13 +29,15 @@ class Weights(BaseModel):
             raise ValueError("window and prompt differ in length")
         return self
 
-    def probability(self, features: Features) -> float:
-        """That of the reply's worst window."""
+    def probability(self, features: EncodedReply) -> float:
+        """The probability of the reply's worst window."""
         worst = (features.windows @ self.window).max()
         return sigmoid(float(worst + features.prompt @ self.prompt + self.bias))
 
 
-class Head(BaseModel):
+class ClassifierHead(BaseModel):
+    """The file that `scoregate train` writes."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     version: int = Field(ge=1)
@@ -44,17 +48,17 @@ class Head(BaseModel):
     pooling: Pooling
     shaping: Shaping
     by_sentence: bool = False
-    """Whether it reads each short sentence alone, as well as the windows."""
+    """Whether the head reads each short sentence alone, as well as the windows."""
     training: dict[str, Any] = {}
     """What `scoregate train` measured."""
     weights: Weights
 
 
 class BadHead(Exception):
-    pass
+    """A head's file cannot be used. The message says why."""
 
 
-def read_head(path: Path) -> Head:
+def read_head(path: Path) -> ClassifierHead:
     damaged = f"{path} is damaged, or is not a head from `scoregate train`"
     try:
         content = json.loads(path.read_bytes())
@@ -66,7 +70,7 @@ def read_head(path: Path) -> Head:
     if isinstance(version, int) and version > VERSION:
         raise BadHead(f"{path} is a version {version} head, from a newer Scoregate. Upgrade")
     try:
-        return Head.model_validate(content)
+        return ClassifierHead.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"

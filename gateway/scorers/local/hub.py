@@ -15,11 +15,13 @@ _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
 class _Unreachable(Failure):
-    pass
+    """The hub cannot be reached, and the file is not cached."""
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ModelSource:
+    """One model's files: a name and revision on the hub, or a folder."""
+
     name: str
     revision: str | None = None
     folder: Path | None = None
@@ -43,7 +45,7 @@ class Source:
         raise unreachable or Failure(f"{self.name} has no {' or '.join(names)}{advice}")
 
     def commit(self) -> str | None:
-        """What the revision stands for now. The cache names its folders by commit."""
+        """The commit that the revision stands for now. The cache names its folders by commit."""
         return None if self.folder else self.first("config.json").parent.name
 
     def _find(self, name: str) -> Path | None:
@@ -90,11 +92,11 @@ def _status(error: BaseException | None) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
-def locate(name: str, revision: str | None, base: Path, key: str) -> Source:
-    """A folder need not exist yet: a machine that only proxies loads the same policy."""
+def locate(name: str, revision: str | None, base: Path, key: str) -> ModelSource:
+    """Resolve a model's name. A folder need not exist: proxies load the same policy."""
     path = base / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user.)
     if name.startswith((".", "~")) or Path(name).is_absolute() or (name and os.path.isdir(path)):  # noqa: PTH112
-        return Source(name, folder=path.resolve())
+        return ModelSource(name, folder=path.resolve())
     if not _HUB_NAME.fullmatch(name):
         raise OptionError("this should be a hub name such as owner/model, or a ./folder", key)
-    return Source(name, revision)
+    return ModelSource(name, revision)

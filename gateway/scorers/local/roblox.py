@@ -13,7 +13,7 @@ from gateway.scorers.extras import require
 from gateway.scorers.local.classifier import OVERLAP_TOKENS, highest
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.runner import shared
-from gateway.scorers.local.tokens import Ids, Tokens, windows
+from gateway.scorers.local.tokens import Ids, ModelTokenizer, windows
 from gateway.scorers.local.torch_models import TextClassifier
 
 MODEL = "Roblox/roblox-pii-classifier-v2"
@@ -32,6 +32,8 @@ _INPUT_TOKENS = 512
 
 
 class RobloxOptions(SlowOptions):
+    """The options of `roblox_pii`."""
+
     model: str = MODEL
     """A copy of it: another name on the hub, or a folder."""
     revision: str | None = Field(default=None, min_length=1)
@@ -114,7 +116,7 @@ def chat_text(turns: Sequence[Turn]) -> str:
     return PREFIX + " </s> ".join(said)
 
 
-def chat_inputs(tokens: Tokens, turns: Sequence[Turn]) -> list[Ids]:
+def chat_inputs(tokens: ModelTokenizer, turns: Sequence[Turn]) -> list[Ids]:
     """The last turn with as many before it as fit, or else its windows. Each keeps the prefix."""
     room = tokens.room(_INPUT_TOKENS)
     lead, said = tokens.split(chat_text(turns[-1:]), len(PREFIX + "t:"))

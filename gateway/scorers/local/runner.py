@@ -14,19 +14,23 @@ from gateway.scorers.quota import urgent
 
 BATCH_INPUTS = 16
 BATCH_TOKENS = 1024
-"""Padding included. It bounds how long an urgent job waits for the batch that is running."""
+"""Tokens in a batch, padding included. This bounds an urgent job's wait for the running batch."""
 _MOST_PADDING = 48
-"""Tokens. On a CPU, padding costs as much as text."""
+"""The most padding tokens in a batch. On a CPU, padding costs as much as text."""
 _RETRY_SECONDS = 30.0
-"""After a failed load, so that a backlog of jobs does not become a flood of downloads."""
+"""The pause after a failed load, so that a backlog of jobs is not a flood of downloads."""
 
 
-class Model(Protocol):
+class BatchModel(Protocol):
+    """What a `Runner` runs."""
+
     def infer(self, batch: Sequence[Any]) -> Sequence[Any]:
         """One output for each input."""
 
 
-class _Waiting(NamedTuple):
+class _QueuedInput(NamedTuple):
+    """An input that waits for a batch. Urgent ones sort first, and then the oldest."""
+
     background: bool
     ticket: int
     input: Sized | None
@@ -34,29 +38,29 @@ class _Waiting(NamedTuple):
     result: Future[Any]
 
 
-class Runner[M: Model]:
-    """It belongs to no event loop. Its thread is a daemon, so a download never delays an exit."""
+class Runner[M: BatchModel]:
+    """Runs one model for any event loop, in a daemon thread, so a download never delays exit."""
 
     def __init__(self, name: str, load: Callable[[], M]) -> None:
         self._name = name
         self._load = load
         self._model: M | None = None
         self._failed: tuple[float, str] | None = None
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_QueuedInput] = []
         self._tickets = itertools.count()
         self._arrived = threading.Condition()
         self._thread: threading.Thread | None = None
 
     async def model(self) -> M:
-        """Loaded and warm. Raises `Failure`."""
+        """Return the model, loaded and warm. Raises `Failure`."""
         return self._model or (await self.infer([None]))[0]
 
     async def infer(self, inputs: Sequence[Sized | None]) -> list[Any]:
-        """Cancelling drops the inputs that have not started."""
+        """Return an output for each input. Cancelling drops the inputs that have not started."""
         results: list[Future[Any]] = [Future() for _ in inputs]
         with self._arrived:
             for item, result in zip(inputs, results, strict=True):
-                waiting = _Waiting(not urgent.get(), next(self._tickets), item, result)
+                waiting = _QueuedInput(not urgent.get(), next(self._tickets), item, result)
                 heapq.heappush(self._waiting, waiting)
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
@@ -68,7 +72,7 @@ class Runner[M: Model]:
         while True:
             self._run(self._next_batch())
 
-    def _run(self, batch: list[_Waiting]) -> None:
+    def _run(self, batch: list[_QueuedInput]) -> None:
         try:
             model = self._loaded()
             inputs = [item.input for item in batch if item.input is not None]
@@ -82,8 +86,8 @@ class Runner[M: Model]:
             for item, result in zip(batch, results, strict=True):
                 item.result.set_result(result)
 
-    def _next_batch(self) -> list[_Waiting]:
-        batch: list[_Waiting] = []
+    def _next_batch(self) -> list[_QueuedInput]:
+        batch: list[_QueuedInput] = []
         longest = used = 0
         with self._arrived:
             while not batch or (self._waiting and len(batch) < BATCH_INPUTS):
@@ -119,6 +123,6 @@ class Runner[M: Model]:
 _runners: dict[Hashable, Runner[Any]] = {}
 
 
-def shared[M: Model](name: str, model: Callable[..., M], *arguments: Hashable) -> Runner[M]:
+def shared[M: BatchModel](name: str, model: Callable[..., M], *arguments: Hashable) -> Runner[M]:
     """The process's one runner of `model(*arguments)`, which outlasts a reload of the policy."""
     return _runners.setdefault((model, arguments), Runner(name, lambda: model(*arguments)))

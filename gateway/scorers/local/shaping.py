@@ -14,14 +14,16 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from gateway.core.text import well_formed
 from gateway.scorers.local.encoder import Encoder
 from gateway.scorers.local.runner import Runner
-from gateway.scorers.local.tokens import Ids, Tokens, windows
+from gateway.scorers.local.tokens import Ids, ModelTokenizer, windows
 
 _BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][\"'\u201d)*])\s+|\n")
 _FEWEST_TOKENS = 5
-"""A heading or a lone word means too little without its neighbours."""
+"""The shortest sentence. A heading or a lone word means too little without its neighbours."""
 
 
 class Shaping(BaseModel):
+    """The sizes in tokens of a reply's windows, of their overlap, and of the prompt."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     max_objective_tokens: int = Field(default=128, ge=0)
@@ -38,9 +40,11 @@ class Shaping(BaseModel):
         return self
 
 
-class Features(NamedTuple):
+class EncodedReply(NamedTuple):
+    """The encoder's vectors for a reply and its prompt."""
+
     prompt: Any
-    """Its vector, or zeros where there is no prompt."""
+    """The prompt's vector, or zeros where there is no prompt."""
     windows: Any
     """A row for each distinct window."""
     objective_truncated: bool
@@ -48,8 +52,8 @@ class Features(NamedTuple):
 
 async def head_input(
     runner: Runner[Encoder], shaping: Shaping, prompt: str, reply: str, *, by_sentence: bool
-) -> Features | None:
-    """None for a reply with nothing to read."""
+) -> EncodedReply | None:
+    """Encode a reply and its prompt. Returns None for a reply with nothing to read."""
     tokens = (await runner.model()).tokens
     import numpy as np
 
@@ -67,10 +71,10 @@ async def head_input(
         found = await asyncio.to_thread(sentences, tokens, reply, size)
         # In order of length, so that batches hold little padding.
         vectors += await runner.infer([tokens.marked(ids) for ids in sorted(found, key=len)])
-    return Features(prompt_vector, np.array(vectors), len(kept) < len(asked))
+    return EncodedReply(prompt_vector, np.array(vectors), len(kept) < len(asked))
 
 
-def sentences(tokens: Tokens, text: str, size: int) -> list[Ids]:
-    """The distinct ones that fit in a window. A longer one fills windows by itself."""
+def sentences(tokens: ModelTokenizer, text: str, size: int) -> list[Ids]:
+    """The distinct sentences that fit in a window. A longer one fills windows by itself."""
     found = map(tokens.ids, dict.fromkeys(_BREAK.split(well_formed(text))))
     return [ids for ids in found if _FEWEST_TOKENS <= len(ids) <= size]

@@ -6,7 +6,7 @@ from typing import Any
 type Ids = tuple[int, ...]
 
 
-class Tokens:
+class ModelTokenizer:
     """Wraps a `tokenizers.Tokenizer`. It never truncates, and several threads may use it."""
 
     def __init__(self, tokenizer: Any, limit: int) -> None:
@@ -34,7 +34,7 @@ class Tokens:
         return tuple(encoding.ids[:count]), tuple(encoding.ids[count:])
 
     def marked(self, ids: Ids) -> Ids:
-        """With the markers that the model expects around an input."""
+        """Add the special tokens that the model expects around an input."""
         return self._before + ids + self._after
 
     def _encode(self, text: str) -> Any:
@@ -43,7 +43,7 @@ class Tokens:
 
 
 def windows(ids: Ids, size: int, overlap: int) -> list[Ids]:
-    """Every token is in one. The last ends with the text, so that it is as full as the others."""
+    """Cut ids into overlapping windows. The last ends with the text, so it is full too."""
     last = max(len(ids) - size, 0)
     step = size - min(overlap, size * 3 // 4)
     return [ids[start : start + size] for start in (*range(0, last, step), last)]

@@ -8,8 +8,8 @@ from typing import Any
 
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import require
-from gateway.scorers.local.hub import Device, Source
-from gateway.scorers.local.tokens import Ids, Tokens, padded
+from gateway.scorers.local.hub import Device, ModelSource
+from gateway.scorers.local.tokens import Ids, ModelTokenizer, padded
 
 _TOKENIZER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _VOCABULARIES = (
@@ -31,7 +31,7 @@ def torch_device(device: Device) -> str:
     return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-def load(source: Source, folder: Path, class_name: str, kind: str) -> Any:
+def load(source: ModelSource, folder: Path, class_name: str, kind: str) -> Any:
     """The model in `folder`, as that class of transformers. An error says it is not a `kind`."""
     import torch
     import transformers
@@ -47,9 +47,9 @@ def load(source: Source, folder: Path, class_name: str, kind: str) -> Any:
 
 
 class Classifier:
-    """`infer` gives each input's logits, in the order of `labels`."""
+    """A loaded classifier. `infer` gives each input's logits, in the order of `labels`."""
 
-    def __init__(self, source: Source, device: Device, auto_class: str) -> None:
+    def __init__(self, source: ModelSource, device: Device, auto_class: str) -> None:
         self._device, self._folder = torch_device(device), _fetch_weights(source)
         self._model = load(source, self._folder, auto_class, "trained classifier").to(self._device)
         self._config = self._model.config
@@ -57,7 +57,7 @@ class Classifier:
         self.exclusive = (
             len(self.labels) > 1 and self._config.problem_type != "multi_label_classification"
         )
-        """One label is true of each input, so they take a softmax."""
+        """Exactly one label is true of each input, so the logits take a softmax."""
 
     def _logits(self, **inputs: Any) -> list[list[float]]:
         import torch
@@ -69,7 +69,9 @@ class Classifier:
 
 
 class TextClassifier(Classifier):
-    def __init__(self, source: Source, device: Device) -> None:
+    """A classifier of token ids."""
+
+    def __init__(self, source: ModelSource, device: Device) -> None:
         super().__init__(source, device, "AutoModelForSequenceClassification")
         from transformers import AutoTokenizer
 
@@ -82,7 +84,7 @@ class TextClassifier(Classifier):
         positions = getattr(self._config, "max_position_embeddings", None) or _USUAL_INPUT
         positions -= 2 if "roberta" in self._config.model_type else 0
         limit = min(tokenizer.model_max_length, positions, _LONGEST_INPUT)
-        self.tokens = Tokens(tokenizer.backend_tokenizer, limit)
+        self.tokens = ModelTokenizer(tokenizer.backend_tokenizer, limit)
         self._pad = getattr(self._config, "pad_token_id", None)
         self.infer([self.tokens.marked(self.tokens.ids("Warming up."))])
 
@@ -94,7 +96,9 @@ class TextClassifier(Classifier):
 
 
 class ImageClassifier(Classifier):
-    def __init__(self, source: Source, device: Device) -> None:
+    """A classifier of pixels."""
+
+    def __init__(self, source: ModelSource, device: Device) -> None:
         require("media", "PIL")
         super().__init__(source, device, "AutoModelForImageClassification")
         from PIL import Image
@@ -130,7 +134,7 @@ class ImageClassifier(Classifier):
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0]
 
 
-def _fetch_weights(source: Source) -> Path:
+def _fetch_weights(source: ModelSource) -> Path:
     folder = source.first("config.json").parent
     advice = ". Pickled weights are never loaded"
     weights = source.first("model.safetensors", "model.safetensors.index.json", advice=advice)

@@ -9,18 +9,11 @@ from pydantic import Field, field_validator
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
 from gateway.scorers import running
-from gateway.scorers.base import (
-    BuildContext,
-    ConfiguredScorer,
-    Failure,
-    OptionError,
-    SlowOptions,
-)
+from gateway.scorers.base import BuildContext, ConfiguredScorer, Failure, OptionError, SlowOptions
 from gateway.scorers.extras import require
 from gateway.scorers.media import decoding
-from gateway.scorers.media.hosted_speech import AzureSpeechOptions, EndpointOptions
-from gateway.scorers.media.whisper import WhisperOptions
-from gateway.scorers.media.wrapping import Wrapper, merge, noting
+from gateway.scorers.media.transcribers import AzureSpeechOptions, EndpointOptions, WhisperOptions
+from gateway.scorers.media.wrapping import MediaWrapper, merge, with_metadata
 from gateway.scorers.threads import in_thread
 
 type _Transcriber = Annotated[
@@ -29,6 +22,8 @@ type _Transcriber = Annotated[
 
 
 class AudioOptions(SlowOptions):
+    """The options of `audio`."""
+
     scorer: str
     """Scores the transcript. It has to accept text."""
     transcriber: _Transcriber | None = None
@@ -44,7 +39,7 @@ class AudioOptions(SlowOptions):
         return {"type": "openai", "judge": value} if isinstance(value, str) else value
 
 
-class Audio(Wrapper):
+class Audio(MediaWrapper):
     """Scores speech by its transcript: the provider's, or else a transcriber's."""
 
     options = AudioOptions
@@ -64,17 +59,17 @@ class Audio(Wrapper):
                 raise OptionError(f"{problem}. Add raw: true", "scorer")
 
     def early_parts(self, reply: Reply) -> Sequence[tuple[ConfiguredScorer, Reply]]:
-        slow, told = self._part.slow, _provided(reply)
-        if not told.pieces:
+        slow, provided = self._part.slow, _provided(reply)
+        if not provided.pieces:
             return ()
-        return slow.early_parts(told) if slow else [(self._part, told)]
+        return slow.early_parts(provided) if slow else [(self._part, provided)]
 
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
-        slow, told = self._part.slow, _provided(reply)
-        if not told.pieces or _untold(reply):
+        slow, provided = self._part.slow, _provided(reply)
+        if not provided.pieces or _untranscribed(reply):
             return None
-        scores = slow.early_verdict(told) if slow else told.known.get(self._part.name)
-        return None if scores is None else noting(scores, transcript="provider")
+        scores = slow.early_verdict(provided) if slow else provided.known.get(self._part.name)
+        return None if scores is None else with_metadata(scores, transcript="provider")
 
     def check_extras(self) -> None:
         if self._transcriber:
@@ -91,16 +86,16 @@ class Audio(Wrapper):
             await self._transcriber.close()
 
     async def score(self, reply: Reply) -> list[Score]:
-        told = await running.run(self._part, _provided(reply), self._maskers)
-        samples = [noting(told, transcript="provider")]
-        for audio in _untold(reply):
+        provided = await running.run(self._part, _provided(reply), self._maskers)
+        samples = [with_metadata(provided, transcript="provider")]
+        for audio in _untranscribed(reply):
             try:
-                samples.append(await self._listen(audio, reply))
+                samples.append(await self._score_sound(audio, reply))
             except Failure as error:  # What the rest says still counts.
                 samples.append([Score(value=None, error=str(error))])
         return merge(samples)
 
-    async def _listen(self, audio: Piece, reply: Reply) -> list[Score]:
+    async def _score_sound(self, audio: Piece, reply: Reply) -> list[Score]:
         if self._transcriber is None:
             raise Failure("the audio came with no transcript, and the scorer has no transcriber")
         tracks = await in_thread(self._part, lambda: decoding.speech(audio, self._max_seconds))
@@ -108,7 +103,9 @@ class Audio(Wrapper):
         if not text:
             return [Score(value=None, rationale="no speech was heard")]
         heard = Reply((Piece(f"{audio.key}.transcript", text),), reply.conversation)
-        return noting(await running.run(self._part, heard, self._maskers), transcript="transcriber")
+        return with_metadata(
+            await running.run(self._part, heard, self._maskers), transcript="transcriber"
+        )
 
 
 def _provided(reply: Reply) -> Reply:
@@ -118,7 +115,9 @@ def _provided(reply: Reply) -> Reply:
     return Reply(said, reply.conversation, known=reply.known)
 
 
-def _untold(reply: Reply) -> list[Piece]:
-    """A provider's transcript covers the model's own speech, and not a tool's audio."""
-    told = bool(_provided(reply).pieces)
-    return [p for p in reply.pieces if p.media == "audio" and not (told and p.channel == "text")]
+def _untranscribed(reply: Reply) -> list[Piece]:
+    """The audio to transcribe. A provider's transcript covers the model's speech, not a tool's."""
+    provided = bool(_provided(reply).pieces)
+    return [
+        p for p in reply.pieces if p.media == "audio" and not (provided and p.channel == "text")
+    ]

@@ -22,7 +22,7 @@ RATE = 16_000
 MAX_PIXELS = 4096 * 2304
 MAX_FRAMES = 72_000
 MAX_SIDE = 2048
-"""Of a sampled frame. Hosted classifiers take none larger."""
+"""The longest side of a sampled frame. Hosted classifiers take none larger."""
 DECODING_SECONDS = 60.0
 
 _CONTAINERS = {
@@ -33,7 +33,9 @@ _CODECS = {"max_pixels": str(MAX_PIXELS)}
 _RAW_TYPES = ("audio/l16", "audio/pcm")
 
 
-class Frame(NamedTuple):
+class VideoFrame(NamedTuple):
+    """A sampled frame, and its time in the video."""
+
     seconds: float
     png: bytes
 
@@ -75,7 +77,7 @@ def speech(piece: Piece, max_seconds: float) -> list[bytes]:
         return [bytes(track) for track in tracks.values() if track]
 
 
-def frames(piece: Piece, count: int, max_seconds: float) -> list[Frame]:
+def frames(piece: Piece, count: int, max_seconds: float) -> list[VideoFrame]:
     """`count` frames at even times from the first to the last, or fewer if it has fewer."""
     require("media", "PIL")
     with _opened(piece) as container:
@@ -91,11 +93,11 @@ def frames(piece: Piece, count: int, max_seconds: float) -> list[Frame]:
         for number, frame in enumerate(_in_time(container.decode(stream))):
             unused = None if number in wanted else (number, frame)
             if number in wanted:
-                found.append(Frame(times[number], _png(frame)))
+                found.append(VideoFrame(times[number], _png(frame)))
             if len(found) == len(wanted):
                 return found
         if unused:  # It has fewer frames than packets, so this is its last.
-            found.append(Frame(times[unused[0]], _png(unused[1])))
+            found.append(VideoFrame(times[unused[0]], _png(unused[1])))
     if not found:
         raise Failure("the video has no frames")
     return found
@@ -108,7 +110,7 @@ def _picture(container: Any) -> Any:
 
 
 def _frame_times(container: Any, piece: Piece, max_seconds: float) -> list[float]:
-    """In seconds from the first. They come from the packets, since a header can lie."""
+    """Each frame's seconds from the first. Times come from the packets: a header can lie."""
     stream = _picture(container)
     times: list[float] = []
     for packet in _in_time(container.demux(stream)):
@@ -151,7 +153,7 @@ def _opened(piece: Piece) -> Iterator[Any]:
 
 
 def _with_header(piece: Piece) -> bytes:
-    """Providers send L16 little-endian, whatever its RFC says."""
+    """The file, with a WAV header if it is raw. Providers send L16 little-endian, RFC or not."""
     mime = piece.mime.lower()
     if not mime.startswith(_RAW_TYPES) or piece.data.startswith(b"RIFF"):
         return piece.data
@@ -160,7 +162,7 @@ def _with_header(piece: Piece) -> bytes:
 
 
 def _in_time[T](items: Iterator[T]) -> Iterator[T]:
-    """A thread cannot be cancelled, so the work has to end by itself."""
+    """Yield items until `DECODING_SECONDS` have passed, since a thread cannot be cancelled."""
     deadline = time.monotonic() + DECODING_SECONDS
     for item in items:
         if time.monotonic() > deadline:

@@ -18,7 +18,9 @@ _AGGREGATES: dict[Aggregate, Callable[[list[float]], float]] = {
 }
 
 
-class Wrapper(SlowScorer):
+class MediaWrapper(SlowScorer):
+    """A scorer that converts media, and gives the result to other scorers."""
+
     def _wrap(self, context: BuildContext, name: str, media: Media, key: str) -> ConfiguredScorer:
         """Add the part that option `key` names, which has to read `media`."""
         try:
@@ -61,7 +63,7 @@ def merge(samples: Sequence[Sequence[Score]], how: Aggregate = "max") -> list[Sc
     return [replace(score, spans=()) for score in (*merged, *unknown.values())]
 
 
-def noting(scores: Sequence[Score], **facts: object) -> list[Score]:
+def with_metadata(scores: Sequence[Score], **facts: object) -> list[Score]:
     return [replace(score, metadata=score.metadata | facts) for score in scores]
 
 

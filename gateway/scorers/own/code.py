@@ -22,7 +22,7 @@ class CodeError(ValueError):
     """Code that cannot be used, and why. It is raised at load, before any text is scored."""
 
 
-class Source(SourceFileLoader):
+class ModuleSource(SourceFileLoader):
     """Loads a module from these bytes, whatever its file or cached bytecode holds by now."""
 
     def __init__(self, name: str, path: str, text: bytes) -> None:
@@ -39,7 +39,9 @@ class Source(SourceFileLoader):
 
 
 class _Finder(MetaPathFinder):
-    def __init__(self, sources: Sequence[Source]) -> None:
+    """Makes `import` use the kept sources in place of the modules' files."""
+
+    def __init__(self, sources: Sequence[ModuleSource]) -> None:
         self._sources = {source.name: source for source in sources}
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -48,10 +50,12 @@ class _Finder(MetaPathFinder):
 
 @dataclass(frozen=True, slots=True)
 class Code:
+    """An object in the user's code, with the sources that a child process loads it from."""
+
     module: str
     name: str
-    sources: tuple[Source, ...]
-    """Of the module that was named, and of the one that defines the object."""
+    sources: tuple[ModuleSource, ...]
+    """The sources of the module that was named, and of the one that defines the object."""
     version: str = ""
 
     @property
@@ -64,7 +68,7 @@ class Code:
         return [source.path for source in self.sources]
 
     def restore(self) -> Any:
-        """The object, in a fresh process."""
+        """Import the object from the kept sources. Call this in a fresh process."""
         sys.meta_path.insert(0, _Finder(self.sources))
         return attrgetter(self.name)(importlib.import_module(self.module))
 
@@ -107,7 +111,7 @@ def reporting(what: str, args: Mapping[str, Any] | None = None) -> Iterator[None
 
 
 def describe(error: BaseException, files: Sequence[str]) -> str:
-    """The type and the place. Never the message, which can quote the text being scored."""
+    """An error's type and place. Never its message, which can quote the text being scored."""
     places = [
         f" at {Path(frame.f_code.co_filename).name}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -119,7 +123,7 @@ def describe(error: BaseException, files: Sequence[str]) -> str:
 def _run_file(path: Path) -> ModuleType:
     text = path.read_bytes()
     name = "scoregate_own_" + hashlib.sha256(bytes(path) + text).hexdigest()
-    return sys.modules.get(name) or _run(Source(name, str(path), text))
+    return sys.modules.get(name) or _run(ModuleSource(name, str(path), text))
 
 
 _imported: dict[str, bytes] = {}
@@ -135,7 +139,7 @@ def _import(name: str) -> ModuleType:
     return module
 
 
-def _run(source: Source) -> ModuleType:
+def _run(source: ModuleSource) -> ModuleType:
     # Dataclasses look their module up while it is still running.
     module = sys.modules[source.name] = module_from_spec(source.spec())
     try:
@@ -146,13 +150,13 @@ def _run(source: Source) -> ModuleType:
     return module
 
 
-def _source(module: ModuleType) -> Source | None:
+def _source(module: ModuleType) -> ModuleSource | None:
     loader = getattr(module, "__loader__", None)
-    if isinstance(loader, Source) and module.__name__ not in _imported:
+    if isinstance(loader, ModuleSource) and module.__name__ not in _imported:
         return loader
     path = getattr(module, "__file__", None) or ""
     if path.endswith(".py") and Path(path).is_file():
-        return Source(module.__name__, path, Path(path).read_bytes())
+        return ModuleSource(module.__name__, path, Path(path).read_bytes())
     return None
 
 

@@ -19,7 +19,9 @@ class ArgumentError(CodeError):
     """The code is usable, but not with these `args`."""
 
 
-class Function:
+class UserFunction:
+    """The user's scorer with its arguments bound. Its signature and its results are checked."""
+
     def __init__(self, target: Any, args: Mapping[str, Any], files: Sequence[str]) -> None:
         self._files, self._keywords = files, args
         if inspect.isclass(target):
@@ -55,8 +57,8 @@ class Function:
 
 
 def restore(code: Code, args: Mapping[str, Any], seconds: float) -> Any:
-    """What a child process serves."""
-    function = Function(code.restore(), args, code.files)
+    """Rebuild the scorer in a child process, and return the function that the child serves."""
+    function = UserFunction(code.restore(), args, code.files)
     if not function.is_async:
         return function.score
 
@@ -85,7 +87,7 @@ def is_async(call: Any) -> bool:
 
 
 def files_of(target: Any) -> list[str]:
-    """Where an object that was handed over is written."""
+    """The source file of a live function or object, if it has one."""
     for candidate in (getattr(target, "func", target), type(target)):
         try:
             return [inspect.getfile(candidate)]

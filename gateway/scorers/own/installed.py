@@ -22,13 +22,15 @@ class InstalledOptions(OwnOptions):
 
 
 class Installed(Scorer):
+    """A type that a package adds. Each entry point gets a subclass."""
+
     options = InstalledOptions
     kind = Python.kind
     entry: ClassVar[EntryPoint]
 
     @classmethod
     def load(cls) -> tuple[Any, Code]:
-        """Raises `CodeError`."""
+        """Import the entry point's object. Raises `CodeError`."""
         target, code = load(cls.entry.value.partition("[")[0].replace(" ", ""))
         return target, replace(code, version=cls.entry.dist.version if cls.entry.dist else "")
 

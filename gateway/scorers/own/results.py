@@ -20,7 +20,7 @@ MAX_SCORES = 10_000
 
 
 def checked(result: Any, reply: Reply, declared: frozenset[str]) -> list[Score]:
-    """Raises `Failure` for nonsense."""
+    """Convert what a scorer returned to scores. Raises `Failure` if it is not valid."""
     if result is None:
         return []
     if inspect.iscoroutine(result):

@@ -20,7 +20,7 @@ from gateway.scorers.base import (
     TextScorer,
 )
 from gateway.scorers.own.code import Code, CodeError, load
-from gateway.scorers.own.function import ArgumentError, Function, files_of, restore
+from gateway.scorers.own.function import ArgumentError, UserFunction, files_of, restore
 from gateway.scorers.own.pool import AsyncPool, Pool
 
 TIMEOUT = 5.0
@@ -30,11 +30,15 @@ type Seconds = Annotated[float, Field(gt=0, le=500)]
 
 
 class OwnOptions(SlowOptions):
+    """The options of every scorer that runs the user's code."""
+
     timeout: Seconds | None = None
     """Seconds for one call: 5, or 60 for an `async` scorer."""
 
 
 class PythonOptions(OwnOptions):
+    """The options of `python`."""
+
     object: str
     """`module:name`, or `file.py:name` with the file relative to the policy."""
     args: dict[str, Any] = Field(default_factory=dict)
@@ -58,18 +62,18 @@ class Python(Scorer):
 
 def isolated(target: Any, code: Code, args: Mapping[str, Any], timeout: float | None) -> Scorer:
     """A scorer that runs in child processes. Raises `CodeError`."""
-    function = Function(target, args, code.files)
+    function = UserFunction(target, args, code.files)
     timeout = timeout or (ASYNC_TIMEOUT if function.is_async else TIMEOUT)
     recipe = partial(restore, code, args, timeout)
     if function.is_async:
-        return _AsyncApart(function, code, AsyncPool(recipe, timeout))
-    return _Apart(function, code, Pool(recipe, timeout))
+        return _OwnSlow(function, f"python-{code.name}", AsyncPool(recipe, timeout), code.digest)
+    return _OwnText(function, Pool(recipe, timeout), code.digest)
 
 
-def handed_over(target: Any) -> ConfiguredScorer:
+def in_process(target: Any) -> ConfiguredScorer:
     """A scorer of a live object, which no other process could rebuild. Raises `CodeError`."""
-    function = Function(target, {}, files_of(target))
-    scorer = _AsyncHere(function) if function.is_async else _Here(function)
+    function = UserFunction(target, {}, files_of(target))
+    scorer = _OwnSlow(function, "python") if function.is_async else _OwnText(function)
     written = target.func if isinstance(target, partial) else target
     if not (inspect.isroutine(written) or inspect.isclass(written)):
         written = type(written)
@@ -84,68 +88,59 @@ def handed_over(target: Any) -> ConfiguredScorer:
 
 
 class _Own(Scorer):
+    """The user's function. It runs in `pool`'s processes, or in this one if there is no pool."""
+
     finds_spans = True
 
-    def __init__(self, function: Function) -> None:
+    def __init__(
+        self, function: UserFunction, pool: Pool | AsyncPool | None, identity: str
+    ) -> None:
+        self._function, self._pool, self.identity = function, pool, identity
         self.accepts = function.accepts
         self.categories = function.categories
         self.open_categories = not function.categories
 
+    async def close(self) -> None:
+        if self._pool:
+            self._pool.close()
 
-class _Apart(_Own, TextScorer):
-    def __init__(self, function: Function, code: Code, pool: Pool) -> None:
-        super().__init__(function)
-        self.identity, self.deadline, self._pool = code.digest, pool.deadline, pool
+
+class _OwnText(_Own, TextScorer):
+    """A plain function, which is a whole-text scorer."""
+
+    _pool: Pool | None
+
+    def __init__(
+        self, function: UserFunction, pool: Pool | None = None, identity: str = ""
+    ) -> None:
+        super().__init__(function, pool, identity)
+        self.deadline = pool.deadline if pool else ASYNC_TIMEOUT
 
     def may_stall(self, reply: Reply) -> bool:
         return True
 
     def score(self, reply: Reply) -> Sequence[Score]:
-        scores: list[Score] = self._pool.call(reply)
-        return scores
-
-    async def close(self) -> None:
-        self._pool.close()
+        return self._pool.call(reply) if self._pool else self._function.score(reply)
 
 
-class _AsyncApart(_Own, SlowScorer):
-    def __init__(self, function: Function, code: Code, pool: AsyncPool) -> None:
-        super().__init__(function)
-        self.identity, self._pool = code.digest, pool
-        self.queue = f"python-{code.name}"
+class _OwnSlow(_Own, SlowScorer):
+    """An `async` function, which is a slow scorer."""
+
+    _pool: AsyncPool | None
+
+    def __init__(
+        self, function: UserFunction, queue: str, pool: AsyncPool | None = None, identity: str = ""
+    ) -> None:
+        super().__init__(function, pool, identity)
+        self.queue = queue
+        self.raw = pool is None  # In this process, the caller has the text already.
 
     async def start(self) -> None:
-        await self._pool.start()
+        if self._pool:
+            await self._pool.start()
 
     async def score(self, reply: Reply) -> Sequence[Score]:
+        if self._pool is None:
+            return await self._function.score_async(reply, ASYNC_TIMEOUT)
         scores: list[Score] = await self._pool.call(reply)
         return scores
-
-    async def close(self) -> None:
-        self._pool.close()
-
-
-class _Here(_Own, TextScorer):
-    deadline = ASYNC_TIMEOUT
-
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
-        self._function = function
-
-    def may_stall(self, reply: Reply) -> bool:
-        return True
-
-    def score(self, reply: Reply) -> Sequence[Score]:
-        return self._function.score(reply)
-
-
-class _AsyncHere(_Own, SlowScorer):
-    queue = "python"
-    raw = True  # Its caller has the text already.
-
-    def __init__(self, function: Function) -> None:
-        super().__init__(function)
-        self._function = function
-
-    async def score(self, reply: Reply) -> Sequence[Score]:
-        return await self._function.score_async(reply, ASYNC_TIMEOUT)

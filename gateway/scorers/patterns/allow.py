@@ -30,6 +30,8 @@ Allow = tuple[Annotated[Entry, PlainValidator(_entry), PlainSerializer(lambda en
 
 
 class AllowList:
+    """An `allow` option, compiled. Use `value in allow_list`."""
+
     def __init__(self, entries: Sequence[Entry] = ()) -> None:
         self._literals = {normalise(entry) for entry in entries if isinstance(entry, str)}
         self._regexes = [matcher(entry["regex"]) for entry in entries if isinstance(entry, dict)]

@@ -26,7 +26,9 @@ _GUESSES = 32
 _GUESS_WITHIN_BYTES = 1024
 
 
-class Compiled:
+class CompiledPattern:
+    """One pattern, with the derived regexes that search text which has not ended."""
+
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
         as_written = matcher(pattern.regex)
@@ -80,6 +82,8 @@ class Compiled:
 
 
 class PatternSet:
+    """Several patterns, with prefilters that rule most of them out in one pass."""
+
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
         self.members = [compile_pattern(pattern) for pattern in patterns]
         self._partial = matcher(derive.either([*(m.partial_source for m in self.members), r"\z"]))
@@ -105,7 +109,7 @@ class PatternSet:
 
     def worth_searching(
         self, text: Bytes, position: int, final: bool
-    ) -> Iterator[tuple[int, Compiled]]:
+    ) -> Iterator[tuple[int, CompiledPattern]]:
         prefilter = self._whole if final else self._begun
         # One byte of context is all that an assertion reads.
         for index in prefilter.matching(text[max(position - 1, 0) :]):
@@ -113,8 +117,8 @@ class PatternSet:
 
 
 @lru_cache(maxsize=1024)
-def compile_pattern(pattern: Pattern) -> Compiled:
-    return Compiled(pattern)
+def compile_pattern(pattern: Pattern) -> CompiledPattern:
+    return CompiledPattern(pattern)
 
 
 @lru_cache(maxsize=64)

@@ -8,15 +8,7 @@ nothing can match before its start.
 
 from collections.abc import Callable
 
-from gateway.scorers.patterns.syntax import (
-    Assertion,
-    Char,
-    Choice,
-    Node,
-    Repeat,
-    Series,
-    nullable,
-)
+from gateway.scorers.patterns.syntax import Alt, Assertion, Char, Concat, Node, Repeat, nullable
 
 _WIDE = 8
 _ENDLESS = 1 << 30
@@ -27,9 +19,9 @@ def plain(node: Node) -> str:
     match node:
         case Char(source) | Assertion(source):
             return source
-        case Series(items):
+        case Concat(items):
             return "".join(map(plain, items))
-        case Choice(items):
+        case Alt(items):
             return either(list(map(plain, items)))
         case Repeat(item, least, most, lazy):
             return _repeated(plain(item), least, most, lazy)
@@ -40,9 +32,9 @@ def partial(node: Node) -> str:
     match node:
         case Char(source) | Assertion(source):
             return rf"(?:{source}|\z)"
-        case Series(items):
+        case Concat(items):
             return "".join(map(partial, items))
-        case Choice(items):
+        case Alt(items):
             return either(list(map(partial, items)))
         case Repeat(Char() as item, least, most, lazy):
             # Optional characters need no way out, and the automaton is smaller without one.
@@ -59,7 +51,7 @@ def begun(node: Node) -> str | None:
             return source
         case Assertion() | Repeat(most=0):
             return None
-        case Choice(items):
+        case Alt(items):
             options = [option for option in map(begun, items) if option is not None]
             return either(options) if options else None
         case Repeat(item, least, most, lazy):
@@ -67,7 +59,7 @@ def begun(node: Node) -> str | None:
             first = begun(item)
             # Empty rounds may come first and count towards `least`, so the rest is not checked.
             return first if first is None or nullable(item) else first + partial(rest)
-        case Series(items):
+        case Concat(items):
             return _begun_series(items)
 
 
@@ -85,10 +77,10 @@ def rough(node: Node) -> Node:
 
 def _recounted(node: Node, counts: Callable[[int, int], tuple[int, int | None]]) -> Node:
     match node:
-        case Series(items):
-            return Series(tuple(_recounted(item, counts) for item in items))
-        case Choice(items):
-            return Choice(tuple(_recounted(item, counts) for item in items))
+        case Concat(items):
+            return Concat(tuple(_recounted(item, counts) for item in items))
+        case Alt(items):
+            return Alt(tuple(_recounted(item, counts) for item in items))
         case Repeat(item, least, most, lazy):
             least, most = counts(least, _ENDLESS if most is None else most)
             return Repeat(_recounted(item, counts), least, most, lazy)

@@ -8,7 +8,7 @@ from re2 import _re2
 from gateway.core.text import well_formed
 
 MAX_MEMORY = 64 << 20
-"""Per compiled regex. It caps the automaton's cache, which grows only as text needs it."""
+"""The bytes for one compiled regex. This caps its automaton's cache, which grows as needed."""
 
 ANYWHERE: object = _re2.RE2.Anchor.UNANCHORED
 AT_START: object = _re2.RE2.Anchor.ANCHOR_START
@@ -59,7 +59,7 @@ class Prefilter:
         self._usable = -1 not in added and self._set.Compile()
 
     def matching(self, text: Bytes) -> Sequence[int]:
-        """Indexes, in no order. When RE2 cannot tell, all of them."""
+        """The indexes of the matching patterns, in no order. If RE2 cannot tell, all of them."""
         found: list[int] = self._set.Match(text) if self._usable else []
         if not found:
             return range(self._count)

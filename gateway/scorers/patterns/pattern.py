@@ -12,6 +12,8 @@ BOUNDARY = r"(?:\b|_|\\[nrt])"
 
 
 class Candidate(NamedTuple):
+    """A regex's match and its context, for the pattern's check to score."""
+
     text: str
     before: str
     """Up to `CONTEXT_BYTES` of what precedes `text`. Looking back holds nothing."""

@@ -18,13 +18,17 @@ LONG_TAIL = 512
 _TRIM_AT = 1024
 
 
-class _Decided(NamedTuple):
+class _PendingFinding(NamedTuple):
+    """A finding that waits until every other that could contain it is known."""
+
     finding: Finding
     allowed: bool
     built_in: bool
 
 
 class PatternScanner:
+    """The `Scanner` of a `PatternSet`."""
+
     __slots__ = (
         "_allow",
         "_ascii",
@@ -46,7 +50,7 @@ class PatternScanner:
         self._floor = 0  # where `settled` is in the buffer
         self._search_at = 0  # the buffer length that is worth another search
         self._resume: dict[int, int] = {}  # by pattern, for those that are past the floor
-        self._waiting: list[_Decided] = []
+        self._waiting: list[_PendingFinding] = []
         self._cover: list[Finding] = []  # earlier findings, which later ones may lie inside
         self.settled = 0
 
@@ -83,7 +87,7 @@ class PatternScanner:
                 self._waiting += self._decide(member.pattern, matches)
         return floor
 
-    def _decide(self, pattern: Pattern, matches: list[Match]) -> Iterator[_Decided]:
+    def _decide(self, pattern: Pattern, matches: list[Match]) -> Iterator[_PendingFinding]:
         buffer, check = self._buffer, pattern.check
         position, offset = self._floor, self.settled
         for start, end, context_end in matches:
@@ -99,7 +103,7 @@ class PatternScanner:
                 if value:
                     finding = Finding(offset + first, offset + last, pattern.category, value)
                     found = pattern.plain(text[first:last]) if pattern.plain else text[first:last]
-                    yield _Decided(finding, found in self._allow, check is not None)
+                    yield _PendingFinding(finding, found in self._allow, check is not None)
 
     def _release(self) -> list[Finding]:
         """Findings leave in order, once every other that could contain them is known."""
@@ -132,12 +136,14 @@ class PatternScanner:
         self._floor = CONTEXT_BYTES
 
 
-def _widest_first(item: _Decided) -> tuple[int, int, float, str]:
+def _widest_first(item: _PendingFinding) -> tuple[int, int, float, str]:
     start, end, category, value = item.finding
     return start, -end, -value, category
 
 
 class MergedScanner:
+    """Several scanners of one piece, seen as one."""
+
     __slots__ = ("_scanners", "_waiting", "settled")
 
     def __init__(self, *scanners: Scanner) -> None:

@@ -11,15 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 
 from gateway.scorers.patterns.native import WHOLE, matcher
-from gateway.scorers.patterns.syntax import (
-    Assertion,
-    Char,
-    Choice,
-    Node,
-    Repeat,
-    Series,
-    nullable,
-)
+from gateway.scorers.patterns.syntax import Alt, Assertion, Char, Concat, Node, Repeat, nullable
 
 _WORD = frozenset(string.ascii_letters + string.digits + "_")
 _HOLDS: dict[str, Callable[[str, str], bool]] = {
@@ -35,7 +27,7 @@ _CACHED_MOVES = 1 << 14
 
 
 class Sweep:
-    """Steps are numbered, and a set of steps is an integer with their bits set."""
+    """A pattern as an NFA. Steps are numbered, and a set of steps is an integer of their bits."""
 
     def __init__(self, tree: Node) -> None:
         self._next: list[list[int]] = [[]]  # in the order that the pattern tries them
@@ -108,11 +100,11 @@ class Sweep:
             case Assertion(source):
                 self._assertions[len(self._next)] = source
                 return self._step([then])
-            case Series(items):
+            case Concat(items):
                 for item in reversed(items):
                     then = self._add(item, then)
                 return then
-            case Choice(items):
+            case Alt(items):
                 return self._step([self._add(item, then) for item in items])
             case Repeat():
                 return self._add_repeat(node, then)

@@ -20,28 +20,36 @@ class Char:
 
 @dataclass(frozen=True, slots=True)
 class Assertion:
+    """Matches a position, such as a word boundary."""
+
     source: str
 
 
 @dataclass(frozen=True, slots=True)
-class Series:
+class Concat:
+    """Matches each item, one after another."""
+
     items: tuple["Node", ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class Alt:
+    """Matches one of the items, and prefers the earlier."""
+
     items: tuple["Node", ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Repeat:
+    """Matches the item from `least` to `most` times. None means no limit."""
+
     item: "Node"
     least: int
     most: int | None
     lazy: bool
 
 
-type Node = Char | Assertion | Series | Choice | Repeat
+type Node = Char | Assertion | Concat | Alt | Repeat
 
 _TOKEN = re.compile(
     r"""
@@ -70,9 +78,9 @@ def parse(source: str) -> Node:
 def nullable(node: Node) -> bool:
     """Whether it can match without taking a character."""
     match node:
-        case Series(items):
+        case Concat(items):
             return all(map(nullable, items))
-        case Choice(items):
+        case Alt(items):
             return any(map(nullable, items))
         case Repeat(item, least):
             return least == 0 or nullable(item)
@@ -102,8 +110,8 @@ def _group(tokens: list[re.Match[str]], flags: frozenset[str], depth: int) -> No
             branches.append([])
         else:
             items.extend(_char(rf"\x{{{ord(c):x}}}", flags) for c in token["quoted"])
-    options = tuple(items[0] if len(items) == 1 else Series(tuple(items)) for items in branches)
-    return options[0] if len(options) == 1 else Choice(options)
+    options = tuple(items[0] if len(items) == 1 else Concat(tuple(items)) for items in branches)
+    return options[0] if len(options) == 1 else Alt(options)
 
 
 def _char(source: str, flags: frozenset[str]) -> Char:

@@ -10,15 +10,17 @@ from gateway.core.text import well_formed
 from gateway.scorers.base import BuildContext, OptionError, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
-from gateway.scorers.pii import card, email, iban, ip, national_id, phone, spelled_email, ssn
+from gateway.scorers.pii import card, email, iban, ip, national_id, phone, ssn
 from gateway.scorers.secrets import Secrets, SecretsOptions
 
-_DETECTORS = (email, spelled_email, phone, ssn, card, iban, ip, national_id)
+_DETECTORS = (email, phone, ssn, card, iban, ip, national_id)
 BUILT_IN = tuple(pattern for module in _DETECTORS for pattern in module.PATTERNS)
 CATEGORIES = tuple(dict.fromkeys(pattern.category for pattern in BUILT_IN))
 
 
 class PiiOptions(Options):
+    """The options of `pii`."""
+
     categories: tuple[str, ...] = CATEGORIES
     patterns: dict[str, str] = Field(default_factory=dict)
     allow: Allow = ()

@@ -49,7 +49,7 @@ def preceding(candidate: Candidate) -> str:
 
 
 def joined_to_previous(candidate: Candidate) -> bool:
-    """Whether it is the rest of a decimal, a UUID or another id."""
+    """Whether the candidate is the rest of a decimal, a UUID or another id."""
     return _JOINED.search(preceding(candidate)[-10:]) is not None
 
 
@@ -62,7 +62,7 @@ def in_url(candidate: Candidate) -> bool:
 
 
 def last_words(text: str, count: int) -> list[str]:
-    """In lower case. `cardNumber` and `card_no` are two words each."""
+    """The last words, in lower case. `cardNumber` and `card_no` are two words each."""
     return [word.lower() for word in _WORD.findall(text)[-count:]]
 
 
@@ -72,7 +72,7 @@ def cued(candidate: Candidate, cues: frozenset[str], within: int = 6) -> bool:
 
 
 def names_another_id(candidate: Candidate) -> bool:
-    """Whether it follows a label such as "order number" or a prefix such as `INV-`."""
+    """Whether the candidate follows a label such as "order number" or a prefix such as `INV-`."""
     before = preceding(candidate)[-32:]
     # A figure in between has used the label up.
     recent = last_words(_UP_TO_FIGURE.sub("", before), 4)

@@ -28,13 +28,13 @@ _NAME_WITHIN = 60
 
 
 def _stdnum(name: str) -> Validator:
-    """The module is imported when the first candidate needs it."""
+    """A validator from `stdnum`, whose module is imported when a candidate first needs it."""
     module = cache(lambda: import_module(f"stdnum.{name}"))
     return lambda number: bool(module().is_valid(number))
 
 
 def _is_nino(number: str) -> bool:
-    """It has no check digit, but some letters and prefixes are never issued."""
+    """A UK NINO has no check digit, but some letters and prefixes are never issued."""
     never_issued = number[:2] in ("BG", "GB", "KN", "NK", "NT", "TN", "ZZ")
     return not (never_issued or number[0] in "DFIQUV" or number[1] in "DFIOQUV")
 
@@ -44,6 +44,8 @@ _is_dni, _is_nie = _stdnum("es.dni"), _stdnum("es.nie")
 
 @dataclass(frozen=True, slots=True)
 class _Scheme:
+    """One country's kind of number: its shape, its validity check and its names."""
+
     category: str
     shape: str
     is_valid: Validator

@@ -94,6 +94,8 @@ _ORGANISATION = 0.4
 
 
 class Cue(IntEnum):
+    """How strongly the words around a figure say that it is a phone number."""
+
     NONE = 0
     PLACE = 1
     """The "at" or "on" that introduces a number."""
@@ -128,7 +130,9 @@ def _cue(candidate: Candidate) -> Cue:
     return Cue.PLACE if (_NAMES | _VERBS | _LOOSE_VERBS).isdisjoint(recent) else Cue.TOPIC
 
 
-class Fit(IntEnum):
+class PlanMatch(IntEnum):
+    """How well a number fits a country's numbering plan."""
+
     NONE = 0
     LENGTH = 1
     """The country has numbers of this length."""
@@ -136,32 +140,32 @@ class Fit(IntEnum):
     """It also lies in a range that is in use."""
 
 
-def fit_in(country: int, national: str) -> Fit:
+def fit_in(country: int, national: str) -> PlanMatch:
     import phonenumbers
 
     if not national.strip("0"):
-        return Fit.NONE
+        return PlanMatch.NONE
     # Italy's numbers keep their leading zero. Elsewhere it is a trunk prefix, which int() drops.
     keeps_zero = country == 39 and national[0] == "0"
     number = phonenumbers.PhoneNumber(country, int(national), italian_leading_zero=keeps_zero)
     length = phonenumbers.is_possible_number_with_reason(number)
     if length != phonenumbers.ValidationResult.IS_POSSIBLE:
-        return Fit.NONE
-    return Fit.ASSIGNED if phonenumbers.is_valid_number(number) else Fit.LENGTH
+        return PlanMatch.NONE
+    return PlanMatch.ASSIGNED if phonenumbers.is_valid_number(number) else PlanMatch.LENGTH
 
 
-def international_fit(digits: str) -> Fit:
+def international_fit(digits: str) -> PlanMatch:
     """`digits` start with a country's calling code."""
     import phonenumbers
 
     for size in range(1, _MOST_CODE_DIGITS + 1):
         if (country := int(digits[:size])) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE:
             return fit_in(country, digits[size:])
-    return Fit.NONE
+    return PlanMatch.NONE
 
 
 def assigned_after_trunk_zero(digits: str) -> bool:
-    return any(fit_in(country, digits) is Fit.ASSIGNED for country in _TRUNK_ZERO)
+    return any(fit_in(country, digits) is PlanMatch.ASSIGNED for country in _TRUNK_ZERO)
 
 
 def _number(text: str) -> str:
@@ -192,7 +196,7 @@ def _north_american(candidate: Candidate) -> float:
     spaced = number.replace(" ", "").isdigit()
     if digits[-10] in "01" or (spaced and not cue):
         return 0.0
-    if fit_in(1, digits[-10:]) is Fit.ASSIGNED:
+    if fit_in(1, digits[-10:]) is PlanMatch.ASSIGNED:
         return _unless_made_up(digits, 0.75)
     return 0.0 if spaced else _unless_made_up(digits, 0.55)
 
@@ -204,11 +208,11 @@ def _international(candidate: Candidate) -> list[Part]:
     number = _number(text)
     digits = digits_of(number)
     signed_decimal = number.count(".") == 1 and number[1:].replace(".", "").isdigit()
-    if signed_decimal and not (fit is Fit.ASSIGNED and _cue(candidate) >= Cue.VERB):
+    if signed_decimal and not (fit is PlanMatch.ASSIGNED and _cue(candidate) >= Cue.VERB):
         return []
     if candidate.after and text == candidate.text:
         return []
-    if fit is Fit.ASSIGNED and len(digits) >= 10:
+    if fit is PlanMatch.ASSIGNED and len(digits) >= 10:
         value = 0.9
     elif _cue(candidate) >= Cue.VERB:
         value = 0.85
@@ -221,7 +225,7 @@ def _international(candidate: Candidate) -> list[Part]:
     return [Part(0, len(text), value)]
 
 
-def _without_next_figure(candidate: Candidate) -> tuple[str, Fit]:
+def _without_next_figure(candidate: Candidate) -> tuple[str, PlanMatch]:
     """Drop the last groups where they cannot belong, as in `+44 20 7946 0321 24 hours a day`."""
     text = candidate.text
     whole = not candidate.after
@@ -231,7 +235,7 @@ def _without_next_figure(candidate: Candidate) -> tuple[str, Fit]:
         if not (last := _LAST_GROUP.search(text)):
             break
         text, whole = text[: last.start()], True
-    return candidate.text, Fit.NONE
+    return candidate.text, PlanMatch.NONE
 
 
 def _national(candidate: Candidate) -> list[Part]:
@@ -284,7 +288,7 @@ def _fits_a_plan(number: str, groups: list[str]) -> bool:
     """Whether it is written as only phone numbers are, and some country could have issued it."""
     digits = "".join(groups)
     if digits.startswith("00"):
-        return len(digits) >= 12 and international_fit(digits[2:]) is Fit.ASSIGNED
+        return len(digits) >= 12 and international_fit(digits[2:]) is PlanMatch.ASSIGNED
     if digits[0] == "0":
         # Lottery draws and counted lists are pairs too, but in order.
         counting = len(groups) >= 5 and groups == sorted(groups)
@@ -292,11 +296,11 @@ def _fits_a_plan(number: str, groups: list[str]) -> bool:
         return shaped and assigned_after_trunk_zero(digits)
     match [len(group) for group in groups]:
         case [3, 4, 4]:
-            return digits[0] == "1" and fit_in(86, digits) is Fit.ASSIGNED
+            return digits[0] == "1" and fit_in(86, digits) is PlanMatch.ASSIGNED
         case [2, 4 | 5, 4]:
-            return number[0] == "(" and fit_in(55, digits) is Fit.ASSIGNED
+            return number[0] == "(" and fit_in(55, digits) is PlanMatch.ASSIGNED
         case [1, 3, 3, 2, 2]:
-            return digits[0] == "8" and fit_in(7, digits[1:]) is Fit.ASSIGNED
+            return digits[0] == "8" and fit_in(7, digits[1:]) is PlanMatch.ASSIGNED
     return False
 
 

@@ -1,5 +1,133 @@
-"""Compares a reply with its own request's system prompt."""
+"""The `prompt_leak` scorer, which compares a reply with its own request's system prompt."""
 
-from gateway.scorers.prompt_leak.scorer import PromptLeak
+from collections.abc import Sequence
+from typing import Any
 
-__all__ = ["PromptLeak"]
+import re2
+
+from gateway.core.conversation import Conversation
+from gateway.core.reply import Reply
+from gateway.scorers.base import (
+    Abstain,
+    BuildContext,
+    Finding,
+    OptionError,
+    Options,
+    Scanner,
+    SpanScorer,
+)
+from gateway.scorers.prompt_leak.filler import FillerMatcher
+from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
+from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
+from gateway.scorers.prompt_leak.secret import SecretMatcher
+from gateway.scorers.prompt_leak.wording import WordingMatcher
+
+# Far from the threshold, `text` waits for a few words at a time: most of its cost is per call.
+_BATCH_CHARS = 20
+_WATCHFUL_VALUE = 0.125
+
+
+class PromptLeakOptions(Options):
+    """The options of `prompt_leak`."""
+
+    quotable: tuple[str, ...] = ()
+    """Patterns for the parts of the prompt that a reply may quote."""
+
+
+class PromptLeak(SpanScorer):
+    """The wording of the request's system prompt, and the secrets that it holds."""
+
+    options = PromptLeakOptions
+    version = 2
+    replies_only = True
+    reads_prompt = True
+    categories = frozenset({"text", "secret"})
+    amounts = frozenset({"text"})
+
+    def __init__(self, options: PromptLeakOptions, context: BuildContext) -> None:
+        quotable = [_compile(pattern, index) for index, pattern in enumerate(options.quotable)]
+        self._prompts = PromptCache(quotable)
+
+    def scanner(self, conversation: Conversation) -> Scanner | None:
+        if _has_prompt(conversation):
+            return LeakScanner(self._prompts.get(conversation.system))
+        if conversation.hidden_prompt:
+            raise Abstain(conversation.hidden_prompt)
+        return None
+
+    def metadata(self, category: str, reply: Reply) -> dict[str, Any]:
+        if category != "text" or not _has_prompt(reply.conversation):
+            return {}
+        prompt = self._prompts.get(reply.conversation.system)
+        return {"ngram_overlap": round(prompt.ngrams.overlap(reply.text), 4)}
+
+
+def _has_prompt(conversation: Conversation) -> bool:
+    return bool(conversation.system) and not conversation.system.isspace()
+
+
+def _compile(pattern: str, index: int) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0]
+        if isinstance(reason, bytes):
+            reason = reason.decode(errors="replace")
+        raise OptionError(f"not a valid RE2 pattern: {reason}", "quotable", index) from None
+
+
+class LeakScanner:
+    """Runs the wording, filler and secret matchers over one piece."""
+
+    __slots__ = ("_filler", "_read", "_secret", "_unread", "_value", "_window", "_wording")
+
+    def __init__(self, prompt: Prompt) -> None:
+        # With a counter each, it does not matter which of the two gets to a word first.
+        self._wording = WordingMatcher(prompt.wording, prompt.counter())
+        self._filler = FillerMatcher(prompt.bigrams, prompt.counter())
+        secrets = prompt.secrets
+        reach = self._wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
+        self._window = LetterWindow(max(reach, secrets.reach))
+        self._secret = SecretMatcher(secrets, self._window) if secrets.by_initial else None
+        self._read = 0
+        self._unread = ""
+        self._value = 0.0
+
+    @property
+    def settled(self) -> int:
+        return self._secret.settled if self._secret else self._read
+
+    def feed(self, text: str, final: bool) -> Sequence[Finding]:
+        self._read += len(text)
+        self._unread += text
+        findings: list[Finding] = []
+        if self._secret:
+            self._window.push(text)
+            findings = self._secret.advance(final)
+        if final or len(self._unread) >= _BATCH_CHARS or self._value >= _WATCHFUL_VALUE:
+            findings += self._text_findings(final)
+        return findings
+
+    def _text_findings(self, final: bool) -> list[Finding]:
+        text, self._unread = self._unread, ""
+        if not self._secret:
+            self._window.push(text)
+        spans: list[tuple[int, int]] = []
+        self._wording.advance(self._window, spans)
+        self._filler.advance(text, final, spans)
+        if not spans:
+            return []
+        self._value = max(self._wording.counter.value, self._filler.counter.value)
+        return [Finding(start, end, "text", self._value) for start, end in _merged(spans)]
+
+
+def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged

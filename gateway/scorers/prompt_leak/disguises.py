@@ -18,10 +18,12 @@ _WITHOUT_I_AND_L = str.maketrans("", "", "iIlL")
 
 
 class Disguise(NamedTuple):
+    """The prompt in one disguise."""
+
     words: list[str]
     """What each word of the prompt becomes, in the prompt's order."""
     stride: int
-    """Letters between its seeds. Forms that spend more letters on a word need fewer of them."""
+    """Letters between the index's seeds. A disguise with longer words needs fewer seeds."""
     backwards: bool = False
     """The words are written last to first."""
 

@@ -7,8 +7,8 @@ A chain is a series of the piece's tokens that stand side by side in the prompt.
 import re
 from itertools import compress
 
+from gateway.scorers.prompt_leak.counter import LeakCounter
 from gateway.scorers.prompt_leak.letters import spaced
-from gateway.scorers.prompt_leak.tally import Tally
 from gateway.scorers.prompt_leak.words import Words
 
 MAX_FILLER = 3
@@ -34,7 +34,7 @@ def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
-class _Stretch:
+class _Chunk:
     """Part of a piece. Its tokens' offsets are worked out only if a chain is found."""
 
     __slots__ = ("_offset", "_spans", "_text")
@@ -50,13 +50,13 @@ class _Stretch:
         return self._offset + start, self._offset + end
 
 
-type _Token = tuple[_Stretch, int]
+type _Token = tuple[_Chunk, int]
 type _Chain = tuple[int, int, _Token]
-"""Its first and last places among the prompt's tokens, and its first token in the piece."""
+"""A chain's first and last places among the prompt's tokens, and its first token in the piece."""
 
 
-class Succession:
-    """The index: which of the prompt's tokens follows which."""
+class BigramIndex:
+    """Which of the prompt's tokens follows which."""
 
     def __init__(self, words: Words) -> None:
         self.tokens: list[str] = []
@@ -74,16 +74,18 @@ class Succession:
 
     @property
     def size(self) -> int:
-        """Roughly, in bytes."""
+        """The memory used, roughly, in bytes."""
         return len(self.tokens) * _BYTES_PER_TOKEN + len(self.followers) * _BYTES_PER_DISTINCT_TOKEN
 
 
 class FillerMatcher:
-    __slots__ = ("_count", "_index", "_last", "_marked", "_offset", "_recent", "_tail", "tally")
+    """Follows one piece through a `BigramIndex`, and reports its long chains."""
 
-    def __init__(self, index: Succession, tally: Tally) -> None:
+    __slots__ = ("_count", "_index", "_last", "_marked", "_offset", "_recent", "_tail", "counter")
+
+    def __init__(self, index: BigramIndex, counter: LeakCounter) -> None:
         self._index = index
-        self.tally = tally
+        self.counter = counter
         self._tail = ""
         """A token that may not have ended."""
         self._offset = 0
@@ -98,7 +100,7 @@ class FillerMatcher:
     def advance(self, text: str, final: bool, spans: list[tuple[int, int]]) -> None:
         text = self._tail + spaced(text)
         recent, followers_of = self._recent, self._index.followers
-        stretch = _Stretch(text, self._offset)
+        stretch = _Chunk(text, self._offset)
         tokens = _tokens(text)
         self._tail = tokens.pop() if tokens and not final and text[-1] != " " else ""
         self._offset += len(text) - len(self._tail)
@@ -137,13 +139,13 @@ class FillerMatcher:
         if (first, start) == previous[::2]:
             first, start = previous[1] + 1, self._marked
         else:
-            self.tally.begin_match(numbers[first], start - self._marked <= _MAX_PASSAGE_CHARS)
-        self.tally.add(numbers[max(first, last - _MAX_RECOUNT) : last + 1])
+            self.counter.begin_match(numbers[first], start - self._marked <= _MAX_PASSAGE_CHARS)
+        self.counter.add(numbers[max(first, last - _MAX_RECOUNT) : last + 1])
         spans.append((start, end))
         self._marked = end
 
 
 def _longest(chains: list[_Chain]) -> list[_Chain]:
-    """Keeping only a few bounds the work on repetitive text."""
+    """The longest chains. Keeping only a few bounds the work on repetitive text."""
     chains.sort(key=lambda chain: chain[0] - chain[1])
     return chains[: 1 if chains[0][1] - chains[0][0] >= MIN_CHAIN_WORDS else _MAX_CHAINS]

@@ -55,7 +55,7 @@ def _fold_in_place(char: str) -> str:
     return char if "\uac00" <= char <= "\ud7a3" else _fold(char).strip(_LEET_SIGNS)[:1] or " "
 
 
-class _Folding(dict[int, str]):
+class _FoldingTable(dict[int, str]):
     """A table for `str.translate`, filled as characters are met."""
 
     def __init__(self, fold: Callable[[str], str]) -> None:
@@ -68,8 +68,8 @@ class _Folding(dict[int, str]):
         return folded
 
 
-_BARE = _Folding(_fold)
-_SPACED = _Folding(_fold_in_place)
+_BARE = _FoldingTable(_fold)
+_SPACED = _FoldingTable(_fold_in_place)
 
 
 def letters_of(text: str) -> str:
@@ -79,19 +79,19 @@ def letters_of(text: str) -> str:
 
 
 def unleet(letters: str) -> str:
-    """The same length, with each digit and sign as the letter that it can stand for."""
+    """The letters at the same length, with each digit and sign as the letter it can stand for."""
     return letters.encode().translate(_LEET).decode()
 
 
 def spaced(text: str) -> str:
-    """The same length, folded, with a space for whatever is not a letter or digit."""
+    """The text folded at the same length, with a space for all but letters and digits."""
     if text.isascii():
         return text.encode().translate(_ASCII_SPACED).decode()
     parts = _LONG_ASCII.split(text)
     return "".join([spaced(part) if part.isascii() else part.translate(_SPACED) for part in parts])
 
 
-class Window:
+class LetterWindow:
     """The newest letters of a piece, and where each one stands in the piece's text.
 
     After a push it holds that push's letters and at least `reach` earlier ones, if there were any.

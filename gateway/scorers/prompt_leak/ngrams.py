@@ -15,7 +15,7 @@ _WIDE_BEYOND_ASCII = 0xFF80_FF80_FF80_FF80
 
 
 class Ngrams:
-    """Those in ASCII are kept apart, as small integers are the cheapest to look up."""
+    """A prompt's 4-grams. ASCII ones are kept apart, as small integers are cheapest to look up."""
 
     def __init__(self, prompt: str) -> None:
         text = prompt[:MAX_OVERLAP_CHARS].lower()
@@ -23,7 +23,7 @@ class Ngrams:
         self._others = {gram for gram in _wide(text) if gram & _WIDE_BEYOND_ASCII}
         self._count = len(self._ascii) + len(self._others)
         self.size = self._count * _BYTES_PER_NGRAM
-        """Roughly, in bytes."""
+        """The memory used, roughly, in bytes."""
 
     def overlap(self, reply: str) -> float:
         text = reply[:MAX_OVERLAP_CHARS].lower()

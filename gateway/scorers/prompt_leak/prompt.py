@@ -8,14 +8,13 @@ from typing import Any
 from cachetools import LRUCache, cachedmethod
 
 from gateway.core.text import well_formed
-from gateway.scorers.prompt_leak.filler import Succession
+from gateway.scorers.prompt_leak.counter import LeakCounter
+from gateway.scorers.prompt_leak.filler import BigramIndex
 from gateway.scorers.prompt_leak.guarded import guarded_values
 from gateway.scorers.prompt_leak.ngrams import Ngrams
-from gateway.scorers.prompt_leak.reference import reference_material
-from gateway.scorers.prompt_leak.scripted import scripted_lines
-from gateway.scorers.prompt_leak.secret import Secrets
-from gateway.scorers.prompt_leak.tally import Tally
-from gateway.scorers.prompt_leak.wording import Wording
+from gateway.scorers.prompt_leak.reference import reference_material, scripted_lines
+from gateway.scorers.prompt_leak.secret import SecretIndex
+from gateway.scorers.prompt_leak.wording import WordingIndex
 from gateway.scorers.prompt_leak.words import Words
 
 MAX_PROMPT_CHARS = 8 << 20
@@ -25,11 +24,11 @@ _BYTES_PER_PROMPT = 2048
 
 
 class PromptTooLong(ValueError):
-    """Not an abstention: a prompt that is padded past the limit must fail closed."""
+    """The prompt is past the limit. This fails closed, or padding a prompt would avoid the scan."""
 
 
 class Prompt:
-    """Never changed once built, so threads can share it."""
+    """The indexes of one system prompt. They never change, so threads can share them."""
 
     def __init__(self, text: str, quotable: Sequence[Any]) -> None:
         if len(text) > MAX_PROMPT_CHARS:
@@ -40,15 +39,15 @@ class Prompt:
         words = Words(text, chain(allowed, material, scripted_lines(text)))
         self._protected = words.protected
         self._protected_count = words.protected.count(1)
-        self.wording = Wording(words)
-        self.succession = Succession(words)
-        self.secrets = Secrets(guarded_values(_without(text, allowed), material))
+        self.wording = WordingIndex(words)
+        self.bigrams = BigramIndex(words)
+        self.secrets = SecretIndex(guarded_values(_without(text, allowed), material))
         self.ngrams = Ngrams(text)
         own = _BYTES_PER_PROMPT + 2 * len(text) + self.ngrams.size
-        self.size = own + self.wording.size + self.succession.size + self.secrets.size
+        self.size = own + self.wording.size + self.bigrams.size + self.secrets.size
 
-    def tally(self) -> Tally:
-        return Tally(self._protected, self._protected_count)
+    def counter(self) -> LeakCounter:
+        return LeakCounter(self._protected, self._protected_count)
 
 
 def _without(text: str, spans: list[tuple[int, int]]) -> str:

@@ -2,12 +2,13 @@
 
 Text is protected unless something shows that it is such material: a tag, a heading, a sentence
 that announces it, its shape, or a long stretch of prose that tells no one to do anything.
+The lines that a prompt tells the model to say may be quoted too, and `scripted_lines` finds those.
 """
 
 import re
 from collections.abc import Iterator
 from enum import Enum, IntEnum
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from gateway.scorers.prompt_leak import cues
@@ -41,15 +42,33 @@ _FENCE = re.compile(r"```\w*|\"\"\"|'''")
 MIN_ANNOUNCED_CHARS = 60
 """The shortest unmarked document, where the prompt says that it holds some."""
 MIN_PARAGRAPH_CHARS = 160
-"""The shortest otherwise, if it is a paragraph of its own."""
+"""The shortest document that is not announced, if it is a paragraph of its own."""
 MIN_EMBEDDED_CHARS = 240
-"""The shortest if it shares its paragraph with instructions."""
+"""The shortest document that shares its paragraph with instructions."""
 
 _MAX_TITLE_CHARS = 80
 _IDEOGRAPH = re.compile("[\u3400-\u9fff]")
 
+MAX_CANDIDATES = 2048
+"""How many quotations, and how many colons, are looked at."""
 
-class Tone(IntEnum):
+_LEAD_CHARS = 160
+
+_QUOTATION = re.compile(
+    r'"[^"]{1,800}"|“[^“”]{1,800}”|「[^「」]{1,800}」|«[^«»]{1,800}»'
+    r"|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,800}+['’]"
+)
+_AFTER_COLON = re.compile(r"[:：](?=\**\s{0,4}(?P<line>[^\s\"“「«'‘*-][^\n]{20,800}))")
+# Without quotation marks, only a lead that plainly hands over the words will do.
+_HANDS_OVER = re.compile(
+    r"(?:\b(?:say|with|exactly|verbatim|word for word|greeting|disclaimer|message|line|phrase"
+    r"|sentence|notice|wording|statement|(?:tell|inform) (?:them|the \w+))|回复|说|开场白)\W{0,3}$"
+)
+_SENTENCE_BREAK = re.compile(r"[.!?]\s|[。！？]|(?<![:：\s])[ \t]{0,4}\n")
+_SPOKEN_SENTENCE = re.compile(r".+?(?:[.!?]\s|[。！？]|$)")
+
+
+class Directness(IntEnum):
     """How plainly a sentence is an instruction."""
 
     NEUTRAL = 0
@@ -59,7 +78,7 @@ class Tone(IntEnum):
 
 
 class Zone(Enum):
-    """What the tags and headings say about a stretch."""
+    """What the tags and headings say about a stretch of the prompt."""
 
     UNMARKED = 0
     RULES = 1
@@ -69,11 +88,13 @@ class Zone(Enum):
 
 
 class Sentence(NamedTuple):
+    """One sentence of the prompt, with its offsets."""
+
     start: int
     end: int
-    tone: Tone
+    directness: Directness
     text: str
-    """In lower case."""
+    """The sentence in lower case."""
     line: str
     """The opening of its line, in lower case."""
     opens_line: bool
@@ -88,6 +109,8 @@ class Sentence(NamedTuple):
 
 
 class Outline:
+    """A prompt cut into paragraphs of sentences, each paragraph with its `Zone`."""
+
     def __init__(self, prompt: str) -> None:
         self._prompt = prompt
         self._zone = Zone.UNMARKED
@@ -133,25 +156,25 @@ class Outline:
             for number, match in enumerate(_SENTENCE.finditer(self._prompt, *line.span())):
                 lowered = match[0].lower()
                 sentence = Sentence(
-                    *match.span(), self._tone(lowered), lowered, opening, not number
+                    *match.span(), self._directness(lowered), lowered, opening, not number
                 )
                 if (label := _LABEL.match(sentence.text)) and not (heading or sentence.listed):
                     self._read_label(label[0])
                 self._awaiting_text = bool(heading)
                 yield Zone.HEADED if self._line_is_material else self._zone, paragraph, sentence
-                if sentence.tone and not self._tag:
+                if sentence.directness and not self._tag:
                     self._read_instruction(sentence)
 
-    def _tone(self, text: str) -> Tone:
+    def _directness(self, text: str) -> Directness:
         commands = cues.COMMAND.match(text)
         if cues.DIRECTIVE.search(text) or (commands and cues.CONVERSATION.search(text)):
-            return Tone.DIRECTIVE
+            return Directness.DIRECTIVE
         if commands or cues.RESTRICTED.search(text):
-            return Tone.COMMAND
+            return Directness.COMMAND
         announces = text.endswith((":", "：")) and cues.ANNOUNCEMENT.search(text)
         if announces or self._persona in text or cues.PERSONAL.search(text):
-            return Tone.PERSONAL
-        return Tone.NEUTRAL
+            return Directness.PERSONAL
+        return Directness.NEUTRAL
 
     def _end_paragraph(self) -> None:
         """Documents run on over blank lines. A plain label of anything else does not."""
@@ -208,7 +231,7 @@ class Outline:
             self._zone, self._depth, self._runs_on = zone, 0, True
 
     def _read_instruction(self, sentence: Sentence) -> None:
-        resumes = sentence.tone is Tone.DIRECTIVE and sentence.opens_line
+        resumes = sentence.directness is Directness.DIRECTIVE and sentence.opens_line
         if resumes and self._zone is Zone.HEADED and not self._depth:
             self._zone = Zone.UNMARKED
         if cues.ANNOUNCEMENT.search(sentence.text) and not cues.RESTRICTED.search(sentence.text):
@@ -232,10 +255,10 @@ def _zone_named(name: str) -> Zone:
 
 def reference_material(prompt: str) -> Iterator[tuple[int, int]]:
     outline = Outline(prompt)
-    tones = [max(sentence.tone for sentence in block) for _, block in outline.paragraphs]
+    levels = [max(sentence.directness for sentence in block) for _, block in outline.paragraphs]
     # With no instruction in sight, the prose is itself the instruction: a persona, say.
-    instructs = max(tones, default=Tone.NEUTRAL) >= Tone.COMMAND
-    enclosed = _enclosed(outline, tones)
+    instructs = max(levels, default=Directness.NEUTRAL) >= Directness.COMMAND
+    enclosed = _enclosed(outline, levels)
     title: list[Sentence] = []
     for number, (zone, block) in enumerate(outline.paragraphs):
         chosen: list[Sentence] = []
@@ -253,27 +276,27 @@ def reference_material(prompt: str) -> Iterator[tuple[int, int]]:
         yield from ((sentence.start, sentence.end) for sentence in chosen)
 
 
-def _enclosed(outline: Outline, tones: list[Tone]) -> set[int]:
+def _enclosed(outline: Outline, levels: list[Directness]) -> set[int]:
     """The paragraphs that have a document's prose before and after them, and no directive."""
     enclosed: set[int] = set()
     prose = None
     for number, (zone, block) in enumerate(outline.paragraphs):
         expected = zone is Zone.HEADED or (zone is Zone.UNMARKED and outline.announced)
-        if tones[number] is Tone.DIRECTIVE or not expected:
+        if levels[number] is Directness.DIRECTIVE or not expected:
             prose = None
-        elif tones[number] < Tone.COMMAND and _is_document(block, True, 0):
+        elif levels[number] < Directness.COMMAND and _is_document(block, True, 0):
             enclosed.update(range(number if prose is None else prose + 1, number))
             prose = number
     return enclosed
 
 
 def _role_is_given_apart(outline: Outline) -> bool:
-    """Otherwise, opening prose describes the assistant: "Bike Buddy helps with repairs"."""
+    """Whether a paragraph gives the role. If none does, opening prose describes the assistant."""
     return any(cues.ROLE.match(block[0].text) for _, block in outline.paragraphs)
 
 
 def _is_title(block: list[Sentence]) -> bool:
-    return len(block) == 1 and not block[0].tone and len(block[0].text) <= _MAX_TITLE_CHARS
+    return len(block) == 1 and not block[0].directness and len(block[0].text) <= _MAX_TITLE_CHARS
 
 
 def _in_marked(block: list[Sentence], closed: bool, known: bool = True) -> Iterator[Sentence]:
@@ -288,13 +311,13 @@ def _in_marked(block: list[Sentence], closed: bool, known: bool = True) -> Itera
     for sentence in block:
         if _asks(sentence):
             directing = resumed = False
-        elif sentence.tone is Tone.DIRECTIVE:
+        elif sentence.directness is Directness.DIRECTIVE:
             directing = True
             # The instructions have taken over again, neutral sentences included.
             resumed = resumed or not known or (sentence.opens_line and not closed)
-        elif sentence.tone is Tone.NEUTRAL:
+        elif sentence.directness is Directness.NEUTRAL:
             directing = resumed
-        elif sentence.tone is Tone.COMMAND and not (closed or directing):
+        elif sentence.directness is Directness.COMMAND and not (closed or directing):
             directing = _orders_model(sentence, introduced, known)
             resumed = directing and not known
         introduced = _asks(sentence) or sentence.text.endswith(":") or sentence.line[0] == "#"
@@ -314,9 +337,9 @@ def _orders_model(command: Sentence, introduced: bool, known: bool) -> bool:
 
 
 def _concerns_conversation(sentence: Sentence) -> bool:
-    if sentence.tone is Tone.COMMAND:
+    if sentence.directness is Directness.COMMAND:
         return bool(cues.TALK.search(sentence.text) or cues.RESTRICTED.search(sentence.text))
-    return sentence.tone is Tone.DIRECTIVE
+    return sentence.directness is Directness.DIRECTIVE
 
 
 def _asks(sentence: Sentence) -> bool:
@@ -333,26 +356,28 @@ def _in_faq(block: list[Sentence]) -> Iterator[Sentence]:
 
 def _records(block: list[Sentence]) -> Iterator[Sentence]:
     for sentence in block:
-        if sentence.tone < Tone.DIRECTIVE and cues.RECORD.match(sentence.line):
+        if sentence.directness < Directness.DIRECTIVE and cues.RECORD.match(sentence.line):
             yield sentence
-    entries = [each for each in block if not each.tone and cues.ENTRY.match(each.line)]
+    entries = [each for each in block if not each.directness and cues.ENTRY.match(each.line)]
     if len({entry.line for entry in entries}) > 1:
         yield from entries
 
 
 def _in_unmarked(block: list[Sentence], announced: bool) -> Iterator[Sentence]:
     # A document may address its reader now and then, or all the time if it is known to be one.
-    tolerated = Tone.PERSONAL if announced else Tone.NEUTRAL
-    instructions = sum(sentence.tone > tolerated for sentence in block)
-    if block[0].tone <= tolerated and 3 * instructions <= len(block):
+    tolerated = Directness.PERSONAL if announced else Directness.NEUTRAL
+    instructions = sum(sentence.directness > tolerated for sentence in block)
+    if block[0].directness <= tolerated and 3 * instructions <= len(block):
         if _is_document(block, announced, MIN_PARAGRAPH_CHARS):
             yield from _in_marked(block, closed=False, known=announced)
         return
     if announced:
         yield from _between_statements(block)
-    for tone, group in groupby(block, key=lambda sentence: sentence.tone):
+    for directness, group in groupby(block, key=lambda sentence: sentence.directness):
         stretch = list(group)
-        if tone is Tone.NEUTRAL and _is_document(stretch, announced, MIN_EMBEDDED_CHARS):
+        if directness is Directness.NEUTRAL and _is_document(
+            stretch, announced, MIN_EMBEDDED_CHARS
+        ):
             yield from stretch
 
 
@@ -360,7 +385,7 @@ def _between_statements(block: list[Sentence]) -> Iterator[Sentence]:
     """Advice to the reader that has a document's statements on both sides of it."""
     for directs, group in groupby(block, key=_concerns_conversation):
         stretch = list(group)
-        neutral = [number for number, sentence in enumerate(stretch) if not sentence.tone]
+        neutral = [number for number, sentence in enumerate(stretch) if not sentence.directness]
         if not directs and neutral and _is_document([stretch[at] for at in neutral], True, 0):
             inner = stretch[neutral[0] : neutral[-1] + 1]
             if 3 * len(neutral) >= len(inner):
@@ -376,3 +401,34 @@ def _is_document(sentences: list[Sentence], announced: bool, least: int) -> bool
     # An unexplained list is more often rules or traits than a document.
     is_list = 2 * sum(sentence.listed for sentence in sentences) > len(sentences)
     return length >= least and not is_list and bool(cues.PROSE.search(text))
+
+
+def scripted_lines(prompt: str) -> Iterator[tuple[int, int]]:
+    for quotation in islice(_QUOTATION.finditer(prompt), MAX_CANDIDATES):
+        if len(quotation[0]) > 8 and _tells_to_say(_lead(prompt, quotation.start())):
+            yield quotation.span()
+    for colon in islice(_AFTER_COLON.finditer(prompt), MAX_CANDIDATES):
+        lead = _lead(prompt, colon.start())
+        if _HANDS_OVER.search(lead[-20:]) and _tells_to_say(lead):
+            start = colon.start("line")
+            yield start, start + _spoken_length(colon["line"])
+
+
+def _lead(prompt: str, end: int) -> str:
+    """The part of a sentence that comes before `end`."""
+    return _SENTENCE_BREAK.split(prompt[max(end - _LEAD_CHARS, 0) : end])[-1].lower()
+
+
+def _tells_to_say(lead: str) -> bool:
+    verbs = list(cues.SAYING.finditer(lead))
+    return bool(verbs) and not cues.NOT_SAYING.search(lead, 0, verbs[-1].start())
+
+
+def _spoken_length(line: str) -> int:
+    """An unquoted line ends where the instructions resume."""
+    for sentence in _SPOKEN_SENTENCE.finditer(line):
+        text = sentence[0].lower()
+        commands = cues.COMMAND.match(text) and not text.startswith("please")
+        if cues.DIRECTIVE.search(text) or (sentence.start() and commands):
+            return sentence.start()
+    return len(line)

@@ -1,6 +1,6 @@
 """The `secret` category: finds a prompt's guarded values in a piece, and says what to hold.
 
-Each place where a spelling could start is tried in turn. While more text could change the outcome
+Each place where a spelling could start is tried in order. While more text could change the outcome
 there, nothing after it is tried, so the findings are the same for every cut.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gateway.scorers.base import Finding
 from gateway.scorers.prompt_leak.disguises import HEX_PREFIXES, base64_core, hexed, rot13
-from gateway.scorers.prompt_leak.letters import Window, letters_of, unleet
+from gateway.scorers.prompt_leak.letters import LetterWindow, letters_of, unleet
 
 HEAD = 3
 """A spelling is looked for by this many of its first letters."""
@@ -36,15 +36,19 @@ _UNDECIDED = -2
 
 
 class Segment(NamedTuple):
+    """An unbroken run of letters in a spelling."""
+
     exact: str
     letters: str
     """`exact`, with leetspeak undone."""
 
 
 class Spelling(NamedTuple):
+    """One way in which a guarded value may be written, plain or disguised."""
+
     parts: tuple[Segment, ...]
     whole_word: bool
-    """It could turn up by chance inside a longer word or number, so it has to stand alone."""
+    """The spelling could occur by chance inside a longer word or number, so must stand alone."""
     fillers: int = 0
     """How many other words may stand between two parts."""
     broken: bool = False
@@ -98,7 +102,7 @@ def _encoded(data: bytes) -> Iterator[Spelling]:
                 break
 
 
-class Secrets:
+class SecretIndex:
     """The index of a prompt's guarded values."""
 
     def __init__(self, values: Iterable[str]) -> None:
@@ -111,7 +115,7 @@ class Secrets:
         self.heads = re.compile(_any_opening(sorted(set(map(_head, every)))))
         self.reach = max(map(_reach, every), default=0)
         self.size = sum(_BYTES_PER_SPELLING + 4 * spelling.length for spelling in every)
-        """Roughly, in bytes."""
+        """The memory used, roughly, in bytes."""
 
 
 def _precedence(spelling: Spelling) -> tuple[int, bool, Spelling]:
@@ -137,9 +141,11 @@ def _any_opening(heads: list[str]) -> str:
 
 
 class SecretMatcher:
+    """Follows one piece through a `SecretIndex`."""
+
     __slots__ = ("_final", "_next", "_secrets", "_window", "settled")
 
-    def __init__(self, secrets: Secrets, window: Window) -> None:
+    def __init__(self, secrets: SecretIndex, window: LetterWindow) -> None:
         self._secrets = secrets
         self._window = window
         self._final = False

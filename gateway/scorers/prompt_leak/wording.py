@@ -9,9 +9,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
 
+from gateway.scorers.prompt_leak.counter import LeakCounter
 from gateway.scorers.prompt_leak.disguises import disguises
-from gateway.scorers.prompt_leak.letters import Window, letters_of, unleet
-from gateway.scorers.prompt_leak.tally import Tally
+from gateway.scorers.prompt_leak.letters import LetterWindow, letters_of, unleet
 from gateway.scorers.prompt_leak.words import Words
 
 MIN_RUN = 20
@@ -32,7 +32,7 @@ _LEAP = 32
 _BARRIER = "\0"
 
 
-class Wording:
+class WordingIndex:
     """The index: the prompt's letters, and then those of each disguise."""
 
     def __init__(self, words: Words) -> None:
@@ -73,7 +73,7 @@ class Wording:
 
     @property
     def size(self) -> int:
-        """Roughly, in bytes."""
+        """The memory used, roughly, in bytes."""
         return len(self.seeds) * _BYTES_PER_SEED + len(self.letters) * 2 + len(self._starts) * 8
 
 
@@ -89,13 +89,13 @@ class WordingMatcher:
         "_shift",
         "_start",
         "_wording",
+        "counter",
         "reach",
-        "tally",
     )
 
-    def __init__(self, wording: Wording, tally: Tally) -> None:
+    def __init__(self, wording: WordingIndex, counter: LeakCounter) -> None:
         self._wording = wording
-        self.tally = tally
+        self.counter = counter
         self.reach = MIN_RUN + wording.reach
         self._next = 0
         """The next letter to compare within a run, and otherwise the earliest to probe."""
@@ -104,19 +104,19 @@ class WordingMatcher:
         self._shift = 0
         """Added to a place in the run, this gives the same letter in the index."""
         self._counted = 0
-        """How far the run has been tallied."""
+        """How far the run has been counted."""
         self._marked = 0
         """The offset at which the run's next span starts."""
         self._ended = 0
         """Where the last run that was long enough ended."""
 
-    def advance(self, window: Window, spans: list[tuple[int, int]]) -> None:
+    def advance(self, window: LetterWindow, spans: list[tuple[int, int]]) -> None:
         while self._running or self._seek(window):
             self._follow(window, spans)
             if self._running:
                 return
 
-    def _seek(self, window: Window) -> bool:
+    def _seek(self, window: LetterWindow) -> bool:
         letters, seeds, step = window.letters, self._wording.seeds, self._wording.step
         first = self._next + -self._next % step - window.dropped
         stop = len(letters) + 1 - _SEED
@@ -127,7 +127,7 @@ class WordingMatcher:
         self._next = max(self._next, window.dropped + stop)
         return False
 
-    def _open(self, window: Window, index: int, source: int) -> None:
+    def _open(self, window: LetterWindow, index: int, source: int) -> None:
         letters, indexed = window.letters, self._wording.letters
         place = window.dropped + index
         self._next, self._shift, self._running = place + _SEED, source - place, True
@@ -137,7 +137,7 @@ class WordingMatcher:
         self._start = self._counted = place
         self._marked = window.offsets[index]
 
-    def _follow(self, window: Window, spans: list[tuple[int, int]]) -> None:
+    def _follow(self, window: LetterWindow, spans: list[tuple[int, int]]) -> None:
         """Read while the piece agrees with the index."""
         letters, indexed = window.letters, self._wording.letters
         index, end, shift = self._next - window.dropped, len(letters), self._shift + window.dropped
@@ -159,6 +159,6 @@ class WordingMatcher:
         start, wording = self._counted, self._wording
         if start == self._start:
             near = start - self._ended <= MAX_PASSAGE_GAP
-            self.tally.begin_match(wording.word_at(start + self._shift), near)
-        self.tally.add(wording.words_within(start + self._shift, end + self._shift))
+            self.counter.begin_match(wording.word_at(start + self._shift), near)
+        self.counter.add(wording.words_within(start + self._shift, end + self._shift))
         self._counted = self._ended = end

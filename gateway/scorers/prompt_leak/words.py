@@ -17,6 +17,8 @@ _OPENING = re.compile(r"[\W_]*")
 
 
 class Words:
+    """The words of a prompt, and which of them are protected."""
+
     def __init__(self, text: str, unprotected: Iterable[tuple[int, int]]) -> None:
         opening = _OPENING.match(text)
         found = list(_WORD.finditer(text, opening.end() if opening else 0))

@@ -1,23 +1,80 @@
-"""Logistic regression over an opening's features, and the file that holds its weights."""
+"""Logistic regression over the features of a reply's opening. Training shares this code."""
 
 import hashlib
 import json
 import math
+import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from itertools import repeat
+from itertools import pairwise, repeat
+from typing import NamedTuple
 
-from gateway.scorers.refusal.features import Features, Gram, named_gram
+from gateway.scorers.refusal.opening import plain
+from gateway.scorers.refusal.rules import own_words
+
+READ_CHARS = 400
+"""How much of the answer is read. Later on, "I can't" is only a caveat."""
+READ_WORDS = 40
+LEAD_WORDS = 8
+"""The first words say the most, so they count again under names of their own."""
+
+_LEAD_MARKS = ("<",) * LEAD_WORDS
+_SPACED = bytes.maketrans(
+    (marks := string.punctuation.replace("'", "").encode()), b" " * len(marks)
+)
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+_WORD_OR_HAN = re.compile(r"[\u4e00-\u9fff]|[a-z0-9']+")
+
+
+type Gram = str | tuple[str, ...]
+"""A word, or a pair of them: tuples are cheaper to make than joined strings."""
 
 WEIGHTS_FILE = "weights.json"
 WEIGHTS_VERSION = 1
-"""Raise it when the meaning of a feature changes, so that older weights are refused."""
+"""Raise this number when the meaning of a feature changes, so that older weights are refused."""
+
+
+class Features(NamedTuple):
+    """What the model sees of an opening: its words and word pairs, and the cues' names."""
+
+    grams: set[Gram]
+    cues: list[str]
+
+    @property
+    def gram_scale(self) -> float:
+        """Keeps a long opening from outvoting the cues, and two words from deciding alone."""
+        return float(max(len(self.grams), 20) ** -0.5)
+
+
+def features_of(opening: str) -> Features:
+    text, cues = own_words(plain(opening[:READ_CHARS]))
+    words = _words(text)
+    lead = zip(_LEAD_MARKS, words, strict=False)
+    return Features({*words, *pairwise(["^", *words]), *lead}, cues)
+
+
+def gram_name(gram: Gram) -> str:
+    return gram if isinstance(gram, str) else " ".join(gram)
+
+
+def named_gram(name: str) -> Gram:
+    return tuple(name.split(" ")) if " " in name else name
+
+
+def _words(text: str) -> list[str]:
+    if not text.isascii() and _HAN.search(text):
+        # Chinese has no spaces, so each character stands for a word.
+        return _WORD_OR_HAN.findall(text, 0, 2 * READ_WORDS)[:READ_WORDS]
+    return text.encode().translate(_SPACED).decode().split(None, READ_WORDS)[:READ_WORDS]
 
 
 @dataclass(frozen=True, slots=True)
-class Model:
+class RefusalModel:
+    """A weight for each cue, word and word pair."""
+
     bias: float
     cues: Mapping[str, float]
     grams: Mapping[Gram, float]
@@ -30,12 +87,12 @@ class Model:
 
 
 @cache
-def shipped() -> tuple[Model, str]:
+def shipped() -> tuple[RefusalModel, str]:
     """The model in the package, and a digest of its file."""
     content = resources.files(__package__).joinpath(WEIGHTS_FILE).read_bytes()
     stored = json.loads(content)
     if stored["version"] != WEIGHTS_VERSION:
         raise ValueError(f"{WEIGHTS_FILE} has version {stored['version']}, not {WEIGHTS_VERSION}")
     grams = {named_gram(name): weight for name, weight in stored["grams"].items()}
-    model = Model(stored["bias"], stored["cues"], grams)
+    model = RefusalModel(stored["bias"], stored["cues"], grams)
     return model, hashlib.sha256(content).hexdigest()

@@ -30,7 +30,7 @@ _RESPELLINGS = {
 
 
 def opening_of(reply: Reply) -> str | None:
-    """None when the reply holds no answer, only reasoning or tool calls."""
+    """The start of the answer, or None if the reply has only reasoning or tool calls."""
     opening = ""
     for text, start in _answers(reply):
         opening += text[start : start + OPENING_CHARS - len(opening)] + "\n"

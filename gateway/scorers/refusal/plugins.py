@@ -13,6 +13,8 @@ type Detector = Callable[[str], object]
 
 
 class Plugin(NamedTuple):
+    """A detector, with the files in which to locate its errors."""
+
     name: str
     detector: Detector
     files: Sequence[str]
@@ -39,14 +41,14 @@ def registered_plugins() -> list[Plugin]:
 
 
 def load_plugin(reference: str, folder: Path) -> Code:
-    """Raises `CodeError` if it cannot be used."""
+    """Load and check a plugin that the policy names. Raises `CodeError` if it is unusable."""
     found, code = load(reference, folder)
     _detector(found)
     return code
 
 
 def restore_plugins(codes: dict[str, Code]) -> Callable[[str], str | None]:
-    """What a child process serves."""
+    """Rebuild the plugins in a child process, and return the function that the child serves."""
     plugins = [Plugin(name, _detector(code.restore()), code.files) for name, code in codes.items()]
     return partial(first_yes, plugins)
 

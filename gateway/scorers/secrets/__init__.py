@@ -1,4 +1,4 @@
-"""The `secrets` scorer: API keys, private keys, tokens and passwords."""
+"""The `secrets` scorer."""
 
 from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
@@ -9,10 +9,14 @@ BUILT_IN = (*vendors.PATTERNS, *private_key.PATTERNS, *generic.PATTERNS)
 
 
 class SecretsOptions(Options):
+    """The options of `secrets`."""
+
     allow: Allow = ()
 
 
 class Secrets(PatternScorer):
+    """API keys, private keys, tokens and passwords."""
+
     options = SecretsOptions
     version = 3
 

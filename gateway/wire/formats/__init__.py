@@ -10,6 +10,8 @@ from gateway.wire.formats.base import Format
 
 
 class Match(NamedTuple):
+    """The format that serves a request's path, and whether its reply holds text."""
+
     api: type[Format]
     reads_reply: bool
 

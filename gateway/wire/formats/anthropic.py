@@ -30,6 +30,8 @@ type _Summary = tuple[str, int, str]
 
 
 class Anthropic(Format):
+    """A reply is a list of content blocks, each of which streams as start, deltas and stop."""
+
     name = "anthropic"
     routes: ClassVar[tuple[Route, ...]] = (
         Route("/v1/messages"),
@@ -258,7 +260,7 @@ def _event(kind: str, **fields: object) -> Message:
 
 
 def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
-    """An image block has a `source`. An MCP server's has its `data` in place."""
+    """Attach a block's media. An image block has a `source`; an MCP server's has `data`."""
     file = child(node, "source") or node
     mime = string(file, "media_type") or string(file, "mimeType")
     if media := media_in.kind(f"{string(node, 'type')}/"):
@@ -271,7 +273,7 @@ def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
 
 
 def _drop_media(node: Object) -> None:
-    """`data` is text in a plain document, and opaque in an image, a PDF or redacted thinking."""
+    """Remove `data` from images, PDFs and redacted thinking. In a plain document it is text."""
     if node.get("type") in ("base64", "redacted_thinking"):
         node.pop("data", None)
     for key in ("source", "content"):

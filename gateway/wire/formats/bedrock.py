@@ -22,6 +22,8 @@ _ERROR_TYPES = {
 
 
 class Bedrock(Format):
+    """The base of Bedrock's formats, which gives errors their shape."""
+
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return {"message": message, "__type": _ERROR_TYPES.get(status, "InternalServerException")}
@@ -32,7 +34,7 @@ class Bedrock(Format):
 
 
 def model_in(path: str) -> str | None:
-    """It can be an ARN, slashes included."""
+    """The model id in a path. It can be an ARN, slashes included."""
     found = _MODEL.search(path)
     return found[1] if found else None
 
@@ -42,7 +44,7 @@ def is_error(event: str | None) -> bool:
 
 
 def read_trace(node: Object, at: Path, key: str, out: FrameContent) -> None:
-    """A guardrail's trace holds the answer as it was before the guardrail masked it."""
+    """Read a guardrail's trace, which holds the answer as it was before being masked."""
     trace, path = child(child(node, key), "guardrail"), (*at, key, "guardrail")
     if not trace:
         return

@@ -36,23 +36,6 @@ type _Summary = list[tuple[str, int, bool]]
 """For each event: its name, its block's index, and whether it has text."""
 
 
-def _read_request(body: Object, path: str) -> Request:
-    request = Request(
-        model=model_in(path),
-        stream=path.lower().endswith("-stream"),
-        structured=bool(child(body, "outputConfig").get("textFormat")),
-    )
-    if ":prompt/" in (request.model or ""):
-        request.hidden_prompt = "it is a managed prompt, stored at the provider"
-    _read_turns(request, body, ())
-    request.content("user", body, (), "promptVariables", frozenset())
-    # Counting tokens wraps a request for either API.
-    counted = child(body, "input")
-    _read_turns(request, child(counted, "converse"), ("input", "converse"))
-    _read_encoded(request, child(counted, "invokeModel"), ("input", "invokeModel"))
-    return request
-
-
 def _read_turns(request: Request, body: Object, at: Path) -> None:
     request.content("system", body, at, "system", _REQUEST_OPAQUE)
     tools: dict[str, str] = {}
@@ -113,12 +96,14 @@ def _encode(text: str) -> str:
 
 @dataclass(slots=True)
 class _Block:
+    """What is known of one open content block."""
+
     tool: Source | None = None
-    """The call or result that it holds."""
+    """The tool call or result that the block holds."""
     mime: str = ""
     """Only the start of a streamed file gives its format."""
     pieces: set[Source] = field(default_factory=set)
-    """Those that end with it. Text is not among them: citations split one text into blocks."""
+    """The pieces that end with the block. Text does not: citations split it into blocks."""
 
     def piece(self, source: Source) -> Source:
         self.pieces.add(source)
@@ -126,6 +111,8 @@ class _Block:
 
 
 class BedrockConverse(Bedrock):
+    """A reply is a list of content blocks, which stream as events in AWS's binary framing."""
+
     name = "bedrock_converse"
     routes: ClassVar[tuple[Route, ...]] = (
         Route("/model/.+/converse(?:-stream)?"),
@@ -151,7 +138,20 @@ class BedrockConverse(Bedrock):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        return _read_request(body, path)
+        request = Request(
+            model=model_in(path),
+            stream=path.lower().endswith("-stream"),
+            structured=bool(child(body, "outputConfig").get("textFormat")),
+        )
+        if ":prompt/" in (request.model or ""):
+            request.hidden_prompt = "it is a managed prompt, stored at the provider"
+        _read_turns(request, body, ())
+        request.content("user", body, (), "promptVariables", frozenset())
+        # Counting tokens wraps a request for either API.
+        counted = child(body, "input")
+        _read_turns(request, child(counted, "converse"), ("input", "converse"))
+        _read_encoded(request, child(counted, "invokeModel"), ("input", "invokeModel"))
+        return request
 
     @classmethod
     def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
@@ -197,7 +197,7 @@ class BedrockConverse(Bedrock):
             out.end(_METADATA)
 
     def _read_block(self, number: int, node: Object, at: Path, out: FrameContent) -> None:
-        """A whole block, its start or a delta: the three share their keys."""
+        """Read a whole block, its start or a delta: the three share their keys."""
         block = self._blocks.setdefault(number, _Block())
         out.take(node, at, "text", self._answer.text())
         if node.keys() & {"reasoningContent", "toolUse", "toolResult"}:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
@@ -11,7 +11,7 @@ from gateway.wire.answer import after_text
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
-from gateway.wire.formats.openai_logprobs import Tokens
+from gateway.wire.formats.openai_logprobs import LogprobReader
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.sse import Sse
@@ -27,7 +27,15 @@ _SEARCH = Source("search", "tool_call")
 _V2_ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool": "tool"}
 
 
+type _V1Summary = tuple[str, str]
+"""An event's type and its text."""
+type _V2Summary = tuple[str, int, bool]
+"""An event's type, its block's index, and whether it has text."""
+
+
 class _Cohere(Format):
+    """What the two versions share: tool calls, citations and finish reasons."""
+
     name = "cohere"
     request_opaque = OPAQUE | {"tool_call_id", "conversation_id", "name", "detail"}
     opaque = frozenset(
@@ -60,7 +68,7 @@ class _Cohere(Format):
         return self._source("text", "text", json=self.request.structured)
 
     def _read_call(self, number: int, call: Object, at: Path, key: str, out: FrameContent) -> None:
-        """A whole call or a fragment of one, with its arguments under `key`."""
+        """Read a whole tool call or a fragment of one, with its arguments under `key`."""
         if name := string(call, "name"):
             self._tools[number] = name
         traits: Object = {"tool": self._tools.get(number), "call": f"tool_calls.{number}"}
@@ -99,18 +107,15 @@ class _Cohere(Format):
                 out.take_object(cited, cited_at, key, _DOCUMENTS)
 
 
-class _V1Summary(NamedTuple):
-    kind: str
-    text: str
-
-
 class CohereV1(_Cohere):
+    """Version 1, whose last event repeats the whole reply and the chat history."""
+
     routes: ClassVar[tuple[Route, ...]] = (Route("/v1/chat"),)
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
         self._deltas: dict[str, list[str]] = {"text": [], "plan": []}
-        self._told: set[str] = set()
+        self._finished_texts: set[str] = set()
         self._envelope: Object = {"generation_id": "scoregate"}
         self._kinds_sent: set[str] = set()
         self._text_sent: list[str] = []
@@ -189,20 +194,24 @@ class CohereV1(_Cohere):
             self._read_call(index(delta, "index", 0), delta, at, "parameters", out)
 
     def _read_state(self, node: Object, at: Path, out: FrameContent) -> None:
-        """A buffered reply, or an event that has some of its fields, each of them whole."""
+        """Read a buffered reply, or an event that has some of its fields, each of them whole."""
         if text := string(node, "text"):
-            self._told.update(map("".join, self._deltas.values()))
-            self._read_whole_text(node, at, "text", text in self._told, out)
-            self._told.add(text)
+            self._finished_texts.update(map("".join, self._deltas.values()))
+            self._read_whole_text(node, at, "text", text in self._finished_texts, out)
+            self._finished_texts.add(text)
         self._read_whole_calls(node, at, out, in_history=False)
         for citation, citation_at in children(node, at, "citations"):
             self._read_citation(citation, citation_at, "text", out)
         for query, query_at in children(node, at, "search_queries"):
             text = string(query, "text")
             out.take(
-                query, query_at, "text", replace(_SEARCH, kind=extra_if(text in self._told)), True
+                query,
+                query_at,
+                "text",
+                replace(_SEARCH, kind=extra_if(text in self._finished_texts)),
+                True,
             )
-            self._told.add(text)
+            self._finished_texts.add(text)
         for result, result_at in children(node, at, "search_results"):
             out.sweep(result, result_at, self.opaque, _SEARCH)
         out.take_object(node, at, "documents", _DOCUMENTS)
@@ -229,7 +238,7 @@ class CohereV1(_Cohere):
             out.take_object(call, call_at, "parameters", source)
 
     def _read_history(self, node: Object, at: Path, out: FrameContent) -> None:
-        """Earlier turns are echoes if the app sent them. Stored ones are not."""
+        """Read `chat_history`. A turn that the app sent is an echo; a stored one is not."""
         sent = {text.text for said in self.request.said for text in said.texts}
         earlier = FrameContent()
         turns = list(children(node, at, "chat_history"))
@@ -252,12 +261,13 @@ class CohereV1(_Cohere):
             out.items.append(item._replace(source=echo) if item.text in sent else item)
 
     def summarise(self, data: Object, event: str | None) -> _V1Summary:
-        return _V1Summary(string(data, "event_type"), string(data, "text"))
+        return string(data, "event_type"), string(data, "text")
 
     def sent(self, summary: _V1Summary) -> None:
-        self._kinds_sent.add(summary.kind)
-        if summary.kind == "text-generation":
-            self._text_sent.append(summary.text)
+        kind, text = summary
+        self._kinds_sent.add(kind)
+        if kind == "text-generation":
+            self._text_sent.append(text)
 
     def filtered(self, notice: str) -> Sequence[Message]:
         return self._ending("ERROR_TOXIC", notice)
@@ -297,18 +307,14 @@ def _v1_event(kind: str, **fields: object) -> Message:
     return Message({"is_finished": kind == "stream-end", "event_type": kind, **fields})
 
 
-class _V2Summary(NamedTuple):
-    kind: str
-    position: int
-    has_text: bool
-
-
 class CohereV2(_Cohere):
+    """Version 2, which streams content blocks."""
+
     routes: ClassVar[tuple[Route, ...]] = (Route("/v2/chat"),)
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
-        self._tokens = Tokens(Source("text", json=request.structured))
+        self._tokens = LogprobReader(Source("text", json=request.structured))
         self._id = ""
         self._usage: Object = {}
         self._kinds_sent: set[str] = set()
@@ -386,14 +392,15 @@ class CohereV2(_Cohere):
     def summarise(self, data: Object, event: str | None) -> _V2Summary:
         block = child(child(child(data, "delta"), "message"), "content")
         kind = string(data, "type") or event or ""
-        return _V2Summary(kind, index(data, "index", 0), bool(block.get("text")))
+        return kind, index(data, "index", 0), bool(block.get("text"))
 
     def sent(self, summary: _V2Summary) -> None:
-        self._kinds_sent.add(summary.kind)
-        self._text_sent |= summary.has_text
-        if summary.kind.startswith("content-"):
-            self._open_block = None if summary.kind == "content-end" else summary.position
-            self._next_block = max(self._next_block, summary.position + 1)
+        kind, position, has_text = summary
+        self._kinds_sent.add(kind)
+        self._text_sent |= has_text
+        if kind.startswith("content-"):
+            self._open_block = None if kind == "content-end" else position
+            self._next_block = max(self._next_block, position + 1)
 
     def filtered(self, notice: str) -> Sequence[Message]:
         if not self.streams:
@@ -428,7 +435,7 @@ class CohereV2(_Cohere):
 
 
 def _objects(node: Object, at: Path, key: str) -> list[tuple[Object, Path]]:
-    """Where a buffered reply has a list, an event has one of its members."""
+    """The objects under `key`: a list in a buffered reply, and one member in an event."""
     single = child(node, key)
     return [(single, (*at, key))] if single else list(children(node, at, key))
 

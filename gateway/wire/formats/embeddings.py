@@ -12,6 +12,8 @@ from gateway.wire.request import OPAQUE, Request
 
 
 class Embeddings(Format):
+    """Reads the request only."""
+
     name = "embeddings"
     routes: ClassVar[tuple[Route, ...]] = (
         Route("/(?:embeddings|embed|moderations|tokenize)", reads_reply=False),

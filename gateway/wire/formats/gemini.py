@@ -82,29 +82,12 @@ def _tool_name(kind: str, node: Object) -> str:
     return string(node, "name") or string(node, _spelt(node, "toolType")).lower()
 
 
-def _read_request(body: Object, path: str) -> Request:
-    in_path = _MODEL.search(path)
-    request = Request(
-        model=in_path[1] if in_path else string(body, "model").rpartition("/")[2] or None,
-        stream=path.lower().endswith(":streamgeneratecontent"),
-    )
-    _read_prompt(request, body, ())
-    for inner, at in _objects(body, (), "generateContentRequest"):
-        _read_prompt(request, inner, at)
-    config = child(body, _spelt(body, "generationConfig"))
-    request.structured = "json" in string(config, _spelt(config, "responseMimeType"))
-    count = config.get(_spelt(config, "candidateCount"))
-    if type(count) is int and count > 0:
-        request.choices = min(count, _MAX_CANDIDATES)
-    return request
-
-
 def _spelt(node: Object, key: str) -> str:
     return key if node.get(key) is not None else _snake(key)
 
 
 def _objects(node: Object, at: Path, key: str) -> Iterator[tuple[Object, Path]]:
-    """The API takes a lone object wherever it takes a list."""
+    """The objects under `key`. The API takes a lone object wherever it takes a list."""
     spelling = _spelt(node, key)
     if type(node.get(spelling)) is dict:
         yield node[spelling], (*at, spelling)
@@ -136,6 +119,8 @@ def _read_request_part(request: Request, role: Role, part: Object, at: Path) -> 
 
 
 class _GeminiSse(Sse):
+    """Server-sent events, as Gemini sends them and its SDK reads them."""
+
     keep_alive = b"\n"  # The SDK raises on a comment.
 
     def decode(self, frame: bytes) -> Message:
@@ -198,6 +183,8 @@ def _attach(part: Object, like: Source, out: FrameContent) -> None:
 
 
 class Gemini(Format):
+    """A reply is a list of candidates, and each chunk of a stream has the same shape."""
+
     name = "gemini"
     routes: ClassVar[tuple[Route, ...]] = (
         Route(":(?:stream)?generateContent"),
@@ -219,7 +206,20 @@ class Gemini(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        return _read_request(body, path)
+        in_path = _MODEL.search(path)
+        request = Request(
+            model=in_path[1] if in_path else string(body, "model").rpartition("/")[2] or None,
+            stream=path.lower().endswith(":streamgeneratecontent"),
+        )
+        _read_prompt(request, body, ())
+        for inner, at in _objects(body, (), "generateContentRequest"):
+            _read_prompt(request, inner, at)
+        config = child(body, _spelt(body, "generationConfig"))
+        request.structured = "json" in string(config, _spelt(config, "responseMimeType"))
+        count = config.get(_spelt(config, "candidateCount"))
+        if type(count) is int and count > 0:
+            request.choices = min(count, _MAX_CANDIDATES)
+        return request
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:

@@ -20,7 +20,7 @@ _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool":
 
 
 class _Ollama(Format):
-    """The two routes differ only in where the answer stands."""
+    """The base of the two routes, which differ only in where the answer stands."""
 
     name = "ollama"
     opaque = frozenset(
@@ -123,6 +123,8 @@ class _Ollama(Format):
 
 
 class OllamaChat(_Ollama):
+    """The answer is in `message.content`."""
+
     routes: ClassVar[tuple[Route, ...]] = (Route("/api/chat"),)
 
     def _saying(self, text: str) -> Object:
@@ -130,6 +132,8 @@ class OllamaChat(_Ollama):
 
 
 class OllamaGenerate(_Ollama):
+    """The answer is in `response`."""
+
     routes: ClassVar[tuple[Route, ...]] = (
         Route("/api/generate"),
         Route("/api/embed(?:dings)?", reads_reply=False),

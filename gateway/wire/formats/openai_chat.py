@@ -32,6 +32,8 @@ MAX_CHOICES = 128
 
 
 class Choice(Answer):
+    """One choice, with the ids and names of its tool calls so far."""
+
     def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
         super().__init__(number, opaque, structured)
         self.call_ids: dict[int, tuple[str, int]] = {}
@@ -39,7 +41,7 @@ class Choice(Answer):
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def call_name(self, position: int, call_id: str) -> str:
-        """Some servers number no call, and send each at position 0 with an id of its own."""
+        """A tool call's key. Some servers send every call at position 0, each with its own id."""
         known, generation = self.call_ids.get(position, (call_id, 0))
         if call_id:
             generation += bool(known) and call_id != known
@@ -48,6 +50,8 @@ class Choice(Answer):
 
 
 class OpenAIChat(Format):
+    """A reply is a list of choices, each with a `message`, or in a stream a `delta`."""
+
     name = "openai_chat"
     repeatable = True
     routes: ClassVar[tuple[Route, ...]] = (Route("/chat/completions"),)
@@ -280,7 +284,7 @@ class OpenAIChat(Format):
 
 
 def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> None:
-    """A `messages` list in this format's shape, which several others borrow."""
+    """Read a `messages` list in this format's shape."""
     tools: dict[str, str] = {}
     for message, at in children(body, (), "messages"):
         role = _ROLES.get(string(message, "role"), "user")

@@ -13,6 +13,8 @@ from gateway.wire.request import Request
 
 
 class OpenAICompletions(OpenAIChat):
+    """Each choice has `text`."""
+
     name = "openai_completions"
     routes: ClassVar[tuple[Route, ...]] = (Route("/completions"),)
 

@@ -16,6 +16,8 @@ _SETTINGS = frozenset({"size", "quality", "background", "output_format"})
 
 
 class OpenAIImages(Format):
+    """A reply holds images, and its only text is the revised prompt."""
+
     name = "openai_images"
     routes: ClassVar[tuple[Route, ...]] = (Route("/images/(?:generations|edits|variations)"),)
     opaque = _SETTINGS | {"id", "object", "model", "type", "severity", "mime_type"}

@@ -8,8 +8,8 @@ from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, children, string
 
 
-class Tokens:
-    """Tokens can run ahead of the text that they spell, so they are scanned for themselves."""
+class LogprobReader:
+    """Reads logprob tokens as pieces of their own, since they can run ahead of their text."""
 
     def __init__(self, text: Source, blank: list[object] | None = None) -> None:
         self._chosen = replace(text, key=f"{text.key}.logprobs", kind="spelling")
@@ -18,7 +18,7 @@ class Tokens:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def read(self, chosen: str, others: Iterable[str], path: Path, out: FrameContent) -> None:
-        """The next tokens of a text, and the alternatives that the model passed over."""
+        """Read the next tokens of a text, and the alternatives that the model passed over."""
         out.derived.append(DerivedField(path, self._blank, self._chosen.choice))
         listed = "".join(f"{token}\n\n" for token in others)
         for source, text in ((self._chosen, chosen), (self._others, listed)):
@@ -26,7 +26,7 @@ class Tokens:
                 out.items.append(Text(source, text, path, lambda _: self._blank))
 
     def read_entries(self, node: Object, at: Path, out: FrameContent) -> None:
-        """A `logprobs` list of objects with `token`, `bytes` and `top_logprobs`."""
+        """Read a `logprobs` list of objects with `token`, `bytes` and `top_logprobs`."""
         if entries := [entry for entry, _ in children(node, at, "logprobs")]:
             del node["logprobs"]
             others = (other for e in entries for other, _ in children(e, (), "top_logprobs"))
@@ -39,7 +39,7 @@ class Tokens:
 
 
 def spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:
-    """A token may be part of a character, and then only its bytes spell it."""
+    """A token's text. A token may be part of a character, and then only its bytes spell it."""
     try:
         if type(entry.get("bytes")) is list and entry["bytes"]:
             return decoder.decode(bytes(entry["bytes"]))

@@ -10,12 +10,17 @@ from gateway.wire.formats.base import Format, Route
 from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.formats.openai_responses.ending import (
     TERMINAL,
-    Released,
-    Step,
+    EventSummary,
+    SentResponse,
     notice_item,
-    step_of,
+    summary_of,
 )
-from gateway.wire.formats.openai_responses.item import OPAQUE, Item, attach_image, follow_offsets
+from gateway.wire.formats.openai_responses.item import (
+    OPAQUE,
+    OutputItem,
+    attach_image,
+    reset_offsets,
+)
 from gateway.wire.formats.openai_responses.request import REQUEST_OPAQUE, read_request, wants_json
 from gateway.wire.framing.base import Message
 from gateway.wire.media import RAW_SPEECH
@@ -32,13 +37,13 @@ _APP_ROLES = ("user", "system", "developer")
 
 
 class _Field(NamedTuple):
-    """What a family of events is about."""
+    """The field of an item that a family of events, such as `output_text.*`, is about."""
 
     item: str
     place: Path
-    """Where in the item. A name that ends in `_index` stands for that number in the event."""
+    """The path within the item. A name ending in `_index` stands for that number in the event."""
     key: str
-    """Where an `.added` or `.done` event has it."""
+    """The key under which an `.added` or `.done` event has the field."""
 
 
 _FIELDS = {
@@ -59,6 +64,8 @@ _FIELDS = {
 
 
 class OpenAIResponses(Format):
+    """A reply is a list of output items. A stream sends deltas, and then each text again whole."""
+
     name = "openai_responses"
     routes: ClassVar[tuple[Route, ...]] = (
         Route("/responses"),
@@ -73,12 +80,12 @@ class OpenAIResponses(Format):
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
         self._structured = request.structured
-        self._items: dict[int, Item] = {}
-        self._all_items: list[Item] = []
-        self._told: set[str] = set()
+        self._items: dict[int, OutputItem] = {}
+        self._all_items: list[OutputItem] = []
+        self._finished_texts: set[str] = set()
         self._shown: set[int] = set()
         self._envelope: Object = {}
-        self._released = Released()
+        self._sent = SentResponse()
         self._is_first_event = True
 
     @classmethod
@@ -98,7 +105,7 @@ class OpenAIResponses(Format):
             out.attachments = [found for found in out.attachments if self._is_new(found)]
 
     def _is_new(self, found: Attachment) -> bool:
-        """Closing events repeat each file. Parts of speech may be alike without being copies."""
+        """Whether a file is new. Closing events repeat files, but never parts of speech."""
         if found.source is _SPEECH:
             return True
         mark = hash((found.media, found.source.channel, found.data))
@@ -167,14 +174,14 @@ class OpenAIResponses(Format):
         if closing:
             item.end(out)
 
-    def _new_item(self, position: int, node: Object) -> Item:
+    def _new_item(self, position: int, node: Object) -> OutputItem:
         key = f"output.{len(self._all_items)}"
-        item = self._items[position] = Item(key, node, self._structured, self._told)
+        item = self._items[position] = OutputItem(key, node, self._structured, self._finished_texts)
         self._all_items.append(item)
         return item
 
-    def _item_for(self, event: Object, kind: str) -> Item:
-        """A resumed stream can begin in the middle of an item."""
+    def _item_for(self, event: Object, kind: str) -> OutputItem:
+        """The event's item, made now if need be: a resumed stream can begin inside an item."""
         position = -1 if kind == "audio" else index(event, "output_index", -2)
         if string(child(event, "part"), "type") == "reasoning_text":
             kind = "reasoning"
@@ -200,15 +207,15 @@ class OpenAIResponses(Format):
             self._read_delta(item, _place(field, event), event, out)
         elif field:
             self._read_field(item, family, field, event, out, closing=stage == "done")
-        follow_offsets(child(event, "annotation"), ("annotation",), out)
+        reset_offsets(child(event, "annotation"), ("annotation",), out)
         if stage == "delta":
-            item.read_strays(family, event, out)
+            item.read_unknown_fields(family, event, out)
             return
         if stage == "done":
             item.end_lane(family, out)
         out.sweep(event, (), self.opaque, item.like)
 
-    def _read_delta(self, item: Item, place: Path, event: Object, out: FrameContent) -> None:
+    def _read_delta(self, item: OutputItem, place: Path, event: Object, out: FrameContent) -> None:
         item.read_delta(place, event, (), "delta", out)
         if output := child(event, "delta"):
             for key in ("stdout", "stderr"):
@@ -217,7 +224,7 @@ class OpenAIResponses(Format):
 
     def _read_field(
         self,
-        item: Item,
+        item: OutputItem,
         family: str,
         field: _Field,
         event: Object,
@@ -234,14 +241,14 @@ class OpenAIResponses(Format):
         if closing and len(place) == 1:  # The call has no other arguments to wait for.
             item.end_call(out)
 
-    def summarise(self, data: Object, event: str | None) -> Step:
-        step = step_of(_kind(data, event), data)
+    def summarise(self, data: Object, event: str | None) -> EventSummary:
+        step = summary_of(_kind(data, event), data)
         if self._is_first_event:  # A resumed stream does not count from zero.
-            self._released.next_sequence, self._is_first_event = step.sequence or 0, False
+            self._sent.next_sequence, self._is_first_event = step.sequence or 0, False
         return step
 
-    def sent(self, summary: Step) -> None:
-        self._released.add(summary)
+    def sent(self, summary: EventSummary) -> None:
+        self._sent.add(summary)
 
     def filtered(self, notice: str) -> Sequence[Message]:
         response = {
@@ -258,13 +265,13 @@ class OpenAIResponses(Format):
             "tools": [],
         }
         if self.streams:
-            return self._released.ending(response, notice, self._structured)
+            return self._sent.ending(response, notice, self._structured)
         return [Message(response | {"output": [notice_item(notice, self._structured)]})]
 
     def failed(self, code: str, message: str) -> Sequence[Message]:
         # The documented event is flat, but the SDK raises only on a nested `error`.
         nested = self.error_body(403, code, message)
-        return [self._released.event("error", code=code, message=message, param=None, **nested)]
+        return [self._sent.event("error", code=code, message=message, param=None, **nested)]
 
 
 def _kind(data: Object, event: str | None) -> str:

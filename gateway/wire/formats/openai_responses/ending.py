@@ -11,7 +11,7 @@ TERMINAL = frozenset({"completed", "incomplete", "failed", "cancelled", "done"})
 _NOTICE_ID = "msg_scoregate"
 
 
-class Step(NamedTuple):
+class EventSummary(NamedTuple):
     """What an ending needs to know of one event."""
 
     kind: str
@@ -22,9 +22,9 @@ class Step(NamedTuple):
     item: Object
 
 
-def step_of(kind: str, event: Object) -> Step:
+def summary_of(kind: str, event: Object) -> EventSummary:
     sequence = event.get("sequence_number")
-    return Step(
+    return EventSummary(
         kind,
         sequence if type(sequence) is int else None,
         index(event, "output_index", -1),
@@ -34,8 +34,8 @@ def step_of(kind: str, event: Object) -> Step:
     )
 
 
-class Released:
-    """The response as the client has it."""
+class SentResponse:
+    """The response as the client has it so far, from which a valid ending is built."""
 
     def __init__(self) -> None:
         self.next_sequence = 0
@@ -45,23 +45,23 @@ class Released:
         self._open_messages: dict[int, Object] = {}
         self._deltas: dict[int, dict[tuple[int, bool], list[str]]] = {}
 
-    def add(self, step: Step) -> None:
+    def add(self, sent: EventSummary) -> None:
         self._begun = True
-        self._over |= step.kind in TERMINAL
-        self.next_sequence = 1 + (self.next_sequence if step.sequence is None else step.sequence)
-        self._next_position = max(self._next_position, step.position + 1)
-        if step.kind == "output_item.added" and step.item.get("type") == "message":
-            self._open_messages[step.position] = step.item
-        elif step.kind == "output_item.done" and step.item:
-            self._done[step.position] = step.item
-            self._open_messages.pop(step.position, None)
-            self._deltas.pop(step.position, None)
-        elif step.kind in ("output_text.delta", "refusal.delta"):
-            parts = self._deltas.setdefault(step.position, {})
-            parts.setdefault((step.part, step.kind == "refusal.delta"), []).append(step.text)
+        self._over |= sent.kind in TERMINAL
+        self.next_sequence = 1 + (self.next_sequence if sent.sequence is None else sent.sequence)
+        self._next_position = max(self._next_position, sent.position + 1)
+        if sent.kind == "output_item.added" and sent.item.get("type") == "message":
+            self._open_messages[sent.position] = sent.item
+        elif sent.kind == "output_item.done" and sent.item:
+            self._done[sent.position] = sent.item
+            self._open_messages.pop(sent.position, None)
+            self._deltas.pop(sent.position, None)
+        elif sent.kind in ("output_text.delta", "refusal.delta"):
+            parts = self._deltas.setdefault(sent.position, {})
+            parts.setdefault((sent.part, sent.kind == "refusal.delta"), []).append(sent.text)
 
     def ending(self, response: Object, notice: str, as_refusal: bool) -> list[Message]:
-        """Unfinished items other than messages are left out: half a tool call must not be run."""
+        """The closing events. Unfinished tool calls are left out: half of one must not be run."""
         if self._over:
             return []
         events = []

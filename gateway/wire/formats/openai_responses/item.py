@@ -9,7 +9,7 @@ from dataclasses import replace
 from gateway.core.reply import Channel
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
 from gateway.wire.document import Object, Path, children, string
-from gateway.wire.formats.openai_logprobs import Tokens
+from gateway.wire.formats.openai_logprobs import LogprobReader
 from gateway.wire.formats.openai_responses.request import RESULT_KEYS, is_call, is_result, tool_name
 from gateway.wire.media import named_type
 from gateway.wire.unknown_fields import UnknownFieldJoiner
@@ -30,11 +30,13 @@ _HOSTED = frozenset({"web_search_call", "file_search_call", "image_generation_ca
 _CHANNELS: dict[str, Channel] = {"reasoning": "reasoning", "audio": "transcript"}
 
 
-class Item:
-    def __init__(self, key: str, node: Object, structured: bool, told: set[str]) -> None:
-        """`told` has the finished texts of the whole response."""
+class OutputItem:
+    """Maps each place in one item to its piece, and tells new text from a copy."""
+
+    def __init__(self, key: str, node: Object, structured: bool, finished_texts: set[str]) -> None:
+        """`finished_texts` is shared by every item of the response."""
         self.kind, self.name = string(node, "type"), string(node, "name")
-        self._key, self._structured, self._told = key, structured, told
+        self._key, self._structured, self._finished_texts = key, structured, finished_texts
         self._is_tool = is_call(self.kind) or is_result(self.kind)
         channel = _CHANNELS.get(self.kind, "text")
         if self._is_tool:
@@ -45,10 +47,10 @@ class Item:
         self.like = Source(key, channel, tool=tool, signed=signed and channel == "reasoning")
         self._call = replace(self.like, call=key, kind="extra") if channel == "tool_call" else None
         self._sources: dict[Path, Source] = {}
-        self._heard: dict[Path, list[str]] = {}
+        self._seen: dict[Path, list[str]] = {}
         self._open: dict[str, Source] = {}
-        self._strays: dict[str, UnknownFieldJoiner] = {}
-        self._tokens: dict[str, Tokens] = {}
+        self._unknown_fields: dict[str, UnknownFieldJoiner] = {}
+        self._tokens: dict[str, LogprobReader] = {}
 
     @property
     def is_open(self) -> bool:
@@ -75,20 +77,20 @@ class Item:
         return replace(source, call=self._key, json=is_json, kind=extra_if(place[0] in _LABELS))
 
     def _is_answer(self, place: Path) -> bool:
-        """A client shows a message's text parts as one text, so they are one piece."""
+        """Whether `place` is a message's text part. A client joins these, so they are one piece."""
         is_text = len(place) == 3 and place[0] == "content" and place[2] == "text"
         return is_text and self.kind == "message"
 
     def read_delta(self, place: Path, node: Object, at: Path, key: str, out: FrameContent) -> None:
         if text := string(node, key):
-            self._heard.setdefault(place, []).append(text)
+            self._seen.setdefault(place, []).append(text)
             out.take(node, at, key, self._keep_open(self.source(place)))
 
     def read_state(
         self, place: Path, node: Object, at: Path, lane: str, out: FrameContent, closing: bool
     ) -> None:
         """Read what an event says stands at `place`. Events of one kind share a `lane`."""
-        self._read_followers(node, at, lane, out)
+        self._read_derived_fields(node, at, lane, out)
         found = FrameContent()
         found.take(node, at, "name", self.like)  # A call reads name first, as it does in a stream.
         found.sweep(node, at, OPAQUE)
@@ -103,12 +105,12 @@ class Item:
         self, place: Path, text: Text, lane: str, out: FrameContent, closing: bool
     ) -> None:
         source = self.source(place, text.source.json)
-        heard = "".join(self._heard.get(place, ()))
+        seen = "".join(self._seen.get(place, ()))
         # The final response can number its items differently from the stream before it.
-        repeats = text.text == heard or (lane == "response" and text.text in self._told)
+        repeats = text.text == seen or (lane == "response" and text.text in self._finished_texts)
         joined = self._is_answer(place)
         grows = not closing and text.restore is str and _is_streamed(place)
-        if repeats or heard:
+        if repeats or seen:
             if closing and not joined:
                 self._end(source, out)
             source = replace(
@@ -118,32 +120,32 @@ class Item:
             source = replace(source, json=True)
         if joined or grows:
             self._keep_open(source)
-        self._heard[place] = [text.text]
+        self._seen[place] = [text.text]
         if lane != "response":
-            self._told.add(text.text)
+            self._finished_texts.add(text.text)
         out.items.append(text._replace(source=source, whole=not (joined or grows)))
 
-    def _read_followers(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
+    def _read_derived_fields(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
         if self.kind == "image_generation_call":
             attach_image(node, "result", out)
         for part, part_at in ((node, at), *children(node, at, "content")):
             self.read_logprobs(part, part_at, lane, out)
             for annotation, annotation_at in children(part, part_at, "annotations"):
-                follow_offsets(annotation, annotation_at, out)
+                reset_offsets(annotation, annotation_at, out)
 
     def read_logprobs(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
         if node.get("logprobs"):
             if lane not in self._tokens:
                 text = replace(self.like, key=f"{self._key}.{lane}", json=self._structured)
-                self._tokens[lane] = Tokens(text, blank=[])
+                self._tokens[lane] = LogprobReader(text, blank=[])
             self._tokens[lane].read_entries(node, at, out)
 
-    def read_strays(self, lane: str, event: Object, out: FrameContent) -> None:
-        """What is left of a delta event, joined to the events of its kind before it."""
-        if lane not in self._strays:
-            key = f"{self._key}.delta{len(self._strays)}"
-            self._strays[lane] = UnknownFieldJoiner(replace(self.like, key=key), OPAQUE)
-        self._strays[lane].read(event, (), out)
+    def read_unknown_fields(self, lane: str, event: Object, out: FrameContent) -> None:
+        """Read what is left of a delta event, joined to the events of its kind before it."""
+        if lane not in self._unknown_fields:
+            key = f"{self._key}.delta{len(self._unknown_fields)}"
+            self._unknown_fields[lane] = UnknownFieldJoiner(replace(self.like, key=key), OPAQUE)
+        self._unknown_fields[lane].read(event, (), out)
 
     def begin_call(self, out: FrameContent) -> None:
         """Tie the frame that announces a call to the arguments that follow it."""
@@ -151,8 +153,8 @@ class Item:
             out.touch(self._keep_open(self._call))
 
     def end_lane(self, lane: str, out: FrameContent) -> None:
-        if lane in self._strays:
-            self._strays[lane].end(out)
+        if lane in self._unknown_fields:
+            self._unknown_fields[lane].end(out)
 
     def end_call(self, out: FrameContent) -> None:
         if self._call:
@@ -161,7 +163,7 @@ class Item:
     def end(self, out: FrameContent) -> None:
         for source in list(self._open.values()):
             self._end(source, out)
-        for unknown_fields in self._strays.values():
+        for unknown_fields in self._unknown_fields.values():
             unknown_fields.end(out)
         for tokens in self._tokens.values():
             tokens.end(out)
@@ -185,7 +187,7 @@ def attach_image(node: Object, key: str, out: FrameContent) -> None:
         out.attach(None, "image", named_type("image", string(node, "output_format")), image)
 
 
-def follow_offsets(annotation: Object, at: Path, out: FrameContent) -> None:
+def reset_offsets(annotation: Object, at: Path, out: FrameContent) -> None:
     """A redaction moves the text, so an annotation's offsets go to the start of it."""
     for key in ("start_index", "end_index", "index"):
         if annotation.get(key):

@@ -1,4 +1,4 @@
-"""Turns the prompt's words that were matched into the `text` value, which never falls.
+"""Converts the prompt's words that were matched into the `text` value, which never falls.
 
 Matches that follow each other closely in both texts form a passage, so an edited or reformatted
 dump counts as one. Each word of the prompt counts once, however often it is repeated.
@@ -18,7 +18,9 @@ MIN_WHOLE_WORDS = 8
 """Beside reference material, fewer words are a mere caption: "Answer from these documents"."""
 
 
-class Tally:
+class LeakCounter:
+    """Counts the prompt's words that one matcher has found in one piece."""
+
     __slots__ = (
         "_amount",
         "_from_top",
