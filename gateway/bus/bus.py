@@ -12,15 +12,7 @@ from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.messages import may_be_unmasked
 from gateway.bus.resend_buffer import ResendBuffer
 from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
-from gateway.bus.transport import (
-    DEAD,
-    EVENTS,
-    BusDelivery,
-    BusError,
-    BusLimits,
-    BusMessage,
-    Transport,
-)
+from gateway.bus.transport import DEAD, EVENTS, BusDelivery, BusError, BusMessage, Transport
 from gateway.core.event import Job
 from gateway.core.limits import Limits
 
@@ -34,10 +26,8 @@ log = structlog.get_logger()
 class Bus:
     """Sends to Redis if there is one, and to the bus file if there is none or Redis is away."""
 
-    def __init__(
-        self, data_dir: Path, redis_url: str | None, limits: BusLimits | Limits | None = None
-    ) -> None:
-        self.limits = BusLimits.of(limits) if isinstance(limits, Limits) else limits or BusLimits()
+    def __init__(self, data_dir: Path, redis_url: str | None, limits: Limits | None = None) -> None:
+        self.limits = limits or Limits()
         self._redis = None
         if redis_url:
             # Importing redis is a noticeable part of start-up.
@@ -95,7 +85,7 @@ class Bus:
             await pause(TIDY_INTERVAL, stopping)
             async with outage.attempt(stopping):
                 await self._file.tidy()
-                bounds = (self.limits.dead_letters, self.limits.dead_seconds)
+                bounds = (self.limits.dead_letters, self.limits.dead_letter_days * 86400)
                 if self.reachable and (count := await self.transport.trim(DEAD, *bounds)):
                     log.warning("old dead letters deleted", count=count)
 

@@ -13,15 +13,16 @@ from typing import Any
 from gateway.bus.database import Database, statements
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
+    MAX_MEDIA_BYTES,
     REPLIES,
     WAITING,
     Backlog,
     BusDelivery,
     BusError,
-    BusLimits,
     BusMessage,
     Priority,
 )
+from gateway.core.limits import Limits
 
 POLL = 0.25
 """Seconds between looks for other processes' messages. This process's own wake a reader at once."""
@@ -64,7 +65,7 @@ _FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY
 class EmbeddedTransport:
     """The `Transport` that needs no server. It is also the spool while Redis is away."""
 
-    def __init__(self, path: Path, limits: BusLimits) -> None:
+    def __init__(self, path: Path, limits: Limits) -> None:
         self._db = Database(path, MIGRATIONS, error_type=BusError)
         self._limits = limits
         self._arrived: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
@@ -94,7 +95,7 @@ class EmbeddedTransport:
         await self._for_each("DELETE FROM messages WHERE id = ?", [(d.id,) for d in deliveries])
 
     async def renew(self, deliveries: Sequence[BusDelivery]) -> None:
-        until = time.time() + self._limits.lease
+        until = time.time() + self._limits.lease_seconds
         await self._for_each(
             "UPDATE messages SET leased_until = ? WHERE id = ?", [(until, d.id) for d in deliveries]
         )
@@ -141,7 +142,7 @@ class EmbeddedTransport:
     async def put_media(self, data: bytes) -> str | None:
         def put(db: sqlite3.Connection) -> str | None:
             (used,) = db.execute("SELECT total(length(data)) FROM media").fetchone()
-            if used + len(data) > self._limits.media_bytes:
+            if used + len(data) > MAX_MEDIA_BYTES:
                 return None
             row = (uuid.uuid4().hex, time.time() + LEFTOVER_SECONDS, data)
             db.execute("INSERT INTO media VALUES (?, ?, ?)", row)
@@ -169,7 +170,10 @@ class EmbeddedTransport:
             db.executemany(
                 "INSERT INTO turns VALUES (?, ?, ?, ?, ?) ON CONFLICT "
                 "DO UPDATE SET rank = min(rank, excluded.rank), expires = excluded.expires",
-                [(name, *ticket, now, now + self._limits.lease) for ticket in tickets.items()],
+                [
+                    (name, *ticket, now, now + self._limits.lease_seconds)
+                    for ticket in tickets.items()
+                ],
             )
             db.execute("DELETE FROM turns WHERE expires < ?", (now,))
             query = "SELECT ticket FROM turns WHERE name = ? ORDER BY rank, since, ticket LIMIT ?"
@@ -219,7 +223,7 @@ class EmbeddedTransport:
         for message in messages:
             count, size = used.get(message.stream, (0, 0))
             count, size = count + 1, size + len(message.body)
-            if count > self._limits.stream_messages or size > self._limits.stream_bytes:
+            if count > self._limits.queue_messages or size > self._limits.queue_bytes:
                 refused.append(message)
             else:
                 used[message.stream] = (count, size)
@@ -235,6 +239,6 @@ class EmbeddedTransport:
         rows = db.execute(
             "UPDATE messages SET attempts = attempts + 1, leased_until = ? "
             f"WHERE id IN ({_FREE}) RETURNING id, body, attempts",
-            (now + self._limits.lease, stream, now, count),
+            (now + self._limits.lease_seconds, stream, now, count),
         )
         return [BusDelivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]

@@ -13,8 +13,9 @@ from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import BusLimits, BusMessage
+from gateway.bus.transport import MAX_MESSAGE_BYTES, BusMessage
 from gateway.core.event import Event, Job
+from gateway.core.limits import Limits
 from gateway.core.status import PolicyRecord, Status
 
 FLUSH_INTERVAL = 0.075
@@ -31,7 +32,7 @@ class Outbox:
     """Collects events and jobs from any thread, and sends them to the bus in batches."""
 
     def __init__(self, max_weight: int = MAX_WEIGHT) -> None:
-        self._max_exchanges = BusLimits().outbox_exchanges
+        self._max_exchanges = Limits().outbox_exchanges
         self._max_weight = max_weight
         self._lock = threading.Lock()
         self._items: list[Item] = []
@@ -116,7 +117,7 @@ class Outbox:
             except Exception:
                 lost.append((item, "the message cannot be encoded"))
                 continue
-            if len(message.body) > bus.limits.message_bytes:
+            if len(message.body) > MAX_MESSAGE_BYTES:
                 lost.append((item, "the message is too large"))
             else:
                 sending[message] = item

@@ -14,14 +14,15 @@ from gateway.bus.redis_scripts import PREFIX
 from gateway.bus.resend_buffer import EntryId, ResendBuffer
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
+    MAX_MEDIA_BYTES,
     REPLIES,
     Backlog,
     BusDelivery,
     BusError,
-    BusLimits,
     BusMessage,
     Priority,
 )
+from gateway.core.limits import Limits
 
 CALL_BYTES = 1 << 20
 """Batches are cut near this size, so that a large one does not look like a stall."""
@@ -39,14 +40,14 @@ _CONSUMER = "any"
 class RedisTransport:
     """The `Transport` for processes on several machines."""
 
-    def __init__(self, url: str, limits: BusLimits) -> None:
+    def __init__(self, url: str, limits: Limits) -> None:
         """Connects on first use. Raises `ValueError` for a URL that can never work."""
         connection = RedisConnection(url)
         self._redis, self._guard = connection.redis, connection.guard
         self.resend_buffer = ResendBuffer()
         self._calls = f"{PREFIX}calls:{uuid.uuid4().hex}"
         self._limits = limits
-        self._lease_ms = int(limits.lease * 1000)
+        self._lease_ms = int(limits.lease_seconds * 1000)
         self._next_reclaim: dict[str, float] = {}
 
     async def ping(self) -> None:
@@ -115,7 +116,7 @@ class RedisTransport:
 
     async def put_media(self, data: bytes) -> str | None:
         reference = f"{len(data)}-{uuid.uuid4().hex}"
-        values = (reference, data, LEFTOVER_SECONDS, self._limits.media_bytes)
+        values = (reference, data, LEFTOVER_SECONDS, MAX_MEDIA_BYTES)
         kept = await self._script(scripts.PUT_MEDIA, [_MEDIA, f"{_MEDIA}:{reference}"], *values)
         return reference if kept else None
 
@@ -157,7 +158,7 @@ class RedisTransport:
 
     async def _send(self, batch: Sequence[BusMessage]) -> list[BusMessage]:
         keys = [_SIZES, self._calls, *(PREFIX + message.stream for message in batch)]
-        bounds = (self._limits.stream_messages, self._limits.stream_bytes)
+        bounds = (self._limits.queue_messages, self._limits.queue_bytes)
         while True:
             values = (*bounds, self.resend_buffer.calls, *(message.body for message in batch))
             call, *stored = await self._script(scripts.SEND, keys, *values)
@@ -189,7 +190,7 @@ class RedisTransport:
             key, _GROUP, "-", "+", count, idle=self._lease_ms
         )
         if not expired:
-            self._next_reclaim[stream] = time.monotonic() + self._limits.lease / 5
+            self._next_reclaim[stream] = time.monotonic() + self._limits.lease_seconds / 5
             return []
         attempts = {entry["message_id"]: entry["times_delivered"] + 1 for entry in expired}
         # The idle time is checked again, so that of two reclaimers only one wins.

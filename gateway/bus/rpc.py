@@ -9,7 +9,14 @@ from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import InvalidMessage, decode, encode
 from gateway.bus.retrying import Outage
-from gateway.bus.transport import EVENTS, REPLIES, BusDelivery, BusError, BusMessage
+from gateway.bus.transport import (
+    EVENTS,
+    MAX_MESSAGE_BYTES,
+    REPLIES,
+    BusDelivery,
+    BusError,
+    BusMessage,
+)
 from gateway.core.event import Job, Report
 
 _BATCH = 100
@@ -31,7 +38,7 @@ class RpcClient:
         self._used.set()
         try:
             message = encode(await detach(self._bus, job))
-            if len(message.body) > self._bus.limits.message_bytes:
+            if len(message.body) > MAX_MESSAGE_BYTES:
                 raise BusError("the message is too large")
             if await self._bus.send([message]):
                 raise BusError("the queue is full")

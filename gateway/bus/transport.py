@@ -1,11 +1,8 @@
 """What both backends offer: named, bounded streams whose messages are lent out until acked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol, Self
-
-from gateway.core.limits import Limits
+from typing import NamedTuple, Protocol
 
 EVENTS = "events"
 """The stream for the console: events, reports, statuses and policies."""
@@ -16,6 +13,9 @@ REPLIES = "replies:"
 WAITING = "jobs:waiting:"
 LEFTOVER_SECONDS = 3600
 """How long media, and replies to a proxy that has gone, are kept."""
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_MEDIA_BYTES = 512 << 20
+"""The most media that can be on the bus by reference, in all."""
 
 
 def job_stream(queue: str, waiting: bool = False) -> str:
@@ -24,37 +24,6 @@ def job_stream(queue: str, waiting: bool = False) -> str:
 
 class BusError(Exception):
     """The backend is away for now. The message is safe to log."""
-
-
-_DAY = 24 * 3600
-_DEFAULT = Limits()
-
-
-@dataclass(frozen=True, slots=True)
-class BusLimits:
-    """The bounds on the bus, most of which come from the policy's `limits`."""
-
-    outbox_exchanges: int = _DEFAULT.outbox_exchanges
-    stream_messages: int = _DEFAULT.queue_messages
-    stream_bytes: int = _DEFAULT.queue_bytes
-    message_bytes: int = 16 << 20
-    media_bytes: int = 512 << 20
-    """All the media that travels by reference."""
-    lease: float = _DEFAULT.lease_seconds
-    """Seconds without an ack or a renewal, after which a consumer is taken for dead."""
-    dead_letters: int = _DEFAULT.dead_letters
-    dead_seconds: float = _DEFAULT.dead_letter_days * _DAY
-
-    @classmethod
-    def of(cls, limits: Limits) -> Self:
-        return cls(
-            outbox_exchanges=limits.outbox_exchanges,
-            stream_messages=limits.queue_messages,
-            stream_bytes=limits.queue_bytes,
-            lease=limits.lease_seconds,
-            dead_letters=limits.dead_letters,
-            dead_seconds=limits.dead_letter_days * _DAY,
-        )
 
 
 class Priority(IntEnum):

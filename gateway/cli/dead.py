@@ -8,7 +8,7 @@ from argparse import Namespace
 from gateway.bus import dead
 from gateway.bus.bus import FILE_NAME
 from gateway.bus.embedded import EmbeddedTransport
-from gateway.bus.transport import BusError, BusLimits, Transport
+from gateway.bus.transport import BusError, Transport
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings, StartError
 
@@ -24,14 +24,13 @@ def main(arguments: Namespace) -> int:
 
 def _open(settings: Settings) -> Transport:
     policy = read_policy(settings.config)
-    limits = BusLimits.of(policy.limits)
     if policy.redis_url:
         from gateway.bus.redis_streams import RedisTransport
 
-        return RedisTransport(policy.redis_url, limits)
+        return RedisTransport(policy.redis_url, policy.limits)
     if not (path := settings.data_dir / FILE_NAME).exists():
         raise StartError(f"there is no bus in {settings.data_dir}: give --data-dir or --config.")
-    return EmbeddedTransport(path, limits)
+    return EmbeddedTransport(path, policy.limits)
 
 
 async def _run(arguments: Namespace) -> int:

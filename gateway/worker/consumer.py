@@ -86,7 +86,7 @@ class Consumer:
 
     async def _renew(self) -> None:
         while True:
-            await asyncio.sleep(self._bus.limits.lease / 3)
+            await asyncio.sleep(self._bus.limits.lease_seconds / 3)
             if self._running:
                 with suppress(BusError):  # `run` logs the outage.
                     await self._bus.transport.renew(list(self._running.values()))

@@ -59,7 +59,9 @@ class SharedSemaphore:
                 await self._lease()
                 if self._tickets:
                     waiting = not all(granted.is_set() for _, granted in self._tickets.values())
-                    await pause(POLL if waiting else self._bus.limits.lease / 3, self._changed)
+                    await pause(
+                        POLL if waiting else self._bus.limits.lease_seconds / 3, self._changed
+                    )
 
     async def _lease(self) -> None:
         priorities = {

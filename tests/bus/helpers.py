@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 
 from gateway.bus.bus import Bus
-from gateway.bus.transport import BusLimits
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.event import Event, Job, Report
+from gateway.core.limits import Limits
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
 from gateway.scorers.base import BuildContext
@@ -97,7 +97,8 @@ async def open_bus(tmp_path, redis_url):
     opened = []
 
     def connect(**limits):
-        opened.append(Bus(tmp_path, redis_url, BusLimits(**limits)))
+        # Not validated, so that a lease can be shorter than a policy may set.
+        opened.append(Bus(tmp_path, redis_url, Limits.model_construct(**limits)))
         return opened[-1]
 
     yield connect

@@ -77,7 +77,7 @@ async def test_the_command_shows_no_text_and_acts_only_on_what_is_named(open_bus
 
 
 async def test_a_letter_stays_if_its_queue_is_full(open_bus):
-    bus = open_bus(stream_messages=1)
+    bus = open_bus(queue_messages=1)
     await bury(bus, job())
     await bus.send([encode(job(id="j2"))])
     (letter,) = await dead.letters(bus.transport)

@@ -30,8 +30,10 @@ async def test_large_media_travels_by_reference_until_it_is_dropped(open_bus):
         await attach(bus, received)
 
 
-async def test_the_sum_of_all_media_is_bounded(open_bus):
-    bus, large = open_bus(media_bytes=3 * INLINE_BYTES), with_image(2 * INLINE_BYTES)
+async def test_the_sum_of_all_media_is_bounded(open_bus, monkeypatch):
+    for backend in ("embedded", "redis_streams"):
+        monkeypatch.setattr(f"gateway.bus.{backend}.MAX_MEDIA_BYTES", 3 * INLINE_BYTES)
+    bus, large = open_bus(), with_image(2 * INLINE_BYTES)
     first = await detach(bus, large)
     with pytest.raises(MediaLost, match="no room"):
         await detach(bus, large)

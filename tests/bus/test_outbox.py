@@ -36,10 +36,11 @@ def test_the_buffer_is_bounded_by_size_too():
     assert outbox.dropped.total() == 1
 
 
-async def test_a_dropped_job_becomes_a_null_score(open_bus):
+async def test_a_dropped_job_becomes_a_null_score(open_bus, monkeypatch):
+    monkeypatch.setattr("gateway.bus.outbox.MAX_MESSAGE_BYTES", 2000)
     outbox = Outbox()
     outbox.put(event(), [job(reply=Reply((Piece("0", "x" * 3000),)))])
-    _, report = await flush(outbox, open_bus(message_bytes=2000))
+    _, report = await flush(outbox, open_bus())
     assert (report.job_id, report.scores[0].value) == ("j1", None)
     assert "too large" in report.scores[0].error
 

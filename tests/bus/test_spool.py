@@ -2,7 +2,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from gateway.bus.bus import Bus
-from gateway.bus.transport import BusLimits, BusMessage
+from gateway.bus.transport import BusMessage
+from gateway.core.limits import Limits
 from tests.bus.helpers import eventually, running, take
 from tests.support.redis import RedisServer
 
@@ -30,7 +31,7 @@ async def test_messages_wait_out_an_outage(tmp_path, fail, recover):
 
 async def test_what_a_full_redis_refuses_waits_in_the_spool(tmp_path):
     with RedisServer() as redis:
-        bus = Bus(tmp_path, redis.url, BusLimits(stream_messages=2))
+        bus = Bus(tmp_path, redis.url, Limits(queue_messages=2))
         extra = [BusMessage("s", b"3"), BusMessage("s", b"4")]
         assert await bus.send(MESSAGES + extra) == extra[1:]
         arrived = []

@@ -24,7 +24,7 @@ async def test_consumers_share_a_stream_without_overlap(open_bus):
 
 
 async def test_only_what_a_dead_consumer_did_not_ack_is_reclaimed(open_bus):
-    dead, other = open_bus(lease=0.05), open_bus(lease=0.05)
+    dead, other = open_bus(lease_seconds=0.05), open_bus(lease_seconds=0.05)
     await dead.send(numbered(2))
     first, _ = await take(dead, "s", 2)
     await dead.transport.ack([first])
@@ -32,20 +32,20 @@ async def test_only_what_a_dead_consumer_did_not_ack_is_reclaimed(open_bus):
 
 
 async def test_a_renewed_lease_starts_again(open_bus):
-    bus = open_bus(lease=600)
+    bus = open_bus(lease_seconds=600)
     await bus.send(numbered(1))
     taken = await take(bus, "s")
     await bus.transport.release(taken)  # This ends the lease, with no wait for the clock.
     await bus.transport.renew(taken)
-    assert await open_bus(lease=600).transport.receive("s", 1, wait=False) == []
+    assert await open_bus(lease_seconds=600).transport.receive("s", 1, wait=False) == []
 
 
 async def test_a_released_message_returns_without_a_mark(open_bus):
-    bus = open_bus(lease=600)
+    bus = open_bus(lease_seconds=600)
     await bus.send(numbered(1))
     taken = await take(bus, "s")
     await bus.transport.release(taken)
-    assert await take(open_bus(lease=600), "s") == taken
+    assert await take(open_bus(lease_seconds=600), "s") == taken
 
 
 async def test_a_second_ack_deletes_nothing_else(open_bus):
@@ -59,12 +59,12 @@ async def test_a_second_ack_deletes_nothing_else(open_bus):
 
 
 async def test_a_stream_is_bounded_by_count(open_bus):
-    transport = open_bus(stream_messages=2).transport
+    transport = open_bus(queue_messages=2).transport
     assert await transport.send([*numbered(3), BusMessage("other", b"x")]) == numbered(3)[2:]
 
 
 async def test_a_stream_is_bounded_by_size_and_an_ack_makes_room(open_bus):
-    bus = open_bus(stream_bytes=10)
+    bus = open_bus(queue_bytes=10)
     four = BusMessage("s", b"1234")
     assert await bus.transport.send([four] * 3) == [four]
     await bus.transport.ack(await take(bus, "s"))
@@ -72,7 +72,7 @@ async def test_a_stream_is_bounded_by_size_and_an_ack_makes_room(open_bus):
 
 
 async def test_a_message_set_aside_keeps_its_bytes_and_the_reason(open_bus):
-    bus = open_bus(stream_messages=1)
+    bus = open_bus(queue_messages=1)
     await bus.send([BusMessage("s", b"\xff\n")])
     await bus.set_aside((await take(bus, "s"))[0], "why")
     header, body = (await take(bus, DEAD))[0].body.split(b"\n", 1)

@@ -65,7 +65,7 @@ async def test_bad_messages_are_set_aside_and_their_batch_is_stored(tmp_path, op
             await eventually(lambda: store.get("b"))
         assert [stored.id for stored in recorded(tmp_path)] == ["b", "a"]
     assert [d.body.split(b"\n")[1] for d in await take(bus, DEAD, 2)] == [m.body for m in bad]
-    assert await open_bus(stream_messages=1).transport.send([encode(event())]) == []
+    assert await open_bus(queue_messages=1).transport.send([encode(event())]) == []
 
 
 async def test_each_real_change_is_returned(served):

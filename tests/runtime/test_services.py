@@ -8,7 +8,8 @@ import pytest
 
 from gateway.bus.bus import Bus
 from gateway.bus.messages import encode
-from gateway.bus.transport import BusLimits, job_stream
+from gateway.bus.transport import job_stream
+from gateway.core.limits import Limits
 from gateway.core.verdict import Trigger
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings
@@ -85,7 +86,7 @@ async def test_a_judges_score_joins_its_event(start, redis_url, layout):
 async def test_a_worker_that_dies_before_its_ack_yields_one_score(start, redis_url, tmp_path):
     with MockJudge() as judge:
         configured = judged(judge).scorers["misinfo"]
-        dying = Bus(tmp_path / "data", redis_url, BusLimits())
+        dying = Bus(tmp_path / "data", redis_url, Limits())
         await dying.send([encode(event(pending=("misinfo",))), encode(job(configured))])
         taken = await take(dying, job_stream("default"))
         await dying.send([encode(helpers.report())])

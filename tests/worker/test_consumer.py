@@ -46,11 +46,11 @@ async def test_a_hung_judge_fills_only_its_own_slots(open_bus):
 
 
 async def test_a_job_that_outlasts_its_lease_stays_with_its_worker(open_bus):
-    bus = open_bus(lease=1)
+    bus = open_bus(lease_seconds=1)
     with MockJudge(delay=1.6) as judge:
         async with (
             worker(bus, default=judge) as (configured,),
-            worker(open_bus(lease=1), default=judge),
+            worker(open_bus(lease_seconds=1), default=judge),
         ):
             await bus.send([encode(job(configured))])
             assert (await reports(open_bus()))[0].scores[0].value == 0.75
@@ -58,7 +58,7 @@ async def test_a_job_that_outlasts_its_lease_stays_with_its_worker(open_bus):
 
 
 async def test_a_stopping_worker_hands_its_jobs_back(open_bus):
-    bus = open_bus(lease=600)
+    bus = open_bus(lease_seconds=600)
     with MockJudge(delay=600) as judge:
         async with worker(bus, default=judge) as (configured,):
             await bus.send([encode(job(configured))])
@@ -67,7 +67,7 @@ async def test_a_stopping_worker_hands_its_jobs_back(open_bus):
 
 
 async def test_a_job_that_keeps_killing_workers_ends_as_a_null_score(open_bus):
-    bus = open_bus(lease=0.05)
+    bus = open_bus(lease_seconds=0.05)
     await bus.send([encode(job())])
     for _ in range(MAX_ATTEMPTS):
         await take(bus, JOBS)

@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import replace
 
 from gateway.bus.transport import Priority
 from gateway.scorers.quota import urgent
@@ -28,14 +27,14 @@ async def test_a_busy_worker_cannot_keep_a_slot_from_one_that_has_waited(open_bu
 
 
 async def test_a_dead_workers_slot_comes_free(open_bus):
-    await open_bus(lease=0.05).transport.lease_slots("j", "a", {"a1": HELD}, 1)
+    await open_bus(lease_seconds=0.05).transport.lease_slots("j", "a", {"a1": HELD}, 1)
     lease = open_bus().transport.lease_slots
     assert await eventually(lambda: lease("j", "b", {"b1": BACKGROUND}, 1)) == ["b1"]
 
 
 async def test_a_renewed_slot_outlasts_its_first_lease(open_bus):
-    await open_bus(lease=0.01).transport.lease_slots("j", "a", {"a1": HELD}, 1)
-    lease = open_bus(lease=600).transport.lease_slots
+    await open_bus(lease_seconds=0.01).transport.lease_slots("j", "a", {"a1": HELD}, 1)
+    lease = open_bus(lease_seconds=600).transport.lease_slots
     await lease("j", "a", {"a1": HELD}, 1)
     await asyncio.sleep(0.02)
     assert await lease("j", "b", {"b1": URGENT}, 1) == []
@@ -43,7 +42,7 @@ async def test_a_renewed_slot_outlasts_its_first_lease(open_bus):
 
 def watched_semaphore(bus):
     """A semaphore that renews often, though its leases are long, and what it has told the bus."""
-    bus.limits = replace(bus.limits, lease=0.03)
+    bus.limits = bus.limits.model_copy(update={"lease_seconds": 0.03})
     lease, told = bus.transport.lease_slots, []
 
     async def recording(name, owner, tickets, limit):
@@ -56,8 +55,8 @@ def watched_semaphore(bus):
 
 
 async def test_a_call_renews_its_slot_and_a_waiting_job_is_next(open_bus):
-    first, first_told = watched_semaphore(open_bus(lease=600))
-    second, second_told = watched_semaphore(open_bus(lease=600))
+    first, first_told = watched_semaphore(open_bus(lease_seconds=600))
+    second, second_told = watched_semaphore(open_bus(lease_seconds=600))
     order = []
 
     async def call(semaphore, name):
