@@ -6,8 +6,7 @@ from itertools import batched
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.engine.scanning import SLICE
-from gateway.scorers.base import ConfiguredScorer, SpanScorer, TextScorer
+from gateway.scorers.base import SLICE, ConfiguredScorer, SpanScorer, TextScorer
 from gateway.scorers.registry import build
 
 NAMES = ("refusal", "pii", "secrets", "prompt_leak")

@@ -20,7 +20,7 @@ from gateway.policy.loading import BUILT_IN, built_in_text, load
 from gateway.policy.mistakes import Mistakes, PolicyError, key_text, suggest
 from gateway.policy.policy import Policy
 from gateway.policy.scorer_builder import build_scorer
-from gateway.runtime.offline import examine
+from gateway.runtime.driver import scan_reply
 from gateway.runtime.policy_file import read_policy
 from gateway.scorers import registry
 from gateway.scorers.base import ConfiguredScorer
@@ -79,13 +79,13 @@ class Gate:
         policy = logging_only(
             replace(self._policy, scorers={configured.name: configured}), [configured.name]
         )
-        decision = (await examine(policy, as_reply(text, system, user))).decision
+        decision = (await scan_reply(policy, as_reply(text, system, user))).decision
         if decision.unscanned:
             return [*decision.scores, configured.stamp(Score(value=None, error=decision.unscanned))]
         return decision.scores
 
     async def scan_async(self, text: str | Reply, *, system: str = "", user: str = "") -> Scanned:
-        examined = await examine(self._policy, as_reply(text, system, user))
+        examined = await scan_reply(self._policy, as_reply(text, system, user))
         decision = examined.decision
         rules = tuple(rule.name for rule in decision.fired)
         return Scanned(

@@ -11,13 +11,13 @@ from itertools import batched
 from gateway.cli.rows import Row, read_rows
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
-from gateway.engine.masking import Masker
-from gateway.engine.offline import ScanResult
+from gateway.engine.offline import OfflineScan
 from gateway.policy.policy import Policy
-from gateway.runtime.offline import examine
+from gateway.runtime.driver import scan_reply
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings, StartError
 from gateway.scorers.extras import missing
+from gateway.scorers.masking import Masker
 from gateway.scorers.running import close_all
 
 _ROWS_AT_ONCE = 8
@@ -50,7 +50,7 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
             print(f"A scorer gave no verdict on {counts['undetermined']} of them.")
 
 
-def _as_json(result: ScanResult) -> dict[str, object]:
+def _as_json(result: OfflineScan) -> dict[str, object]:
     decision = result.decision
     line: dict[str, object] = {
         "action": decision.action,
@@ -63,7 +63,7 @@ def _as_json(result: ScanResult) -> dict[str, object]:
     return line
 
 
-def _show(policy: Policy, row: Row, result: ScanResult) -> None:
+def _show(policy: Policy, row: Row, result: OfflineScan) -> None:
     decision = result.decision
     notable = [s for s in decision.scores if s.value is None or (decision.fired and s.value)]
     if not (decision.fired or notable or decision.unscanned):
@@ -87,7 +87,7 @@ def _describe(score: Score) -> str:
     return f"{name} {score.value:.2f}" + (f" at {places}" if places else "")
 
 
-async def scan_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, ScanResult]]:
+async def scan_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row, OfflineScan]]:
     if lack := missing(rule.scorer for rule in policy.rules if rule.on_reply):
         raise StartError(lack)
     try:
@@ -99,8 +99,8 @@ async def scan_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row,
         await close_all(rule.scorer for rule in policy.rules)
 
 
-async def _scan_row(policy: Policy, row: Row) -> ScanResult:
-    return await examine(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
+async def _scan_row(policy: Policy, row: Row) -> OfflineScan:
+    return await scan_reply(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
 
 
 def preview(policy: Policy, row: Row, scores: Sequence[Score] = ()) -> str:

@@ -1,6 +1,6 @@
 """What a model said, free of any API's envelope and escapes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import ConfigDict, with_config
@@ -38,7 +38,18 @@ class Reply:
     """The provider itself marked a refusal, by a refusal field or a content-filter stop."""
     known: dict[str, tuple[Score, ...]] = field(default_factory=dict, repr=False, compare=False)
     """By name, the scores of a slow scorer's fast parts, which read the text before its masking."""
+    flagged: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Beside unmasked text, the values to hide from a part of the scorer that gets masked text."""
 
     @property
     def text(self) -> str:
         return "\n".join(piece.text for piece in self.pieces if piece.text)
+
+    def first(self, characters: int) -> "Reply":
+        """The reply with its text cut to this length, and all of its media."""
+        pieces = []
+        for piece in self.pieces:
+            if characters > 0 or piece.media != "text":
+                pieces.append(replace(piece, text=piece.text[:characters]))
+            characters -= len(piece.text)
+        return replace(self, pieces=tuple(pieces))

@@ -1,1 +1,1 @@
-"""One exchange from request to verdict, and the hold-back of streams. No I/O."""
+"""One exchange from its request to its event, with no I/O. See docs/architecture.md."""

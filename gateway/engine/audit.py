@@ -1,63 +1,143 @@
-"""The text of a reply that outlives it: the excerpt, and what slow scorers are sent."""
+"""What an event keeps of an exchange's text: as much as the policy's `record` allows, masked."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
-from gateway.core.conversation import Conversation, Turn
-from gateway.core.reply import Piece, Reply
-from gateway.engine.events import Work
-from gateway.engine.masking import Masker
-from gateway.engine.scanning import Examiner
-from gateway.engine.scoring import said
-from gateway.engine.tasks import Task
+from gateway.core.conversation import Turn
+from gateway.core.event import KeptPiece, Recording, without_words
+from gateway.core.score import Direction, Score
+from gateway.core.work import Work
+from gateway.engine.decision import Decision, applies
+from gateway.engine.deferred import newest_turns
+from gateway.engine.inspection import Inspection
+from gateway.engine.media import File
+from gateway.engine.pieces import PieceBuffer, content, metadata
+from gateway.policy.policy import Rule
+from gateway.scorers.base import Finding
+from gateway.scorers.masking import Masker
 
 EXCERPT_CHARS = 1000
-JOB_CHARS = 200_000
+KEPT_CHARS = 200_000
+KEPT_PIECES = 200
+STORED_SPANS = 1000
 
 
-def excerpt(examiner: Examiner, masker: Masker) -> Work[str]:
-    # Without the request there is no telling which words are the system prompt's.
-    if examiner.unread_request or masker.learnt.blind:
-        return ""
+@dataclass(slots=True)
+class KeptText:
+    """Collects the excerpt, pieces and turns of an event from each side of its exchange."""
+
+    record: Recording
+    excerpt: str = ""
+    pieces: list[KeptPiece] = field(default_factory=list)
+    pieces_left_out: int = 0
+    turns: tuple[Turn, ...] = ()
+    turns_intact: bool = False
+    escaped_chars: int = 0
+    _room: int = KEPT_CHARS
+
+    def take(self, side: Inspection, decision: Decision) -> Work[None]:
+        """Keep one side, given the decision on the whole exchange."""
+        masker, conversation = side.deferred.masker, side.conversation
+        # Without the request there is no telling which words are the system prompt's.
+        maskable = not (side.unread or decision.unmaskable)
+        if side.direction == "response" and self.record != "none" and maskable:
+            self.excerpt = yield from _excerpt(side.pieces, masker)
+        self.escaped_chars += _escaped_chars(side.pieces, decision)
+        parts: list[PieceBuffer | File] = [*filter(_is_listed, side.pieces), *side.files.distinct()]
+        room = KEPT_PIECES - len(self.pieces)
+        self.pieces_left_out += len(parts[room:])
+        for part in parts[:room]:
+            self.pieces.append((yield from self._piece(part, side, maskable)))
+        if others := [piece for piece in metadata(side.pieces) if not _is_listed(piece)]:
+            self.pieces.append(self._other_fields(others, side.direction))
+        if self.turns or side.unread:
+            return
+        if self.record == "full":
+            self.turns = newest_turns(conversation)
+            self.turns_intact = self.turns == conversation.turns and not conversation.hidden_prompt
+        elif self.record == "masked" and maskable and (question := conversation.last_user):
+            self.turns = (Turn("user", (yield from masker.masking(question, KEPT_CHARS))),)
+
+    def _piece(self, part: PieceBuffer | File, side: Inspection, maskable: bool) -> Work[KeptPiece]:
+        source, masker = part.source, side.deferred.masker
+        readers = [t.configured.fingerprint for t in side.tasks if part in t.pieces + t.files]
+        text, piece = None, part if isinstance(part, PieceBuffer) else None
+        if piece:
+            readers += piece.readers()
+        if piece and self.record in ("masked", "full") and (room := self._room) > 0:
+            self._room -= piece.length
+            if self.record == "full":
+                text = piece.text(0, room)
+            elif maskable and not source.extra:  # Among a request's extras is its system prompt.
+                text = yield from masker.masking(piece.text(), room, piece.prior_scan())
+        return KeptPiece(
+            key=source.key,
+            channel=source.channel,
+            media=part.media if isinstance(part, File) else "text",
+            tool=source.tool and masker.label(source.tool),
+            choice=source.choice,
+            direction=side.direction,
+            length=piece.length if piece else 0,
+            extra=source.extra,
+            cut_short=bool(piece and piece.cut_short),
+            read_by=tuple(dict.fromkeys(readers)),
+            text=text,
+            intact=bool(piece and text is not None and text == piece.text()),
+        )
+
+    def _other_fields(self, pieces: list[PieceBuffer], direction: Direction) -> KeptPiece:
+        """One piece for all the fields in which nothing was found, such as tool definitions."""
+        length = sum(piece.length + 1 for piece in pieces)
+        whole = self.record == "full" and length <= KEPT_CHARS
+        return KeptPiece(
+            key="other fields",
+            direction=direction,
+            length=length,
+            extra=True,
+            read_by=tuple(sorted(set.intersection(*(set(piece.readers()) for piece in pieces)))),
+            text="\n".join(piece.text() for piece in pieces) if whole else None,
+            intact=whole,
+        )
+
+
+def stored_scores(scores: Iterable[Score], record: Recording) -> Iterator[Score]:
+    for score in scores:
+        if len(score.spans) > STORED_SPANS:
+            figures = score.metadata | {"span_count": len(score.spans)}
+            score = replace(score, spans=score.spans[:STORED_SPANS], metadata=figures)
+        yield without_words(score) if record == "none" else score
+
+
+def _excerpt(pieces: list[PieceBuffer], masker: Masker) -> Work[str]:
     parts: list[str] = []
     room = EXCERPT_CHARS
-    for track in sorted(said(examiner), key=lambda track: track.source.channel != "text"):
+    for piece in sorted(content(pieces), key=lambda piece: piece.source.channel != "text"):
         if room <= 0:
             break
-        parts.append((yield from masker.masking_track(track, room)))
-        room -= track.decoder.length + 1
+        parts.append((yield from masker.masking(piece.text(), room, piece.prior_scan())))
+        room -= piece.length + 1
     return "\n".join(parts)
 
 
-def job_reply(task: Task, reply: Reply, masker: Masker, raw: bool) -> Work[tuple[Reply, str]]:
-    """What a slow scorer may see, and a note if that is not all of the reply.
-
-    Unless `raw`, it gets the last user turn but no other, and all is masked.
-    """
-    pieces: list[Piece] = []
-    room = JOB_CHARS
-    for track, piece in zip(task.tracks, reply.pieces, strict=False):
-        if room > 0:
-            text = piece.text[:room] if raw else (yield from masker.masking_track(track, room))
-            pieces.append(replace(piece, text=text))
-        room -= track.decoder.length
-    pieces += reply.pieces[len(task.tracks) :]
-    if raw:
-        turns = newest_turns(reply.conversation)
-    else:
-        pieces = [replace(piece, tool=piece.tool and masker.label(piece.tool)) for piece in pieces]
-        question = yield from masker.masking(reply.conversation.last_user, JOB_CHARS)
-        turns = (Turn("user", question),) if question else ()
-    note = f"{task.configured.name} saw only the first {JOB_CHARS:,} characters" if room < 0 else ""
-    return replace(reply, pieces=tuple(pieces), conversation=Conversation(turns)), note
+def _is_listed(piece: PieceBuffer) -> bool:
+    """Whether the event lists this piece by itself."""
+    if piece.source.repeats_request or not piece.received:
+        return False
+    return not piece.source.extra or bool(piece.findings)
 
 
-def newest_turns(conversation: Conversation) -> tuple[Turn, ...]:
-    """The system prompt, and as many of the others as fit."""
-    kept, room = [], JOB_CHARS
-    for turn in reversed(conversation.turns):
-        if turn.role == "system":
-            kept.append(Turn("system", turn.text[:JOB_CHARS]))
-        elif room > 0:
-            kept.append(Turn(turn.role, turn.text[-room:]))
-            room -= len(turn.text)
-    return tuple(reversed(kept))
+def _escaped_chars(pieces: list[PieceBuffer], decision: Decision) -> int:
+    """Characters that a `redact` or `block` rule matched, and that left all the same."""
+    fired = {rule for rule in decision.fired if rule.action != "log"}
+    return sum(piece.escaped(_matched(piece, fired)) for piece in content(pieces)) if fired else 0
+
+
+def _matched(piece: PieceBuffer, fired: set[Rule]) -> Iterator[Finding]:
+    for state, findings in piece.findings.items():
+        assert state.configured.span
+        rules, amounts = fired.intersection(state.rules), state.configured.span.amounts
+        for finding, origin in findings.items():
+            # The opening of a leak counts too, though it scored low when it passed.
+            judged = finding._replace(value=1) if finding.category in amounts else finding
+            if any(applies(rule, judged, origin) for rule in rules):
+                yield finding

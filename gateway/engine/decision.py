@@ -1,85 +1,212 @@
-"""The decision so far: which rules fired, and what could not be scored."""
+"""Findings, scores and rules in; an action and edits out.
 
-from collections.abc import Iterable
+Each `on_` function returns a new `Decision`, which the caller adds to its own, and changes nothing.
+"""
 
-from gateway.core.score import Score
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gateway.core.score import Origin, Score
+from gateway.core.text import marker
 from gateway.core.verdict import Action, strongest
-from gateway.engine.learnt import Learnt
+from gateway.engine.pieces import PieceBuffer, Replacement
 from gateway.policy.policy import Rule
+from gateway.scorers.base import Finding
+from gateway.scorers.masking import occurrences
 
 SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
 
 
+@dataclass(slots=True)
 class Decision:
-    def __init__(self) -> None:
-        self.fired: dict[Rule, Action] = {}
-        self.scores: list[Score] = []
-        self.notes: dict[str, None] = {}
-        self.unscanned: str | None = None
-        self.blocked = False
-        """An enforced rule has blocked. Nothing more may leave."""
-        self.failed_closed = False
-        """It blocked for want of a verdict, not on one."""
-        self.values: dict[Rule, float] = {}
-        """The highest that counted for each rule that got any."""
-        self.queued: set[Rule] = set()
-        self.leak = False
-        self.learnt = Learnt()
-        self._least: Action = "pass"
+    """Which rules have fired, on which scores, and what could not be scored."""
+
+    fired: dict[Rule, Action] = field(default_factory=dict)
+    scores: list[Score] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unscanned: str | None = None
+    blocked: bool = False
+    """An enforced rule has blocked. Nothing more may leave."""
+    failed_closed: bool = False
+    """The block came for want of a verdict, not on one."""
+    masked_history: bool = False
+    """An earlier turn of the request was edited, which fires no rule."""
+    leak: bool = False
+    highest: dict[Rule, float] = field(default_factory=dict)
+    """The highest value that counted for each rule that was given any."""
+    queued: set[Rule] = field(default_factory=set)
+    flagged: dict[str, str] = field(default_factory=dict)
+    """The values that whole-text scorers have flagged, each with its category."""
+    unmaskable: bool = False
+    """A scorer that redacts has failed, so there is no telling what it would have found."""
 
     @property
     def action(self) -> Action:
-        return strongest((self._least, *self.fired.values()))
+        return self._strongest(self.fired.values())
 
     @property
     def applied(self) -> Action:
-        enforced = (action for rule, action in self.fired.items() if rule.enforced)
-        return strongest((self._least, *enforced))
+        return self._strongest(action for rule, action in self.fired.items() if rule.enforced)
 
-    def mask_history(self) -> None:
-        """An old hit changes the request, but fires no rule: it had its turn to."""
-        self._least = "redact"
-        self.notes["a value in an earlier turn was masked"] = None
+    @property
+    def error_code(self) -> str:
+        """The code that the client is given for a block."""
+        return "content_unscanned" if self.failed_closed else "content_blocked"
 
-    def weigh(self, rule: Rule, category: str | None, value: float | None, span: bool) -> bool:
-        """Note a value that a rule is given, and say whether it fires the rule."""
+    def add(self, later: "Decision") -> None:
+        self.failed_closed |= later.failed_closed and not self.blocked
+        for rule, action in later.fired.items():
+            self._fire(rule, action)
+        for rule, value in later.highest.items():
+            self.highest[rule] = max(value, self.highest.get(rule, 0.0))
+        for score in later.scores:
+            if score.value is not None or score not in self.scores:
+                self.scores.append(score)
+        self.notes += [note for note in later.notes if note not in self.notes]
+        self.unscanned = self.unscanned or later.unscanned
+        self.masked_history |= later.masked_history
+        self.leak |= later.leak
+        self.queued |= later.queued
+        self.flagged |= later.flagged
+        self.unmaskable |= later.unmaskable
+
+    def _strongest(self, actions: Iterable[Action]) -> Action:
+        return strongest(("redact" if self.masked_history else "pass", *actions))
+
+    def _weigh(self, rule: Rule, category: str | None, value: float | None, span: bool) -> bool:
+        """Note a value that a rule is given. Returns whether it fires the rule."""
         if (counted := rule.trigger.counted(category, value)) is not None:
-            self.values[rule] = max(counted, self.values.get(rule, 0.0))
+            self.highest[rule] = max(counted, self.highest.get(rule, 0.0))
         fires = rule.trigger.fires(category, value)
         self.leak |= fires and span
         return fires
 
-    def fire(self, rule: Rule, action: Action | None = None, note: str | None = None) -> None:
-        action = action or rule.action
+    def _fire(self, rule: Rule, action: Action, note: str | None = None) -> None:
         self.fired[rule] = strongest((action, self.fired.get(rule, "pass")))
-        if note:
-            self.notes[note] = None
-        if rule.enforced and action == "block":
-            self.blocked = True
+        self.blocked |= rule.enforced and action == "block"
+        if note and note not in self.notes:
+            self.notes.append(note)
 
-    def block_signed(self, rule: Rule) -> None:
-        self.fire(rule, "block", SIGNED_NOTE)
-
-    def block_redactions(self, why: str) -> None:
-        for rule in [rule for rule in self.fired if rule.guards]:
-            self.fire(rule, "block", why)
-
-    def record(self, score: Score, rules: Iterable[Rule]) -> None:
-        """Keep a score, and apply the rules to its value."""
-        if score.value is not None or score not in self.scores:
-            self.scores.append(score)
-        if score.error:
-            self._no_verdict(rules, f"{score.scorer} gave no verdict")
-        for rule in rules:
-            if self.weigh(rule, score.category, score.value, span=False):
-                self.fire(rule)
-
-    def unreadable(self, reason: str, rules: Iterable[Rule]) -> None:
-        self.unscanned = self.unscanned or reason
-        self._no_verdict(rules, "it could not be scanned")
-
-    def _no_verdict(self, rules: Iterable[Rule], why: str) -> None:
+    def _fail_closed(self, rules: Iterable[Rule], why: str) -> None:
         for rule in rules:
             if rule.fails_closed:
                 self.failed_closed |= rule.enforced and not self.blocked
-                self.fire(rule, "block", f"on_error is block, and {why}")
+                self._fire(rule, "block", f"on_error is block, and {why}")
+
+
+class Ruling(NamedTuple):
+    """A decision, and the replacements that carry it out."""
+
+    decision: Decision
+    replacements: Mapping[PieceBuffer, Sequence[Replacement]] = {}
+
+
+def merged(*decisions: Decision) -> Decision:
+    total = Decision()
+    for decision in decisions:
+        total.add(decision)
+    return total
+
+
+def applies(rule: Rule, finding: Finding, origin: Origin) -> bool:
+    return origin not in rule.ignore_origins and rule.trigger.fires(finding.category, finding.value)
+
+
+def on_findings(
+    rules: Sequence[Rule], piece: PieceBuffer, findings: Mapping[Finding, Origin]
+) -> Ruling:
+    """Apply one span scorer's rules to what it found in a piece."""
+    decision, replacements, source = Decision(), [], piece.source
+    for finding, origin in findings.items():
+        for rule in rules:
+            # History, echoes and spellings of another channel are masked, but fire no rule.
+            silent = source.repeats_request or not rule.covers(source.channel, source.tool)
+            if not silent and origin not in rule.ignore_origins:
+                decision._weigh(rule, finding.category, finding.value, span=True)
+            if not applies(rule, finding, origin):
+                continue
+            redacts = silent or rule.action == "redact"
+            if redacts and source.signed:
+                decision._fire(rule, "block", SIGNED_NOTE)
+                continue
+            if source.kind == "history":
+                decision.masked_history = True
+                decision.notes = ["a value in an earlier turn was masked"]
+            elif not silent:
+                decision._fire(rule, rule.action)
+            if redacts and rule.enforced:
+                replacements.append(_redaction(finding))
+    return Ruling(decision, {piece: replacements} if replacements else {})
+
+
+def on_scores(
+    rules: Sequence[Rule],
+    scores: Sequence[Score],
+    read: Sequence[PieceBuffer] = (),
+    others: Sequence[PieceBuffer] = (),
+) -> Ruling:
+    """Apply one scorer's rules to its scores for the pieces that it `read`.
+
+    A redaction also reaches the copies of those pieces among `others`.
+    """
+    decision = Decision(scores=list(scores))
+    replacements: dict[PieceBuffer, list[Replacement]] = {}
+    for score in scores:
+        if score.error:
+            decision._fail_closed(rules, f"{score.scorer} gave no verdict")
+    for rule in rules:
+        found: dict[str, list[Finding]] = {}
+        for score in scores:
+            spans = [span for span in score.spans if span.origin not in rule.ignore_origins]
+            value = 0.0 if score.spans and not spans else score.least
+            if not decision._weigh(rule, score.category, value, span=bool(spans)):
+                continue
+            decision._fire(rule, rule.action)
+            if rule.action == "redact" and not spans:
+                decision._fire(rule, "block", f"{score.scorer} gave no span, so it blocks")
+            for span in spans if rule.action == "redact" else ():
+                finding = Finding(span.start, span.end, score.category or score.scorer, 1)
+                found.setdefault(span.piece, []).append(finding)
+        for piece, findings in _with_copies(found, read, others):
+            if piece.source.signed:
+                decision._fire(rule, "block", SIGNED_NOTE)
+            elif rule.enforced:
+                replacements.setdefault(piece, []).extend(map(_redaction, findings))
+    return Ruling(decision, replacements)
+
+
+def on_unreadable(reason: str, rules: Iterable[Rule]) -> Decision:
+    decision = Decision(unscanned=reason)
+    decision._fail_closed(rules, "it could not be scanned")
+    return decision
+
+
+def on_uneditable(rules: Iterable[Rule], why: str) -> Decision:
+    """Block by these rules, since their redactions cannot be carried out."""
+    decision = Decision()
+    for rule in rules:
+        if rule.guards:
+            decision._fire(rule, "block", why)
+    return decision
+
+
+def _redaction(finding: Finding) -> Replacement:
+    return Replacement(finding.start, finding.end, marker(finding.category))
+
+
+def _with_copies(
+    found: Mapping[str, list[Finding]], read: Sequence[PieceBuffer], others: Sequence[PieceBuffer]
+) -> Iterable[tuple[PieceBuffer, list[Finding]]]:
+    """A whole-text scorer does not read the copies that an API makes, so they are searched."""
+    for piece in read:
+        if not (findings := found.get(piece.source.key)):
+            continue
+        yield piece, findings
+        original = piece.text()
+        values = {original[f.start : f.end]: f.category for f in findings}
+        for copy in (other for other in others if other.source.extra):
+            if (text := copy.text()) == original:
+                yield copy, findings
+            elif copied := [f for pair in values.items() for f in occurrences(text, *pair)]:
+                yield copy, copied

@@ -8,12 +8,14 @@ import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.core.text import join_surrogates, well_formed
 
 
 class Edit(NamedTuple):
+    """A replacement that keeps the piece's encoding valid."""
+
     start: int
     end: int
     replacement: str
@@ -45,6 +47,14 @@ class PlainDecoder:
         text = well_formed(_PAIR.sub(lambda pair: join_surrogates(pair[0]), raw))
         self.length += len(text)
         return text
+
+    def checkpoint(self) -> tuple[Any, ...]:
+        """The decoder's state, for `restore` to go back to."""
+        return self.length, self.carry, len(self._shifts)
+
+    def restore(self, checkpoint: tuple[Any, ...]) -> None:
+        self.length, self.carry, shifts = checkpoint
+        del self._shifts[shifts:], self._shifted_at[shifts:]
 
     def raw_offset(self, offset: int) -> int:
         if not self._shifts:
@@ -122,6 +132,21 @@ class JsonDecoder(PlainDecoder):
             parts.append(self._take(token))
             position = token.end()
         return "".join(parts)
+
+    def checkpoint(self) -> tuple[Any, ...]:
+        return (
+            super().checkpoint(),
+            self._is_json,
+            self._in_string,
+            len(self._ends),
+            self._ends[-1:],
+        )
+
+    def restore(self, checkpoint: tuple[Any, ...]) -> None:
+        plain, self._is_json, self._in_string, values, last_end = checkpoint
+        super().restore(plain)
+        del self._starts[values:], self._bare[values:]
+        self._ends[values - len(last_end) :] = last_end
 
     def _may_grow(self, token: re.Match[str]) -> bool:
         if token.lastgroup == "bare":

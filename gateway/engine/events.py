@@ -1,19 +1,19 @@
-"""What the engine tells its driver to do."""
+"""What a driver tells an exchange (inputs), and what the exchange has it do (outputs)."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 
 from gateway.core.event import Event, Job
 from gateway.core.reply import Reply
 from gateway.core.score import Score
+from gateway.core.work import Stop
 from gateway.scorers.base import ConfiguredScorer
 from gateway.wire.formats.base import Format
 
 
 @dataclass(frozen=True, slots=True)
 class RequestHead:
-    """What is known of a request from its head."""
+    """What is known of a request before its body. An exchange starts from one."""
 
     upstream: str
     api: type[Format] | None
@@ -24,97 +24,149 @@ class RequestHead:
     length: int | None = None
     app: str | None = None
     signed: bool = False
-    """Its signature covers the body, which therefore cannot be edited."""
+    """The request's signature covers the body, which therefore cannot be edited."""
     reads_reply: bool = True
     """False where only the request holds text, as when counting tokens."""
     from_scorer: Callable[[bytes], bool] | None = None
     """Tells by its body whether a request that claims to be a judge's own call is one."""
 
 
+@dataclass(slots=True)
+class RequestData:
+    """The next bytes of the request's body."""
+
+    data: bytes
+
+
+class RequestEnd:
+    """The request's body is complete."""
+
+
 @dataclass(frozen=True, slots=True)
 class ResponseHead:
+    """The upstream has begun to answer."""
+
     status: int
     content_type: str = ""
     encoding: str = ""
     delimited: bool = True
-    """HTTP itself will mark the end of the body. If not, a cut looks just like the end."""
+    """The transport will mark the end of the body. If not, a cut looks just like the end."""
     leads_away: bool = False
-    """It is a redirect that the client would follow around the gateway."""
+    """The response is a redirect that the client would follow around the gateway."""
 
 
-class Stop(Enum):
-    """Why the engine has handed control back."""
+@dataclass(slots=True)
+class ResponseData:
+    """The next bytes of the response's body, still compressed."""
 
-    PAUSE = "there is more work, once other exchanges have had a turn"
-    INPUT = "it needs more input"
-    DONE = "the exchange is over"
-
-
-type Work[T] = Generator[Stop, None, T]
+    data: bytes
 
 
-def run_to_end[T](work: Work[T]) -> T:
-    """Do work that needs no input, where there is nobody to give way to."""
-    try:
-        while True:
-            next(work)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
+class ResponseEnd:
+    """The response's body is complete."""
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamFailed:
+    """Nothing more will come from the upstream. The cause is stored, so it quotes no text."""
+
+    cause: str
+
+
+class ClientLeft:
+    """The client has hung up."""
+
+    cause = "the client hung up"
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """The time on the monotonic clock, sent once `Exchange.deadline` has come."""
+
+    now: float
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreResult:
+    """The answer to a `ScoreRequest`."""
+
+    request: "ScoreRequest"
+    scores: Sequence[Score]
+
+
+type Input = (
+    RequestData
+    | RequestEnd
+    | ResponseHead
+    | ResponseData
+    | ResponseEnd
+    | UpstreamFailed
+    | ClientLeft
+    | Tick
+    | ScoreResult
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Forward:
-    """Call the upstream."""
+    """Call the upstream with this body."""
 
     body: bytes
     complete: bool = True
-    """If not, this is only its start: relay the rest as it comes, unread."""
+    """If False, this is only the body's start, and the driver relays the rest as it comes."""
     edited: bool = False
-    """It is not the body that the headers describe, and is no longer compressed."""
+    """The body is not the one that the headers describe, and is no longer compressed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """Start the reply to the client."""
+    """Start the response to the client."""
 
     status: int
     headers: Mapping[str, str | None]
-    """Set on top of the upstream's, where None removes one."""
+    """Headers to set on top of the upstream's. None removes one."""
     own: bool = False
     """The gateway itself answers, so none of the upstream's headers apply."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Send:
+    """Send these bytes to the client."""
+
     data: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Close:
-    """End the reply, and cancel the upstream if it is still going."""
+    """End the response, and cancel the upstream if it is still going."""
 
     cut: bool = False
-    """Break it off, so that the client can tell that it is incomplete."""
+    """Break the response off, so that the client can tell that it is incomplete."""
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """Store the event and queue its jobs. This is the last output of every exchange."""
+
     event: Event
     jobs: tuple[Job, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class ScoreRequest:
-    """Run a scorer away from the engine, set `scores` whatever happens, and call `advance`."""
+    """Run a scorer outside the engine, and answer with a `ScoreResult` whatever happens."""
 
     configured: ConfiguredScorer
     reply: Reply
     job: Job | None = None
-    """Given for a slow scorer."""
+    """For a slow scorer, the job to give a worker."""
     wait: float = 0
     """Seconds that the job may take."""
-    scores: list[Score] | None = None
 
 
-type Step = Forward | Head | Send | Close | Record | ScoreRequest
+type Transfer = Forward | Head | Send | Close
+"""The outputs that concern a connection."""
+type Output = Transfer | Record | ScoreRequest
+
+type Steps[T] = Generator[Stop | Sequence[Output], None, T]
+"""A stage of an exchange. It yields outputs for the driver, or the reason that it has stopped."""

@@ -1,264 +1,438 @@
-"""One exchange, from the first byte of the request to its event.
+"""One exchange, from the first byte of its request to its event.
 
-The driver feeds it input, calls `advance`, and carries out what it then finds in `steps`. It does
-no I/O and never blocks. It ends with exactly one `Record`, whatever happens on either side.
+A driver passes inputs to `receive`, and carries out what `next_output` returns. The exchange does
+no I/O and never blocks. Its last output is exactly one `Record`, whichever stage raises.
 """
 
+import math
 import os
+import random
 import time
+import traceback
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from enum import Enum
 
-from gateway.core.event import Check, Event, Job, without_words
-from gateway.core.score import Score
-from gateway.engine.budget import Budget, Reservation
-from gateway.engine.decision import Decision
-from gateway.engine.delivery import Delivery
-from gateway.engine.events import Record, RequestHead, ResponseHead, Stop, Work
-from gateway.engine.intake import Intake
-from gateway.engine.link import Link
-from gateway.engine.memory import memory_of
-from gateway.engine.recording import Kept
-from gateway.engine.scanning import Examiner
-from gateway.engine.scoring import escaped_chars
-from gateway.engine.verdicts import Verdicts
-from gateway.policy.policy import Policy
+from gateway.core.event import Check, Event, Job
+from gateway.core.limits import PastLimit, Unreadable
+from gateway.core.work import Stop
+from gateway.engine import events as ev
+from gateway.engine.audit import KeptText, stored_scores
+from gateway.engine.budget import Budget, OverBudget, Reservation
+from gateway.engine.buffers import BodyBuffer
+from gateway.engine.cache import cache_of
+from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
+from gateway.engine.events import Input, Output, Steps
+from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.request import RequestBody, read_body, repairs, scan_body
+from gateway.engine.response import ResponseFilter, error_response
+from gateway.policy.policy import Policy, Rule
+from gateway.wire.formats.base import Format
+from gateway.wire.request import Request
 
-STORED_SPANS = 1000
+
+class State(Enum):
+    """Where an exchange stands. It only ever moves down this list, and may skip states."""
+
+    RECEIVING = "the request's body is arriving"
+    INSPECTING = "the request is being read and scanned"
+    FORWARDED = "the upstream has the request, and has not answered"
+    RESPONDING = "the response is arriving"
+    CLOSED = "the client has had all that it will get, and scoring is being finished"
+    RECORDED = "the event has been made"
 
 
 class Exchange:
+    """Owns the state of one request and its response."""
+
     def __init__(
-        self, policy: Policy, call: RequestHead, budget: Budget, hash_key: bytes = b""
+        self, policy: Policy, head: ev.RequestHead, budget: Budget, hash_key: bytes = b""
     ) -> None:
         self.id = os.urandom(16).hex()
-        self.unread = call.api is None
-        self._policy, self._call = policy, call
-        self._link = Link(self.id)
-        self.steps = self._link.steps
+        self.head = head
+        self.state = State.RECEIVING
+        self._policy, self._limits = policy, policy.limits
+        self._reservation = Reservation(budget, policy.limits.memory_bytes)
+        self._context = ExchangeContext(
+            policy, self.id, hash_key, self._reservation.reserve_waiting
+        )
+        self._matched = [r for r in policy.rules_for(head.app) if head.reads_reply or r.on_request]
+        self._rules = [rule for rule in self._matched if rule.sample > random.random()]
         self._decision = Decision()
-        self._claim = Reservation(budget, policy.limits.memory_bytes)
-        self._intake = Intake(policy, call, self._link, self._decision, self._claim, hash_key)
-        self._hash_key = hash_key
-        self._verdicts: Verdicts | None = None
-        self._delivery: Delivery | None = None
+        """What was decided outside the two inspections."""
+        self._body = BodyBuffer()
+        self._request = Request()
+        self._request_size = 0
+        self._unread: str | None = None
+        """Why the request could not be read."""
+        self._request_side: Inspection | None = None
+        self._response_head: ev.ResponseHead | None = None
+        self._response: ResponseFilter | None = None
+        self._error: str | None = None
+        """What went wrong in transit, where there is no `_response` to say."""
+        self._head_sent = False
         self._time = datetime.now(UTC)
-        self._began = time.monotonic()
-        self._timings = {"inspection_ms": 0.0}
-        self._fault: Exception | None = None
-        self._work: Work[None] | None = self._run()
+        self._times = {"began": time.monotonic()}
+        """When each of the things that the event's timings need first happened."""
+        self._busy_seconds = 0.0
+        self._outputs: deque[Output] = deque()
+        self._work = self._run()
 
-    def request_data(self, data: bytes) -> None:
-        if not self._link.closed:
-            self._link.request.add(data)
-
-    def request_end(self) -> None:
-        self._link.request.end()
-
-    def reply_head(self, head: ResponseHead) -> None:
-        link = self._link
-        link.upstream = head
-        self._timings["upstream_ms"] = self._elapsed()
-        if self._call.api is None or not self._call.reads_reply:
-            link.start(head.status, {})
+    def receive(self, event: Input) -> None:
+        """Take an input. This does little work: call `next_output` afterwards."""
+        if self.state is State.RECORDED:
             return
-        # An error means that no model saw the prompt, so not having read it costs no verdict.
-        unread = self._intake.unread if head.status < 300 else None
-        conversation = self._intake.request.conversation
-        # Thinking that a block cuts short has to be removed when its turn is sent back. Where that
-        # will not be possible, it waits for its signature instead.
-        hold_signed = (
-            self._call.signed or self._intake.request.structured or not self._policy.wording
-        )
-        examiner = Examiner(
-            self._intake.reply_rules,
-            conversation,
-            self._policy.limits,
-            self._decision,
-            unread,
-            hold_signed=hold_signed,
-            hash_key=self._hash_key,
-        )
-        self._verdicts = Verdicts(
-            examiner, self._policy.maskers, self.steps, self.id, "response", self._claim.set_aside
-        )
-        self._delivery = Delivery(
-            link,
-            head,
-            self._call.api,
-            self._intake.request,
-            self._verdicts,
-            self._policy,
-            self._policy.notice_for(self.id),
-            lambda size: self._claim.resize(self._intake.size + size),
-        )
-
-    def reply_data(self, data: bytes) -> bool:
-        """Whether there is then work for `advance`. There may be steps either way."""
-        link, delivery = self._link, self._delivery
-        if link.closed:
-            return True
-        if delivery is None:
-            link.send(data)
-            return True
-        began = time.perf_counter()
         try:
-            if not delivery.express(data):
-                delivery.feed(data)
-                return True
+            if outputs := self._receive(event):
+                self._emit(outputs)
         except Exception as error:
-            self._fault = error
-            return True
-        self._timings["inspection_ms"] += (time.perf_counter() - began) * 1000
-        return self._decision.blocked
+            self._crash(error)
 
-    def reply_end(self) -> None:
-        self._link.reply.end()
-        if self._delivery:
-            self._delivery.input_stopped()
-
-    def upstream_failed(self, cause: str) -> None:
-        if not self._link.closed and not self._link.reply.ended:
-            self._link.problem = cause
-            if self._delivery:
-                self._delivery.input_stopped()
-
-    def client_left(self) -> None:
-        if not self._link.closed:
-            self._link.closed = True
-            self._link.problem = self._link.problem or "the client hung up"
+    def next_output(self) -> Output | Stop:
+        """Do a bounded amount of work. Returns the next output, or why there is none."""
+        while not self._outputs:
+            if self.state is State.RECORDED:
+                return Stop.DONE
+            began = time.perf_counter()
+            try:
+                step = next(self._work)
+                if isinstance(step, Stop):
+                    return step
+                self._emit(step)
+            except Exception as error:
+                self._crash(error)
+            finally:
+                self._busy_seconds += time.perf_counter() - began
+        return self._outputs.popleft()
 
     def deadline(self) -> float | None:
-        """When to call `tick`, on the monotonic clock."""
-        if self._delivery:
-            return self._delivery.deadline()
-        intake, link = self._intake, self._link
-        return None if link.request.ended or intake.forwarded or link.closed else intake.deadline
+        """When to send a `Tick`, on the monotonic clock."""
+        if self.state is State.RECEIVING:
+            return self._times["began"] + self._limits.request_seconds
+        if self.state is State.RESPONDING and self._response:
+            return self._response.deadline()
+        return None
 
-    def tick(self, now: float) -> None:
-        if self._delivery:
-            self._delivery.tick(now)
-        elif (deadline := self.deadline()) is not None:
-            self._intake.overdue = now >= deadline
+    # Inputs and outputs.
 
-    def advance(self) -> Stop:
-        """Do a bounded amount of work."""
-        if self._work is None:
-            return Stop.DONE
-        began = time.perf_counter()
-        fault, self._fault = self._fault, None
-        try:
-            stop = self._work.throw(fault) if fault else next(self._work)
-        except StopIteration:
-            stop = Stop.DONE
-        self._timings["inspection_ms"] += (time.perf_counter() - began) * 1000
-        if stop is Stop.DONE:
-            self._work = self._delivery = self._verdicts = None
-        return stop
+    def _receive(self, event: Input) -> Sequence[Output]:
+        if type(event) is ev.ScoreResult:
+            for side in self._sides():
+                side.deferred.receive(event)
+            return ()
+        if self.state is State.CLOSED:
+            return ()
+        if type(event) is ev.ResponseEnd:
+            self._mark("response ended")
+        elif type(event) is ev.ClientLeft:
+            self.state = State.CLOSED
+        if self._response:
+            return self._response.receive(event)
+        match event:
+            case ev.RequestData(data) if self.state is State.RECEIVING:
+                self._body.add(data)
+            case ev.RequestEnd():
+                self._mark("request ended")
+                if self.state is State.RECEIVING:
+                    self.state = State.INSPECTING
+            case ev.Tick(now) if now >= (self.deadline() or math.inf):
+                late = PastLimit("the request's time", self._limits, "request_seconds")
+                self._decision.add(Decision(unscanned=str(late)))
+                return self._refusal(408, "request_timeout", late, {"connection": "close"})
+            case ev.ResponseHead():
+                return self._begin_response(event)
+            case ev.ResponseData(data) if data:  # A response that is not read is relayed.
+                return [ev.Send(data)]
+            case ev.ResponseEnd():
+                return [ev.Close()]
+            case ev.UpstreamFailed() | ev.ClientLeft():
+                self._error = self._error or event.cause
+                return [ev.Close(cut=True)] if self._head_sent else ()
+        return ()
 
-    def _run(self) -> Work[None]:
-        kept, jobs = Kept(self._policy.record), list[Job]()
-        try:
-            yield from self._intake.run()
-            if self._intake.forwarded:
-                yield from self._take_reply()
-            self._timings["total_ms"] = self._elapsed()
-            if not all(verdicts.complete for verdicts in self._both()):
-                self._claim.resize(0)  # It has been set aside.
-            for verdicts in self._both():  # What either side flags is masked in both.
-                yield from verdicts.until(lambda: False)
-            for verdicts in self._both():
-                yield from verdicts.finish()
-                jobs += verdicts.jobs
-                yield from kept.take(verdicts)
-        except Exception as error:
-            self._crashed(error)
-        finally:
-            self._claim.release()
-        self.steps.append(Record(self._event(kept, jobs), tuple(jobs)))
+    def _emit(self, outputs: Sequence[Output]) -> None:
+        """Queue outputs for the driver, and make the changes of state that they stand for."""
+        for output in outputs:
+            if type(output) is ev.Record:
+                self.state = State.RECORDED
+                self._reservation.release()
+                self._request_side = self._response = None
+            elif self.state is State.CLOSED and type(output) is not ev.ScoreRequest:
+                continue
+            elif type(output) is ev.Forward:
+                self.state = State.FORWARDED
+                self._mark("forwarded")
+            elif type(output) is ev.Head:
+                self._head_sent = True
+                output = replace(output, headers={**output.headers, "x-scoregate-id": self.id})
+            elif type(output) is ev.Close:
+                self.state = State.CLOSED
+                self._mark("closed")
+            self._outputs.append(output)
 
-    def _both(self) -> list[Verdicts]:
-        return [verdicts for verdicts in (self._intake.verdicts, self._verdicts) if verdicts]
+    def _mark(self, moment: str) -> None:
+        self._times.setdefault(moment, time.monotonic())
 
-    def _take_reply(self) -> Work[None]:
-        link = self._link
-        while link.upstream is None and not link.problem:
+    def _sides(self) -> list[Inspection]:
+        sides = (self._request_side, self._response and self._response.inspection)
+        return [side for side in sides if side]
+
+    def _overall(self) -> Decision:
+        return merged(*(side.decision for side in self._sides()), self._decision)
+
+    # The stages, in order.
+
+    def _run(self) -> Steps[None]:
+        yield from self._take_request()
+        while self.state is State.FORWARDED and not self._error:
             yield Stop.INPUT
-        if link.upstream is None:
-            self._decision.unscanned = self._decision.unscanned or "there was no reply"
-            self._intake.refuse(
-                502, "upstream_failed", f"Scoregate: {link.problem} ({self._call.upstream})."
-            )
-        elif self._delivery:
-            yield from self._delivery.run()
-        else:
-            yield from link.wait_for_reply()
-            link.close(cut=not link.reply.ended)
+        if self._response:
+            so_far = self._overall()
+            self._response.inspection.apply(Ruling(Decision(flagged=so_far.flagged)))
+            yield from self._response.run(so_far)
+        elif "forwarded" in self._times and not self._response_head:
+            self._decision.add(Decision(unscanned="there was no reply"))
+            yield self._refusal(502, "upstream_failed", f"{self._error} ({self.head.upstream})")
+        while self.state is State.RESPONDING:
+            yield Stop.INPUT
+        yield from self._finish()
 
-    def _crashed(self, error: Exception) -> None:
-        """A fault in the gateway itself. Nothing more leaves, since nothing more is scanned."""
-        trace = error.__traceback__
-        while trace and trace.tb_next:
-            trace = trace.tb_next
-        place = f" in {trace.tb_frame.f_code.co_qualname}" if trace else ""
-        reason = f"the inspection failed with {type(error).__name__}{place}"
-        self._verdicts = self._intake.verdicts = None
-        if self._link.closed:
-            self._decision.unscanned = self._decision.unscanned or reason
+    def _take_request(self) -> Steps[None]:
+        head, limits = self.head, self._limits
+        if head.api is None:
+            yield self._unknown_route()
             return
-        self._decision.unreadable(reason, self._intake.reply_rules)
-        if self._link.started:
-            self._link.close(cut=True)
+        raw = None
+        try:
+            while True:
+                if max(self._body.size, head.length or 0) > limits.body_bytes:
+                    raise PastLimit("its body", limits, "body_bytes")
+                if not self._reservation.resize(self._body.footprint):
+                    raise OverBudget
+                if self._error or self.state is not State.RECEIVING:
+                    break
+                yield Stop.INPUT
+            if self._error or self.state is State.CLOSED:
+                self._decision.add(Decision(unscanned="the request did not arrive whole"))
+                return
+            raw = self._body.take()
+            yield from self._inspect_request((yield from self._read_request(raw)), raw)
+        except Unreadable as reason:
+            yield self._unreadable(reason, raw)
+        except OverBudget:
+            yield self._overloaded(raw)
+
+    def _read_request(self, raw: bytes) -> Steps[RequestBody]:
+        self._request_size = len(raw)
+        if self.head.from_scorer and self.head.from_scorer(raw):
+            self._rules = [rule for rule in self._rules if not rule.scorer.slow]
+            self._decision.add(Decision(notes=["a judge's own call is not judged"]))
+        body = yield from read_body(self.head, raw, self._limits, self._reservation.resize)
+        self._request, self._request_size = body.request, max(len(raw), body.footprint())
+        self._reservation.resize(self._request_size)
+        self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
+        return body
+
+    def _inspect_request(self, body: RequestBody, raw: bytes) -> Steps[None]:
+        policy, request, signed = self._policy, body.request, self.head.signed
+        side, changes = None, []
+        if rules := [rule for rule in self._rules if rule.on_request]:
+            side = Inspection(self._context, "request", rules, request.conversation)
+            self._request_side = side
+            changes = yield from scan_body(body, side, cache_of(policy), signed)
+            if hidden := request.hidden_text:
+                side.apply(Ruling(on_unreadable(f"the request cannot be read: {hidden}", rules)))
+            if any(rule.holds_whole_text for rule in rules):
+                yield from side.conclude(set())
+                yield from side.await_guards()
+        if not signed and any(rule.guards for rule in self._rules):
+            changes += repairs(request, policy)
+        if side and side.decision.blocked:
+            yield self._blocked_request(side.decision)
         else:
-            self._intake.refuse(403, "content_unscanned", f"Scoregate: {reason}.")
+            yield [ev.Forward(body.rewrite(changes), edited=True) if changes else ev.Forward(raw)]
+        if side:  # The scorers that do not guard run while the upstream works.
+            yield Stop.PAUSE
+            yield from side.conclude(set())
+            if "forwarded" in self._times:
+                side.mark_delivered()
 
-    def _elapsed(self) -> float:
-        return (time.monotonic() - self._began) * 1000
+    def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:
+        self.state, self._response_head = State.RESPONDING, head
+        self._mark("answered")
+        api, request = self.head.api, self._request
+        if api is None or not self.head.reads_reply:
+            return [ev.Head(head.status, {})]
+        inspection = Inspection(
+            self._context,
+            "response",
+            [rule for rule in self._rules if rule.on_reply],
+            request.conversation,
+            # An error means that no model saw the prompt, so not having read it costs no verdict.
+            unread=self._unread if head.status < 300 else None,
+            # Thinking that a block cuts short has to be removed when its turn is sent back. Where
+            # that will not be possible, it waits for its signature instead.
+            hold_signed=self.head.signed or request.structured or not self._policy.wording,
+        )
+        reserve, size = self._reservation.resize, self._request_size
+        self._response = ResponseFilter(
+            self._context, head, api, request, inspection, lambda more: reserve(size + more)
+        )
+        return self._response.start()
 
-    def _event(self, kept: Kept, jobs: list[Job]) -> Event:
-        decision, call, head = self._decision, self._call, self._link.upstream
-        action, model = decision.action, self._intake.request.model
-        scores = map(without_words, decision.scores) if kept.record == "none" else decision.scores
-        self._timings["added_ms"] = self._link.added_seconds() * 1000
-        return Event(
+    def _finish(self) -> Steps[None]:
+        self._mark("delivered")
+        sides, kept, jobs = self._sides(), KeptText(self._policy.record), list[Job]()
+        if any(side.deferred.running for side in sides):
+            self._reservation.resize(0)  # The exchange now counts as waiting.
+        for side in sides:
+            yield from side.wait()
+        for side in sides:
+            overall = self._overall()  # What either side flagged is masked in both.
+            side.apply(Ruling(Decision(flagged=overall.flagged)))
+            yield from side.finish()
+            yield from kept.take(side, self._overall())
+            jobs += side.deferred.jobs
+        yield [self._record(kept, jobs)]
+
+    # A request that is not inspected.
+
+    def _unknown_route(self) -> Sequence[Output]:
+        path = cache_of(self._policy).masker.label(self.head.path)
+        reason = f"{self.head.method} {path} is not a route that Scoregate reads"
+        self._decision.add(on_unreadable(reason, self._rules))
+        if not self._decision.blocked:
+            return self._forward_unread(None)
+        advice = "List it in pass_paths to allow it"
+        return self._refusal(403, "route_not_inspected", f"{reason}. {advice}")
+
+    def _unreadable(self, why: Unreadable, raw: bytes | None) -> Sequence[Output]:
+        reason, too_large = f"the request cannot be read: {why}", isinstance(why, PastLimit)
+        if side := self._request_side:  # The scan stopped part-way.
+            self._decision.add(side.decision)
+            self._request_side = None
+        # Past a limit, any guard refuses. Otherwise only rules that need the request are blind.
+        blind = [
+            r for r in self._rules if too_large or r.on_request or r.scorer.scorer.reads_prompt
+        ]
+        if any(rule.guards and rule.fails_closed for rule in blind):
+            self._decision.add(on_unreadable(reason, blind))
+            return self._refusal(413 if too_large else 400, "request_unreadable", reason)
+        self._note_unread(reason)
+        if side and side.edited_choices:
+            note = "what was found cannot be redacted in a part-read request"
+            guards = [rule for rule in side.decision.fired if rule.guards]
+            self._decision.add(on_uneditable(guards or side.rules, note))
+        if self._decision.blocked:
+            return self._blocked_request(self._decision)
+        return self._forward_unread(raw)
+
+    def _overloaded(self, raw: bytes | None) -> Sequence[Output]:
+        reason = str(PastLimit("the gateway's memory", self._limits, "memory_bytes"))
+        if any(rule.guards for rule in self._rules):
+            self._decision.add(Decision(unscanned=reason))
+            return self._refusal(503, "overloaded", reason, {"retry-after": "1"})
+        self._note_unread(f"the request was not read: {reason}")
+        return self._forward_unread(raw)
+
+    def _note_unread(self, reason: str) -> None:
+        self._unread = reason
+        rules = [rule for rule in self._rules if rule.on_request]
+        self._decision.add(on_unreadable(reason, rules) if rules else Decision(notes=[reason]))
+
+    def _forward_unread(self, raw: bytes | None) -> Sequence[Output]:
+        body = self._body.take() if raw is None else raw
+        return [ev.Forward(body, complete="request ended" in self._times)]
+
+    def _blocked_request(self, decision: Decision) -> Sequence[Output]:
+        return self._answer(403, decision.error_code, self._policy.notice_for(self.id), {})
+
+    def _refusal(
+        self, status: int, code: str, reason: object, headers: Mapping[str, str] = {}
+    ) -> Sequence[Output]:
+        return self._answer(status, code, f"Scoregate: {reason}.", headers)
+
+    def _answer(
+        self, status: int, code: str, message: str, headers: Mapping[str, str]
+    ) -> Sequence[Output]:
+        self._body.clear()
+        body = (self.head.api or Format).error_body(status, code, message)
+        return error_response(
+            status, body, {"x-scoregate-action": self._overall().action, **headers}
+        )
+
+    # The record.
+
+    def _crash(self, error: Exception) -> None:
+        """A stage has raised. Nothing more leaves, since nothing more is scanned."""
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        reason = f"the inspection failed with {type(error).__name__} in {frame.f_code.co_qualname}"
+        self._work.close()
+        rules: list[Rule] = [] if self.state is State.CLOSED else self._rules
+        self._decision.add(on_unreadable(reason, [rule for rule in rules if rule.on_reply]))
+        try:
+            ending = self._refusal(403, "content_unscanned", reason)
+        except Exception:  # The format's own error body is at fault.
+            ending = [ev.Close(cut=True)]
+        self._emit([ev.Close(cut=True)] if self._head_sent else ending)
+        try:
+            record = self._record(KeptText(self._policy.record), [])
+        except Exception:  # So is making the event, so this one holds only what is certain.
+            began = self._time.isoformat(timespec="microseconds")
+            bare = Event(id=self.id, time=began, scanned=False, unscanned_reason=reason)
+            record = ev.Record(replace(bare, app=self.head.app, upstream=self.head.upstream), ())
+        self._emit([record])
+
+    def _record(self, kept: KeptText, jobs: list[Job]) -> ev.Record:
+        decision, policy, response = self._overall(), self._policy, self._response
+        action, model = decision.action, self._request.model
+        event = Event(
             id=self.id,
             time=self._time.isoformat(timespec="microseconds"),
-            app=call.app,
-            upstream=call.upstream,
-            model=model and memory_of(self._policy).label(model),
-            format=call.api.name if call.api else None,
-            stream=self._delivery.streams if self._delivery else self._intake.request.stream,
-            status=head.status if head else None,
+            app=self.head.app,
+            upstream=self.head.upstream,
+            model=model and cache_of(policy).label(model),
+            format=self.head.api.name if self.head.api else None,
+            stream=response.streams if response else self._request.stream,
+            status=self._response_head.status if self._response_head else None,
             action=action,
-            enforced=decision.applied == action if action != "pass" else self._policy.enforced,
+            enforced=decision.applied == action if action != "pass" else policy.enforced,
             applied=decision.applied,
             scanned=decision.unscanned is None,
             unscanned_reason=decision.unscanned,
-            error=self._link.problem,
+            error=response.error if response else self._error,
             notes=tuple(decision.notes),
-            rules=tuple(rule.name for rule in self._policy.rules if rule in decision.fired),
-            scores=tuple(map(_bounded, scores)),
+            rules=tuple(rule.name for rule in policy.rules if rule in decision.fired),
+            scores=tuple(stored_scores(decision.scores, kept.record)),
             pending=tuple(job.scorer for job in jobs),
-            policy=self._policy.hash,
+            policy=policy.hash,
             excerpt=kept.excerpt,
             record=kept.record,
             pieces=tuple(kept.pieces),
             pieces_left_out=kept.pieces_left_out,
             turns=kept.turns,
             turns_intact=kept.turns_intact,
-            provider_refused=bool(self._delivery and self._delivery.api.refused),
+            provider_refused=bool(response and response.api.refused),
             leak=decision.leak,
             checks=tuple(
-                Check(rule.name, decision.values.get(rule), sampled, rule in decision.queued)
-                for rule, sampled in self._intake.matched()
+                Check(r.name, decision.highest.get(r), r in self._rules, r in decision.queued)
+                for r in self._matched
+                if r.takes_model(model)
             ),
-            escaped_chars=sum(escaped_chars(verdicts.examiner) for verdicts in self._both()),
-            timings={name: round(value, 3) for name, value in self._timings.items()},
+            escaped_chars=kept.escaped_chars,
+            timings={name: round(seconds * 1000, 3) for name, seconds in self._timings().items()},
         )
+        return ev.Record(event, tuple(jobs))
 
-
-def _bounded(score: Score) -> Score:
-    if len(score.spans) <= STORED_SPANS:
-        return score
-    metadata = score.metadata | {"span_count": len(score.spans)}
-    return replace(score, spans=score.spans[:STORED_SPANS], metadata=metadata)
+    def _timings(self) -> dict[str, float]:
+        times, timings = self._times, {"inspection_ms": self._busy_seconds}
+        for name, moment in (("upstream_ms", "answered"), ("total_ms", "delivered")):
+            if moment in times:
+                timings[name] = times[moment] - times["began"]
+        # How long the whole request waited here, plus how long the end of the response did.
+        closed = times.get("closed", 0)
+        request = times.get("forwarded", closed) - times.get("request ended", math.inf)
+        response = closed - times.get("response ended", math.inf)
+        return timings | {"added_ms": max(0, request) + max(0, response)}

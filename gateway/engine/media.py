@@ -14,21 +14,25 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 @dataclass(slots=True, eq=False)
 class File:
+    """One image, audio or video file, whose parts may come in several frames."""
+
     source: Source
     media: Media
     mime: str
     parts: list[bytes] = field(default_factory=list)
     error: str | None = None
     elsewhere: bool = False
-    """The reply only names it."""
+    """The reply only names the file, by a URL or an id."""
 
-    def piece(self) -> Piece:
+    def as_piece(self) -> Piece:
         self.parts = [b"".join(self.parts)]
         source, data = self.source, self.parts[0]
         return Piece(source.key, "", source.channel, self.media, source.tool, data, self.mime)
 
 
 class Files:
+    """The files of one response."""
+
     def __init__(self, rules: Iterable[Rule], limits: Limits) -> None:
         self.wanted = {media for rule in rules for media in rule.scorer.scorer.accepts} - {"text"}
         self.size = 0
@@ -38,7 +42,7 @@ class Files:
     def add(self, attachment: Attachment) -> None:
         """Raises `PastLimit` for too many."""
         source, media, mime, data = attachment
-        if media not in self.wanted or (source.kind == "echo"):
+        if media not in self.wanted or (source.repeats_request):
             return
         if len(self._files) >= self._limits.pieces:
             raise PastLimit("its number of files", self._limits, "pieces")
@@ -62,7 +66,7 @@ class Files:
         found: dict[object, File] = {}
         for file in self._files.values():
             place = (file.source.choice, file.source.channel, file.source.tool)
-            found.setdefault((place, file.media, file.error, file.piece().data), file)
+            found.setdefault((place, file.media, file.error, file.as_piece().data), file)
         return list(found.values())
 
 

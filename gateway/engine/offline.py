@@ -1,49 +1,58 @@
-"""Scoring a reply that is already at hand, with the engine that scores live traffic."""
+"""Scoring a reply that is already at hand, with the inspection that scores live traffic."""
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gateway.core.limits import Unreadable
 from gateway.core.reply import Reply
-from gateway.engine.decision import Decision
-from gateway.engine.events import Step, Work
-from gateway.engine.scanning import Examiner
-from gateway.engine.verdicts import Verdicts
+from gateway.core.work import Stop
+from gateway.engine.decision import Ruling, on_unreadable
+from gateway.engine.events import Input, Output, ScoreResult, Steps
+from gateway.engine.inspection import ExchangeContext, Inspection
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.content import Attachment, Source, Text
 
 EVENT_ID = "offline"
 
 
-@dataclass(frozen=True, slots=True)
-class ScanResult:
-    decision: Decision
-    text: str
-    """What a client would get."""
+class OfflineScan:
+    """Driven as an `Exchange` is. Its only outputs are score requests, slow scorers' included."""
 
+    def __init__(self, policy: Policy, rules: Sequence[Rule], reply: Reply) -> None:
+        context = ExchangeContext(policy, EVENT_ID)
+        self._inspection = Inspection(context, "response", rules, reply.conversation)
+        self.decision = self._inspection.decision
+        self.text = reply.text
+        """Once the scan is done, what a client would get."""
+        self._outputs: deque[Output] = deque()
+        self._work = self._run(policy, reply)
 
-def examining(
-    policy: Policy, rules: Sequence[Rule], reply: Reply, steps: deque[Step]
-) -> Work[ScanResult]:
-    """Its only steps are errands, and every slow scorer is one."""
-    decision = Decision()
-    examiner = Examiner(rules, reply.conversation, policy.limits, decision)
-    verdicts = Verdicts(examiner, policy.maskers, steps, EVENT_ID)
-    written = []
-    try:
-        for piece in reply.pieces:
-            source = Source(piece.key, piece.channel, tool=piece.tool)
-            if piece.media != "text":
-                examiner.files.add(Attachment(source, piece.media, piece.mime, piece.data))
-            elif piece.text:
-                track, _ = yield from examiner.write(Text(source, piece.text, (), whole=True))
-                written.append((track, piece.text))
-        yield from verdicts.begin({0} if reply.refused else set())
-        yield from verdicts.finish(consult=True)
-        edited = [(track.edited(text, 0), text) for track, text in written]
-        text = "\n".join(old if new is None else new for new, old in edited)
-    except Unreadable as reason:
-        decision.unreadable(str(reason), rules)
-        text = reply.text
-    return ScanResult(decision, policy.notice_for(EVENT_ID) if decision.blocked else text)
+    def receive(self, event: Input) -> None:
+        assert isinstance(event, ScoreResult)
+        self._inspection.deferred.receive(event)
+
+    def next_output(self) -> Output | Stop:
+        while not self._outputs:
+            if isinstance(step := next(self._work, Stop.DONE), Stop):
+                return step
+            self._outputs += step
+        return self._outputs.popleft()
+
+    def _run(self, policy: Policy, reply: Reply) -> Steps[None]:
+        inspection, written = self._inspection, []
+        try:
+            for part in reply.pieces:
+                source = Source(part.key, part.channel, tool=part.tool)
+                if part.media != "text":
+                    inspection.files.add(Attachment(source, part.media, part.mime, part.data))
+                elif part.text:
+                    piece, _ = yield from inspection.write(Text(source, part.text, (), whole=True))
+                    written.append((piece, part.text))
+            yield from inspection.conclude({0} if reply.refused else set())
+            yield from inspection.finish(wait_for_slow=True)
+            edited = [(piece.edited(text, 0), text) for piece, text in written]
+            self.text = "\n".join(old if new is None else new for new, old in edited)
+        except Unreadable as reason:
+            inspection.apply(Ruling(on_unreadable(str(reason), inspection.rules)))
+        if self.decision.blocked:
+            self.text = policy.notice_for(EVENT_ID)

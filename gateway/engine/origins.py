@@ -8,6 +8,8 @@ _ROLES: tuple[Origin, ...] = ("system", "tool", "user")
 
 
 class Origins:
+    """Looks values up in the request's turns, which are normalised when first needed."""
+
     def __init__(self, conversation: Conversation) -> None:
         self.size = 0
         self._conversation: Conversation | None = conversation

@@ -1,25 +1,24 @@
-"""Reading what the app sends, and applying the request rules to it.
+"""Reading what the app sends, and editing it by the request rules.
 
-Only what follows the last assistant turn can fire a rule. Hits before it are masked, and a mask
+Only what follows the last assistant turn can fire a rule. Findings before it are masked, and a mask
 depends only on the turns up to its own, so the provider sees the same history every time.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gateway.core.conversation import Conversation
+from gateway.core.conversation import Role
 from gateway.core.limits import Limits, Unreadable
-from gateway.engine.budget import OverBudget, Reservation
-from gateway.engine.decision import Decision
-from gateway.engine.events import Stop, Work
-from gateway.engine.memory import key_of, memory_of
-from gateway.engine.origins import Origins
-from gateway.engine.scanning import Examiner
-from gateway.policy.policy import Policy, Rule
+from gateway.core.work import Stop, Work
+from gateway.engine.budget import OverBudget
+from gateway.engine.cache import ScanCache, key_of
+from gateway.engine.events import RequestHead
+from gateway.engine.inspection import Inspection
+from gateway.policy.policy import Policy
 from gateway.wire.compression import Inflater
-from gateway.wire.content import FrameContent, Text
+from gateway.wire.content import FrameContent, Kind, Text
 from gateway.wire.document import (
     REMOVE,
     Object,
@@ -30,144 +29,116 @@ from gateway.wire.document import (
     put,
     widest_character,
 )
-from gateway.wire.formats.base import Format
 from gateway.wire.request import Request
 
-SMALL_BYTES = 1 << 20
-"""Up to this, a request's memory is not worth working out."""
+_SMALL_BYTES = 1 << 20
+"""Up to this size, a request's memory is not worth working out."""
 _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
 
+type Change = tuple[Path, Any]
+"""A value to put at a path in the request's JSON."""
 
-@dataclass(slots=True)
-class Body:
+
+@dataclass(frozen=True, slots=True)
+class RequestBody:
     """A request that could be read."""
 
     plain: bytes
     request: Request
     rest: Object
     """What the format did not take: tool definitions, metadata, fields that it does not know."""
+    opaque: frozenset[str]
 
-    def text_size(self) -> int:
-        """In bytes, of what is kept until the reply is over."""
+    def footprint(self) -> int:
+        """The bytes that are kept until the response is over."""
+        if len(self.plain) <= _SMALL_BYTES:
+            return len(self.plain)
         texts = {id(item.text): item.text for said in self.request.said for item in said.texts}
         texts |= {id(turn.text): turn.text for turn in self.request.conversation.turns}
-        return sum(map(sys.getsizeof, texts.values()))
+        return len(self.plain) + sum(map(sys.getsizeof, texts.values()))
+
+    def texts(self) -> Iterator[tuple[Role | None, Text, Kind]]:
+        """Each text, with its speaker if it is part of a turn, and what it is to the exchange."""
+        said = self.request.said
+        last_answer = max((n for n, s in enumerate(said) if s.role == "assistant"), default=-1)
+        settings = FrameContent()
+        settings.sweep(self.rest, (), self.opaque)
+        # Settings are sent again with every turn, as the system prompt is.
+        for item in settings.items:
+            assert type(item) is Text
+            yield None, item, "history" if last_answer >= 0 else "extra"
+        for place, (role, texts) in enumerate(said):
+            new: Kind = "extra" if role == "system" else "content"
+            for item in texts:
+                yield role, item, "history" if place <= last_answer else new
+
+    def rewrite(self, changes: list[Change]) -> bytes:
+        document = parse_again(self.plain)
+        for path, value in changes:
+            put(document, path, value)
+        return dump(document)
 
 
-def read(
-    api: type[Format], path: str, raw: bytes, encoding: str, limits: Limits, claim: Reservation
-) -> Work[Body]:
-    """Raises `Unreadable`."""
+def read_body(
+    head: RequestHead, raw: bytes, limits: Limits, reserve: Callable[[int], bool]
+) -> Work[RequestBody]:
+    """Raises `Unreadable`, or `OverBudget` when `reserve` has no room for the bytes it is told."""
+    assert head.api
     parts, size = [], 0
-    for part in Inflater(encoding, limits).inflate(raw):
+    for part in Inflater(head.encoding, limits).inflate(raw):
         parts.append(part)
         size += len(part)
-        if not claim.resize(max(size, len(raw))):
+        if not reserve(max(size, len(raw))):
             raise OverBudget
         if len(parts) % 16 == 0:
             yield Stop.PAUSE
     plain = b"".join(parts)
     parts.clear()
     # For a moment there are the bytes, their text, its strings, and the decoders' spare room.
-    parsing = size * (1 + 3 * widest_character(plain)) if size > SMALL_BYTES else size
-    if not claim.resize(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
+    parsing = size * (1 + 3 * widest_character(plain)) if size > _SMALL_BYTES else size
+    if not reserve(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
         raise OverBudget
     document = parse(plain, limits) if plain else {}
     if type(document) is not dict:
         raise Unreadable("its JSON is not an object")
-    return Body(plain, api.read_request(document, path), document)
+    request = head.api.read_request(document, head.path)
+    return RequestBody(plain, request, document, head.api.request_opaque)
 
 
-class RequestCheck:
-    def __init__(
-        self,
-        rules: Sequence[Rule],
-        body: Body,
-        policy: Policy,
-        decision: Decision,
-        signed: bool,
-        hash_key: bytes,
-    ) -> None:
-        self._body, self._signed = body, signed
-        self._memory = memory_of(policy)
-        self._origins = Origins(Conversation())
-        self.examiner = Examiner(
-            rules,
-            body.request.conversation,
-            policy.limits,
-            decision,
-            origins=self._origins,
-            hash_key=hash_key,
-        )
-        self.changes: list[tuple[Path, Any]] = []
-
-    def scan(self, opaque: frozenset[str]) -> Work[None]:
-        """Run the scorers that guard it. Raises `Unreadable` past a limit."""
-        examiner, memory = self.examiner, self._memory
-        guards = [rule for rule in examiner.rules if rule.guards]
-        ruleset = repr([rule.name for rule in guards])
-        for item, old, extra in self._texts(opaque):
-            if old and not guards:
-                continue
-            source = item.source
-            # An agent sends its whole history with every turn. What was clean stays clean.
-            how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
-            key = key_of(item.text, how) if guards else b""
-            effort = len(item.text) // 64
-            if not (old and memory.is_clean(key)):
-                item = self._marked(item, old, extra)
-                track, _ = yield from examiner.write(item)
-                if (text := track.edited(item.text, 0)) is not None:
-                    self.changes.append((item.path, item.restore(text)))
-                if guards and track.is_clean():
-                    memory.remember_clean(key)
-                effort += _TEXT_COST
-            if examiner.spend(effort + _KNOWN_TEXT_COST):
-                yield Stop.PAUSE
-
-    def _texts(self, opaque: frozenset[str]) -> Iterator[tuple[Text, bool, bool]]:
-        """Each with whether it is old, and whether it is no part of what was just said."""
-        said = self._body.request.said
-        last_answer = max(
-            (n for n, part in enumerate(said) if part.role == "assistant"), default=-1
-        )
-        reading = FrameContent()
-        reading.sweep(self._body.rest, (), opaque)
-        # Settings are sent again with every turn, as the system prompt is.
-        for item in reading.items:
-            assert type(item) is Text
-            yield item, last_answer >= 0, True
-        for place, (role, texts) in enumerate(said):
-            old = place <= last_answer
-            for item in texts:
-                self._origins.add(role, item.text)
-                # The provider wrote and signed this itself, and would reject it if it were masked.
-                if not (old and item.source.signed):
-                    yield item, old, old or role == "system"
-
-    def _marked(self, item: Text, old: bool, extra: bool) -> Text:
-        source = item.source
-        signed = source.signed or self._signed
-        key = f"request.{source.key}"
-        return item._replace(
-            source=replace(
-                source,
-                key=key,
-                kind="history" if old else "extra" if extra else "content",
-                signed=signed,
-            )
-        )
+def scan_body(
+    body: RequestBody, inspection: Inspection, cache: ScanCache, signed: bool
+) -> Work[list[Change]]:
+    """Run the scorers that guard the request, and return its edits. Raises `PastLimit`."""
+    changes: list[Change] = []
+    guards = [rule.name for rule in inspection.rules if rule.guards]
+    ruleset = repr(guards)
+    for role, item, kind in body.texts():
+        source, old = item.source, kind == "history"
+        if role:
+            inspection.origins.add(role, item.text)
+        # The provider wrote signed history itself, and would reject it if it were masked.
+        if old and (source.signed or not guards):
+            continue
+        # An agent sends its whole history with every turn. What was clean stays clean.
+        how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
+        key = key_of(item.text, how) if guards else b""
+        effort = _KNOWN_TEXT_COST + len(item.text) // 64
+        if not (old and cache.clean.get(key)):
+            name = f"request.{source.key}"
+            source = replace(source, key=name, kind=kind, signed=source.signed or signed)
+            piece, _ = yield from inspection.write(item._replace(source=source))
+            if (text := piece.edited(item.text, 0)) is not None:
+                changes.append((item.path, item.restore(text)))
+            if guards and piece.is_clean():
+                cache.clean[key] = True
+            effort += _TEXT_COST
+        if inspection.time_slice.spend(effort):
+            yield Stop.PAUSE
+    return changes
 
 
-def repairs(request: Request, policy: Policy) -> list[tuple[Path, Any]]:
-    """Removing what an earlier block or redaction left of a turn, so that it can be sent back."""
+def repairs(request: Request, policy: Policy) -> list[Change]:
+    """Remove what an earlier block or redaction left of a turn, so that it can be sent back."""
     ours = [path for path, beside in request.remnants if policy.has_marked(beside)]
     return [(path, REMOVE) for path in reversed(ours)]
-
-
-def rewrite(body: Body, changes: list[tuple[Path, Any]]) -> bytes:
-    document = parse_again(body.plain)
-    for path, value in changes:
-        put(document, path, value)
-    return dump(document)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from gateway.wire.document import Object
 from gateway.wire.formats import format_for
-from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.base import Format
 
 _CHALLENGES = {
     401: {"www-authenticate": 'Scoregate realm="Scoregate"'},
@@ -47,7 +47,7 @@ class Refused:
         """The error in the shape that the request's SDK reads, or else in OpenAI's."""
         found = request and format_for(request.method, canonical_path(request.target))
         api = found.api if found else None
-        return (api or OpenAIChat).error_body(self.status, self.code, f"Scoregate: {self.message}")
+        return (api or Format).error_body(self.status, self.code, f"Scoregate: {self.message}")
 
 
 def canonical_path(target: str) -> str:

@@ -16,7 +16,6 @@ from OpenSSL import SSL
 
 from gateway.engine.events import Record
 from gateway.engine.exchange import Exchange
-from gateway.engine.masking import Masker
 from gateway.http import access, routing
 from gateway.http.access import Caller
 from gateway.http.request import Refused, Request
@@ -29,8 +28,10 @@ from gateway.proxy.counts import CONTROL_PATH, TrafficCounts, count
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import apply_route, drop_headers, json_response, plain_request, refusal
 from gateway.proxy.monitor import ConnectionMonitor
+from gateway.runtime.driver import Driver, Scoring
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import is_loopback
+from gateway.scorers.masking import Masker
 from gateway.scorers.quota import JUDGE_HEADER
 
 _CLOSE_SECONDS = 2
@@ -73,7 +74,7 @@ class Scoregate:
         settings = gateway.settings
         self._gateway = gateway
         self._stats = gateway.stats
-        self.background = Background(gateway, self.record)
+        self.background = Background()
         self._sessions: WeakKeyDictionary[connection.Client, ClientSession] = WeakKeyDictionary()
         self._run_of_exchange: dict[str, str] = {}
         self._tls = settings.tls_cert and listener.tls_context(settings.tls_cert, settings.tls_key)
@@ -155,7 +156,7 @@ class Scoregate:
         if stream.GUARDED not in flow.metadata:
             flow.response = refusal(Refused(403, "not_inspected", "inspection is not in place."))
 
-    async def scoregate_scoring(self, task: asyncio.Task[None]) -> None:
+    async def scoregate_scoring(self, task: Scoring) -> None:
         await asyncio.wait([task])
 
     async def done(self) -> None:
@@ -215,7 +216,10 @@ class Scoregate:
         if self._stats.refused[code] == 1:
             log.warning("connection closed", code=code, hint="see limits in the policy")
 
-    def record(self, record: Record) -> None:
+    def driver_for(self, exchange: Exchange) -> Driver:
+        return Driver(exchange, self._gateway.score, self._record)
+
+    def _record(self, record: Record) -> None:
         self._stats.open_exchanges -= 1
         self._gateway.record(record.event, record.jobs)
         for counts in self._counts_for(

@@ -24,7 +24,15 @@ from mitmproxy.proxy.mode_servers import ProxyConnectionHandler, RegularInstance
 
 from gateway.proxy.accepting import Handle
 from gateway.proxy.monitor import ConnectionMonitor
-from gateway.proxy.stream import Addon, Check, Commands, GatewayStream, LayerHints, Unprocessed
+from gateway.proxy.stream import (
+    Addon,
+    Check,
+    Commands,
+    EndOfRead,
+    GatewayStream,
+    LayerHints,
+    Unprocessed,
+)
 
 _CONNECTIONS_PER_ADDRESS = 256
 _PIPELINED_HEADS = 16
@@ -116,11 +124,8 @@ class GatewayLayer(layer.HttpLayer):
             yield head
         if type(event) is events.DataReceived and event.connection is self.context.client:
             yield from self._bound_unparsed()
-        while hints.timers_wanted:
-            stream = hints.timers_wanted.pop()
-            if timer := stream.set_timer():
-                self.command_sources[timer] = stream
-                yield timer
+        while hints.after_read:
+            yield from self.event_to_child(hints.after_read.pop(), EndOfRead())
 
     def _bound_unparsed(self) -> Commands:
         """mitmproxy would buffer an endless head, or all that is sent ahead of a reply."""

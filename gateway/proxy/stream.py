@@ -5,7 +5,6 @@ subclasses its `HttpStream`. That is not public API: all that depends on it is h
 `connections`, the version is bounded in pyproject.toml, and tests/proxy fails loudly if it changes.
 """
 
-import asyncio
 import copy
 import time
 from collections.abc import Callable, Generator
@@ -21,7 +20,8 @@ from mitmproxy.proxy.layers import http as layer
 from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 
 from gateway.core.limits import PastLimit
-from gateway.engine.events import Close, Forward, Head, Record, ScoreRequest, Send, Stop
+from gateway.core.work import Stop
+from gateway.engine import events as ev
 from gateway.engine.exchange import Exchange
 from gateway.http.redirects import rewrite_redirect
 from gateway.http.routing import is_own_address
@@ -30,6 +30,7 @@ from gateway.proxy.background import Background
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import client_head, connect_failure, delimit, drop_headers, upstream_head
 from gateway.proxy.monitor import ConnectionMonitor
+from gateway.runtime.driver import Driver, Scoring
 
 type Commands = Generator[commands.Command, Any, None]
 type Check = Generator[commands.Command, Any, bool]
@@ -60,15 +61,15 @@ class Addon(Protocol):
     def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
     def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | http.Response | None: ...
     def count_cut(self, code: str) -> None: ...
-    def record(self, record: Record) -> None: ...
+    def driver_for(self, exchange: Exchange) -> Driver: ...
 
 
 @dataclass(slots=True)
 class LayerHints:
     """What the streams of one client connection ask of their layer, beyond mitmproxy's commands."""
 
-    timers_wanted: set["GatewayStream"] = field(default_factory=set)
-    """Streams to ask for a timer after the current read, by when most no longer need one."""
+    after_read: set["GatewayStream"] = field(default_factory=set)
+    """The streams to send `EndOfRead`."""
     corked: bool = False
     """The next write is a head whose body follows at once, so the two can share a packet."""
 
@@ -77,7 +78,11 @@ class LayerHints:
 class ScoregateScoringHook(commands.StartHook):
     """A hook that waits for a scoring task, so that its completion wakes the stream."""
 
-    task: asyncio.Task[None]
+    task: Scoring
+
+
+class EndOfRead(events.Event):
+    """Tells a stream that it has had all the events of one read from a socket."""
 
 
 class Unprocessed(layer.ResponseProtocolError):
@@ -103,7 +108,8 @@ class GatewayStream(layer.HttpStream):
         self._uncounted = 0
         self._by_base_url = False
         self._exchange: Exchange | None = None
-        self._forwarded = False
+        self._driver: Driver | None = None
+        self._awaited: set[Scoring] = set()
         self._upstream_open = False
         self._over = False
         self._timer: commands.RequestWakeup | None = None
@@ -165,6 +171,8 @@ class GatewayStream(layer.HttpStream):
             yield from self._drive(self._exchange, event)
         elif isinstance(event, layer.RequestHeaders):
             yield from self._begin(event)
+        elif isinstance(event, EndOfRead):
+            pass  # The exchange has switched protocols.
         elif self.context.client.alpn == b"h2" or not isinstance(event, layer.ResponseTrailers):
             yield from super()._handle_event(event)  # mitmproxy cannot send trailers in HTTP/1.
 
@@ -183,8 +191,8 @@ class GatewayStream(layer.HttpStream):
         self._upstream_open = True
         yield from self._close(cut=True)
         if exchange := self._exchange:
-            exchange.upstream_failed(cause)
-            exchange.client_left()
+            exchange.receive(ev.UpstreamFailed(cause))
+            exchange.receive(ev.ClientLeft())
             yield from self._pump(exchange)
         else:
             structlog.get_logger().warning("unread stream cut", cause=cause)
@@ -237,7 +245,7 @@ class GatewayStream(layer.HttpStream):
             self.flow.response = routed
             yield from self._answer(routed)
         elif isinstance(routed, Exchange):
-            self._exchange = routed
+            self._exchange, self._driver = routed, self._addon.driver_for(routed)
             yield from self._pump(routed)
         elif not event.end_stream:
             yield from super().start_request_stream()
@@ -270,16 +278,16 @@ class GatewayStream(layer.HttpStream):
         return redirect.leads_away
 
     def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
+        """Turn one of mitmproxy's events into an input, and carry out what follows from it."""
         if isinstance(event, layer.ResponseData):
-            if not exchange.reply_data(event.data):
-                yield from self._carry_out(exchange)
-                self._want_timer(exchange)
-                return
-        elif isinstance(event, layer.ResponseEndOfMessage):
+            exchange.receive(ev.ResponseData(event.data))
+            self._hints.after_read.add(self)  # The chunks of one read are scanned together.
+            return
+        if isinstance(event, layer.ResponseEndOfMessage):
             self._upstream_open = False
-            exchange.reply_end()
+            exchange.receive(ev.ResponseEnd())
         elif isinstance(event, layer.ResponseHeaders):
-            if event.response.status_code == 101 and exchange.unread:
+            if event.response.status_code == 101 and exchange.head.api is None:
                 yield from self._switch_protocols(exchange, event)
                 return
             yield from self._take_head(exchange, event.response)
@@ -290,21 +298,21 @@ class GatewayStream(layer.HttpStream):
             self._fail(exchange, event.message, event.code)
         elif isinstance(event, layer.RequestProtocolError):
             if self._addon.stopping:
-                exchange.upstream_failed(_SHUT_DOWN)
-            exchange.client_left()
+                exchange.receive(ev.UpstreamFailed(_SHUT_DOWN))
+            exchange.receive(ev.ClientLeft())
             yield from self._close(cut=True)
         elif isinstance(event, events.Wakeup):
             if event.command is self._timer:
                 self._timer = None
-                exchange.tick(time.monotonic())
+                exchange.receive(ev.Tick(time.monotonic()))
             elif event.command is self._resume:
                 self._resume = None
-        yield from self._pump(exchange)
+        yield from self._pump(exchange, read_is_over=type(event) is EndOfRead)
 
     def _fail(self, exchange: Exchange, message: str, code: ErrorCode) -> None:
         connecting = code is ErrorCode.CONNECT_FAILED
         cause = connect_failure(message) if connecting else "the upstream cut the connection"
-        exchange.upstream_failed(_SHUT_DOWN if self._addon.stopping else cause)
+        exchange.receive(ev.UpstreamFailed(_SHUT_DOWN if self._addon.stopping else cause))
 
     def _take_request(
         self, exchange: Exchange, event: layer.RequestData | layer.RequestEndOfMessage
@@ -312,24 +320,23 @@ class GatewayStream(layer.HttpStream):
         if isinstance(event, layer.RequestEndOfMessage):
             self.client_state = self.state_done
             self.flow.request.timestamp_end = time.time()
-            exchange.request_end()
-        elif not self._forwarded:
-            exchange.request_data(event.data)
-        if self._forwarded and self._upstream_open:
+            exchange.receive(ev.RequestEnd())
+        else:
+            exchange.receive(ev.RequestData(event.data))
+        if self._upstream_open:  # The request was forwarded unread, before its end.
             yield SendHttp(event, self.context.server)
 
     def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
         self.flow.response = response
         if self._addon.shares_flows:
             yield layer.HttpResponseHeadersHook(self.flow)
-        exchange.reply_head(upstream_head(response, leads_away=self._rewrite_redirect(response)))
+        exchange.receive(upstream_head(response, leads_away=self._rewrite_redirect(response)))
 
     def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
         """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
-        exchange.reply_head(upstream_head(event.response))
-        exchange.reply_end()
-        self._exchange = None
-        self._addon.background.finish_later(exchange)
+        exchange.receive(upstream_head(event.response))
+        exchange.receive(ev.ResponseEnd())
+        self._let_go()
         yield from super()._handle_event(event)
 
     def flow_done(self) -> Commands:
@@ -342,76 +349,61 @@ class GatewayStream(layer.HttpStream):
         yield from self.child_layer.handle_event(events.Start())
         yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
 
-    def _pump(self, exchange: Exchange) -> Commands:
-        # Relayed bytes leave first, before any work is done on their copy.
-        if exchange.steps:
-            yield from self._carry_out(exchange)
-        stop = Stop.PAUSE
-        while self._resume is None:
-            stop = exchange.advance()
-            if not exchange.steps:
-                break
-            yield from self._carry_out(exchange)
-            if stop is not Stop.INPUT:  # Otherwise a step may have been its input: a failed call.
-                break
+    def _pump(self, exchange: Exchange, read_is_over: bool = False) -> Commands:
+        """Carry out the exchange's outputs, and arrange to be woken for whatever it waits for."""
+        driver = self._driver
+        assert driver
+        for transfer in driver.transfers():
+            if not self._over:
+                yield from self._carry_out(exchange, transfer)
         if self._over:
-            self._exchange = None
-            del self.flow  # A pending timer would keep the request's body alive.
-            if stop is not Stop.DONE:
-                self._addon.background.finish_later(exchange)
-        elif stop is Stop.PAUSE and self._resume is None:
+            if self._driver:  # A write can fail at once, and then a nested call has done this.
+                self._let_go()
+                del self.flow  # A pending timer would keep the request's body alive.
+            return
+        for task in driver.scoring - self._awaited if driver.scoring else ():
+            self._awaited.add(task)
+            hook = ScoregateScoringHook(task)
+            # Any blocker but True leaves the stream running, for hang-ups and keep-alives.
+            hook.blocking = self  # type: ignore[assignment]
+            yield hook
+        if driver.stop is Stop.PAUSE and self._resume is None:
             self._resume = commands.RequestWakeup(0)
             yield self._resume
-        else:
-            self._want_timer(exchange)
-
-    def _want_timer(self, exchange: Exchange) -> None:
-        if self._needs_timer(exchange):
-            self._hints.timers_wanted.add(self)
-
-    def _needs_timer(self, exchange: Exchange) -> bool:
         due = exchange.deadline()
-        return due is not None and (self._timer is None or due < self._timer_due)
+        if due is None or (self._timer and due >= self._timer_due):
+            return
+        if read_is_over:
+            self._timer_due = due
+            self._timer = commands.RequestWakeup(max(0, due - time.monotonic()))
+            yield self._timer
+        else:  # The rest of the read usually ends the need for a timer.
+            self._hints.after_read.add(self)
 
-    def set_timer(self) -> commands.RequestWakeup | None:
-        exchange = self._exchange
-        if self._over or exchange is None or not self._needs_timer(exchange):
-            return None
-        self._timer_due = exchange.deadline() or 0
-        self._timer = commands.RequestWakeup(max(0, self._timer_due - time.monotonic()))
-        return self._timer
+    def _let_go(self) -> None:
+        """The exchange has no more use for this stream."""
+        if self._driver and self._driver.stop is not Stop.DONE:
+            self._addon.background.finish(self._driver)
+        self._exchange = self._driver = None
 
-    def _carry_out(self, exchange: Exchange) -> Commands:
-        while exchange.steps:
-            match exchange.steps.popleft():
-                case Record() as record:
-                    self._addon.record(record)
-                case ScoreRequest() as errand:
-                    hook = ScoregateScoringHook(self._addon.background.start(exchange, errand))
-                    # Any blocker but True leaves the stream running, for hang-ups and keep-alives.
-                    hook.blocking = self  # type: ignore[assignment]
-                    if not self._over:
-                        yield hook
-                case _ if self._over:
-                    pass
-                case Send(data):
-                    self._uncounted += len(data)
-                    yield self._to_client(layer.ResponseData(self.stream_id, data))
-                case Head() as head:
-                    response = client_head(head, self.flow.request, self.flow.response)
-                    self.flow.response = response
-                    body = exchange.steps[0] if exchange.steps else None
-                    self._hints.corked = type(body) is Send and len(body.data) < _CORKED_BYTES
-                    yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
-                    self._hints.corked = False
-                case Forward() as forward:
-                    yield from self._forward(exchange, forward)
-                case Close(cut):
-                    yield from self._close(cut)
+    def _carry_out(self, exchange: Exchange, transfer: ev.Transfer) -> Commands:
+        match transfer:
+            case ev.Send(data):
+                self._uncounted += len(data)
+                yield self._to_client(layer.ResponseData(self.stream_id, data))
+            case ev.Head(headers=headers):
+                response = client_head(transfer, self.flow.request, self.flow.response)
+                self.flow.response = response
+                self._hints.corked = 0 < int(headers.get("content-length") or 0) < _CORKED_BYTES
+                yield self._to_client(layer.ResponseHeaders(self.stream_id, response, False))
+                self._hints.corked = False
+            case ev.Forward():
+                yield from self._forward(exchange, transfer)
+            case ev.Close(cut):
+                yield from self._close(cut)
 
-    def _forward(self, exchange: Exchange, forward: Forward) -> Commands:
+    def _forward(self, exchange: Exchange, forward: ev.Forward) -> Commands:
         request = self.flow.request
-        self._forwarded = True
         if forward.edited:
             drop_headers(request, _BODY_HEADERS)
             request.headers["content-length"] = str(len(forward.body))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import structlog
 
 from gateway.core.event import Event, Job
+from gateway.core.score import Score
 from gateway.core.status import Status
 from gateway.engine.events import ScoreRequest
-from gateway.engine.masking import Masker
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 from gateway.runtime import data_folder, logs
@@ -19,6 +19,7 @@ from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import missing
+from gateway.scorers.masking import Masker
 from gateway.scorers.running import run
 
 _ERROR_CHARS = 2000
@@ -89,23 +90,15 @@ class Gateway:
         self._services.publish(event, jobs)
         logs.exchange(event)
 
-    async def run_errand(self, errand: ScoreRequest) -> None:
-        configured = errand.configured
+    async def score(self, request: ScoreRequest) -> Sequence[Score]:
+        """Run a scorer for an exchange: in a thread, or by a worker if it is slow."""
+        if request.job is None:
+            return await run(request.configured, request.reply)
         try:
-            if errand.job is None:
-                errand.scores = await run(configured, errand.reply)
-            else:
-                async with asyncio.timeout(errand.wait):
-                    report = await self._services.consult(errand.job, errand.wait)
-                errand.scores = list(report.scores)
+            async with asyncio.timeout(request.wait):
+                return (await self._services.consult(request.job, request.wait)).scores
         except TimeoutError:
-            errand.scores = [
-                configured.failure(Failure(f"it missed its wait of {errand.wait:g} s"))
-            ]
-        except Exception as error:
-            errand.scores = [configured.failure(error)]
-        except asyncio.CancelledError:
-            errand.scores = [configured.failure(Failure("the gateway shut down"))]
+            raise Failure(f"it missed its wait of {request.wait:g} s") from None
 
     def stop(self) -> None:
         if self._watcher:

@@ -7,8 +7,8 @@ from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 
 from gateway.core.status import PolicyRecord, RuleSummary
 from gateway.core.text import marker
-from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy
+from gateway.scorers.masking import Masker
 
 _SECRET_KEY = re.compile(
     r"(?i)(^|[_-])(api_?key|key|tokens?|secret|password|credentials?|authorization)$"

@@ -17,6 +17,9 @@ from gateway.core.reply import Media, Reply
 from gateway.core.score import Score
 from gateway.scorers.judging.settings import JudgeSettings
 
+SLICE = 8 * 1024
+"""Characters given to a scanner at once."""
+
 
 class Options(BaseModel):
     """A scorer's entry in the policy, less `type`. `scoregate scorers` shows field docstrings."""

@@ -1,25 +1,25 @@
-"""Running a scorer of any kind on a finished reply. Scores come back signed; nothing raises."""
+"""Running a scorer of any kind on a finished reply. Scores come back stamped; nothing raises."""
 
 import asyncio
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from gateway.core.conversation import Conversation, Turn
+from gateway.core.conversation import Conversation
 from gateway.core.reply import Channel, Media, Reply
 from gateway.core.score import Score, Span
-from gateway.core.text import hide
+from gateway.core.work import run_to_end
 from gateway.scorers.base import (
-    Abstain,
+    SLICE,
     ConfiguredScorer,
     Finding,
     Scorer,
-    SlowScorer,
     SpanScorer,
     TextScorer,
 )
+from gateway.scorers.masking import Masker
 from gateway.scorers.threads import in_thread
 
-_SLICE = 16 * 1024
 _LONG = 64 * 1024
 """Characters past which scanning a reply in one go would hold up the event loop."""
 
@@ -41,8 +41,8 @@ def accepted(scorer: Scorer, reply: Reply) -> Reply | None:
 
 def may_stall(configured: ConfiguredScorer, reply: Reply) -> bool:
     """Whether `run_fast` has to be kept off the event loop."""
-    if isinstance(configured.scorer, TextScorer):
-        return configured.scorer.may_stall(reply)
+    if configured.whole_text:
+        return configured.whole_text.may_stall(reply)
     return sum(len(piece.text) for piece in reply.pieces) > _LONG
 
 
@@ -50,14 +50,13 @@ def run_fast(configured: ConfiguredScorer, reply: Reply) -> list[Score]:
     """A span or whole-text scorer, in this thread."""
     if configured.name in reply.known:
         return list(reply.known[configured.name])
-    scorer = configured.scorer
-    if (own := accepted(scorer, reply)) is None:
+    if (own := accepted(configured.scorer, reply)) is None:
         return []
     try:
-        if isinstance(scorer, SpanScorer):
-            return [configured.stamp(score) for score in _span_scores(scorer, own)]
-        assert isinstance(scorer, TextScorer)
-        return [configured.stamp(score) for score in scorer.score(own)]
+        if configured.span:
+            return [configured.stamp(score) for score in _span_scores(configured.span, own)]
+        assert configured.whole_text
+        return [configured.stamp(score) for score in configured.whole_text.score(own)]
     except Exception as error:
         return [configured.failure(error)]
 
@@ -70,13 +69,11 @@ async def run(
     A wrapper whose text may be unmasked passes the policy's `maskers`, which then apply to a slow
     part that lacks `raw`.
     """
-    scorer = configured.scorer
-    if configured.name in reply.known or not (
-        isinstance(scorer, SlowScorer) or may_stall(configured, reply)
-    ):
+    scorer = configured.slow
+    if configured.name in reply.known or not (scorer or may_stall(configured, reply)):
         return run_fast(configured, reply)
-    if not isinstance(scorer, SlowScorer):
-        deadline = scorer.deadline if isinstance(scorer, TextScorer) else TextScorer.deadline
+    if scorer is None:
+        deadline = (configured.whole_text or TextScorer).deadline
         try:
             async with asyncio.timeout(deadline):
                 return await in_thread(configured, lambda: run_fast(configured, reply))
@@ -86,7 +83,8 @@ async def run(
         return []
     try:
         if maskers and not scorer.raw:
-            own = await in_thread(configured, lambda: _masked(reply, scorer, maskers))
+            masking = Masker(maskers, reply.conversation, reply.flagged).reply(own, sys.maxsize)
+            own = await in_thread(configured, lambda: run_to_end(masking))
         scores = scorer.early_verdict(own)
         return [
             configured.stamp(s) for s in (await scorer.score(own) if scores is None else scores)
@@ -109,36 +107,23 @@ def _find(scorer: SpanScorer, text: str, conversation: Conversation) -> list[Fin
         return None
     return [
         finding
-        for start in range(0, len(text), _SLICE)
-        for finding in scanner.feed(text[start : start + _SLICE], start + _SLICE >= len(text))
+        for start in range(0, len(text), SLICE)
+        for finding in scanner.feed(text[start : start + SLICE], start + SLICE >= len(text))
     ]
 
 
 def _span_scores(scorer: SpanScorer, reply: Reply) -> list[Score]:
-    groups: dict[tuple[str, float], list[Span]] = {}
+    found: list[tuple[Finding, Span]] = []
     for piece in reply.pieces:
         if (findings := _find(scorer, piece.text, reply.conversation)) is None:
             return []
-        for start, end, category, value in findings:
-            groups.setdefault((category, value), []).append(Span(start, end, piece.key))
-    scores = [Score(category=c, value=v, spans=tuple(spans)) for (c, v), spans in groups.items()]
-    return scores or [Score(value=0.0)]
+        found += [(finding, Span(finding.start, finding.end, piece.key)) for finding in findings]
+    return group_spans(found) or [Score(value=0.0)]
 
 
-def _masked(reply: Reply, scorer: Scorer, maskers: Sequence[ConfiguredScorer]) -> Reply:
-    def mask(text: str) -> str:
-        findings: list[Finding] = []
-        for configured in maskers:
-            assert isinstance(configured.scorer, SpanScorer)
-            try:
-                findings += _find(configured.scorer, text, reply.conversation) or ()
-            except Abstain:
-                continue
-        return hide(text, findings, len(text))
-
-    pieces = [
-        replace(p, text=mask(p.text)) for p in reply.pieces if takes(scorer, p.media, p.channel)
-    ]
-    question = mask(reply.conversation.last_user)
-    conversation = Conversation((Turn("user", question),) if question else ())
-    return replace(reply, pieces=tuple(pieces), conversation=conversation)
+def group_spans(found: Iterable[tuple[Finding, Span]]) -> list[Score]:
+    """One score per category and value, so that a weak span never hides under a strong score."""
+    groups: dict[tuple[str, float], list[Span]] = {}
+    for finding, span in found:
+        groups.setdefault((finding.category, finding.value), []).append(span)
+    return [Score(category=c, value=v, spans=tuple(spans)) for (c, v), spans in groups.items()]

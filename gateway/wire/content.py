@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from cachetools import FIFOCache
+
 from gateway.core.reply import Channel, Media
 from gateway.wire import media as media_in
 from gateway.wire.document import Object, Path
@@ -47,9 +49,9 @@ class Source:
     call: str | None = None
     """Pieces of one tool call share this, so that they can be released together."""
     json: bool = False
-    """Its text is JSON: escapes are decoded for scorers, and a redaction keeps it valid."""
+    """The text is JSON: escapes are decoded for scorers, and a redaction keeps it valid."""
     signed: bool = False
-    """The provider rejects it on a later turn if it was edited."""
+    """The provider rejects the piece on a later turn if it was edited."""
     kind: Kind = "content"
 
     @property
@@ -57,14 +59,20 @@ class Source:
         """Whether the piece is anything other than what was just said."""
         return self.kind != "content"
 
+    @property
+    def repeats_request(self) -> bool:
+        """Whether the app has sent this text before, so that a finding in it fires no rule."""
+        return self.kind in ("echo", "history")
+
 
 def extra_if(is_extra: bool) -> Kind:
     return "extra" if is_extra else "content"
 
 
 _PLAIN = Source("")
-_strays: dict[tuple[object, ...], Source] = {}
-_KEPT_STRAYS, _KEPT_DEPTH, _KEPT_NAME = 8192, 8, 128
+# Each request of a conversation has the same few hundred swept fields, so their sources are kept.
+_swept: FIFOCache[tuple[object, ...], Source] = FIFOCache(8192)
+_KEPT_DEPTH, _KEPT_NAME = 8, 128
 
 
 class Text(NamedTuple):
@@ -81,6 +89,8 @@ class Text(NamedTuple):
 
 
 class End(NamedTuple):
+    """The provider has finished a piece, or moved on from it."""
+
     source: Source
 
 
@@ -91,9 +101,9 @@ class DerivedField(NamedTuple):
     blank: Any
     choice: int = 0
     same_frame: bool = False
-    """It repeats only the text beside it, not all that came before."""
+    """The field repeats only the text beside it, not all that came before."""
     after: Source | None = None
-    """It may run ahead of this piece, so it waits for the piece to end."""
+    """The field may run ahead of this piece, so its frame waits for the piece to end."""
 
 
 class Attachment(NamedTuple):
@@ -173,13 +183,13 @@ class FrameContent:
                     self._attach_data_url(like, value)
                     continue
                 path = (*at, key)
-                self.items.append(Text(_stray(path, value, like), value, path, str, True))
+                self.items.append(Text(_swept_source(path, value, like), value, path, str, True))
                 if key in media_in.LINK_KEYS and (media := media_in.linked(node, path)):
                     self.attach(like, media, "", value if value.startswith("data:") else None)
                 elif media_in.MARKDOWN_MARK in value:
                     self._attach_markdown(like, value)
             elif key in _DATA_KEYS and isinstance(value, dict | list):
-                self.take_object(node, at, key, _stray((*at, key), "{", like))
+                self.take_object(node, at, key, _swept_source((*at, key), "{", like))
             elif type(value) is dict or type(value) is list:
                 self.sweep(value, (*at, key), opaque, like)
 
@@ -198,11 +208,11 @@ def path_key(path: Path) -> str:
     )
 
 
-def _stray(path: Path, value: str, like: Source | None) -> Source:
-    """Each request of a conversation has the same few hundred, so they are kept."""
+def _swept_source(path: Path, value: str, like: Source | None) -> Source:
+    """The source of a string that no format claimed."""
     like, is_json = like or _PLAIN, _JSON_OPENING.match(value) is not None
     traits = (path, like.channel, like.choice, like.tool, is_json, like.signed, like.kind)
-    if source := _strays.get(traits):
+    if source := _swept.get(traits):
         return source
     source = Source(
         path_key(path),
@@ -214,7 +224,5 @@ def _stray(path: Path, value: str, like: Source | None) -> Source:
         kind="echo" if like.kind == "echo" else "extra",
     )
     if len(path) <= _KEPT_DEPTH and "*" not in source.key and len(like.tool or "") <= _KEPT_NAME:
-        if len(_strays) >= _KEPT_STRAYS:
-            _strays.clear()
-        _strays[traits] = source
+        _swept[traits] = source
     return source

@@ -18,17 +18,19 @@ _TEXT_START = re.compile(rb': ?"')
 
 
 class EventTemplate:
-    __slots__ = ("_after", "_before", "_end", "item", "summary")
+    """The bytes around the text of an event."""
+
+    __slots__ = ("_after", "_before", "_end", "_item", "summary")
 
     def __init__(self, before: bytes, after: str, end: str, item: Text, summary: Any) -> None:
         self._before, self._after, self._end = before, after, end
-        self.item, self.summary = item, summary
+        self._item, self.summary = item, summary
 
     @classmethod
-    def cut(
-        cls, raw: bytes, out: FrameContent, summary: Any, padded: bool
+    def of(
+        cls, raw: bytes, out: FrameContent, summary: Any, opaque: frozenset[str]
     ) -> "EventTemplate | None":
-        """From an event that has been read in full, if it held one stretch of text and no more."""
+        """The template of a parsed event, if that held one stretch of text and no more."""
         if len(out.items) != 1 or out.derived or out.attachments:
             return None
         item = out.items[0]
@@ -45,22 +47,25 @@ class EventTemplate:
         text, after = _string(raw, len(before))
         if text != item.text or b"\\" in before or "\\" in after:
             return None
-        after, end = pad.groups() if padded and (pad := _PADDING.fullmatch(after)) else (after, "")
+        pad = "obfuscation" in opaque and _PADDING.fullmatch(after)
+        after, end = pad.groups() if pad else (after, "")
         return cls(before, after, end, item, summary)
 
-    def read(self, raw: bytes) -> str:
-        """The text of an event that fits. Empty for any other."""
+    def read(self, raw: bytes) -> Text | None:
+        """The text of an event that fits. None for any other."""
         if len(raw) > _LONGEST or not raw.startswith(self._before):
-            return ""
+            return None
         text, after = _string(raw, len(self._before))
         if self._end:
             padding = after[len(self._after) : -len(self._end)]
             if padding and not (padding.isascii() and padding.isalnum()):
-                return ""
+                return None
             fits = after == f"{self._after}{padding}{self._end}"
         else:
             fits = after == self._after
-        return text if fits and MARKDOWN_MARK not in text else ""
+        if not (fits and text) or MARKDOWN_MARK in text:
+            return None
+        return Text(self._item.source, text, self._item.path)
 
 
 def _string(raw: bytes, start: int) -> tuple[str, str]:

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable
 
 from gateway.core.event import Job, Report
-from gateway.engine.masking import Masker
 from gateway.scorers import registry
 from gateway.scorers.base import BuildContext, ConfiguredScorer, SlowScorer
+from gateway.scorers.masking import Masker
 from gateway.scorers.running import close_all, late, run
 
 DEADLINE = 600.0

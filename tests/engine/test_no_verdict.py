@@ -7,6 +7,7 @@ import random
 import pytest
 
 from gateway.engine.budget import Budget
+from gateway.engine.events import ClientLeft, UpstreamFailed
 from gateway.scorers.patterns.scorer import PatternScorer
 from tests.support import chat, fakes
 from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
@@ -125,7 +126,7 @@ def test_an_error_keeps_its_status_and_its_body_is_scanned(action, body):
 
 def test_a_cut_stream_stays_cut_and_loses_its_doubtful_tail():
     run = Run(policy(GUARD)).begin().feed(*chat.frames(["Use ", KEY[:12]])[:3])
-    run.exchange.upstream_failed("the upstream cut the connection")
+    run.exchange.receive(UpstreamFailed("the upstream cut the connection"))
     assert run.pump().closed.cut
     assert run.fields["content"] == "Use "
     assert run.event.error == "the upstream cut the connection"
@@ -177,7 +178,7 @@ def test_a_compressed_request_is_charged_at_its_inflated_size():
 
 def test_hanging_up_after_the_end_mark_is_no_error():
     run = Run(policy(GUARD)).begin().feed(*chat.frames(["Hi"]))
-    run.exchange.client_left()
+    run.exchange.receive(ClientLeft())
     assert (run.pump().event.error, run.event.excerpt) == (None, "Hi")
 
 

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.engine.scanning import Examiner
+from gateway.engine.events import ResponseData
+from gateway.engine.inspection import Inspection
+from gateway.engine.scanning import SpanScanner
 from gateway.wire.formats.openai_chat import OpenAIChat
 from tests.support import chat, fakes
 from tests.support.engine import Run, policy, stream
@@ -75,7 +77,7 @@ def test_clean_history_is_scanned_once_and_a_hit_is_masked_every_time(monkeypatc
     rules = policy({"scorer": "pii", "action": "redact", "direction": "request", "name": "once"})
     turns = ["Hello", f"Write to {EMAIL}", "Why?", "Because.", "Thanks"]
     first = Run(rules, history(*turns)).forwarded
-    writes = count_calls(monkeypatch, Examiner, "write")
+    writes = count_calls(monkeypatch, Inspection, "write")
     assert Run(rules, history(*turns)).forwarded == first and EMAIL.encode() not in first
     assert [item.text for _, item in writes] == [turns[1], "Thanks"]
 
@@ -91,3 +93,29 @@ def test_a_text_that_passed_for_its_origin_or_model_is_not_remembered_as_clean()
     keyed = history("Key?", KEY, "So?")
     assert json.loads(Run(rules, keyed).forwarded) == keyed
     assert KEY.encode() not in Run(rules, keyed | {"model": "strict"}).forwarded
+
+
+@given(
+    st.lists(st.sampled_from(WORDS), max_size=12),
+    st.integers(1, 9),
+    st.sampled_from(["content", "arguments"]),
+    st.integers(0, 2**32),
+)
+def test_events_that_arrive_together_give_what_they_would_one_by_one(words, size, field, seed):
+    text = "".join(words)
+    deltas = chat.tokens(text, size)
+    if field == "arguments":
+        raw = json.dumps({"n": 12345, "note": text})
+        deltas = [chat.call("", "save"), *map(chat.call, chat.tokens(raw, size))]
+    frames = chat.frames(deltas)
+    reads = chat.recut(b"".join(frames), random.Random(seed), 3000)
+    for rules in (GUARDED, policy("pii redact")):
+        assert outcome(rules, reads) == outcome(rules, frames)
+
+
+def test_the_events_of_one_read_are_scanned_together(monkeypatch):
+    frames = chat.frames(chat.tokens("word " * 80))
+    run = Run(GUARDED).begin()
+    feeds = count_calls(monkeypatch, SpanScanner, "feed")
+    assert run.receive(*map(ResponseData, frames)).end().body == b"".join(frames)
+    assert len(frames) > 100 and len(feeds) == 3  # The first event, the rest, and the end.

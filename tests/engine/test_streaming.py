@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from gateway.engine.events import Tick
 from tests.support import chat, fakes, shared
 from tests.support.engine import JSON, Run, buffered, policy, stream
 
@@ -177,9 +178,9 @@ def test_signed_reasoning_is_blocked_instead_of_edited():
 def test_a_whole_text_rule_holds_everything_and_keeps_the_client_alive():
     frames = chat.frames(chat.tokens("Paris is the capital of France."))
     run = Run(policy("refusal block")).begin().feed(*frames[:-1])
-    run.exchange.tick(time.monotonic() + 14)
+    run.exchange.receive(Tick(time.monotonic() + 14))
     assert run.pump().body == b""
-    run.exchange.tick(run.exchange.deadline())
+    run.exchange.receive(Tick(run.exchange.deadline()))
     assert run.feed(frames[-1]).end().body == b": keep-alive\n\n" + b"".join(frames)
     refused = stream(
         policy("refusal block"), chat.frames(["I'm sorry, but I can't help with that."])
@@ -190,7 +191,7 @@ def test_a_whole_text_rule_holds_everything_and_keeps_the_client_alive():
 
 def test_a_slow_unguarded_json_reply_stops_waiting_for_its_header():
     run = Run(policy("pii log")).begin(JSON).feed(b"\n\n")
-    run.exchange.tick(run.exchange.deadline())
+    run.exchange.receive(Tick(run.exchange.deadline()))
     assert run.pump().body == b"\n\n"
     assert run.feed(chat.completion(f"Card {CARD}")).end().event.action == "log"
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from gateway.engine.budget import Budget
+from gateway.engine.events import Tick
 from tests.support import chat, responses
 from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
 
@@ -87,9 +88,9 @@ def test_a_flagged_value_is_masked_in_a_waiting_job_and_in_the_users_turn(own):
     run = (
         Run(rules, chat.request("How is Bluebird?")).begin(JSON).feed(chat.completion("Bluebird?"))
     )
-    (errand,) = run.end().consulted
-    assert errand.job.reply.text == f"{MARK}?"
-    assert errand.job.reply.conversation.last_user == f"How is {MARK}?"
+    (request,) = run.end().consulted
+    assert request.job.reply.text == f"{MARK}?"
+    assert request.job.reply.conversation.last_user == f"How is {MARK}?"
 
 
 def test_no_excerpt_is_kept_when_a_redacting_scorer_fails(own):
@@ -113,7 +114,7 @@ def test_a_scorer_that_only_logs_cannot_use_up_the_memory_for_traffic(own):
     for _ in range(20):
         runs[-1].hang = True
         runs[-1].begin(JSON).feed(chat.completion("Hello")).end()
-        runs[-1].exchange.tick(float("inf"))
+        runs[-1].exchange.receive(Tick(float("inf")))
         assert runs[-1].pump().head.status == 200
         runs.append(Run(rules, chat.request("word " * 10_000), budget=budget))
     assert "too much is waiting" in runs[-2].event.scores[-1].error

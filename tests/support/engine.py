@@ -3,18 +3,10 @@
 import json
 from functools import cache
 
+from gateway.core.work import Stop
+from gateway.engine import events
 from gateway.engine.budget import Budget
-from gateway.engine.events import (
-    Close,
-    Forward,
-    Head,
-    Record,
-    RequestHead,
-    ResponseHead,
-    ScoreRequest,
-    Send,
-    Stop,
-)
+from gateway.engine.events import Close, Forward, Head, Record, ScoreRequest, Send
 from gateway.engine.exchange import Exchange
 from gateway.policy.loading import load
 from gateway.scorers.running import run_fast
@@ -58,23 +50,25 @@ class Run:
         self.pauses = 0
         self.hang = False
         self.consulted = []
-        """Errands that were left unanswered."""
+        """Score requests that were left unanswered."""
         api, reads_reply = format_for(method, path) or (None, True)
-        call = RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
+        call = events.RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget, hash_key)
         request = chat.request() if request is None else request
-        self.exchange.request_data(
-            request if isinstance(request, bytes) else json.dumps(request).encode()
-        )
-        self.exchange.request_end()
-        self.pump()
+        body = request if isinstance(request, bytes) else json.dumps(request).encode()
+        self.receive(events.RequestData(body), events.RequestEnd())
+
+    def receive(self, *inputs):
+        for event in inputs:
+            self.exchange.receive(event)
+        return self.pump()
 
     def pump(self):
-        while self.exchange.advance() is Stop.PAUSE:
-            self.pauses += 1
-        ran_errands = False
-        while self.exchange.steps:
-            match step := self.exchange.steps.popleft():
+        answers = []
+        while (step := self.exchange.next_output()) not in (Stop.INPUT, Stop.DONE):
+            match step:
+                case Stop.PAUSE:
+                    self.pauses += 1
                 case Forward(body):
                     self.forwarded = body
                 case Head():
@@ -91,25 +85,20 @@ class Run:
                     self.event, self.jobs = event, jobs
                 case ScoreRequest() if step.job or self.hang:
                     self.consulted.append(step)
-                case ScoreRequest(named, reply):
-                    step.scores, ran_errands = run_fast(named, reply), True
-        return self.pump() if ran_errands else self
+                case ScoreRequest(configured, reply):
+                    answers.append(events.ScoreResult(step, run_fast(configured, reply)))
+        return self.receive(*answers) if answers else self
 
     def begin(self, content_type=SSE, status=200, **head):
-        self.exchange.reply_head(ResponseHead(status, content_type, **head))
-        return self.pump()
+        return self.receive(events.ResponseHead(status, content_type, **head))
 
     def feed(self, *chunks):
         for data in chunks:
-            if not self.closed:
-                self.exchange.reply_data(data)
-                self.pump()
+            self.receive(events.ResponseData(data))
         return self
 
     def end(self):
-        if not self.closed:
-            self.exchange.reply_end()
-        return self.pump()
+        return self.receive(events.ResponseEnd())
 
     @property
     def fields(self):

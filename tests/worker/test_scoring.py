@@ -4,8 +4,8 @@ import pytest
 
 from gateway.core.score import Score
 from gateway.core.verdict import Trigger
-from gateway.engine.masking import NOTE_CHARS
 from gateway.scorers.base import Abstain, BuildContext, ConfiguredScorer, SlowScorer
+from gateway.scorers.masking import NOTE_CHARS
 from gateway.scorers.registry import build
 from gateway.worker.scoring import JobRunner
 from tests.bus.helpers import build_context, job, likert

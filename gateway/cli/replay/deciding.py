@@ -10,9 +10,9 @@ from gateway.core.reply import Piece, Reply
 from gateway.core.score import Direction, Score
 from gateway.core.verdict import Action, strongest
 from gateway.engine.decision import SIGNED_NOTE
-from gateway.engine.masking import Masker
 from gateway.policy.policy import Policy, Rule
-from gateway.runtime.offline import examine
+from gateway.runtime.driver import scan_reply
+from gateway.scorers.masking import Masker
 from gateway.scorers.running import takes
 
 _TEXT_ALONE = ("refusal", "plagiarism")
@@ -184,7 +184,7 @@ async def _score_again(
         said = tuple(Piece(p.key, p.text or "", p.channel, tool=p.tool) for p in own)
         reply = Reply(said, Conversation(event.turns), event.provider_refused and not extra)
         readers = [r for r in rules if not extra or r.scorer.span]
-        decision = (await examine(policy, reply, readers)).decision
+        decision = (await scan_reply(policy, reply, readers)).decision
         outcome.masker.learn(decision.scores, reply)
         failed = {score.scorer for score in decision.scores if score.error}
         for rule in readers:

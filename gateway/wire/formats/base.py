@@ -14,6 +14,8 @@ from gateway.wire.request import OPAQUE, Request
 
 
 class Route(NamedTuple):
+    """Requests that a format reads."""
+
     end: str
     """A regex for the end of the path, which is percent-decoded and has no query."""
     method: str = "POST"
@@ -46,11 +48,12 @@ class Format(ABC):
     @classmethod
     @abstractmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        """`body` may be spent, as a frame is."""
+        """Read a request. The strings that are taken may be removed from `body`."""
 
     @classmethod
-    @abstractmethod
-    def error_body(cls, status: int, code: str, message: str) -> Object: ...
+    def error_body(cls, status: int, code: str, message: str) -> Object:
+        """An error that the format's SDKs can read. OpenAI's shape is the most widely known."""
+        return {"error": {"message": message, "type": "scoregate", "param": None, "code": code}}
 
     @classmethod
     def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:

@@ -86,10 +86,6 @@ class OpenAIChat(Format):
         read_messages(request, body, cls.request_opaque)
         return request
 
-    @classmethod
-    def error_body(cls, status: int, code: str, message: str) -> Object:
-        return {"error": {"message": message, "type": "scoregate", "param": None, "code": code}}
-
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         # Azure's first chunk has an empty id and model.
         if not self._envelope.get("id"):

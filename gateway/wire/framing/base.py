@@ -22,10 +22,12 @@ class Message:
     last: bool = False
     """The framing's own end mark, such as `[DONE]`."""
     aside: str = ""
-    """Text outside the data, such as comments. It is scanned, and a rewrite drops it."""
+    """Text outside the data, such as comments. This is scanned, and a rewrite drops it."""
 
 
 class Framing(ABC):
+    """Cuts one response into frames, and turns each into JSON and back."""
+
     streams = True
     keep_alive = b""
     """Bytes that a client ignores between frames."""
@@ -67,6 +69,10 @@ class Framing(ABC):
 
     @abstractmethod
     def encode(self, message: Message) -> bytes: ...
+
+    def stands_alone(self, frame: bytes) -> bool:
+        """Whether a frame that differs from this one only in a JSON string would be read alike."""
+        return False
 
     def rewrite(self, frame: bytes, message: Message) -> bytes:
         """The bytes to send in place of `frame`."""

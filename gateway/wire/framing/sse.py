@@ -11,6 +11,8 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class Sse(Framing):
+    """Each event, with its blank line, is a frame."""
+
     keep_alive = b": keep-alive\n\n"
 
     def __init__(self, limits: Limits) -> None:
@@ -51,6 +53,9 @@ class Sse(Framing):
             if not isinstance(message.data, dict | list):
                 raise Unreadable("an event's data is not a JSON object")
         return message
+
+    def stands_alone(self, frame: bytes) -> bool:
+        return frame.endswith(b"\n\n")
 
     def encode(self, message: Message) -> bytes:
         if message.last:

@@ -1,0 +1,188 @@
+"""A response's inflated bytes in, the bytes that may leave out.
+
+Every frame takes one route: it is read, its text is inspected, it waits in the hold-back, and it
+leaves in its original bytes unless an edit touches it.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import batched, groupby
+
+from gateway.core.limits import Limits, PastLimit, Unreadable
+from gateway.core.work import Stop, Work
+from gateway.engine.decision import Ruling, on_unreadable
+from gateway.engine.frames import Frame, FrameCodec
+from gateway.engine.holdback import HoldBack, Slot
+from gateway.engine.inspection import Inspection
+from gateway.wire.content import End, Text
+from gateway.wire.formats.base import Format
+from gateway.wire.framing.base import Framing, Message
+
+_FRAME_COST = 200
+_BATCH_FRAMES = 128
+_BATCH_FRAME_BYTES = 2048
+"""A larger frame is scanned by itself, in slices."""
+
+
+class FrameFilter:
+    """Takes the frames of one response through its inspection."""
+
+    def __init__(
+        self, api: Format, framing: Framing, inspection: Inspection, limits: Limits, is_error: bool
+    ) -> None:
+        self._api, self._framing, self._limits = api, framing, limits
+        self._inspection, self._decision = inspection, inspection.decision
+        self._codec = FrameCodec(api, framing, is_error)
+        self._held = HoldBack(inspection.has_ended)
+        self.holds_all = any(rule.holds_whole_text for rule in inspection.rules)
+        """Nothing leaves before `release_all`."""
+        self.end_arrived = False
+        """The framing's end mark has arrived."""
+        self._end_sent = False
+        self._frames_sent = 0
+        self._batches = True
+        self._unscanned: deque[bytes] = deque()
+        self._cleared: list[bytes] = []
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    @property
+    def size(self) -> int:
+        """The bytes that are kept for the response."""
+        texts = 4 * self._inspection.characters + self._inspection.files.size
+        return self._framing.pending + self._held.size + texts
+
+    def feed(self, data: bytes) -> Work[None]:
+        """Raises `Unreadable` when the rest of the response cannot be scanned."""
+        too_large = None
+        try:
+            self._unscanned.extend(self._framing.split(data))
+        except Unreadable as reason:
+            too_large = reason
+        frames = map(self._codec.read, list(self._unscanned))
+        runs = groupby(frames, self._continues) if len(self._unscanned) > 1 else [(False, frames)]
+        for together, run in runs:
+            for batch in batched(run, _BATCH_FRAMES if together else 1):
+                yield from self._take(batch)
+                if self._decision.blocked:
+                    return
+        if too_large:
+            raise too_large
+
+    def finish(self) -> Work[None]:
+        """The input has ended properly. Raises `Unreadable`."""
+        if (rest := self._framing.rest()) or not self._framing.streams:
+            self._unscanned.append(rest)
+            yield from self._scan(self._codec.read(rest))
+        self._end_pieces()
+
+    def take_cleared(self) -> bytes:
+        data = b"".join(self._cleared)
+        self._cleared.clear()
+        return data
+
+    def take_unscanned(self) -> bytes:
+        """The input that `feed` did not get to before it raised."""
+        data = b"".join(self._unscanned) + self._framing.rest()
+        self._unscanned.clear()
+        return data
+
+    def release_all(self) -> None:
+        """Every verdict is in, or none will come."""
+        self._inspection.end_all(cut_short=True)
+        if not self._decision.blocked:
+            self.holds_all = False
+            self._release()
+
+    def ending(self, messages: Sequence[Message]) -> bytes:
+        """The bytes that end the response early, after the frames that have been cleared."""
+        return b"" if self._end_sent else self._framing.ending(messages, self._frames_sent)
+
+    def _continues(self, frame: Frame) -> bool:
+        """Whether the frame only adds text to open pieces, so that it can be scanned in a batch."""
+        special = frame.last or frame.unreadable or frame.attachments
+        if special or not self._batches or len(frame.raw) > _BATCH_FRAME_BYTES:
+            return False
+        return all(type(item) is Text and self._inspection.continues(item) for item in frame.items)
+
+    def _take(self, frames: Sequence[Frame]) -> Work[None]:
+        if len(frames) == 1:
+            yield from self._scan(frames[0])
+        elif not (self._batches and (yield from self._scan_together(frames))):
+            self._batches = False  # Undoing a batch reads its pieces again, so it is done once.
+            for frame in frames:
+                if not self._decision.blocked:
+                    yield from self._take([frame])
+        if self._decision.blocked:
+            return
+        self._release()
+        if self._held.characters > self._limits.held_text:
+            raise PastLimit("the text held back", self._limits, "held_text")
+        if self._held.size > self._limits.held_bytes:
+            raise PastLimit("what is held back", self._limits, "held_bytes")
+        if self._inspection.time_slice.spend(_FRAME_COST * len(frames)):
+            yield Stop.PAUSE
+
+    def _scan_together(self, frames: Sequence[Frame]) -> Work[bool]:
+        texts = [[item for item in frame.items if type(item) is Text] for frame in frames]
+        places = yield from self._inspection.write_together([t for own in texts for t in own])
+        if places is None:
+            return False
+        place = iter(places)
+        for frame, own in zip(frames, texts, strict=True):
+            self._hold(frame, [Slot(item, *next(place)) for item in own])
+        return True
+
+    def _scan(self, frame: Frame) -> Work[None]:
+        inspection, items = self._inspection, frame.items
+        slots: list[Slot] = []
+        if frame.unreadable:  # If on_error lets this frame pass, later ones are still scanned.
+            reason = f"the reply cannot be read: {frame.unreadable}"
+            inspection.apply(Ruling(on_unreadable(reason, inspection.rules)))
+        # A response that is not streamed has this frame alone, so each piece ends in it.
+        lasts = {} if self._framing.streams else {i.source.key: i for i in items if type(i) is Text}
+        try:
+            for attachment in frame.attachments:
+                inspection.files.add(attachment)
+            # An echo of the request is masked only once something else has been, so it comes last.
+            for item in sorted(items, key=_is_echo) if len(items) > 1 else items:
+                if isinstance(item, End):
+                    inspection.end(item.source)
+                elif item.source.kind != "echo" or inspection.edited_choices:
+                    place = yield from inspection.write(item, lasts.get(item.source.key) is item)
+                    slots.append(Slot(item, *place))
+        finally:
+            self._hold(frame, slots)
+        if frame.last:
+            self.end_arrived = True
+            self._end_pieces()
+
+    def _hold(self, frame: Frame, slots: list[Slot]) -> None:
+        self._unscanned.popleft()
+        self._held.add(frame, slots)
+
+    def _end_pieces(self) -> None:
+        said_so = self.end_arrived or self._api.finished
+        broken_off = self._framing.streams and (self._api.errored or not said_so)
+        if broken_off:
+            self._held.drop_doubtful()
+        self._inspection.end_all(cut_short=broken_off or self._decision.blocked)
+
+    def _release(self) -> None:
+        edited = self._inspection.edited_choices
+        for held in () if self.holds_all else self._held.release():
+            frame = held.frame
+            if edited and (changes := held.changes(edited)):
+                frame = self._codec.rewrite(frame, changes)
+            if frame.summary:
+                self._api.sent(frame.summary)
+            self._end_sent |= frame.last
+            raw = frame.raw if self._frames_sent else self._framing.as_first(frame.raw)
+            self._cleared.append(raw)
+            self._frames_sent += 1
+
+
+def _is_echo(item: Text | End) -> bool:
+    return item.source.kind == "echo"
