@@ -63,7 +63,9 @@ class Decision:
         for score in later.scores:
             if score.value is not None or score not in self.scores:
                 self.scores.append(score)
-        self.notes += [note for note in later.notes if note not in self.notes]
+        for note in later.notes:
+            if note not in self.notes:
+                self.notes.append(note)
         self.unscanned = self.unscanned or later.unscanned
         self.masked_history |= later.masked_history
         self.leak |= later.leak

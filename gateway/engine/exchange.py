@@ -166,7 +166,8 @@ class Exchange:
                 self._mark("forwarded")
             elif type(output) is ev.Head:
                 self._head_sent = True
-                output = replace(output, headers={**output.headers, "x-scoregate-id": self.id})
+                headers = {**output.headers, "x-scoregate-id": self.id}
+                output = ev.Head(output.status, headers, output.own)
             elif type(output) is ev.Close:
                 self.state = State.CLOSED
                 self._mark("closed")
@@ -290,12 +291,15 @@ class Exchange:
         for side in sides:
             yield from side.wait()
         for side in sides:
-            overall = self._overall()  # What either side flagged is masked in both.
-            side.apply(Ruling(Decision(flagged=overall.flagged)))
+            for other in sides:  # What either side flagged is masked in both.
+                if other is not side and other.decision.flagged:
+                    side.apply(Ruling(Decision(flagged=other.decision.flagged)))
             yield from side.finish()
-            yield from kept.take(side, self._overall())
             jobs += side.deferred.jobs
-        yield [self._record(kept, jobs)]
+        decision = self._overall()
+        for side in sides:
+            yield from kept.take(side, decision)
+        yield [self._record(decision, kept, jobs)]
 
     # A request that is not inspected.
 
@@ -378,15 +382,15 @@ class Exchange:
             ending = [ev.Close(cut=True)]
         self._emit([ev.Close(cut=True)] if self._head_sent else ending)
         try:
-            record = self._record(KeptText(self._policy.record), [])
+            record = self._record(self._overall(), KeptText(self._policy.record), [])
         except Exception:  # So is making the event, so this one holds only what is certain.
             began = self._time.isoformat(timespec="microseconds")
             bare = Event(id=self.id, time=began, scanned=False, unscanned_reason=reason)
             record = ev.Record(replace(bare, app=self.head.app, upstream=self.head.upstream), ())
         self._emit([record])
 
-    def _record(self, kept: KeptText, jobs: list[Job]) -> ev.Record:
-        decision, policy, response = self._overall(), self._policy, self._response
+    def _record(self, decision: Decision, kept: KeptText, jobs: list[Job]) -> ev.Record:
+        policy, response = self._policy, self._response
         action, model = decision.action, self._request.model
         event = Event(
             id=self.id,

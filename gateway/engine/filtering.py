@@ -5,7 +5,7 @@ leaves in its original bytes unless an edit touches it.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import batched, groupby
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
@@ -61,13 +61,10 @@ class FrameFilter:
             self._unscanned.extend(self._framing.split(data))
         except Unreadable as reason:
             too_large = reason
-        frames = map(self._codec.read, list(self._unscanned))
-        runs = groupby(frames, self._continues) if len(self._unscanned) > 1 else [(False, frames)]
-        for together, run in runs:
-            for batch in batched(run, _BATCH_FRAMES if together else 1):
-                yield from self._take(batch)
-                if self._decision.blocked:
-                    return
+        for batch in self._read_batches():
+            yield from self._take(batch)
+            if self._decision.blocked:
+                return
         if too_large:
             raise too_large
 
@@ -99,6 +96,13 @@ class FrameFilter:
     def ending(self, messages: Sequence[Message]) -> bytes:
         """The bytes that end the response early, after the frames that have been cleared."""
         return b"" if self._end_sent else self._framing.ending(messages, self._frames_sent)
+
+    def _read_batches(self) -> Iterable[Sequence[Frame]]:
+        """The unscanned frames. Each batch is read only once the last has been scanned."""
+        if len(self._unscanned) == 1:
+            return [[self._codec.read(self._unscanned[0])]]
+        runs = groupby(map(self._codec.read, list(self._unscanned)), self._continues)
+        return (b for together, run in runs for b in batched(run, _BATCH_FRAMES if together else 1))
 
     def _continues(self, frame: Frame) -> bool:
         """Whether the frame only adds text to open pieces, so that it can be scanned in a batch."""

@@ -316,13 +316,14 @@ class Inspection:
         for configured in dict.fromkeys(state.configured for state in states):
             rules = [rule for rule in self.rules if rule.scorer is configured]
             failed = any(s.scorer == configured.name and s.error for s in self.decision.scores)
-            if not failed:
-                self.decision.add(Decision(highest=dict.fromkeys(rules, 0.0)))
-            for score in self._spans.scores(configured, self.pieces, self.conversation):
-                if score.spans:  # The rules were applied as each was found.
-                    self.apply(Ruling(Decision(scores=[configured.stamp(score)])))
-                elif not failed:
-                    self.apply(on_scores(rules, [configured.stamp(score)]))
+            own = self._spans.scores(configured, self.pieces, self.conversation)
+            # The rules were applied to each span as it was found, so they only note its absence.
+            scores = [configured.stamp(score) for score in own if score.spans or not failed]
+            highest = {} if failed else dict.fromkeys(rules, 0.0)
+            self.apply(Ruling(Decision(scores=scores, highest=highest)))
+            if at_zero := [rule for rule in rules if rule.trigger.threshold == 0]:
+                clean = [score for score in scores if not score.spans]
+                self.apply(Ruling(replace(on_scores(at_zero, clean).decision, scores=[])))
 
 
 def _identity(item: Text) -> object:

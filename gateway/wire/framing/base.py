@@ -5,7 +5,7 @@ No byte is searched twice.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +40,7 @@ class Framing(ABC):
     def pending(self) -> int:
         return len(self._buffer)
 
-    def split(self, data: bytes) -> Iterator[bytes]:
+    def split(self, data: bytes) -> Iterable[bytes]:
         """The frames that `data` completes. If one is too large, it stays in `rest()`."""
         self._buffer += data
         while size := self._next_size():

@@ -1,6 +1,7 @@
 """Server-sent events."""
 
 import re
+from collections.abc import Iterable
 
 from gateway.core.limits import Limits, Unreadable
 from gateway.wire.document import dump, parse
@@ -18,6 +19,13 @@ class Sse(Framing):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._searched = 0
+
+    def split(self, data: bytes) -> Iterable[bytes]:
+        # A read is most often one whole event, which need not pass through the buffer.
+        fits = not self._buffer and 2 <= len(data) <= self.limits.frame_bytes
+        if fits and data.find(b"\n\n") == len(data) - 2 and b"\r" not in data:
+            return (data,)
+        return super().split(data)
 
     def _next_size(self) -> int:
         found = _BLANK_LINE.search(self._buffer, self._searched)
