@@ -20,26 +20,21 @@ def parser() -> ArgumentParser:
         "Run the gateway.",
         "Each flag has a variable: SCOREGATE_CONFIG, SCOREGATE_CONSOLE_PORT and so on.",
     )
+    add = run.add_argument
     _config(run)
-    run.add_argument("--host", help="address to listen on (default: 127.0.0.1)")
-    run.add_argument("--port", help="the proxy's port (default: 8080)")
-    run.add_argument("--console-port", metavar="PORT", help="the console's port (default: 8081)")
-    run.add_argument(
-        "--console-hosts", metavar="NAMES", help="host names that browsers reach the console by"
-    )
-    run.add_argument("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
-    run.add_argument("--roles", help="any of proxy,worker,console (default: all)")
-    run.add_argument("--workers", metavar="N", help="proxy processes on the one port (default: 1)")
-    run.add_argument(
-        "--drain-delay", metavar="SECONDS", help="go on accepting after SIGTERM (default: 0)"
-    )
-    run.add_argument(
-        "--grace", metavar="SECONDS", help="then wait this long for open streams (default: 25)"
-    )
+    add("--host", help="address to listen on (default: 127.0.0.1)")
+    add("--port", help="the proxy's port (default: 8080)")
+    add("--console-port", metavar="PORT", help="the console's port (default: 8081)")
+    add("--console-hosts", metavar="NAMES", help="host names that browsers reach the console by")
+    add("--data-dir", metavar="DIR", help="events, queue and CA (default: .scoregate)")
+    add("--roles", help="any of proxy,worker,console (default: all)")
+    add("--workers", metavar="N", help="proxy processes on the one port (default: 1)")
+    add("--drain-delay", metavar="SECONDS", help="go on accepting after SIGTERM (default: 0)")
+    add("--grace", metavar="SECONDS", help="then wait this long for open streams (default: 25)")
     _enforce(run)
     _upstream(run)
-    run.add_argument("--tls-cert", metavar="FILE", help="serve the proxy's port over TLS (PEM)")
-    run.add_argument("--tls-key", metavar="FILE", help="its key, unless the same file holds it")
+    add("--tls-cert", metavar="FILE", help="serve the proxy's port over TLS (PEM)")
+    add("--tls-key", metavar="FILE", help="its key, unless the same file holds it")
 
     execute = command(
         "exec",

@@ -41,7 +41,8 @@ async def _run(arguments: Namespace) -> int:
             print("There are no dead letters.")
         if arguments.action == "list":
             for letter in chosen:
-                print(json.dumps(_listed(letter)) if arguments.json else _described(letter))
+                listed = {"id": letter.id, **letter.facts}
+                print(json.dumps(listed) if arguments.json else _described(letter))
             return 0
         failed = False
         for letter in chosen:
@@ -62,10 +63,6 @@ def _choose(letters: list[dead.DeadLetter], ids: list[str]) -> list[dead.DeadLet
     if unknown := [id_ for id_ in ids if id_ not in known]:
         raise StartError(f"no dead letter has the id {unknown[0]}: see `scoregate dead list`.")
     return [known[id_] for id_ in dict.fromkeys(ids)] or letters
-
-
-def _listed(letter: dead.DeadLetter) -> dict[str, str | None]:
-    return {"id": letter.id, **letter.facts}
 
 
 def _described(letter: dead.DeadLetter) -> str:

@@ -92,15 +92,12 @@ async def scan_rows(policy: Policy, rows: list[Row]) -> AsyncIterator[tuple[Row,
         raise StartError(lack)
     try:
         for batch in batched(rows, _ROWS_AT_ONCE):
-            results = await asyncio.gather(*(_scan_row(policy, row) for row in batch))
+            replies = (Reply((Piece("text", r.text), *r.media), r.conversation) for r in batch)
+            results = await asyncio.gather(*(scan_reply(policy, reply) for reply in replies))
             for pair in zip(batch, results, strict=True):
                 yield pair
     finally:
         await close_all(rule.scorer for rule in policy.rules)
-
-
-async def _scan_row(policy: Policy, row: Row) -> OfflineScan:
-    return await scan_reply(policy, Reply((Piece("text", row.text), *row.media), row.conversation))
 
 
 def preview(policy: Policy, row: Row, scores: Sequence[Score] = ()) -> str:

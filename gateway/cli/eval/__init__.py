@@ -28,12 +28,9 @@ def main(arguments: Namespace) -> int:
         raise StartError("--threshold should be above 0, and at most 1.")
     if not 0 <= arguments.false_alarm_rate <= 1:
         raise StartError("--false-alarm-rate should be from 0 to 1, such as 0.01 for 1%.")
-    if arguments.plot:
+    if plot := arguments.plot:
         reports.require_plotting()
-        if (
-            arguments.plot.suffix not in (".png", ".svg", ".pdf")
-            or not arguments.plot.parent.is_dir()
-        ):
+        if plot.suffix not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
             raise StartError(
                 "--plot should name a .png, .svg or .pdf file in a folder that exists."
             )

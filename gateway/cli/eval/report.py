@@ -6,7 +6,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from gateway.cli.eval.measures import Metrics, Rate
 from gateway.runtime.settings import StartError
@@ -35,19 +35,10 @@ class EvalReport:
 
 
 def as_json(report: EvalReport) -> dict[str, Any]:
-    def plain(figures: Metrics) -> dict[str, Any]:
-        rates = {key: rate._asdict() for key in _RATES if (rate := getattr(figures, key))}
-        return asdict(figures) | rates
+    def plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: value._asdict() if isinstance(value, Rate) else value for key, value in fields}
 
-    return {
-        "scorer": report.scorer,
-        "overall": plain(report.overall),
-        "groups": {name: plain(figures) for name, figures in report.groups.items()},
-        "sweep": [plain(figures) for figures in report.sweep],
-        "target_rate": report.target_rate,
-        "at_target": plain(report.at_target) if report.at_target else None,
-        "mistakes": report.mistakes,
-    }
+    return asdict(report, dict_factory=plain)
 
 
 def show(report: EvalReport) -> None:
@@ -81,12 +72,8 @@ def show(report: EvalReport) -> None:
 
 
 def _table(*first: str) -> Table:
-    table = Table(
-        *first, *_RATES.values(), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
-    )
-    for column in table.columns:
-        column.overflow = "fold"
-    return table
+    columns = (Column(heading, overflow="fold") for heading in (*first, *_RATES.values()))
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
 
 
 def _interval(rate: Rate | None) -> str:

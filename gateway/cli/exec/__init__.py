@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> int:
 
     remote = RunningGateway.find(settings, token) if settings.port else None
     if remote:
-        with remote:
+        with closing(remote):
             difference = _difference(remote, settings, arguments)
             if difference is None:
                 return _through_running(remote, program, token)

@@ -29,10 +29,7 @@ class RunningGateway:
             raise StartError(f"SCOREGATE_TOKEN is not set to a token that {remote.url} accepts.")
         return remote if remote.run else None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._ask("DELETE", f"{_RUNS}/{self.run}")
 
     def counts(self) -> TrafficCounts | None:

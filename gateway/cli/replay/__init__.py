@@ -127,11 +127,13 @@ def main(arguments: Namespace) -> int:
         raise StartError("--limit should be 1 or more.")
     if not arguments.no_slow and (lack := missing(rule.scorer for rule in policy.rules)):
         raise StartError(f"{lack}, or pass --no-slow.")
-    since = _moment(arguments.since) if arguments.since else None
     report = ReplayReport(policy.name, arguments.examples)
     try:
+        since = moment("--since", arguments.since) if arguments.since else None
         events = recorded(settings.data_dir, since=since, app=arguments.app, limit=arguments.limit)
         asyncio.run(_replay(policy, events, report, not arguments.no_slow))
+    except BadRequest:
+        raise StartError("--since should be like 90m, 24h, 7d or 2030-01-31T12:00.") from None
     except StoreError as error:
         raise StartError(str(error)) from None
     if arguments.json:
@@ -150,10 +152,3 @@ async def _replay(
                 report.add(outcome)
     finally:
         await close_all(policy.scorers.values())
-
-
-def _moment(text: str) -> str:
-    try:
-        return moment("--since", text)
-    except BadRequest:
-        raise StartError("--since should be like 90m, 24h, 7d or 2030-01-31T12:00.") from None
