@@ -70,7 +70,7 @@ class Bus:
                     await self._redis.ping()
                 await self._redis.check_for_loss()
                 await self._resend(self._redis.resend_buffer)
-                for stream in await self._file.streams():
+                for stream in await self._file.backlog():
                     moved += await self._forward(stream, self._redis)
                 if probing:
                     self._spooling.end()

@@ -6,11 +6,12 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from gateway.bus.database import Database, statements
+from gateway.bus.retrying import pause
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
     MAX_MEDIA_BYTES,
@@ -84,9 +85,7 @@ class EmbeddedTransport:
             return await self._db.write(lambda db: self._lease(db, stream, count))
         if wait:
             urgent = stream.startswith((REPLIES, WAITING))
-            with suppress(TimeoutError):
-                async with asyncio.timeout(URGENT_POLL if urgent else POLL):
-                    await arrived.wait()
+            await pause(URGENT_POLL if urgent else POLL, arrived)
             if arrived.is_set():
                 return await self.receive(stream, count, wait=False)
         return []
@@ -126,11 +125,6 @@ class EmbeddedTransport:
             return len(doomed)
 
         return await self._db.write(trim)
-
-    async def streams(self) -> list[str]:
-        """The streams that hold any message."""
-        query = "SELECT name FROM streams WHERE messages > 0"
-        return [name for (name,) in await self._db.query(query)]
 
     async def backlog(self) -> dict[str, Backlog]:
         query = """SELECT name, messages,

@@ -13,7 +13,7 @@ from gateway.bus.bus import Bus
 from gateway.bus.media import MediaLost, detach
 from gateway.bus.messages import Item, encode
 from gateway.bus.retrying import Outage, pause
-from gateway.bus.transport import MAX_MESSAGE_BYTES, BusMessage
+from gateway.bus.transport import MAX_MESSAGE_BYTES, BusError, BusMessage
 from gateway.core.event import Event, Job
 from gateway.core.limits import Limits
 from gateway.core.status import PolicyRecord, Status
@@ -110,17 +110,11 @@ class Outbox:
         sending: dict[BusMessage, Item] = {}
         for item in items:
             try:
-                message = encode(await detach(bus, item) if isinstance(item, Job) else item)
-            except MediaLost as error:
+                sending[await pack(bus, item)] = item
+            except (BusError, MediaLost) as error:
                 lost.append((item, str(error)))
-                continue
             except Exception:
                 lost.append((item, "the message cannot be encoded"))
-                continue
-            if len(message.body) > MAX_MESSAGE_BYTES:
-                lost.append((item, "the message is too large"))
-            else:
-                sending[message] = item
         if sending:
             refused, reason = await self._send(bus, list(sending))
             lost += [(sending[message], reason) for message in refused]
@@ -145,6 +139,14 @@ class Outbox:
             log.error("messages dropped", reason=reason, count=count, total=totals.total())
             self._next_log = time.monotonic() + DROP_LOG_INTERVAL
         self._logged = totals
+
+
+async def pack(bus: Bus, item: Item) -> BusMessage:
+    """Encode an item, with a job's large media kept apart. Raises `BusError` or `MediaLost`."""
+    message = encode(await detach(bus, item) if isinstance(item, Job) else item)
+    if len(message.body) > MAX_MESSAGE_BYTES:
+        raise BusError("the message is too large")
+    return message
 
 
 def _weigh(event: Event, jobs: Sequence[Job]) -> int:

@@ -3,20 +3,15 @@
 import asyncio
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 
 from gateway.bus.bus import Bus
-from gateway.bus.media import MediaLost, detach
-from gateway.bus.messages import InvalidMessage, decode, encode
+from gateway.bus.media import MediaLost
+from gateway.bus.messages import InvalidMessage, decode
+from gateway.bus.outbox import pack
 from gateway.bus.retrying import Outage
-from gateway.bus.transport import (
-    EVENTS,
-    MAX_MESSAGE_BYTES,
-    REPLIES,
-    BusDelivery,
-    BusError,
-    BusMessage,
-)
+from gateway.bus.transport import EVENTS, REPLIES, BusDelivery, BusError, BusMessage
 from gateway.core.event import Job, Report
 
 _BATCH = 100
@@ -37,10 +32,7 @@ class RpcClient:
         answer = self._waiting[job.id] = asyncio.Future[Report]()
         self._used.set()
         try:
-            message = encode(await detach(self._bus, job))
-            if len(message.body) > MAX_MESSAGE_BYTES:
-                raise BusError("the message is too large")
-            if await self._bus.send([message]):
+            if await self._bus.send([await pack(self._bus, job)]):
                 raise BusError("the queue is full")
             return await answer
         except (BusError, MediaLost) as error:
@@ -60,14 +52,10 @@ class RpcClient:
                 await self._bus.transport.ack(deliveries)
 
     def _resolve(self, delivery: BusDelivery) -> bool:
-        try:
-            report = decode(delivery.body)
-        except InvalidMessage:
-            return False  # The console sets it aside.
-        if not isinstance(report, Report):
-            return False
-        answer = self._waiting.get(report.job_id)
-        if answer is None or answer.done():
-            return False
-        answer.set_result(report)
-        return True
+        with suppress(InvalidMessage):  # The console sets it aside.
+            if isinstance(report := decode(delivery.body), Report):
+                answer = self._waiting.get(report.job_id)
+                if answer and not answer.done():
+                    answer.set_result(report)
+                    return True
+        return False

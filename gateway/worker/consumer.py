@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import structlog
 
@@ -28,23 +29,19 @@ CLOCK_SLACK = 2.0
 log = structlog.get_logger()
 
 
+@dataclass(eq=False)
 class Consumer:
     """Runs up to `concurrency` jobs from one stream at a time, and renews their leases."""
 
-    def __init__(
-        self,
-        bus: Bus,
-        runner: JobRunner,
-        queue: str,
-        stopping: asyncio.Event,
-        concurrency: int,
-        waiting: bool = False,
-    ) -> None:
-        self._bus = bus
-        self._runner = runner
-        self._stream = job_stream(queue, waiting)
-        self._stopping = stopping
-        self.concurrency = concurrency
+    bus: Bus
+    runner: JobRunner
+    queue: str
+    stopping: asyncio.Event
+    concurrency: int
+    waiting: bool = False
+
+    def __post_init__(self) -> None:
+        self._stream = job_stream(self.queue, self.waiting)
         self._running: dict[asyncio.Task[None], BusDelivery] = {}
         self._slot_freed = asyncio.Event()
         self._reporting = Outage(f"reporting on {self._stream}")
@@ -54,8 +51,8 @@ class Consumer:
         renewing = asyncio.create_task(self._renew())
         outage = Outage(f"reading {self._stream}")
         try:
-            while not self._stopping.is_set():
-                async with outage.attempt(self._stopping):
+            while not self.stopping.is_set():
+                async with outage.attempt(self.stopping):
                     await self._take()
         finally:
             unfinished = dict(self._running)
@@ -63,7 +60,7 @@ class Consumer:
                 task.cancel()
             await asyncio.gather(renewing, *unfinished, return_exceptions=True)
         with suppress(BusError):  # Then their leases run out instead.
-            await self._bus.transport.release(list(unfinished.values()))
+            await self.bus.transport.release(list(unfinished.values()))
 
     async def _take(self) -> None:
         free = self.concurrency - len(self._running)
@@ -71,7 +68,7 @@ class Consumer:
             self._slot_freed.clear()
             await pause(0.5, self._slot_freed)
             return
-        for delivery in await self._bus.transport.receive(self._stream, free):
+        for delivery in await self.bus.transport.receive(self._stream, free):
             # After an outage, a job that is still running here can come round again.
             if all(delivery.id != running.id for running in self._running.values()):
                 task = asyncio.create_task(self._handle(delivery))
@@ -86,10 +83,10 @@ class Consumer:
 
     async def _renew(self) -> None:
         while True:
-            await asyncio.sleep(self._bus.limits.lease_seconds / 3)
+            await asyncio.sleep(self.bus.limits.lease_seconds / 3)
             if self._running:
                 with suppress(BusError):  # `run` logs the outage.
-                    await self._bus.transport.renew(list(self._running.values()))
+                    await self.bus.transport.renew(list(self._running.values()))
 
     async def _handle(self, delivery: BusDelivery) -> None:
         try:
@@ -97,7 +94,7 @@ class Consumer:
             if not isinstance(job, Job):
                 raise InvalidMessage("it is not a job")
         except InvalidMessage as error:
-            await self._bus.set_aside(delivery, str(error))
+            await self.bus.set_aside(delivery, str(error))
             return
         cause = None
         if delivery.attempt > MAX_ATTEMPTS:
@@ -108,15 +105,15 @@ class Consumer:
             await self._publish(job, report := await self._score(job))
             cause = _failure(report) if _worth_keeping(job, report) else None
         if cause:
-            await self._bus.set_aside(delivery, cause, job)
+            await self.bus.set_aside(delivery, cause, job)
         else:
-            await self._keep_trying(lambda: self._bus.transport.ack([delivery]))
-        await self._bus.transport.drop_media(list(job.media.values()))
+            await self._keep_trying(lambda: self.bus.transport.ack([delivery]))
+        await self.bus.transport.drop_media(list(job.media.values()))
 
     async def _score(self, job: Job) -> Report:
         urgent.set(job.reply_to is not None)
         try:
-            return await self._runner.report(await attach(self._bus, job))
+            return await self.runner.report(await attach(self.bus, job))
         except MediaLost as error:
             return job.failed(str(error))
 
@@ -131,7 +128,7 @@ class Consumer:
             message = message._replace(stream=job.reply_to)
 
         async def send() -> None:
-            if await self._bus.send([message]):
+            if await self.bus.send([message]):
                 raise BusError("the stream of events is full")
 
         await self._keep_trying(send)
@@ -139,9 +136,9 @@ class Consumer:
     async def _keep_trying(self, step: Callable[[], Awaitable[None]]) -> None:
         """Retry until `step` works. The score is paid for, and its held slot stops new work."""
         while True:
-            async with self._reporting.attempt(self._stopping):
+            async with self._reporting.attempt(self.stopping):
                 return await step()
-            if self._stopping.is_set():
+            if self.stopping.is_set():
                 await asyncio.Future()  # `run` is about to cancel this and release the job.
 
 
