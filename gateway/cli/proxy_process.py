@@ -12,8 +12,8 @@ from gateway.proxy.server import Proxy
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway, ParentProcess
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.loads import LoadTable, ProcessLoad
-from gateway.runtime.processes.messages import ChildConfig, Control
+from gateway.runtime.processes.loads import ProcessLoad
+from gateway.runtime.processes.supervisor import ChildConfig, Control
 from gateway.runtime.settings import StartError
 from gateway.runtime.stopping import Shutdown, first_of
 from gateway.subprocesses import MessagePipe, connect_to_parent, in_thread
@@ -49,7 +49,7 @@ async def _serve(config: ChildConfig, pipe: MessagePipe) -> None:
         stack.push_async_callback(asyncio.to_thread, gateway.stop)
         stack.callback(asyncio.create_task(_follow_parent(pipe, gateway, shutdown)).cancel)
         proxy = Proxy(gateway, [_inherited(number) for number in config.sockets], config.trust)
-        await proxy.start(ProcessLoad(LoadTable(config.load_table), config.index))
+        await proxy.start(ProcessLoad(config.load_table, config.index))
         stack.push_async_callback(proxy.stop)
         settle()
         pipe.send(Control.READY)

@@ -31,41 +31,32 @@ def main(arguments: Namespace) -> int:
     allow_many_files()
     gateway = Gateway(settings)
     logs.configure()
-    asyncio.run(_run_several(gateway) if settings.workers > 1 else _run(gateway))
+    asyncio.run(_run(gateway))
     return 0
 
 
 async def _run(gateway: Gateway) -> None:
-    shutdown = Shutdown()
-    async with serving(gateway) as proxy:
-        text = banner(gateway, proxy.port, proxy.bundle) if proxy else banner(gateway, None, None)
-        print(text, file=sys.stderr, flush=True)
-        drain = proxy.drain if proxy else partial(asyncio.sleep, gateway.settings.drain_delay)
-        await _until_drained(gateway, shutdown, drain)
-
-
-async def _run_several(gateway: Gateway) -> None:
-    from gateway.proxy import authority
-
     settings, shutdown = gateway.settings, Shutdown()
+    port, bundle = None, None
+    drain: Callable[[], Awaitable[None]] = partial(asyncio.sleep, settings.drain_delay)
     async with AsyncExitStack() as stack:
-        gateway.start()
-        stack.callback(gateway.stop)
-        sockets = stack.enter_context(listening(settings.host, settings.port))
-        trust = authority.prepare(settings.ca_folder, settings.upstream_ca)
-        supervisor = Supervisor(gateway, _PROXY_PROCESS, sockets, trust, shutdown)
-        stack.push_async_callback(supervisor.stop)
-        await supervisor.start()
-        settle()
-        if not shutdown.requested.is_set():
-            text = banner(gateway, sockets[0].getsockname()[1], trust[0])
-            print(text, file=sys.stderr, flush=True)
-        await _until_drained(gateway, shutdown, supervisor.drain)
+        if settings.workers > 1:
+            from gateway.proxy import authority
 
-
-async def _until_drained(
-    gateway: Gateway, shutdown: Shutdown, drain: Callable[[], Awaitable[None]]
-) -> None:
-    await shutdown.requested.wait()
-    gateway.drop_readiness()
-    await first_of(drain(), shutdown.forced.wait())
+            gateway.start()
+            stack.callback(gateway.stop)
+            sockets = stack.enter_context(listening(settings.host, settings.port))
+            trust = authority.prepare(settings.ca_folder, settings.upstream_ca)
+            port, bundle = sockets[0].getsockname()[1], trust[0]
+            supervisor = Supervisor(gateway, _PROXY_PROCESS, sockets, trust, shutdown)
+            stack.push_async_callback(supervisor.stop)
+            await supervisor.start()
+            settle()
+            drain = supervisor.drain
+        elif proxy := await stack.enter_async_context(serving(gateway)):
+            port, bundle, drain = proxy.port, proxy.bundle, proxy.drain
+        if settings.workers == 1 or not shutdown.requested.is_set():
+            print(banner(gateway, port, bundle), file=sys.stderr, flush=True)
+        await shutdown.requested.wait()
+        gateway.services.draining = True
+        await first_of(drain(), shutdown.forced.wait())

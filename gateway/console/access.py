@@ -124,7 +124,7 @@ class Guard:
         if session and request.method == "DELETE":
             return None
         if role is None:
-            return _unauthorised("send the console's token as 'Authorization: Bearer <token>'")
+            return problem(401, "send the console's token as 'Authorization: Bearer <token>'")
         if role == "read" and not reads:
             return problem(403, "this token is read-only")
         return None
@@ -145,21 +145,18 @@ class Guard:
         if scheme not in ("http", "https"):
             return False
         (name, port), (own_name, own_port) = _split(authority), _split(host)
+        listed = authority in self._access.hosts
         if name == own_name:
             usual = 443 if scheme == "https" else 80
-            return (port or usual) == (own_port or usual) or authority in self._listed_with_port()
-        # A reverse proxy has put its own target in Host.
-        return authority in self._access.hosts
-
-    def _listed_with_port(self) -> list[str]:
-        return [host for host in self._access.hosts if _split(host)[1]]
+            return (port or usual) == (own_port or usual) or (listed and bool(port))
+        return listed  # A reverse proxy has put its own target in Host.
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         token = (await json_object(request)).get("token")
         if not isinstance(token, str):
             raise BadRequest('the body must be {"token": "..."}')
         if (role := self._access.role_of(token.strip())) is None:
-            return _unauthorised("this is not the console's token")
+            return problem(401, "this is not the console's token")
         response = web.json_response({"role": role})
         _set_cookie(request, response, self._sessions.begin(role), SESSION_SECONDS)
         return response
@@ -206,12 +203,6 @@ def _set_cookie(request: web.Request, response: web.Response, value: str, second
         samesite="Strict",
         secure=any(hint.lower().startswith("https") for hint in hints),
     )
-
-
-def _unauthorised(message: str) -> web.Response:
-    response = problem(401, message)
-    response.headers["WWW-Authenticate"] = "Bearer"
-    return response
 
 
 def _unexpired(cookie: str) -> bool:

@@ -5,7 +5,6 @@ import re
 import time
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 from aiohttp import web
 
@@ -29,7 +28,7 @@ class Api:
     """The handlers for events, labels, the overview, rules, policies and the status."""
 
     def __init__(self, console: Console, guard: Guard) -> None:
-        self._console, self._guard = console, guard
+        self._alerts, self._guard = console.alerts, guard
         self._store, self._live_state = console.store, console.live_state
 
     def routes(self) -> list[web.RouteDef]:
@@ -95,7 +94,35 @@ class Api:
 
     async def _status(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
-        return web.json_response(await _status(self._console))
+        oldest, size = await self._store.extent()
+        live_state = self._live_state
+        policy, processes = live_state.policy, list(map(asdict, live_state.processes()))
+        jobs = [own for stream, own in live_state.backlog.items() if stream not in (EVENTS, DEAD)]
+        status = {
+            "time": timestamp(time.time()),
+            "has_events": oldest is not None,
+            "paste": live_state.setup_lines,
+            "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
+            "policy_errors": [
+                {"process": process["process"], "error": process["policy_error"]}
+                for process in processes
+                if process["policy_error"]
+            ],
+            "backlog": {stream: own._asdict() for stream, own in live_state.backlog.items()},
+            "queue": {
+                "depth": sum(backlog.messages for backlog in jobs),
+                "age": max((backlog.age for backlog in jobs), default=0.0),
+            },
+            "bus_error": live_state.bus_error,
+            **{
+                key: sum((Counter(process[key]) for process in processes), Counter[str]())
+                for key in ("unread_hosts", "dropped", "refused")
+            },
+            "processes": processes,
+            "store": {"bytes": size, "oldest": oldest, "retention": policy.retention.model_dump()},
+            "alerts": self._alerts.summary(),
+        }
+        return web.json_response(status)
 
     async def _policies(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
@@ -108,36 +135,3 @@ class Api:
         if found := await self._store.policies(request.match_info["hash"]):
             return web.json_response(found[0])
         return problem(404, "there is no policy with this hash")
-
-
-async def _status(console: Console) -> dict[str, Any]:
-    oldest, size = await console.store.extent()
-    live_state = console.live_state
-    policy, processes = live_state.policy, [asdict(process) for process in live_state.processes()]
-    jobs = [
-        backlog for stream, backlog in live_state.backlog.items() if stream not in (EVENTS, DEAD)
-    ]
-    return {
-        "time": timestamp(time.time()),
-        "has_events": oldest is not None,
-        "paste": live_state.setup_lines,
-        "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
-        "policy_errors": [
-            {"process": process["process"], "error": process["policy_error"]}
-            for process in processes
-            if process["policy_error"]
-        ],
-        "backlog": {stream: backlog._asdict() for stream, backlog in live_state.backlog.items()},
-        "queue": {
-            "depth": sum(backlog.messages for backlog in jobs),
-            "age": max((backlog.age for backlog in jobs), default=0.0),
-        },
-        "bus_error": live_state.bus_error,
-        **{
-            key: sum((Counter(process[key]) for process in processes), Counter[str]())
-            for key in ("unread_hosts", "dropped", "refused")
-        },
-        "processes": processes,
-        "store": {"bytes": size, "oldest": oldest, "retention": policy.retention.model_dump()},
-        "alerts": console.alerts.summary(),
-    }

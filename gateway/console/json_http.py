@@ -9,7 +9,8 @@ from gateway.console.filters import BadRequest
 
 
 def problem(status: int, message: str) -> web.Response:
-    return web.json_response({"error": message}, status=status)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return web.json_response({"error": message}, status=status, headers=headers)
 
 
 async def json_object(request: web.Request) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
@@ -68,20 +68,16 @@ class Metrics(Collector):
         self._live_state = live_state
         self._policy: Policy | None = None
         self._names: dict[str, BoundedNames] = defaultdict(lambda: BoundedNames(MAX_VALUES))
-        self._counts: dict[str, dict[tuple[str, ...], int]] = {
-            name: defaultdict(int) for name in _COUNTERS
-        }
+        self._counts = {name: defaultdict[tuple[str, ...], int](int) for name in _COUNTERS}
         self._counts["dropped_messages"][()] = 0
         self._counts["policy_reloads"].update({("ok",): 0, ("failed",): 0})
         self._histograms = {timing: _Histogram() for timing in _HISTOGRAMS}
         self._queues = {EVENTS}
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
         live_state.on_stored.append(self._on_stored)
         live_state.on_status.append(self._on_status)
 
     def render(self) -> bytes:
-        return generate_latest(self._registry)
+        return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
         processes = self._live_state.processes()

@@ -3,21 +3,15 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
 from gateway.console.bodies import timestamp
 from gateway.console.filters import LABELS
-from gateway.console.store import EventStore, TimeWindow
-from gateway.console.store.rollups import (
-    CHECKS,
-    DAY,
-    HOUR,
-    LATENCY_RATIO,
-    MINUTE,
-    TRAFFIC,
-    UNSCORED,
-)
+from gateway.console.store import EventStore, TimeWindow, rollups
+from gateway.console.store.rollups import DAY, HOUR, MINUTE
+from gateway.core.status import RuleSummary
 from gateway.policy.policy import Policy
 
 _STEPS = {
@@ -30,7 +24,7 @@ _STEPS = {
 }
 WINDOWS = (*_STEPS, "all")
 _MOST_STEPS = 60
-_COUNTS = ("total", *TRAFFIC)
+_COUNTS = ("total", *rollups.TRAFFIC)
 _TOP_DIGESTS = 10
 _SETTINGS = ("scorer", "action", "threshold", "mode", "categories", "slow", "sample")
 
@@ -91,31 +85,33 @@ def _latency(bins: Mapping[int, int]) -> dict[str, float | None]:
     def percentile(percent: int) -> float | None:
         for step, reached in zip(bins, accumulate(bins.values()), strict=True):
             if reached * 100 >= percent * total:
-                return float(f"{LATENCY_RATIO ** (step + 0.5):.4g}")
+                return float(f"{rollups.LATENCY_RATIO ** (step + 0.5):.4g}")
         return None
 
     return {"count": total, "p50": percentile(50), "p99": percentile(99)}
 
 
-def settings_of(policy: Policy) -> dict[str, dict[str, Any]]:
-    return {
-        rule.name: {
-            "scorer": rule.scorer.name,
-            "action": rule.action,
-            "threshold": rule.trigger.threshold,
-            "mode": _mode(rule.enforced),
-            "categories": rule.trigger.categories,
-            "slow": rule.scorer.slow is not None,
-            "sample": rule.sample,
-        }
+def summaries(policy: Policy) -> tuple[RuleSummary, ...]:
+    return tuple(
+        RuleSummary(
+            trigger=rule.trigger,
+            scorer=rule.scorer.name,
+            slow=rule.scorer.slow is not None,
+            sample=rule.sample,
+        )
         for rule in policy.rules
-    }
+    )
+
+
+def settings_of(policy: Policy) -> dict[str, dict[str, Any]]:
+    return stored_settings({"rules": map(asdict, summaries(policy))})
 
 
 def stored_settings(policy: dict[str, Any]) -> dict[str, dict[str, Any]]:
     found = {}
     for rule in policy["rules"]:
-        flat = rule | rule["trigger"] | {"mode": _mode(rule["trigger"]["enforced"])}
+        mode = "enforce" if rule["trigger"]["enforced"] else "shadow"
+        flat = rule | rule["trigger"] | {"mode": mode}
         found[flat["rule"]] = {key: flat[key] for key in _SETTINGS}
     return found
 
@@ -126,9 +122,9 @@ async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
     for rule, step, outcome, n in await store.check_counts(window):
         own = counts[rule]
         own["matched"] += n
-        for bit, count in enumerate(CHECKS):
+        for bit, count in enumerate(rollups.CHECKS):
             own[count] += n * (outcome >> bit & 1)
-        if step != UNSCORED:
+        if step != rollups.UNSCORED:
             own["scored"] += n
             own["histogram"][step] += n
     current = settings_of(policy)
@@ -147,9 +143,5 @@ async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
 
 
 def _zero_counts() -> dict[str, Any]:
-    zeros = dict.fromkeys(("matched", *CHECKS, "scored"), 0)
+    zeros = dict.fromkeys(("matched", *rollups.CHECKS, "scored"), 0)
     return {**zeros, "histogram": [0] * 101, "labels": dict.fromkeys(LABELS, 0)}
-
-
-def _mode(enforced: bool) -> str:
-    return "enforce" if enforced else "shadow"

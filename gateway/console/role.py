@@ -1,23 +1,29 @@
 """The console role: the store, and all that feeds on it."""
 
 import asyncio
-from collections.abc import Coroutine
+import time
+from collections.abc import Collection, Coroutine
 from pathlib import Path
 
 from gateway.bus.bus import Bus
 from gateway.bus.messages import Item
 from gateway.bus.outbox import FLUSH_INTERVAL
-from gateway.bus.retrying import pause
+from gateway.bus.retrying import Outage, pause
 from gateway.bus.transport import REPLIES, BusError
 from gateway.console.alerts import Alerts
+from gateway.console.bodies import timestamp
 from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
-from gateway.console.retention import retain
 from gateway.console.store import EventStore
+from gateway.console.store.rollups import DAY
 from gateway.console.store.sqlite import SqliteStore
 from gateway.core.event import Event
+from gateway.policy.schema import Retention
 
 _BACKLOG_INTERVAL = 1.0
+_SWEEP_INTERVAL = 60.0
+GRACE = DAY
+"""Seconds for which a report, or a policy, waits for an event."""
 
 
 class Console:
@@ -33,7 +39,7 @@ class Console:
         """The background tasks. Each runs until `stopping`, and then has a second to finish."""
         return [
             ingest(self._bus, self.store, self.live_state, stopping),
-            retain(self.store, self.live_state, stopping),
+            self._retain(stopping),
             self.alerts.run(stopping),
             self._watch_backlog(stopping),
         ]
@@ -73,3 +79,24 @@ class Console:
                 self.live_state.backlog = shared
                 self.live_state.bus_error = None
             await pause(_BACKLOG_INTERVAL, stopping)
+
+    async def _retain(self, stopping: asyncio.Event) -> None:
+        """Delete the oldest events, a few at a time so that new ones never wait long."""
+        outage = Outage("deleting old events")
+        while not stopping.is_set():
+            async with outage.attempt(stopping):
+                policy = self.live_state.policy
+                running = {policy.hash, *(status.policy for status in self.live_state.processes())}
+                await sweep(self.store, policy.retention, running, stopping)
+            await pause(_SWEEP_INTERVAL, stopping)
+
+
+async def sweep(
+    store: EventStore, retention: Retention, policies: Collection[str], stopping: asyncio.Event
+) -> None:
+    """Apply `retention` once. `policies` are in force, so they stay even with no event."""
+    before = timestamp(time.time() - retention.days * DAY) if retention.days else ""
+    deleted = False
+    while not stopping.is_set() and await store.delete_oldest(before, retention.size):
+        deleted = True
+    await store.tidy(time.time() - GRACE, policies, compact=deleted)

@@ -39,7 +39,7 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
             f"export OLLAMA_HOST={proxy}/ollama",
             *(f"# {name}: {proxy}/{name}/..." for name in own),
         ]
-        gateway.set_setup_lines(by_base_url)
+        gateway.services.live_state.setup_lines = by_base_url
         lines += [
             "",
             "Send an app through it by base URL:",

@@ -1,9 +1,14 @@
-"""One process's policy and background roles, whichever way the proxy is hosted."""
+"""One process's policy, data folder and background roles, whichever way the proxy is hosted."""
 
 import asyncio
+import os
 import secrets
+import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
 
 import structlog
 
@@ -13,7 +18,7 @@ from gateway.core.status import Status
 from gateway.engine.events import ScoreRequest
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
-from gateway.runtime import data_folder, logs
+from gateway.runtime import logs
 from gateway.runtime.policy_file import FileWatcher, PolicyText, policy_path, read_text
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
@@ -23,6 +28,8 @@ from gateway.scorers.masking import Masker
 from gateway.scorers.running import run
 
 _ERROR_CHARS = 2000
+_KEY_FILE = "hash.key"
+_OURS = ("*.sqlite3*", "ca", "exec.log", "lost+found", f"{_KEY_FILE}*")
 
 log = structlog.get_logger()
 
@@ -44,9 +51,8 @@ class Gateway:
     ) -> None:
         self.settings, self._parent = settings, parent
         self._path = None if policy or parent else policy_path(settings.config)
-        self._watcher = self._path and FileWatcher(
-            self._path
-        )  # First, so that no change is missed.
+        # The watcher comes first, so that no change is missed.
+        self._watcher = self._path and FileWatcher(self._path)
         self.text = parent.policy if parent else read_text(self._path)
         """The text of the policy in force, unless a loaded policy was given."""
         self.on_reload: Callable[[PolicyText], None] = lambda text: None
@@ -55,39 +61,31 @@ class Gateway:
         self._check(policy)
         self.hash_key = parent.hash_key if parent else b""
         self.console_token = settings.console_token or secrets.token_urlsafe(24)
-        self._services = Services(
+        self.services = Services(
             settings, policy, self.console_token, parent.send_status if parent else None
         )
-        self.judge_key = self._services.judge_key
-        self.stats = self._services.stats
-        self.proxy_ready = self._services.proxy_ready
-        self.update_status = self._services.update_status
+        self.judge_key = self.services.judge_key
+        self.stats = self.services.stats
+        self.proxy_ready = self.services.proxy_ready
 
     @property
     def console_port(self) -> int:
-        return self._services.console_port
+        return self.services.console_port
 
     def start(self) -> None:
         try:
             folder, key = self.settings.data_dir, self.settings.hash_key
             if not self._parent:
-                data_folder.make_private(folder)
-                self.hash_key = key.encode() if key else data_folder.hash_key(folder)
-            self._services.start()
+                make_private(folder)
+                self.hash_key = key.encode() if key else hash_key(folder)
+            self.services.start()
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
         if self._watcher:
             self._watcher.start(self.reload)
 
-    def set_setup_lines(self, lines: list[str]) -> None:
-        self._services.live_state.setup_lines = lines
-
-    def drop_readiness(self) -> None:
-        """Fail health checks from now on. Every role goes on working until `stop`."""
-        self._services.draining = True
-
     def record(self, event: Event, jobs: Sequence[Job]) -> None:
-        self._services.publish(event, jobs)
+        self.services.publish(event, jobs)
         logs.exchange(event)
 
     async def score(self, request: ScoreRequest) -> Sequence[Score]:
@@ -96,14 +94,14 @@ class Gateway:
             return await run(request.configured, request.reply)
         try:
             async with asyncio.timeout(request.wait):
-                return (await self._services.consult(request.job, request.wait)).scores
+                return (await self.services.consult(request.job, request.wait)).scores
         except TimeoutError:
             raise Failure(f"it missed its wait of {request.wait:g} s") from None
 
     def stop(self) -> None:
         if self._watcher:
             self._watcher.stop()
-        self._services.stop()
+        self.services.stop()
         logs.flush()
 
     def _check(self, policy: Policy) -> None:
@@ -125,7 +123,7 @@ class Gateway:
             self._check(policy)
             if policy.redis_url != self.policy.redis_url:
                 raise StartError("redis_url has changed, which takes a restart.")
-            self._services.adopt(policy)
+            self.services.adopt(policy)
         except Exception as error:
             known = isinstance(error, PolicyError | StartError)
             cause = str(error) if known else f"loading it raised {type(error).__name__}"
@@ -141,3 +139,30 @@ class Gateway:
         stats.reloads += 1
         mode = "enforce" if policy.enforced else "shadow"
         log.info("policy reloaded", policy=policy.hash, mode=mode, rules=len(policy.rules))
+
+
+def make_private(folder: Path) -> None:
+    """A folder that holds other things too, such as a project's, keeps its mode."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not folder.stat().st_mode & 0o077:
+        return
+    if all(any(fnmatch(path.name, name) for name in _OURS) for path in folder.iterdir()):
+        with suppress(PermissionError):  # A mounted volume can belong to someone else.
+            folder.chmod(0o700)
+            return
+    log.warning("others can list the data folder, though not read its files", folder=str(folder))
+
+
+def hash_key(folder: Path) -> bytes:
+    path = folder / _KEY_FILE
+    if not path.exists():
+        # Linked into place whole, since several processes can start at once.
+        with tempfile.NamedTemporaryFile(prefix=_KEY_FILE, dir=folder) as draft:
+            draft.write(secrets.token_hex(32).encode())
+            draft.flush()
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):
+                os.link(draft.name, path)
+    if key := path.read_bytes().strip():
+        return key
+    raise ValueError(f"{path} is empty: delete it, and a new key is made")

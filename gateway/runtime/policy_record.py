@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 
-from gateway.core.status import PolicyRecord, RuleSummary
+from gateway.console.overview import summaries
+from gateway.core.status import PolicyRecord
 from gateway.core.text import marker
 from gateway.policy.policy import Policy
 from gateway.scorers.masking import Masker
@@ -21,15 +22,7 @@ _HIDDEN = marker("credential")
 
 
 def record_of(policy: Policy) -> PolicyRecord:
-    rules = tuple(
-        RuleSummary(
-            trigger=rule.trigger,
-            scorer=rule.scorer.name,
-            slow=rule.scorer.slow is not None,
-            sample=rule.sample,
-        )
-        for rule in policy.rules
-    )
+    rules = summaries(policy)
     text = Masker(policy.maskers).mask(_without_credentials(_without_comments(policy.text)))
     return PolicyRecord(
         hash=policy.hash, name=policy.name, enforced=policy.enforced, text=text, rules=rules

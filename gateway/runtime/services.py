@@ -1,11 +1,16 @@
 """Everything in a process but the proxy, on a thread and loop that traffic never waits for."""
 
 import asyncio
+import os
+import secrets
+import socket
 import threading
+import time
 import weakref
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import structlog
@@ -17,9 +22,9 @@ from gateway.bus.retrying import pause
 from gateway.bus.rpc import RpcClient
 from gateway.console.live_state import LiveState
 from gateway.core.event import Event, Job, Report
-from gateway.core.status import Status
+from gateway.core.status import HEARTBEAT, Status
+from gateway.engine.budget import Budget
 from gateway.policy.policy import Policy
-from gateway.runtime.heartbeat import Heartbeat, ProcessStats
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.settings import Settings
 from gateway.scorers.base import ConfiguredScorer
@@ -34,8 +39,23 @@ FLUSH_TIMEOUT = 4.0
 """Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
 WIND_DOWN_TIMEOUT = 1.0
 STOP_TIMEOUT = 8.0
+_STATUS_INTERVAL = 0.5
 
 log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class ProcessStats:
+    """Counts that the proxy and reloads write, and that the heartbeat reads on its own thread."""
+
+    policy: str
+    policy_error: str | None = None
+    reloads: int = 0
+    failed_reloads: int = 0
+    open_exchanges: int = 0
+    budget: Budget = field(default_factory=Budget)
+    unread_hosts: dict[str, int] = field(default_factory=dict)
+    refused: dict[str, int] = field(default_factory=dict)
 
 
 class Services:
@@ -59,11 +79,12 @@ class Services:
         self._worker: Worker | None = None
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
-        roles = settings.roles - {"proxy"} if supervising else settings.roles
-        local = parent or self.live_state.update_status
-        self._heartbeat = Heartbeat(self.stats, roles, self._outbox, local)
+        self._roles = settings.roles - {"proxy"} if supervising else settings.roles
+        self._process = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self._on_status = parent or self.live_state.update_status
         self._awaiting_proxy = "proxy" in settings.roles
         self.draining = False
+        """Set this to fail health checks. Every role goes on working until `stop`."""
         self._stop_requested = asyncio.Event()
         self._winding_down = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -154,7 +175,7 @@ class Services:
             self._spawn(bus.drain(self._winding_down))
             self._spawn(bus.tidy(self._stop_requested))
             self._spawn(self.judge_key.sync(bus, self._stop_requested))
-            self._spawn(self._heartbeat.run(bus, self._stop_requested))
+            self._spawn(self._heartbeat(bus))
             for work in console.work(self._winding_down) if console else ():
                 self._spawn(work)
             if "worker" in self._settings.roles:
@@ -165,7 +186,7 @@ class Services:
             self._started.set_result(asyncio.get_running_loop())
 
             await self._stop_requested.wait()
-            self._heartbeat.send_final(bus)
+            self._send_status(replace(self._status(bus), stopped=True))
             await self._wind_down(flushing)
 
     async def _serve(self, bus: Bus, stack: AsyncExitStack) -> "Console | None":
@@ -201,3 +222,37 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _heartbeat(self, bus: Bus) -> None:
+        """Send a status whenever it changes, and at least every `HEARTBEAT` seconds."""
+        last, due = None, 0.0
+        while not self._stop_requested.is_set():
+            status = self._status(bus)
+            if status != last or time.monotonic() > due:
+                last, due = status, time.monotonic() + HEARTBEAT
+                self._send_status(status)
+            await pause(_STATUS_INTERVAL, self._stop_requested)
+
+    def _send_status(self, status: Status) -> None:
+        # Passed on directly too, since a full disk would keep it from the bus.
+        self._on_status(status := replace(status, time=time.time()))
+        if not status.spooling:  # Old statuses would only crowd the spool.
+            self._outbox.put_state(status)
+
+    def _status(self, bus: Bus) -> Status:
+        stats = self.stats
+        return Status(
+            process=self._process,
+            time=0,
+            roles=tuple(sorted(self._roles)),
+            policy=stats.policy,
+            policy_error=stats.policy_error,
+            reloads=stats.reloads,
+            failed_reloads=stats.failed_reloads,
+            dropped=dict(self._outbox.dropped),
+            unread_hosts=dict(stats.unread_hosts),
+            refused=dict(stats.refused),
+            open_exchanges=stats.open_exchanges,
+            buffered_bytes=stats.budget.used,
+            spooling=not bus.reachable,
+        )

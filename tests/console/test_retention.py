@@ -3,7 +3,7 @@ import sqlite3
 import time
 from contextlib import closing
 
-from gateway.console.retention import GRACE, sweep
+from gateway.console.role import GRACE, sweep
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.core.event import Check, KeptPiece, Report
 from gateway.core.status import PolicyRecord

@@ -1,6 +1,6 @@
 import stat
 
-from gateway.runtime.data_folder import hash_key, make_private
+from gateway.runtime.gateway import hash_key, make_private
 
 
 def mode(path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 import socket
 import tempfile
 from argparse import Namespace
@@ -10,12 +11,12 @@ from pathlib import Path
 
 import aiohttp
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from gateway.cli.demo.script import SCENES, Scene
+from gateway.cli.demo.script import APPS, SCENES, Scene
 from gateway.cli.demo.shop import open_shop
-from gateway.cli.demo.traffic import DemoApps, new_tokens
+from gateway.cli.demo.traffic import DemoApps
 from gateway.cli.serving import serving
 from gateway.policy.loading import load
 from gateway.runtime import logs
@@ -78,7 +79,7 @@ def _if_free(port: int) -> int:
 
 async def _run(settings: Settings, once: bool) -> None:
     stopping = Shutdown()
-    tokens = new_tokens()
+    tokens = {app: secrets.token_urlsafe(24) for app in APPS}
     variables = {app.upper().replace("-", "_"): token for app, token in tokens.items()}
     async with open_shop() as shop:
         policy = load(_POLICY, "the demo's policy", variables=variables | {"SHOP": shop})
@@ -87,11 +88,10 @@ async def _run(settings: Settings, once: bool) -> None:
             assert proxy is not None
             base_url = f"http://127.0.0.1:{proxy.port}/shop/v1"
             console, token = f"http://127.0.0.1:{gateway.console_port}", gateway.console_token
-            gateway.set_setup_lines([f"export OPENAI_BASE_URL={base_url}"])
+            gateway.services.live_state.setup_lines = [f"export OPENAI_BASE_URL={base_url}"]
             apps = DemoApps(session, base_url, tokens)
-            table = Table("", "The assistant sent", "The app received", show_lines=True)
-            for column in table.columns:
-                column.overflow = "fold"
+            headings = ("", "The assistant sent", "The app received")
+            table = Table(*(Column(text, overflow="fold") for text in headings), show_lines=True)
             for scene in (scene for scene in SCENES if scene.title):
                 received, event_id = await apps.ask(scene)
                 action = await _action(session, f"{console}/api/events/{event_id}", token)

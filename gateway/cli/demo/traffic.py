@@ -3,7 +3,6 @@
 import asyncio
 import json
 import random
-import secrets
 from contextlib import AbstractAsyncContextManager, suppress
 
 import aiohttp
@@ -14,10 +13,6 @@ _OPENING_BURST = 40
 """Exchanges sent quickly, so that the page has something to show when it opens."""
 _MEAN_GAP_SECONDS = 0.6
 _UNREADABLE_EVERY = 35
-
-
-def new_tokens() -> dict[str, str]:
-    return {app: secrets.token_urlsafe(24) for app in APPS}
 
 
 class DemoApps:

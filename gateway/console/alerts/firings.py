@@ -1,6 +1,6 @@
 """Alerts on rules that fire, with their repeats counted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -22,6 +22,7 @@ BURST_RATE = 10
 """The repeats a second that make a burst. An alert does not wait for a slower run to end."""
 MAX_NAMES = 10
 _MAX_POLICIES = 16
+_COUNTED = ("apps", "models", "categories", "digests")
 
 
 class RuleInfo(NamedTuple):
@@ -75,10 +76,8 @@ class _Repeats:
     late: int = 0
     escaped_chars: int = 0
     events: list[str] = field(default_factory=list)
-    apps: Counter[str] = field(default_factory=Counter)
-    models: Counter[str] = field(default_factory=Counter)
-    categories: Counter[str] = field(default_factory=Counter)
-    digests: Counter[str] = field(default_factory=Counter)
+    names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """The counts under each of `_COUNTED`."""
 
     def add(self, event: Event, info: RuleInfo, late: bool, now: float) -> None:
         self.latest = now
@@ -89,17 +88,17 @@ class _Repeats:
         self.escaped_chars += event.escaped_chars
         if len(self.events) < MAX_NAMES:
             self.events.append(event.id)
-        _count(self.apps, event.app)
-        _count(self.models, event.model)
+        _count(self.names["apps"], event.app)
+        _count(self.names["models"], event.model)
         scores = [
             score
             for score in event.scores
             if score.scorer == info.scorer and info.trigger.fires(score.category, score.least)
         ]
         for category in {score.category for score in scores}:
-            _count(self.categories, category)
+            _count(self.names["categories"], category)
         for digest in {span.digest for score in scores for span in score.spans}:
-            _count(self.digests, digest)
+            _count(self.names["digests"], digest)
 
 
 class RuleMonitor:
@@ -150,10 +149,7 @@ class RuleMonitor:
                 "first_time": repeats.first_time,
                 "last_time": repeats.last_time,
                 "events": repeats.events,
-                "apps": dict(repeats.apps.most_common()),
-                "models": dict(repeats.models.most_common()),
-                "categories": dict(repeats.categories.most_common()),
-                "digests": dict(repeats.digests.most_common()),
+                **{kind: dict(repeats.names[kind].most_common()) for kind in _COUNTED},
             },
         )
 

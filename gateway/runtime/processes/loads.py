@@ -9,29 +9,22 @@ ABSENT = 2**31 - 1
 """The load of a process that takes no connections."""
 
 
-class LoadTable:
-    """A count of connections for each process, mapped from a file that they all inherit."""
-
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self.counts = memoryview(mmap.mmap(descriptor, 0)).cast("i")
-
-    @classmethod
-    def create(cls, processes: int) -> "LoadTable":
-        if hasattr(os, "memfd_create"):  # A container may have no folder to write in.
-            descriptor = os.memfd_create("scoregate-loads")
-        else:
-            with tempfile.TemporaryFile() as file:
-                descriptor = os.dup(file.fileno())
-        os.write(descriptor, array("i", [ABSENT] * processes))
-        return cls(descriptor)
+def create_load_table(processes: int) -> int:
+    """The descriptor of a file with a count for each process, which they all inherit and map."""
+    if hasattr(os, "memfd_create"):  # A container may have no folder to write in.
+        descriptor = os.memfd_create("scoregate-loads")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.write(descriptor, array("i", [ABSENT] * processes))
+    return descriptor
 
 
 class ProcessLoad:
-    """One process's row in the `LoadTable`."""
+    """One process's row in the load table."""
 
-    def __init__(self, loads: LoadTable, index: int) -> None:
-        self._counts, self._index = loads.counts, index
+    def __init__(self, table: int, index: int) -> None:
+        self._counts, self._index = memoryview(mmap.mmap(table, 0)).cast("i"), index
 
     def report(self, connections: int) -> None:
         self._counts[self._index] = connections

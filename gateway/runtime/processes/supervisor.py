@@ -1,11 +1,16 @@
-"""Starts the proxy processes, keeps them in step, and replaces those that die."""
+"""Starts the proxy processes, keeps them in step, and replaces those that die.
+
+A parent sends a `ChildConfig`, and then each `Control` and reloaded `PolicyText`. A child sends
+`READY` and each `Status`, or the `StartError` that kept it from starting.
+"""
 
 import asyncio
 import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from pathlib import Path
 
 import structlog
@@ -15,9 +20,8 @@ from gateway.core.backoff import backoff
 from gateway.core.status import Status
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.policy_file import PolicyText
-from gateway.runtime.processes.loads import ABSENT, LoadTable
-from gateway.runtime.processes.messages import ChildConfig, Control
-from gateway.runtime.settings import StartError
+from gateway.runtime.processes.loads import ABSENT, ProcessLoad, create_load_table
+from gateway.runtime.settings import Settings, StartError
 from gateway.runtime.stopping import Shutdown, first_of
 from gateway.subprocesses import ChildProcess, in_thread
 
@@ -28,6 +32,29 @@ EXIT_SECONDS = 20.0
 """The time that a process has to record what it cut and to flush, before it is killed."""
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class ChildConfig:
+    """All that a process starts from, so that a replacement is the same as its siblings."""
+
+    settings: Settings
+    policy: PolicyText = field(repr=False)
+    hash_key: bytes = field(repr=False)
+    trust: tuple[Path, Path]
+    """The roots for clients, and those for upstreams."""
+    sockets: tuple[int, ...]
+    load_table: int
+    """The descriptor of the load table, in which this process has the row `index`."""
+    index: int
+
+
+class Control(Enum):
+    """A child says `READY`. Its parent says `DRAIN` to let exchanges finish, or `STOP` not to."""
+
+    READY = auto()
+    DRAIN = auto()
+    STOP = auto()
 
 
 class Supervisor:
@@ -45,7 +72,7 @@ class Supervisor:
         self._gateway, self._module = gateway, module
         self._sockets, self._trust, self._shutdown = sockets, trust, shutdown
         self._count = gateway.settings.workers
-        self._loads = LoadTable.create(self._count)
+        self._loads = create_load_table(self._count)
         self._children: dict[int, ChildProcess] = {}
         self._serving: dict[int, float] = {}
         """The time at which each process became ready, by its index."""
@@ -94,13 +121,14 @@ class Supervisor:
             child.pipe.send(message)
 
     async def _keep_running(self, index: int) -> None:
+        load = ProcessLoad(self._loads, index)
         delays = backoff(FIRST_BACKOFF, LONGEST_BACKOFF)
         while not self._shutdown.requested.is_set():
             try:
                 cause = await self._run(index)
             except OSError as error:
                 cause = f"a proxy process cannot be started: {error.strerror}."
-            self._loads.counts[index] = ABSENT
+            load.report(ABSENT)
             now = time.monotonic()
             if now - self._serving.pop(index, now) > STEADY_SECONDS:
                 delays = backoff(FIRST_BACKOFF, LONGEST_BACKOFF)
@@ -116,7 +144,7 @@ class Supervisor:
 
     async def _run(self, index: int) -> str:
         """Run one process until it ends, and return why it ended."""
-        gateway, loads = self._gateway, self._loads.descriptor
+        gateway, loads = self._gateway, self._loads
         sockets = tuple(listener.fileno() for listener in self._sockets)
         settings = replace(gateway.settings, roles=frozenset({"proxy"}))
         # -P: a file in the working folder must not stand in for a module.
@@ -138,13 +166,14 @@ class Supervisor:
         while message := child.pipe.receive():
             match message:
                 case Status():
-                    self._gateway.update_status(last := message)
+                    self._gateway.services.update_status(last := message)
                 case StartError():
                     cause = str(message)
                 case Control.READY:
                     loop.call_soon_threadsafe(self._on_ready, index, child.pid)
         if last and not last.stopped:  # Or it would count as running until it had long been silent.
-            self._gateway.update_status(replace(last, stopped=True, time=time.time()), relay=True)
+            final = replace(last, stopped=True, time=time.time())
+            self._gateway.services.update_status(final, relay=True)
         code = child.stop(EXIT_SECONDS)
         how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
         return cause or f"proxy process {child.pid} {how}."

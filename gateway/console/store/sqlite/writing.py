@@ -8,6 +8,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from gateway.bus.dead import RETRIED
@@ -120,7 +121,7 @@ class _Batch:
         self.changes: list[EventChange] = []
         self._db = db
         self._rollups = Rollups()
-        self._kinds: dict[Facets, _Kind] = {}
+        self._kind = cache(partial(_kind_of, db))
         self._reports_wait = bool(
             db.execute("SELECT 1 FROM reports WHERE body IS NOT NULL LIMIT 1").fetchone()
         )
@@ -159,7 +160,7 @@ class _Batch:
     def _add_event(self, event: Event) -> None:
         if self._reports_wait:
             event = self._with_early_reports(event)
-        kind = self._kind(event)
+        kind = self._kind(facets(event))
         added = self._db.execute(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
             (event.id, event.time, kind.id, listed(event)),
@@ -202,19 +203,13 @@ class _Batch:
         if not (opened := reopened(before, report)):
             return
         event = join(opened, report)
-        kind = self._kind(event)
+        kind = self._kind(facets(event))
         self._db.execute(
             "UPDATE events SET kind = ?, body = ? WHERE seq = ?", (kind.id, listed(event), seq)
         )
         self._uncount(seq, before)
         self._count(seq, event, kind)
         self.changes.append(EventChange(event, opened, report))
-
-    def _kind(self, event: Event) -> _Kind:
-        of = facets(event)
-        if of not in self._kinds:
-            self._kinds[of] = _kind_of(self._db, of)
-        return self._kinds[of]
 
     def _count(self, seq: int, event: Event, kind: _Kind) -> None:
         self._rollups.count(event, kind.app, kind.model, 1)
@@ -229,7 +224,7 @@ class _Batch:
             )
 
     def _uncount(self, seq: int, event: Event) -> None:
-        kind = self._kind(event)
+        kind = self._kind(facets(event))
         self._rollups.count(event, kind.app, kind.model, -1)
         for digest in digests(event):
             self._db.execute(
