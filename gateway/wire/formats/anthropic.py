@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.reply import Channel
@@ -10,7 +9,13 @@ from gateway.wire import media as media_in
 from gateway.wire.answer import after_text
 from gateway.wire.content import FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+    named_event,
+    new_request,
+    one_or_many,
+)
 from gateway.wire.framing.base import Message
 from gateway.wire.request import OPAQUE, Remnant, Request
 from gateway.wire.unknown_fields import UnknownFieldJoiner
@@ -33,7 +38,7 @@ class Anthropic(Format):
     """A reply is a list of content blocks, each of which streams as start, deltas and stop."""
 
     name = "anthropic"
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route("/v1/messages"),
         Route(r"/publishers/anthropic/models/[^/]+:(?:stream)?rawPredict"),
         Route(
@@ -64,14 +69,10 @@ class Anthropic(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        in_path = _MODEL_IN_PATH.search(path)
-        request = Request(
-            model=string(body, "model") or (in_path[1] if in_path else None),
-            stream=bool(body.get("stream")),
-            structured=bool(
-                child(body, "output_format") or child(body, "output_config").get("format")
-            ),
-        )
+        schema = child(body, "output_format") or child(body, "output_config").get("format")
+        request = new_request(body, structured=bool(schema))
+        if not request.model and (in_path := _MODEL_IN_PATH.search(path)):
+            request.model = in_path[1]
         request.content("system", body, (), "system", cls.request_opaque)
         tools: dict[str, str] = {}
         for message, at in children(body, (), "messages"):
@@ -229,12 +230,13 @@ class Anthropic(Format):
             return [Message(message | stop | {"content": content})]
         if self._stopped:
             return []
+        spent = {"output_tokens": usage["output_tokens"]}
         opening = message | {"stop_reason": None, "stop_sequence": None}
         return [
-            *([] if self._started else [_event("message_start", message=opening)]),
+            *([] if self._started else [named_event("message_start", message=opening)]),
             *self._close_with(notice),
-            _event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]}),
-            _event("message_stop"),
+            named_event("message_delta", delta=stop, usage=spent),
+            named_event("message_stop"),
         ]
 
     def _close_with(self, notice: str) -> list[Message]:
@@ -242,21 +244,16 @@ class Anthropic(Format):
         number, kind = self._open or (self._next_index, "")
         if notice and kind != "text":
             if self._open:
-                events.append(_event("content_block_stop", index=number))
+                events.append(named_event("content_block_stop", index=number))
             number, kind, block = self._next_index, "text", {"type": "text", "text": ""}
-            events.append(_event("content_block_start", index=number, content_block=block))
+            events.append(named_event("content_block_start", index=number, content_block=block))
         if notice:
             delta = {"type": "text_delta", "text": after_text(notice, self._text_sent)}
-            events.append(_event("content_block_delta", index=number, delta=delta))
-        return [*events, _event("content_block_stop", index=number)] if kind else events
+            events.append(named_event("content_block_delta", index=number, delta=delta))
+        return [*events, named_event("content_block_stop", index=number)] if kind else events
 
     def failed(self, code: str, message: str) -> Sequence[Message]:
         return [Message(self.error_body(403, code, message), "error")]
-
-
-def _event(kind: str, **fields: object) -> Message:
-    # The SDK drops an event that has no `event:` line.
-    return Message({"type": kind, **fields}, kind)
 
 
 def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
@@ -267,9 +264,8 @@ def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
         out.attach(like, media, mime, file.get("data"))
         return
     for key in ("source", "content"):
-        for inner, _ in ((child(node, key), ()), *children(node, (), key)):
-            if inner:
-                _attach_media(inner, like, out)
+        for inner, _ in one_or_many(node, (), key):
+            _attach_media(inner, like, out)
 
 
 def _drop_media(node: Object) -> None:
@@ -277,9 +273,7 @@ def _drop_media(node: Object) -> None:
     if node.get("type") in ("base64", "redacted_thinking"):
         node.pop("data", None)
     for key in ("source", "content"):
-        if type(node.get(key)) is dict:
-            _drop_media(node[key])
-        for item, _ in children(node, (), key):
+        for item, _ in one_or_many(node, (), key):
             _drop_media(item)
 
 

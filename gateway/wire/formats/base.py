@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from gateway.core.limits import Limits
 from gateway.wire.content import FrameContent
-from gateway.wire.document import Object
+from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
@@ -21,6 +21,28 @@ class Route(NamedTuple):
     method: str = "POST"
     reads_reply: bool = True
     """False where only the request holds text, as when counting tokens."""
+
+
+def new_request(body: Object, structured: bool = False) -> Request:
+    """A request whose body has `model` and `stream`, as in most APIs."""
+    model = string(body, "model") or None
+    return Request(model=model, stream=bool(body.get("stream")), structured=structured)
+
+
+def names_json(node: Object, key: str) -> bool:
+    """Whether the output format under `key` is one of the JSON types."""
+    return string(child(node, key), "type").startswith("json")
+
+
+def one_or_many(node: Object, at: Path, key: str) -> list[tuple[Object, Path]]:
+    """The objects under `key`, which holds a list of them or a lone one."""
+    single = child(node, key)
+    return [(single, (*at, key))] if single else list(children(node, at, key))
+
+
+def named_event(kind: str, /, **fields: object) -> Message:
+    """An event with its type in an `event:` line too. Anthropic's SDK drops one without it."""
+    return Message({"type": kind, **fields}, kind)
 
 
 class Format(ABC):
@@ -66,12 +88,11 @@ class Format(ABC):
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         """Take the text out of an arriving frame."""
 
-    @abstractmethod
     def summarise(self, data: Object, event: str | None) -> Any:
         """What `sent` will need to know if this frame leaves. Called before `read`."""
+        return None
 
-    @abstractmethod
-    def sent(self, summary: Any) -> None:
+    def sent(self, summary: Any) -> None:  # noqa: B027
         """A frame of a stream has left."""
 
     @abstractmethod

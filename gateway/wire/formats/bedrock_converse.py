@@ -4,7 +4,6 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits, Unreadable
@@ -114,7 +113,7 @@ class BedrockConverse(Bedrock):
     """A reply is a list of content blocks, which stream as events in AWS's binary framing."""
 
     name = "bedrock_converse"
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route("/model/.+/converse(?:-stream)?"),
         Route("/model/.+/count-tokens", reads_reply=False),
     )

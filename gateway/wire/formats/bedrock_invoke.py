@@ -1,14 +1,17 @@
 """Bedrock's Invoke API, which carries each model family's own format."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.core.limits import Limits
 from gateway.wire.answer import Answer, after_text
 from gateway.wire.content import DerivedField, FrameContent, Source
 from gateway.wire.document import Object, Path, child, children, index, string
 from gateway.wire.formats.anthropic import Anthropic
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+)
 from gateway.wire.formats.bedrock import Bedrock, is_error, model_in, read_trace
 from gateway.wire.formats.bedrock_converse import BedrockConverse
 from gateway.wire.formats.cohere import CohereV1
@@ -221,7 +224,7 @@ class BedrockInvoke(Bedrock):
     """Works out the model's family, and hands each frame to that family's format."""
 
     name = "bedrock_invoke"
-    routes: ClassVar[tuple[Route, ...]] = (Route("/model/.+/invoke(?:-with-response-stream)?"),)
+    routes = (Route("/model/.+/invoke(?:-with-response-stream)?"),)
     request_opaque = frozenset().union(
         *(family.request_opaque for family in (Anthropic, _Nova, OpenAIChat, CohereV1, _Prompted))
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
@@ -10,7 +10,14 @@ from gateway.core.reply import Channel
 from gateway.wire.answer import after_text
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+    named_event,
+    names_json,
+    new_request,
+    one_or_many,
+)
 from gateway.wire.formats.openai_logprobs import LogprobReader
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
@@ -52,14 +59,6 @@ class _Cohere(Format):
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:
         return {"message": message}
-
-    @staticmethod
-    def _new_request(body: Object) -> Request:
-        return Request(
-            model=string(body, "model") or None,
-            stream=bool(body.get("stream")),
-            structured=string(child(body, "response_format"), "type").startswith("json"),
-        )
 
     def _source(self, key: str, channel: Channel, **traits: Any) -> Source:
         return self._open.get(key) or self._open.setdefault(key, Source(key, channel, **traits))
@@ -110,7 +109,7 @@ class _Cohere(Format):
 class CohereV1(_Cohere):
     """Version 1, whose last event repeats the whole reply and the chat history."""
 
-    routes: ClassVar[tuple[Route, ...]] = (Route("/v1/chat"),)
+    routes = (Route("/v1/chat"),)
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
@@ -122,7 +121,7 @@ class CohereV1(_Cohere):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        request, opaque = cls._new_request(body), cls.request_opaque
+        request, opaque = new_request(body, names_json(body, "response_format")), cls.request_opaque
         if body.get("conversation_id"):
             request.hidden_prompt = "the prompt is stored at the provider"
         request.content("system", body, (), "preamble", opaque)
@@ -204,13 +203,8 @@ class CohereV1(_Cohere):
             self._read_citation(citation, citation_at, "text", out)
         for query, query_at in children(node, at, "search_queries"):
             text = string(query, "text")
-            out.take(
-                query,
-                query_at,
-                "text",
-                replace(_SEARCH, kind=extra_if(text in self._finished_texts)),
-                True,
-            )
+            source = replace(_SEARCH, kind=extra_if(text in self._finished_texts))
+            out.take(query, query_at, "text", source, whole=True)
             self._finished_texts.add(text)
         for result, result_at in children(node, at, "search_results"):
             out.sweep(result, result_at, self.opaque, _SEARCH)
@@ -310,7 +304,7 @@ def _v1_event(kind: str, **fields: object) -> Message:
 class CohereV2(_Cohere):
     """Version 2, which streams content blocks."""
 
-    routes: ClassVar[tuple[Route, ...]] = (Route("/v2/chat"),)
+    routes = (Route("/v2/chat"),)
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
@@ -324,7 +318,7 @@ class CohereV2(_Cohere):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        request = cls._new_request(body)
+        request = new_request(body, names_json(body, "response_format"))
         opaque = cls.request_opaque
         tools: dict[str, str] = {}
         for message, at in children(body, (), "messages"):
@@ -350,7 +344,7 @@ class CohereV2(_Cohere):
         kind, position = string(data, "type") or event, index(data, "index", 0)
         self._usage = numbers_only(node.get("usage")) or self._usage
         self._read_message(child(node, "message"), (*at, "message"), position, out)
-        if entries := [entry for entry, _ in _objects(data, (), "logprobs")]:
+        if entries := [entry for entry, _ in one_or_many(data, (), "logprobs")]:
             del data["logprobs"]
             spelled = "".join(string(entry, "text") for entry in entries)
             self._tokens.read(spelled, (), ("logprobs",), out)
@@ -376,16 +370,16 @@ class CohereV2(_Cohere):
     def _read_message(self, message: Object, at: Path, position: int, out: FrameContent) -> None:
         if message.get("tool_plan"):
             out.take(message, at, "tool_plan", self._source("tool_plan", "reasoning"))
-        for block, block_at in _objects(message, at, "content"):
+        for block, block_at in one_or_many(message, at, "content"):
             if block.get("thinking"):
                 out.take(block, block_at, "thinking", self._source("thinking", "reasoning"))
             if block.get("text"):
                 out.take(block, block_at, "text", self._answer())
-        for offset, (call, call_at) in enumerate(_objects(message, at, "tool_calls")):
+        for offset, (call, call_at) in enumerate(one_or_many(message, at, "tool_calls")):
             function = child(call, "function")
             number = position + offset
             self._read_call(number, function, (*call_at, "function"), "arguments", out)
-        for citation, citation_at in _objects(message, at, "citations"):
+        for citation, citation_at in one_or_many(message, at, "citations"):
             of_reasoning = citation.get("type") in ("PLAN", "THINKING_CONTENT")
             self._read_citation(citation, citation_at, "reasoning" if of_reasoning else "text", out)
 
@@ -409,12 +403,11 @@ class CohereV2(_Cohere):
             return [Message(reply | {"usage": self._usage})]
         position, text = self._next_block, after_text(notice, self._text_sent)
         opening = {"message": {"content": {"type": "text", "text": ""}}}
+        delta = {"message": {"content": {"text": text}}}
         block = [
-            _v2_event("content-start", index=position, delta=opening),
-            _v2_event(
-                "content-delta", index=position, delta={"message": {"content": {"text": text}}}
-            ),
-            _v2_event("content-end", index=position),
+            named_event("content-start", index=position, delta=opening),
+            named_event("content-delta", index=position, delta=delta),
+            named_event("content-end", index=position),
         ]
         return self._ending(block if notice else [], notice)
 
@@ -427,18 +420,8 @@ class CohereV2(_Cohere):
         events = []
         if "message-start" not in self._kinds_sent:
             opening = {"message": {"role": "assistant"}}
-            events.append(_v2_event("message-start", id=self._id or "scoregate", delta=opening))
+            events.append(named_event("message-start", id=self._id or "scoregate", delta=opening))
         if self._open_block is not None:
-            events.append(_v2_event("content-end", index=self._open_block))
+            events.append(named_event("content-end", index=self._open_block))
         closing = {"finish_reason": "ERROR", "error": error, "usage": self._usage}
-        return [*events, *block, _v2_event("message-end", delta=closing), Message(last=True)]
-
-
-def _objects(node: Object, at: Path, key: str) -> list[tuple[Object, Path]]:
-    """The objects under `key`: a list in a buffered reply, and one member in an event."""
-    single = child(node, key)
-    return [(single, (*at, key))] if single else list(children(node, at, key))
-
-
-def _v2_event(kind: str, **fields: object) -> Message:
-    return Message({"type": kind, **fields}, kind)
+        return [*events, *block, named_event("message-end", delta=closing), Message(last=True)]

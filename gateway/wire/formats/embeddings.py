@@ -1,12 +1,14 @@
 """Routes whose requests hold text but whose replies do not: embeddings, moderation, tokenizers."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from gateway.wire.content import FrameContent
 from gateway.wire.document import Object, string
-from gateway.wire.formats.base import Format, Route
-from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+)
 from gateway.wire.framing.base import Message
 from gateway.wire.request import OPAQUE, Request
 
@@ -15,7 +17,7 @@ class Embeddings(Format):
     """Reads the request only."""
 
     name = "embeddings"
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route("/(?:embeddings|embed|moderations|tokenize)", reads_reply=False),
         Route(":(?:embedContent|batchEmbedContents|computeTokens)", reads_reply=False),
         Route("/models/[^/]*embedding[^/]*:predict", reads_reply=False),
@@ -32,18 +34,8 @@ class Embeddings(Format):
         request.sweep("user", body, (), cls.request_opaque)
         return request
 
-    @classmethod
-    def error_body(cls, status: int, code: str, message: str) -> Object:
-        return OpenAIChat.error_body(status, code, message)
-
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         """No route of this format has its reply read, so there is nothing to take or to end."""
-
-    def summarise(self, data: Object, event: str | None) -> None:
-        return None
-
-    def sent(self, summary: None) -> None:
-        return None
 
     def filtered(self, notice: str) -> Sequence[Message]:
         return self.failed("content_blocked", notice)

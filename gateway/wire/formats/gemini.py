@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
@@ -15,7 +14,10 @@ from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.content import DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+)
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.json_array import JsonArray
 from gateway.wire.framing.sse import Sse
@@ -186,7 +188,7 @@ class Gemini(Format):
     """A reply is a list of candidates, and each chunk of a stream has the same shape."""
 
     name = "gemini"
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route(":(?:stream)?generateContent"),
         Route(":countTokens|/cachedContents", reads_reply=False),
     )

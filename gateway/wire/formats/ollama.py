@@ -2,14 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.content import DerivedField, FrameContent
 from gateway.wire.document import REMOVE, Object, child, children, string
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+    new_request,
+)
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.whole import Whole
@@ -37,11 +40,7 @@ class _Ollama(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        request = Request(
-            model=string(body, "model") or None,
-            stream=bool(body.get("stream")),
-            structured=bool(body.get("format")),
-        )
+        request = new_request(body, structured=bool(body.get("format")))
         if body.get("context"):
             request.hidden_prompt = "it may be among the token ids in context"
             request.hidden_text = "it holds token ids"
@@ -125,7 +124,7 @@ class _Ollama(Format):
 class OllamaChat(_Ollama):
     """The answer is in `message.content`."""
 
-    routes: ClassVar[tuple[Route, ...]] = (Route("/api/chat"),)
+    routes = (Route("/api/chat"),)
 
     def _saying(self, text: str) -> Object:
         return {"message": {"role": "assistant", "content": text}}
@@ -134,7 +133,7 @@ class OllamaChat(_Ollama):
 class OllamaGenerate(_Ollama):
     """The answer is in `response`."""
 
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route("/api/generate"),
         Route("/api/embed(?:dings)?", reads_reply=False),
     )

@@ -3,7 +3,6 @@
 import codecs
 import time
 from collections.abc import Sequence
-from typing import ClassVar
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
@@ -11,7 +10,12 @@ from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
 from gateway.wire.document import REMOVE, Object, Path, child, children, index, numbers_only, string
-from gateway.wire.formats.base import Format, Route
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+    names_json,
+    new_request,
+)
 from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
 from gateway.wire.media import LINK_KEYS, RAW_SPEECH
@@ -54,7 +58,7 @@ class OpenAIChat(Format):
 
     name = "openai_chat"
     repeatable = True
-    routes: ClassVar[tuple[Route, ...]] = (Route("/chat/completions"),)
+    routes = (Route("/chat/completions"),)
     request_opaque = OPAQUE | {
         *("tool_call_id", "name", "detail", "format", "thought_signature"),
         *("input_audio", "file_data", "file_id", "data"),
@@ -75,14 +79,10 @@ class OpenAIChat(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        choices = body.get("n")
-        request = Request(
-            model=string(body, "model") or None,
-            stream=bool(body.get("stream")),
-            structured=string(child(body, "response_format"), "type").startswith("json"),
-            choices=min(choices, MAX_CHOICES) if type(choices) is int and choices > 0 else 1,
-            audio_format=string(child(body, "audio"), "format"),
-        )
+        request = new_request(body, names_json(body, "response_format"))
+        request.audio_format = string(child(body, "audio"), "format")
+        if type(choices := body.get("n")) is int and choices > 0:
+            request.choices = min(choices, MAX_CHOICES)
         read_messages(request, body, cls.request_opaque)
         return request
 
@@ -228,13 +228,13 @@ class OpenAIChat(Format):
             is_json = self.request.structured and key == "content"
             spelled = "".join(spelling(entry, choice.decoder) for entry in entries)
             source = choice.source(name, channel, json=is_json, kind="spelling")
-            out.items.append(Text(source, spelled, path, _nothing))
+            out.items.append(Text(source, spelled, path, lambda _: None))
             others = (
                 other for entry in entries for other, _ in children(entry, (), "top_logprobs")
             )
             if listed := "".join(f"{string(other, 'token')}\n\n" for other in others):
                 source = choice.source(f"{name}.top", channel, kind="spelling")
-                out.items.append(Text(source, listed, path, _nothing))
+                out.items.append(Text(source, listed, path, lambda _: None))
 
     def summarise(self, data: Object, event: str | None) -> list[tuple[int, str]]:
         facts = []
@@ -310,7 +310,3 @@ def _read_rarer_fields(
         request.sweep(role, detail, detail_at, opaque, channel="reasoning", signed=signed)
     for key in ("reasoning", "reasoning_content", "thinking"):
         request.content(role, message, at, key, opaque, channel="reasoning")
-
-
-def _nothing(_: str) -> None:
-    return None

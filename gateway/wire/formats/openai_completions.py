@@ -1,7 +1,7 @@
 """OpenAI's legacy completions: chat's envelope, with plain text in place of a message."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from gateway.wire.answer import after_text
 from gateway.wire.content import FrameContent
@@ -16,7 +16,7 @@ class OpenAICompletions(OpenAIChat):
     """Each choice has `text`."""
 
     name = "openai_completions"
-    routes: ClassVar[tuple[Route, ...]] = (Route("/completions"),)
+    routes = (Route("/completions"),)
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
@@ -63,5 +63,4 @@ class OpenAICompletions(OpenAIChat):
 
 
 def _take_list(node: Object, key: str) -> list[Any]:
-    found: list[Any] = node.pop(key) if type(node.get(key)) is list else []
-    return found
+    return list(node.pop(key)) if type(node.get(key)) is list else []

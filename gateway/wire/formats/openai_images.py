@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from typing import ClassVar
 
 from gateway.wire.content import FrameContent, Source
 from gateway.wire.document import Object, children, string
-from gateway.wire.formats.base import Format, Route
-from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.base import (
+    Format,
+    Route,
+    new_request,
+)
 from gateway.wire.framing.base import Message
 from gateway.wire.media import named_type
 from gateway.wire.request import OPAQUE, Request
@@ -19,19 +21,15 @@ class OpenAIImages(Format):
     """A reply holds images, and its only text is the revised prompt."""
 
     name = "openai_images"
-    routes: ClassVar[tuple[Route, ...]] = (Route("/images/(?:generations|edits|variations)"),)
+    routes = (Route("/images/(?:generations|edits|variations)"),)
     opaque = _SETTINGS | {"id", "object", "model", "type", "severity", "mime_type"}
     request_opaque = OPAQUE | _SETTINGS | {"response_format", "style", "moderation", "file_id"}
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        request = Request(model=string(body, "model") or None, stream=bool(body.get("stream")))
+        request = new_request(body)
         request.content("user", body, (), "prompt", cls.request_opaque)
         return request
-
-    @classmethod
-    def error_body(cls, status: int, code: str, message: str) -> Object:
-        return OpenAIChat.error_body(status, code, message)
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind = string(data, "type") or event or ""
@@ -46,12 +44,6 @@ class OpenAIImages(Format):
                     out.attach(None, "image", mime, image)
             prompt = Source(f"revised_prompt.{at[-1] if at else 0}")
             out.take(node, at, "revised_prompt", prompt, whole=True)
-
-    def summarise(self, data: Object, event: str | None) -> None:
-        return None
-
-    def sent(self, summary: None) -> None:
-        """An ending does not depend on the images that came before it."""
 
     def filtered(self, notice: str) -> Sequence[Message]:
         # The API's own filter has no ending but an error.

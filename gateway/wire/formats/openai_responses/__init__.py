@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from gateway.wire.content import Attachment, DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
-from gateway.wire.formats.openai_chat import OpenAIChat
 from gateway.wire.formats.openai_responses.ending import (
     TERMINAL,
     EventSummary,
@@ -67,7 +66,7 @@ class OpenAIResponses(Format):
     """A reply is a list of output items. A stream sends deltas, and then each text again whole."""
 
     name = "openai_responses"
-    routes: ClassVar[tuple[Route, ...]] = (
+    routes = (
         Route("/responses"),
         Route("/responses/compact"),
         Route("/responses/[^/]+/cancel"),
@@ -91,10 +90,6 @@ class OpenAIResponses(Format):
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
         return read_request(body)
-
-    @classmethod
-    def error_body(cls, status: int, code: str, message: str) -> Object:
-        return OpenAIChat.error_body(status, code, message)
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if self.streams:

@@ -2,6 +2,7 @@
 
 from gateway.core.conversation import Role
 from gateway.wire.document import Object, Path, child, children, string
+from gateway.wire.formats.base import names_json, new_request
 from gateway.wire.request import OPAQUE, Request
 
 REQUEST_OPAQUE = OPAQUE | {
@@ -31,15 +32,11 @@ def tool_name(item: Object) -> str:
 
 
 def wants_json(body: Object) -> bool:
-    return string(child(child(body, "text"), "format"), "type").startswith("json")
+    return names_json(child(body, "text"), "format")
 
 
 def read_request(body: Object) -> Request:
-    request = Request(
-        model=string(body, "model") or None,
-        stream=bool(body.get("stream")),
-        structured=wants_json(body),
-    )
+    request = new_request(body, wants_json(body))
     # Fetching or cancelling a stored response sends no body.
     if not body or any(body.get(key) for key in _STORED):
         request.hidden_prompt = "the prompt is stored at the provider"
