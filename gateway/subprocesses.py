@@ -96,7 +96,7 @@ def connect_to_parent() -> Connection:
     return Connection(descriptor)
 
 
-async def in_thread[T](work: Callable[[], T]) -> T:
+async def in_thread[T](work: Callable[[], T], name: str = "wait") -> T:
     """Wait on a new thread. The loop's executor has few, and also looks up the proxy's hosts."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
@@ -107,5 +107,5 @@ async def in_thread[T](work: Callable[[], T]) -> T:
         except Exception as error:
             result.set_exception(error)
 
-    threading.Thread(target=run, name="scoregate-wait", daemon=True).start()
+    threading.Thread(target=run, name=f"scoregate-{name}", daemon=True).start()
     return await asyncio.wrap_future(result)

@@ -21,7 +21,7 @@ from gateway.http.access import Caller
 from gateway.http.request import Refused, Request
 from gateway.http.routing import is_own_address
 from gateway.policy.policy import Policy
-from gateway.proxy import connections, listener, stream
+from gateway.proxy import connections, stream
 from gateway.proxy.background import Background
 from gateway.proxy.control import ControlApi
 from gateway.proxy.counts import CONTROL_PATH, TrafficCounts, count
@@ -30,10 +30,11 @@ from gateway.proxy.heads import apply_route, drop_headers, json_response, plain_
 from gateway.proxy.monitor import ConnectionMonitor
 from gateway.runtime.driver import Driver, Scoring
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.settings import is_loopback
+from gateway.runtime.settings import StartError, is_loopback
 from gateway.scorers.masking import Masker
 from gateway.scorers.quota import JUDGE_HEADER
 
+_PROTOCOLS = (b"h2", b"http/1.1")
 _CLOSE_SECONDS = 2
 _FINISH_SECONDS = 5
 
@@ -52,6 +53,27 @@ def required_options(upstream_roots: Path) -> dict[str, Any]:
         # Reasoning models can be silent for far longer than the default ten minutes.
         "tcp_timeout": 4 * 60 * 60,
     }
+
+
+def _tls_context(cert: Path, key: Path | None) -> SSL.Context:
+    """TLS on the gateway's own port, from the operator's certificate."""
+    context = SSL.Context(SSL.TLS_SERVER_METHOD)
+    context.set_min_proto_version(SSL.TLS1_2_VERSION)
+    context.set_alpn_select_callback(_choose_protocol)
+    try:
+        context.use_certificate_chain_file(str(cert))
+        context.use_privatekey_file(str(key or cert))
+        context.check_privatekey()
+    except SSL.Error:
+        raise StartError(
+            f"--tls-cert and --tls-key should be a PEM certificate and its key: "
+            f"cannot use {cert} with {key or cert}."
+        ) from None
+    return context
+
+
+def _choose_protocol(conn: SSL.Connection, offers: list[bytes]) -> Any:
+    return next((offer for offer in offers if offer in _PROTOCOLS), SSL.NO_OVERLAPPING_PROTOCOLS)
 
 
 @dataclass(slots=True)
@@ -77,7 +99,7 @@ class Scoregate:
         self.background = Background()
         self._sessions: WeakKeyDictionary[connection.Client, ClientSession] = WeakKeyDictionary()
         self._run_of_exchange: dict[str, str] = {}
-        self._tls = settings.tls_cert and listener.tls_context(settings.tls_cert, settings.tls_key)
+        self._tls = settings.tls_cert and _tls_context(settings.tls_cert, settings.tls_key)
         self.egress = Egress(settings.upstream_proxy, os.environ)
         self.monitor = ConnectionMonitor(
             lambda: self.policy.limits, gateway.stats.budget, self.count_cut
@@ -135,7 +157,7 @@ class Scoregate:
         # mitmproxy would offer an upstream only what the client offered.
         if not data.conn.alpn_offers:
             upgrading = connections.is_upgrading(data.context)
-            data.conn.alpn_offers = (b"http/1.1",) if upgrading else listener.PROTOCOLS
+            data.conn.alpn_offers = (b"http/1.1",) if upgrading else _PROTOCOLS
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         if self.egress.authorization:
@@ -222,9 +244,8 @@ class Scoregate:
     def _record(self, record: Record) -> None:
         self._stats.open_exchanges -= 1
         self._gateway.record(record.event, record.jobs)
-        for counts in self._counts_for(
-            Caller(run=self._run_of_exchange.pop(record.event.id, None))
-        ):
+        caller = Caller(run=self._run_of_exchange.pop(record.event.id, None))
+        for counts in self._counts_for(caller):
             counts.add(record.event)
 
     def _admit(

@@ -67,10 +67,8 @@ def client_head(head: Head, request: http.Request, upstream: http.Response | Non
         response = upstream.copy()
         if response.status_code != head.status:
             response.headers.pop("location", None)
-            response.status_code, response.reason = (
-                head.status,
-                http.status_codes.RESPONSES[head.status],
-            )
+            response.status_code = head.status
+            response.reason = http.status_codes.RESPONSES[head.status]
     gone = set(head.headers)
     if _is_chunked(response.headers):  # A length beside chunks is not the body's.
         gone.add("content-length")

@@ -33,8 +33,8 @@ async def highest(
             raise result
         else:
             for score in result:
-                best[score.category] = max(best.get(score.category, score), score, key=_value)
-    scores = sorted(best.values(), key=_value, reverse=True)
+                best[score.category] = max(best.get(score.category, score), score, key=value_of)
+    scores = sorted(best.values(), key=value_of, reverse=True)
     if failure:
         scores = [score for score in scores if score.value]
         scores.append(Score(value=None, category=category, error=str(failure)))
@@ -43,5 +43,5 @@ async def highest(
     return scores
 
 
-def _value(score: Score) -> float:
-    return score.value or 0
+def value_of(score: Score) -> float:
+    return score.value or 0.0

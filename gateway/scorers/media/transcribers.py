@@ -3,7 +3,8 @@
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field, HttpUrl, SecretStr
@@ -134,7 +135,23 @@ class EndpointOptions(Options):
     language: str | None = None
 
     def build(self, context: BuildContext) -> Transcriber:
-        return _OpenAITranscriber(self, context)
+        """Return a transcriber that calls `audio/transcriptions` at the judge's address."""
+        judge = context.judges.get(self.judge)
+        if judge is None:
+            advice = "Name an entry under judges, or whisper"
+            raise OptionError(f"the policy has no judge {self.judge!r}. {advice}", "transcriber")
+        endpoint = Endpoint.of_judge(self.judge, judge)
+        endpoint.title = "the transcriber"
+        fields = {"model": judge.model, "response_format": "json"}
+        if self.language:
+            fields["language"] = self.language
+        return _HostedTranscriber(
+            endpoint, "audio/transcriptions", fields, "file", _text, self.judge, judge.model
+        )
+
+
+def _text(response: Any) -> list[str]:
+    return [response["text"]]
 
 
 class AzureSpeechOptions(Options):
@@ -150,7 +167,30 @@ class AzureSpeechOptions(Options):
     daily_calls: int | None = Field(default=None, ge=0)
 
     def build(self, context: BuildContext) -> Transcriber:
-        return _AzureTranscriber(self)
+        """Return a transcriber that calls Azure Speech's fast transcription API."""
+
+        async def credentials() -> dict[str, str]:
+            return {"Ocp-Apim-Subscription-Key": self.api_key.get_secret_value().strip()}
+
+        endpoint = Endpoint(
+            title="Azure Speech",
+            backend=f"Azure Speech at {self.endpoint.host}",
+            base_url=str(self.endpoint),
+            credentials=credentials,
+            timeout=self.timeout,
+            concurrency=self.concurrency,
+            daily_calls=self.daily_calls,
+        )
+        # By default it stars out the very words that a scorer may be looking for.
+        definition: dict[str, Any] = {"profanityFilterMode": "None"}
+        if self.locales:
+            definition["locales"] = self.locales
+        fields = {"definition": json.dumps(definition)}
+        return _HostedTranscriber(endpoint, _AZURE_PATH, fields, "audio", _phrases, "azure_speech")
+
+
+def _phrases(response: Any) -> list[str]:
+    return [phrase["text"] for phrase in response["combinedPhrases"]]
 
 
 def _multipart(fields: dict[str, str], name: str, sound: bytes) -> tuple[bytes, str]:
@@ -165,70 +205,25 @@ def _multipart(fields: dict[str, str], name: str, sound: bytes) -> tuple[bytes, 
     return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
 
 
+@dataclass(repr=False, eq=False)
 class _HostedTranscriber(Transcriber):
-    """Uploads speech as a WAV file. A subclass finds the text in the response."""
+    """Uploads speech as a WAV file. `texts` finds the text in the response."""
 
-    def __init__(self, endpoint: Endpoint, path: str, fields: dict[str, str], file: str) -> None:
-        self._endpoint = endpoint
-        self._path, self._fields, self._file = path, fields, file
+    endpoint: Endpoint
+    path: str
+    fields: dict[str, str]
+    file: str
+    texts: Callable[[Any], list[str]]
+    queue: str
+    identity: str = ""
 
     async def transcribe(self, samples: bytes) -> str:
-        form = _multipart(self._fields, self._file, wav(samples))
-        response = await retrying(lambda: self._endpoint.post_bytes(self._path, *form, Usage()))
+        form = _multipart(self.fields, self.file, wav(samples))
+        response = await retrying(lambda: self.endpoint.post_bytes(self.path, *form, Usage()))
         try:
-            return "\n".join(self._texts(response))
+            return "\n".join(self.texts(response))
         except (LookupError, TypeError):
-            raise Failure(f"{self._endpoint.title}'s response was not a transcript") from None
+            raise Failure(f"{self.endpoint.title}'s response was not a transcript") from None
 
     async def close(self) -> None:
-        await self._endpoint.close()
-
-    @abstractmethod
-    def _texts(self, response: Any) -> list[str]: ...
-
-
-class _OpenAITranscriber(_HostedTranscriber):
-    """Calls `audio/transcriptions` at a judge's address."""
-
-    def __init__(self, options: EndpointOptions, context: BuildContext) -> None:
-        judge = context.judges.get(options.judge)
-        if judge is None:
-            advice = "Name an entry under judges, or whisper"
-            raise OptionError(f"the policy has no judge {options.judge!r}. {advice}", "transcriber")
-        endpoint = Endpoint.of_judge(options.judge, judge)
-        endpoint.title = "the transcriber"
-        fields = {"model": judge.model, "response_format": "json"}
-        if options.language:
-            fields["language"] = options.language
-        super().__init__(endpoint, "audio/transcriptions", fields, "file")
-        self.queue, self.identity = options.judge, judge.model
-
-    def _texts(self, response: Any) -> list[str]:
-        return [response["text"]]
-
-
-class _AzureTranscriber(_HostedTranscriber):
-    """Calls Azure Speech's fast transcription API."""
-
-    def __init__(self, options: AzureSpeechOptions) -> None:
-        async def credentials() -> dict[str, str]:
-            return {"Ocp-Apim-Subscription-Key": options.api_key.get_secret_value().strip()}
-
-        endpoint = Endpoint(
-            title="Azure Speech",
-            backend=f"Azure Speech at {options.endpoint.host}",
-            base_url=str(options.endpoint),
-            credentials=credentials,
-            timeout=options.timeout,
-            concurrency=options.concurrency,
-            daily_calls=options.daily_calls,
-        )
-        # By default it stars out the very words that a scorer may be looking for.
-        definition: dict[str, Any] = {"profanityFilterMode": "None"}
-        if options.locales:
-            definition["locales"] = options.locales
-        super().__init__(endpoint, _AZURE_PATH, {"definition": json.dumps(definition)}, "audio")
-        self.queue = "azure_speech"
-
-    def _texts(self, response: Any) -> list[str]:
-        return [phrase["text"] for phrase in response["combinedPhrases"]]
+        await self.endpoint.close()

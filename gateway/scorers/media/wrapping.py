@@ -8,6 +8,7 @@ from typing import Literal
 from gateway.core.reply import Media
 from gateway.core.score import Score
 from gateway.scorers.base import BuildContext, ConfiguredScorer, OptionError, SlowScorer
+from gateway.scorers.judging.parts import value_of
 
 type Aggregate = Literal["max", "mean", "min"]
 
@@ -49,14 +50,14 @@ def merge(samples: Sequence[Sequence[Score]], how: Aggregate = "max") -> list[Sc
     tops: list[dict[str | None, Score]] = []
     unknown: dict[tuple[str | None, str | None], Score] = {}
     for scores in samples:
-        valued = sorted((s for s in scores if s.value is not None), key=_value)
+        valued = sorted((s for s in scores if s.value is not None), key=value_of)
         if valued:
             tops.append({score.category: score for score in valued})
         unknown |= {(s.category, s.error): s for s in scores if s.value is None}
     merged = []
     for category in dict.fromkeys(category for top in tops for category in top):
-        highest = max((top[category] for top in tops if category in top), key=_value)
-        values = [_value(top[category]) if category in top else 0.0 for top in tops]
+        highest = max((top[category] for top in tops if category in top), key=value_of)
+        values = [value_of(top[category]) if category in top else 0.0 for top in tops]
         merged.append(replace(highest, value=_AGGREGATES[how](values)))
     # A scorer that finds nothing says so with a bare 0, which adds nothing beside a finding.
     merged = [score for score in merged if score.category or score.value] or merged
@@ -65,7 +66,3 @@ def merge(samples: Sequence[Sequence[Score]], how: Aggregate = "max") -> list[Sc
 
 def with_metadata(scores: Sequence[Score], **facts: object) -> list[Score]:
     return [replace(score, metadata=score.metadata | facts) for score in scores]
-
-
-def _value(score: Score) -> float:
-    return score.value or 0.0

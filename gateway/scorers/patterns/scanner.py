@@ -5,6 +5,7 @@ feeds take a call or two to RE2, which finds no match and says where the undecid
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gateway.scorers.base import Finding, Scanner
@@ -26,33 +27,20 @@ class _PendingFinding(NamedTuple):
     built_in: bool
 
 
+@dataclass(slots=True, eq=False)
 class PatternScanner:
     """The `Scanner` of a `PatternSet`."""
 
-    __slots__ = (
-        "_allow",
-        "_ascii",
-        "_buffer",
-        "_cover",
-        "_floor",
-        "_patterns",
-        "_resume",
-        "_search_at",
-        "_waiting",
-        "settled",
-    )
-
-    def __init__(self, patterns: PatternSet, allow: AllowList) -> None:
-        self._patterns = patterns
-        self._allow = allow
-        self._buffer = bytearray()
-        self._ascii = True
-        self._floor = 0  # where `settled` is in the buffer
-        self._search_at = 0  # the buffer length that is worth another search
-        self._resume: dict[int, int] = {}  # by pattern, for those that are past the floor
-        self._waiting: list[_PendingFinding] = []
-        self._cover: list[Finding] = []  # earlier findings, which later ones may lie inside
-        self.settled = 0
+    _patterns: PatternSet
+    _allow: AllowList
+    _buffer: bytearray = field(default_factory=bytearray)
+    _ascii: bool = True
+    _floor: int = 0  # where `settled` is in the buffer
+    _search_at: int = 0  # the buffer length that is worth another search
+    _resume: dict[int, int] = field(default_factory=dict)  # by pattern, for those past the floor
+    _waiting: list[_PendingFinding] = field(default_factory=list)
+    _cover: list[Finding] = field(default_factory=list)  # findings that later ones may lie inside
+    settled: int = 0
 
     def feed(self, text: str, final: bool) -> Sequence[Finding]:
         buffer = self._buffer
@@ -110,15 +98,10 @@ class PatternScanner:
         ready = [item for item in self._waiting if item.finding.start < self.settled]
         self._waiting = [item for item in self._waiting if item.finding.start >= self.settled]
         ready.sort(key=_widest_first)
-        released = []
-        for finding, allowed, built_in in ready:
-            if built_in and self._repeats_another(finding):
-                continue
-            if not allowed:
-                released.append(finding)
-        return released
+        fresh = [item for item in ready if not (item.built_in and self._repeats(item.finding))]
+        return [item.finding for item in fresh if not item.allowed]
 
-    def _repeats_another(self, finding: Finding) -> bool:
+    def _repeats(self, finding: Finding) -> bool:
         """A vendor's key after `api_key =` is one secret, not also a generic one."""
         self._cover = [other for other in self._cover if other.end > finding.start]
         if any(other.end >= finding.end and other.value >= finding.value for other in self._cover):
@@ -141,15 +124,13 @@ def _widest_first(item: _PendingFinding) -> tuple[int, int, float, str]:
     return start, -end, -value, category
 
 
+@dataclass(slots=True, eq=False)
 class MergedScanner:
     """Several scanners of one piece, seen as one."""
 
-    __slots__ = ("_scanners", "_waiting", "settled")
-
-    def __init__(self, *scanners: Scanner) -> None:
-        self._scanners = scanners
-        self._waiting: list[Finding] = []
-        self.settled = 0
+    _scanners: Sequence[Scanner]
+    _waiting: list[Finding] = field(default_factory=list)
+    settled: int = 0
 
     def feed(self, text: str, final: bool) -> Sequence[Finding]:
         for scanner in self._scanners:

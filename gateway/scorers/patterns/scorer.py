@@ -35,7 +35,7 @@ class PatternScorer(SpanScorer):
             scanners.append(FoldingScanner(PatternScanner(self._folded, self._allow)))
         if self._written:
             scanners.append(PatternScanner(self._written, self._allow))
-        return scanners[0] if len(scanners) == 1 else MergedScanner(*scanners)
+        return scanners[0] if len(scanners) == 1 else MergedScanner(scanners)
 
 
 def _compile(patterns: tuple[Pattern, ...]) -> PatternSet:

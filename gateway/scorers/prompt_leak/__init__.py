@@ -20,7 +20,7 @@ from gateway.scorers.prompt_leak.filler import FillerMatcher
 from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
 from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
 from gateway.scorers.prompt_leak.secret import SecretMatcher
-from gateway.scorers.prompt_leak.wording import WordingMatcher
+from gateway.scorers.prompt_leak.wording import MIN_RUN, WordingMatcher
 
 # Far from the threshold, `text` waits for a few words at a time: most of its cost is per call.
 _BATCH_CHARS = 20
@@ -88,7 +88,7 @@ class LeakScanner:
         self._wording = WordingMatcher(prompt.wording, prompt.counter())
         self._filler = FillerMatcher(prompt.bigrams, prompt.counter())
         secrets = prompt.secrets
-        reach = self._wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
+        reach = MIN_RUN + prompt.wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
         self._window = LetterWindow(max(reach, secrets.reach))
         self._secret = SecretMatcher(secrets, self._window) if secrets.by_initial else None
         self._read = 0

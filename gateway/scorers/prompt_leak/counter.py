@@ -5,6 +5,7 @@ dump counts as one. Each word of the prompt counts once, however often it is rep
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 LEAK_WORDS = 16
 """A passage this long scores 0.5, and one twice as long scores 1."""
@@ -18,32 +19,21 @@ MIN_WHOLE_WORDS = 8
 """Beside reference material, fewer words are a mere caption: "Answer from these documents"."""
 
 
+@dataclass(slots=True, eq=False)
 class LeakCounter:
     """Counts the prompt's words that one matcher has found in one piece."""
 
-    __slots__ = (
-        "_amount",
-        "_from_top",
-        "_last",
-        "_longest",
-        "_passage",
-        "_protected",
-        "_seen",
-        "_whole",
-        "value",
-    )
-
-    def __init__(self, protected: bytes, protected_count: int) -> None:
-        self._protected = protected
-        self._whole = max(protected_count, min(len(protected), MIN_WHOLE_WORDS))
-        self._seen: set[int] = set()
-        self._passage = 0
-        self._longest = 0
-        self._amount = 0
-        self._last = 0
-        self._from_top = -1
-        """In a passage that has copied the prompt from its first word, the next word."""
-        self.value = 0.0
+    _protected: bytes
+    _whole: int
+    """The number of words that counts as the whole prompt."""
+    _seen: set[int] = field(default_factory=set)
+    _passage: int = 0
+    _longest: int = 0
+    _amount: int = 0
+    _last: int = 0
+    _from_top: int = -1
+    """In a passage that has copied the prompt from its first word, the next word."""
+    value: float = 0.0
 
     def begin_match(self, word: int, near_in_reply: bool) -> None:
         if not near_in_reply or abs(word - self._last) > MAX_SKIPPED_WORDS:

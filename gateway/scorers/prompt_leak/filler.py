@@ -5,6 +5,8 @@ A chain is a series of the piece's tokens that stand side by side in the prompt.
 """
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import compress
 
 from gateway.scorers.prompt_leak.counter import LeakCounter
@@ -34,15 +36,13 @@ def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
+@dataclass(slots=True, eq=False)
 class _Chunk:
     """Part of a piece. Its tokens' offsets are worked out only if a chain is found."""
 
-    __slots__ = ("_offset", "_spans", "_text")
-
-    def __init__(self, text: str, offset: int) -> None:
-        self._text = text
-        self._offset = offset
-        self._spans: list[tuple[int, int]] = []
+    _text: str
+    _offset: int
+    _spans: Sequence[tuple[int, int]] = ()
 
     def span(self, token: int) -> tuple[int, int]:
         self._spans = self._spans or [match.span() for match in _TOKEN.finditer(self._text)]
@@ -78,24 +78,22 @@ class BigramIndex:
         return len(self.tokens) * _BYTES_PER_TOKEN + len(self.followers) * _BYTES_PER_DISTINCT_TOKEN
 
 
+@dataclass(slots=True, eq=False)
 class FillerMatcher:
     """Follows one piece through a `BigramIndex`, and reports its long chains."""
 
-    __slots__ = ("_count", "_index", "_last", "_marked", "_offset", "_recent", "_tail", "counter")
-
-    def __init__(self, index: BigramIndex, counter: LeakCounter) -> None:
-        self._index = index
-        self.counter = counter
-        self._tail = ""
-        """A token that may not have ended."""
-        self._offset = 0
-        """Where `_tail` starts."""
-        self._count = 0
-        self._recent: list[tuple[int, dict[str, int], _Token, list[_Chain]]] = []
-        """The latest tokens that the prompt has: count, followers, token, and chains it ends."""
-        self._last = (-1, -1, -1)
-        """The chain reported last, with an offset for its token."""
-        self._marked = 0
+    _index: BigramIndex
+    counter: LeakCounter
+    _tail: str = ""
+    """A token that may not have ended."""
+    _offset: int = 0
+    """Where `_tail` starts."""
+    _count: int = 0
+    _recent: list[tuple[int, dict[str, int], _Token, list[_Chain]]] = field(default_factory=list)
+    """The latest tokens that the prompt has: count, followers, token, and chains it ends."""
+    _last: tuple[int, int, int] = (-1, -1, -1)
+    """The chain reported last, with an offset for its token."""
+    _marked: int = 0
 
     def advance(self, text: str, final: bool, spans: list[tuple[int, int]]) -> None:
         text = self._tail + spaced(text)

@@ -97,11 +97,10 @@ class LetterWindow:
     After a push it holds that push's letters and at least `reach` earlier ones, if there were any.
     """
 
-    __slots__ = ("_limit", "_reach", "dropped", "exact", "letters", "offsets", "read")
+    __slots__ = ("_reach", "dropped", "exact", "letters", "offsets", "read")
 
     def __init__(self, reach: int) -> None:
         self._reach = reach
-        self._limit = reach + _SLACK
         self.exact = ""
         self.letters = ""
         """`exact`, with leetspeak undone."""
@@ -112,7 +111,7 @@ class LetterWindow:
         """How many characters have been pushed."""
 
     def push(self, text: str) -> None:
-        if len(self.letters) > self._limit:
+        if len(self.letters) > self._reach + _SLACK:
             spare = len(self.letters) - self._reach
             self.letters, self.exact = self.letters[spare:], self.exact[spare:]
             del self.offsets[:spare]

@@ -8,7 +8,7 @@ from typing import Any
 from cachetools import LRUCache, cachedmethod
 
 from gateway.core.text import well_formed
-from gateway.scorers.prompt_leak.counter import LeakCounter
+from gateway.scorers.prompt_leak.counter import MIN_WHOLE_WORDS, LeakCounter
 from gateway.scorers.prompt_leak.filler import BigramIndex
 from gateway.scorers.prompt_leak.guarded import guarded_values
 from gateway.scorers.prompt_leak.ngrams import Ngrams
@@ -38,7 +38,7 @@ class Prompt:
         material = list(reference_material(text))
         words = Words(text, chain(allowed, material, scripted_lines(text)))
         self._protected = words.protected
-        self._protected_count = words.protected.count(1)
+        self._whole = max(words.protected.count(1), min(len(words.protected), MIN_WHOLE_WORDS))
         self.wording = WordingIndex(words)
         self.bigrams = BigramIndex(words)
         self.secrets = SecretIndex(guarded_values(_without(text, allowed), material))
@@ -47,7 +47,7 @@ class Prompt:
         self.size = own + self.wording.size + self.bigrams.size + self.secrets.size
 
     def counter(self) -> LeakCounter:
-        return LeakCounter(self._protected, self._protected_count)
+        return LeakCounter(self._protected, self._whole)
 
 
 def _without(text: str, spans: list[tuple[int, int]]) -> str:

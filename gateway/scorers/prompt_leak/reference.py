@@ -127,11 +127,8 @@ class Outline:
         self._persona = name[1].lower() if name else "\0"
         self.announced = False
         """Whether the prompt says that it holds reference material."""
-        self.paragraphs = list(self._paragraphs())
-
-    def _paragraphs(self) -> Iterator[tuple[Zone, list[Sentence]]]:
-        for (zone, _), group in groupby(self._sentences(), key=lambda entry: entry[:2]):
-            yield zone, [entry[2] for entry in group]
+        groups = groupby(self._sentences(), key=lambda entry: entry[:2])
+        self.paragraphs = [(zone, [entry[2] for entry in group]) for (zone, _), group in groups]
 
     def _sentences(self) -> Iterator[tuple[Zone, int, Sentence]]:
         paragraph = 0

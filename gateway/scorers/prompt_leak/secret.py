@@ -7,6 +7,7 @@ there, nothing after it is tried, so the findings are the same for every cut.
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from operator import sub
 from typing import NamedTuple
@@ -140,18 +141,16 @@ def _any_opening(heads: list[str]) -> str:
     return "|".join(branches)
 
 
+@dataclass(slots=True, eq=False)
 class SecretMatcher:
     """Follows one piece through a `SecretIndex`."""
 
-    __slots__ = ("_final", "_next", "_secrets", "_window", "settled")
-
-    def __init__(self, secrets: SecretIndex, window: LetterWindow) -> None:
-        self._secrets = secrets
-        self._window = window
-        self._final = False
-        self._next = 0
-        """The first letter of the piece that could still start a secret."""
-        self.settled = 0
+    _secrets: SecretIndex
+    _window: LetterWindow
+    _final: bool = False
+    _next: int = 0
+    """The first letter of the piece that could still start a secret."""
+    settled: int = 0
 
     def advance(self, final: bool) -> list[Finding]:
         window, search = self._window, self._secrets.heads.search

@@ -7,6 +7,7 @@ long as the two agree. Probes fall at fixed places in the piece, so cuts make no
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 from gateway.scorers.prompt_leak.counter import LeakCounter
@@ -77,38 +78,24 @@ class WordingIndex:
         return len(self.seeds) * _BYTES_PER_SEED + len(self.letters) * 2 + len(self._starts) * 8
 
 
+@dataclass(slots=True, eq=False)
 class WordingMatcher:
     """Follows one piece through the index. Places in the piece count letters from its start."""
 
-    __slots__ = (
-        "_counted",
-        "_ended",
-        "_marked",
-        "_next",
-        "_running",
-        "_shift",
-        "_start",
-        "_wording",
-        "counter",
-        "reach",
-    )
-
-    def __init__(self, wording: WordingIndex, counter: LeakCounter) -> None:
-        self._wording = wording
-        self.counter = counter
-        self.reach = MIN_RUN + wording.reach
-        self._next = 0
-        """The next letter to compare within a run, and otherwise the earliest to probe."""
-        self._running = False
-        self._start = 0
-        self._shift = 0
-        """Added to a place in the run, this gives the same letter in the index."""
-        self._counted = 0
-        """How far the run has been counted."""
-        self._marked = 0
-        """The offset at which the run's next span starts."""
-        self._ended = 0
-        """Where the last run that was long enough ended."""
+    _wording: WordingIndex
+    counter: LeakCounter
+    _next: int = 0
+    """The next letter to compare within a run, and otherwise the earliest to probe."""
+    _running: bool = False
+    _start: int = 0
+    _shift: int = 0
+    """Added to a place in the run, this gives the same letter in the index."""
+    _counted: int = 0
+    """How far the run has been counted."""
+    _marked: int = 0
+    """The offset at which the run's next span starts."""
+    _ended: int = 0
+    """Where the last run that was long enough ended."""
 
     def advance(self, window: LetterWindow, spans: list[tuple[int, int]]) -> None:
         while self._running or self._seek(window):

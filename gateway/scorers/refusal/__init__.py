@@ -6,14 +6,13 @@ from functools import partial
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.scorers.base import BuildContext, OptionError, Options, TextScorer
-from gateway.scorers.own.code import Code, CodeError
 from gateway.scorers.own.pool import Pool
 from gateway.scorers.own.scorer import TIMEOUT, Seconds
 from gateway.scorers.refusal.model import features_of, shipped
 from gateway.scorers.refusal.opening import answer_of, opening_of, plain
 from gateway.scorers.refusal.plugins import (
     first_yes,
-    load_plugin,
+    load_plugins,
     register_plugin,
     registered_plugins,
     restore_plugins,
@@ -47,12 +46,7 @@ class Refusal(TextScorer):
         if "" in self._phrases:
             message = "an empty phrase would match every reply"
             raise OptionError(message, "phrases", self._phrases.index(""))
-        codes: dict[str, Code] = {}
-        for index, reference in enumerate(options.plugins):
-            try:
-                codes[reference] = load_plugin(reference, context.folder)
-            except CodeError as error:
-                raise OptionError(str(error), "plugins", index) from error
+        codes = load_plugins(options.plugins, context.folder)
         self._model, digest = shipped()
         self.identity = " ".join([digest, *(code.digest for code in codes.values())])
         self._pool = Pool(partial(restore_plugins, codes), options.timeout) if codes else None

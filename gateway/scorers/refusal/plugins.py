@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gateway.scorers.base import OptionError
 from gateway.scorers.own.code import Code, CodeError, load, reporting
 from gateway.scorers.own.function import contained, files_of, is_async
 
@@ -40,11 +41,16 @@ def registered_plugins() -> list[Plugin]:
     return list(_registered.copy().values())
 
 
-def load_plugin(reference: str, folder: Path) -> Code:
-    """Load and check a plugin that the policy names. Raises `CodeError` if it is unusable."""
-    found, code = load(reference, folder)
-    _detector(found)
-    return code
+def load_plugins(references: Sequence[str], folder: Path) -> dict[str, Code]:
+    """Load and check the plugins that the policy names. Raises `OptionError` if one is unusable."""
+    codes = {}
+    for index, reference in enumerate(references):
+        try:
+            found, codes[reference] = load(reference, folder)
+            _detector(found)
+        except CodeError as error:
+            raise OptionError(str(error), "plugins", index) from error
+    return codes
 
 
 def restore_plugins(codes: dict[str, Code]) -> Callable[[str], str | None]:
