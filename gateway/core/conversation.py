@@ -9,12 +9,16 @@ type Role = Literal["system", "user", "assistant", "tool"]
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """Consecutive messages of one role, joined."""
+
     role: Role
     text: str
 
 
 @dataclass(frozen=True)
 class Conversation:
+    """The turns of a request, in order."""
+
     turns: tuple[Turn, ...] = ()
     hidden_prompt: str | None = None
     """Why the system prompt may be missing from `turns`, such as being stored at the provider."""

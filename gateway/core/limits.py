@@ -6,6 +6,8 @@ MIB = 1024 * 1024
 
 
 class Limits(BaseModel):
+    """The policy's `limits` section."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     body_bytes: PositiveInt = 64 * MIB
@@ -51,5 +53,7 @@ class Unreadable(Exception):
 
 
 class PastLimit(Unreadable):
+    """A body that is unreadable because it is past one of the limits."""
+
     def __init__(self, what: str, limits: Limits, name: str) -> None:
         super().__init__(f"{what} is past limits.{name} ({getattr(limits, name):,})")

@@ -21,6 +21,8 @@ class Span:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Score:
+    """One result of a scorer, with the spans that it rests on."""
+
     value: float | None
     """0 to 1. None is undetermined: `error` says why if the scorer failed, else `rationale`."""
     category: str | None = None

@@ -28,8 +28,11 @@ class TimeSlice:
         self.effort += effort
         if self.effort < _SLICE_EFFORT:
             return False
-        self.effort = 0
+        self.restart()
         return True
+
+    def restart(self) -> None:
+        self.effort = 0
 
 
 def run_to_end[T](work: Work[T]) -> T:

@@ -105,6 +105,8 @@ class Exchange:
                 self._crash(error)
             finally:
                 self._busy_seconds += time.perf_counter() - began
+        if self.state is State.RECORDED:
+            self._work.close()  # Its locals hold the request and the reply.
         return self._outputs.popleft()
 
     def deadline(self) -> float | None:
@@ -181,7 +183,9 @@ class Exchange:
         return [side for side in sides if side]
 
     def _overall(self) -> Decision:
-        return merged(*(side.decision for side in self._sides()), self._decision)
+        decisions = [side.decision for side in self._sides()]
+        decisions.insert(1 if self._request_side else 0, self._decision)  # In order of time.
+        return merged(*decisions)
 
     # The stages, in order.
 
@@ -373,7 +377,6 @@ class Exchange:
         """A stage has raised. Nothing more leaves, since nothing more is scanned."""
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         reason = f"the inspection failed with {type(error).__name__} in {frame.f_code.co_qualname}"
-        self._work.close()
         rules: list[Rule] = [] if self.state is State.CLOSED else self._rules
         self._decision.add(on_unreadable(reason, [rule for rule in rules if rule.on_reply]))
         try:

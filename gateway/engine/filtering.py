@@ -12,7 +12,7 @@ from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.core.work import Stop, Work
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.frames import Frame, FrameCodec
-from gateway.engine.holdback import HoldBack, Slot
+from gateway.engine.holdback import FRAME_OVERHEAD, HoldBack, Slot
 from gateway.engine.inspection import Inspection
 from gateway.wire.content import End, Text
 from gateway.wire.formats.base import Format
@@ -130,6 +130,10 @@ class FrameFilter:
             yield Stop.PAUSE
 
     def _scan_together(self, frames: Sequence[Frame]) -> Work[bool]:
+        size = sum(len(frame.raw) + FRAME_OVERHEAD for frame in frames)
+        room = self._limits.held_text - self._held.characters
+        if size > min(room, self._limits.held_bytes - self._held.size):
+            return False
         texts = [[item for item in frame.items if type(item) is Text] for frame in frames]
         places = yield from self._inspection.write_together([t for own in texts for t in own])
         if places is None:

@@ -14,7 +14,7 @@ from gateway.engine.pieces import PieceBuffer
 from gateway.wire.content import Source, Text
 from gateway.wire.document import Path
 
-_FRAME_OVERHEAD = 200
+FRAME_OVERHEAD = 200
 
 
 class Slot(NamedTuple):
@@ -75,7 +75,7 @@ class HoldBack:
             if piece.atomic:
                 self._last_frame_of[piece.source.call] = self._count
         self.characters += characters
-        self.size += len(frame.raw) + _FRAME_OVERHEAD
+        self.size += len(frame.raw) + FRAME_OVERHEAD
         self._waiting.append(HeldFrame(frame, slots, self._count, characters))
 
     def drop_doubtful(self) -> None:
@@ -118,7 +118,7 @@ class HoldBack:
 
     def _leave(self, held: HeldFrame) -> HeldFrame:
         self.characters -= held.characters
-        self.size -= len(held.frame.raw) + _FRAME_OVERHEAD
+        self.size -= len(held.frame.raw) + FRAME_OVERHEAD
         for item, piece, offset in held.slots:
             piece.released = offset + len(item.text)
         return held

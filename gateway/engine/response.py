@@ -98,7 +98,7 @@ class ResponseFilter:
         self._guarded = any(rule.guards for rule in inspection.rules)
         self._mode = Mode.BUFFERING
         self._upstream = Upstream.OPEN
-        self._readable = True
+        self._readable = self._has_client = True
         self._inflater: Inflater | None = None
         self._queue = ChunkQueue()
         self._raw: list[bytes] = []
@@ -125,7 +125,7 @@ class ResponseFilter:
         if isinstance(event, Tick):
             return self._tick(event.now)
         if isinstance(event, ClientLeft):
-            self.error = self.error or event.cause
+            self.error, self._has_client = self.error or event.cause, False
         if self._upstream is not Upstream.OPEN:
             return []
         match event:
@@ -156,7 +156,7 @@ class ResponseFilter:
             if queue.size:
                 yield from self._read(queue.take())
             elif self._upstream is Upstream.OPEN:
-                self.inspection.time_slice.effort = 0
+                self.inspection.time_slice.restart()
                 yield Stop.INPUT
             else:
                 break
@@ -321,7 +321,7 @@ class ResponseFilter:
         yield from inspection.await_guards()
         if self._mode is Mode.BUFFERING and inspection.deferred.running:
             self._grace_until = time.monotonic() + _GRACE_SECONDS
-            yield from inspection.wait(until=lambda: self._grace_until is None)
+            yield from inspection.wait(lambda: self._grace_until is None or not self._has_client)
             self._grace_until = None
 
     def _deliver(self, earlier: Decision) -> list[Output]:

@@ -351,8 +351,8 @@ class GatewayStream(layer.HttpStream):
 
     def _pump(self, exchange: Exchange, read_is_over: bool = False) -> Commands:
         """Carry out the exchange's outputs, and arrange to be woken for whatever it waits for."""
-        driver = self._driver
-        assert driver
+        if (driver := self._driver) is None:
+            return
         for transfer in driver.transfers():
             if not self._over:
                 yield from self._carry_out(exchange, transfer)

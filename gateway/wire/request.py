@@ -25,6 +25,8 @@ _LIKE = {channel: Source("", channel) for channel in get_args(Channel.__value__)
 
 
 class Said(NamedTuple):
+    """The texts of one message, or of one part of it."""
+
     role: Role
     texts: list[Text]
 
@@ -39,6 +41,8 @@ class Remnant(NamedTuple):
 
 @dataclass
 class Request:
+    """A request's settings, and who said what in it."""
+
     model: str | None = None
     stream: bool = False
     structured: bool = False

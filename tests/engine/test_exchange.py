@@ -1,7 +1,9 @@
 """An exchange moves through its states, and ends in exactly one record whichever stage raises."""
 
+import gc
 import json
 import random
+import weakref
 
 import pytest
 
@@ -76,3 +78,14 @@ def test_an_edit_needs_no_rule():
     piece.settle()
     assert json.loads(piece.edited(raw, 0)) == {"to": "Dana"}
     assert inspection.decision.action == "pass"
+
+
+def test_a_recorded_exchange_lets_go_of_its_text_without_the_garbage_collector():
+    gc.disable()
+    try:
+        run = Run(policy(BOTH)).begin().feed(*chat.frames(["Hi"]))
+        inspections = [weakref.ref(side) for side in run.exchange._sides()]
+        run.end()
+        assert [alive() for alive in inspections] == [None, None]
+    finally:
+        gc.enable()

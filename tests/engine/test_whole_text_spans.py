@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from gateway.engine.budget import Budget
-from gateway.engine.events import Tick
+from gateway.engine.events import ClientLeft, Tick
 from tests.support import chat, responses
 from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
 
@@ -126,3 +126,10 @@ def test_what_is_flagged_on_one_side_is_masked_on_the_other(own, side):
     rules = own(rules, {"scorer": "pii", "action": "log", "direction": "both"}, record="masked")
     run = buffered(rules, chat.completion("Bluebird is late."), chat.request("And Bluebird?"))
     assert len(run.event.pieces) == 2 and "Bluebird" not in json.dumps(asdict(run.event))
+
+
+def test_a_reply_stops_waiting_for_a_scorer_that_only_logs_when_its_client_leaves(own):
+    run = Run(own("names log", "secrets block"))
+    run.hang = True
+    assert run.begin(JSON).feed(chat.completion("Hello")).end().budget.used > 0
+    assert run.receive(ClientLeft()).budget.used == 0

@@ -60,6 +60,8 @@ def _text_headers(data: bytes) -> Iterator[tuple[bytes, str]]:
 
 
 class EventStream(Framing):
+    """Each binary message is a frame."""
+
     # AWS clients must tolerate event types that are newer than they are.
     keep_alive = _pack("keepAlive", b"{}")
 

@@ -17,6 +17,8 @@ _LEAD = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[\[,]?\s*+")
 
 
 class JsonArray(Framing):
+    """Finds the end of each element by counting braces outside strings."""
+
     keep_alive = b"\n"
 
     def __init__(self, limits: Limits) -> None:

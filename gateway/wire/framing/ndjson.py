@@ -6,6 +6,8 @@ from gateway.wire.framing.base import Framing, Message
 
 
 class Ndjson(Framing):
+    """Each line is a frame."""
+
     # Some clients fail on a blank line. A space only indents the line that follows it.
     keep_alive = b" "
 

@@ -6,6 +6,8 @@ from gateway.wire.framing.base import Framing, Message
 
 
 class Whole(Framing):
+    """Keeps the body until `rest` takes it."""
+
     streams = False
     keep_alive = b"\n"
 
