@@ -21,7 +21,9 @@ class Check:
     """The highest that counted for it, given its categories, channels and origins, if any."""
     sampled: bool = True
     queued: bool = False
-    """A job was made for it."""
+    """A job was made for the rule."""
+    failed_closed: bool = False
+    """The rule fired for want of a verdict, by `on_error`, and not on `value`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +97,11 @@ class Event:
 
     @property
     def escaped(self) -> bool:
-        """A leak that was not stopped, or not all of it."""
+        """Whether some of a flagged value reached its reader."""
+        fates = {span.escaped for score in self.scores for span in score.spans} - {None}
+        if fates:
+            return True in fates
+        # An older release did not mark spans.
         return self.leak and (self.escaped_chars > 0 or self.applied not in ("redact", "block"))
 
     @property

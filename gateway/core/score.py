@@ -17,6 +17,8 @@ class Span:
     origin: Origin = "model"
     digest: str | None = None
     """In events, a keyed hash of the value, which is the same however that was written."""
+    escaped: bool | None = None
+    """In events, whether any of the span reached its reader. None if it fired no rule."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -89,9 +89,14 @@ class Text(NamedTuple):
 
 
 class End(NamedTuple):
-    """The provider has finished a piece, or moved on from it."""
+    """The provider has finished a piece, or moved on from it.
+
+    The piece may still resume, so a tail that is plainly the start of a value stays held.
+    """
 
     source: Source
+    certain: bool = False
+    """Nothing that follows can be joined to the piece, so its tail is judged as it stands."""
 
 
 class DerivedField(NamedTuple):
@@ -166,8 +171,8 @@ class FrameContent:
         """Tie this frame to a piece that it has no text of, such as the start of a tool call."""
         self.items.append(Text(source, "", ()))
 
-    def end(self, source: Source) -> None:
-        self.items.append(End(source))
+    def end(self, source: Source, certain: bool = False) -> None:
+        self.items.append(End(source, certain))
 
     def sweep(
         self, node: Any, at: Path, opaque: frozenset[str], like: Source | None = None
