@@ -35,7 +35,7 @@ class UnknownFieldJoiner:
             )
             self._open[key] = (source, opening if item.text == opening else "", repeats + 1)
             if item.text == opening and repeats > 1 and len(opening) >= _LONGER_THAN_A_TOKEN:
-                out.end(source)  # A label that every frame repeats must not hold them all.
+                out.end(source, certain=True)  # A label in every frame must not hold them all.
             else:
                 out.items.append(Text(source, item.text, item.path))
         for key in earlier.keys() - self._open.keys():

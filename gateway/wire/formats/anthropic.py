@@ -152,6 +152,8 @@ class Anthropic(Format):
         if kind == "thinking":
             out.touch(source)
             out.take(block, at, "thinking", source)
+            if block.get("signature") and not self.streams:
+                out.end(source, certain=True)
         elif source.call:
             out.touch(source)
             name = Source(f"{key}.name", "tool_call", tool=source.tool, call=source.call)
@@ -180,7 +182,7 @@ class Anthropic(Format):
         for key in ("text", "thinking", "partial_json"):
             out.take(delta, ("delta",), key, source)
         if "signature" in delta and source.signed:
-            out.end(source)
+            out.end(source, certain=bool(delta["signature"]))
         out.sweep(child(delta, "citation"), ("delta", "citation"), self.opaque)
         if "citation" not in delta:
             unknown_fields.read(delta, ("delta",), out)
@@ -190,7 +192,7 @@ class Anthropic(Format):
             source, unknown_fields = self._blocks[number]
             unknown_fields.end(out)
             if source is not self._text:
-                out.end(source)
+                out.end(source, certain=source.channel != "reasoning")
 
     def _end_text(self, out: FrameContent) -> None:
         if self._text:

@@ -193,7 +193,7 @@ class BedrockConverse(Bedrock):
             out.derived.append(DerivedField((), None, choice=-1, after=_METADATA))
         elif name == "metadata":
             self._read_metadata(node, at, out)
-            out.end(_METADATA)
+            out.end(_METADATA, certain=True)
 
     def _read_block(self, number: int, node: Object, at: Path, out: FrameContent) -> None:
         """Read a whole block, its start or a delta: the three share their keys."""
@@ -231,7 +231,7 @@ class BedrockConverse(Bedrock):
         source = Source(f"0.reasoning.{number}", "reasoning", signed=signed)
         out.take(node, at, "text", self._blocks[number].piece(source))
         if node.get("signature"):
-            out.end(source)
+            out.end(source, certain=True)
 
     def _read_call(self, block: _Block, use: Object, at: Path, out: FrameContent) -> None:
         if name := string(use, "name"):
@@ -261,7 +261,7 @@ class BedrockConverse(Bedrock):
 
     def _end_block(self, number: int, out: FrameContent) -> None:
         for source in self._blocks.pop(number, _Block()).pieces:
-            out.end(source)
+            out.end(source, certain=source.channel != "reasoning")
 
     def _read_stop(self, node: Object, at: Path, out: FrameContent) -> None:
         self.finished = True

@@ -81,7 +81,7 @@ class _Cohere(Format):
     def _end(self, out: FrameContent, *keys: str) -> None:
         for key in keys:
             if source := self._open.pop(key, None):
-                out.end(source)
+                out.end(source, certain=source.call is not None)
 
     def _finish(self, reason: str, out: FrameContent) -> None:
         if reason == "ERROR_TOXIC":

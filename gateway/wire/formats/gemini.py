@@ -163,12 +163,12 @@ class _Candidate(Answer):
             )
         out.take(node, at, "stringValue", source)
         if not node.get("willContinue"):
-            out.end(source)
+            out.end(source, certain=True)
 
     def end_call(self, out: FrameContent) -> None:
         if self._call:
             for source in (*self._arguments.values(), self._call):
-                out.end(source)
+                out.end(source, certain=True)
         self._call = None
 
 

@@ -212,7 +212,7 @@ class OpenAIChat(Format):
                 source = choice.source(f"{name}.{key}", "tool_call", json=is_json, **traits)
                 out.take(call, at, key, source)
                 out.take_object(call, at, key, source)
-                out.end(label)  # Or its tail would hold the arguments back.
+                out.end(label, certain=True)  # Or its tail would hold the arguments back.
 
     def _read_logprobs(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         logprobs, path = child(node, "logprobs"), (*at, "logprobs")

@@ -174,7 +174,7 @@ class OutputItem:
 
     def _end(self, source: Source, out: FrameContent) -> None:
         if self._open.pop(source.key, None):
-            out.end(source)
+            out.end(source, certain=self._is_tool or source.signed)
 
 
 def _is_streamed(place: Path) -> bool:
