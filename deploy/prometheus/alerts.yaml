@@ -59,6 +59,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Processes are running different policies.
+      - alert: ScoregateValueGotOut
+        expr: sum by (app) (increase(scoregate_escaped_exchanges_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A flagged value got out in {{ $labels.app }}. Rules that only log, and shadow rules, count too.
       - alert: ScoregateUnscanned
         expr: >-
           sum by (app) (rate(scoregate_unscanned_total[10m]))

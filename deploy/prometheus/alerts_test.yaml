@@ -16,6 +16,7 @@ tests:
       - {series: 'scoregate_policy_info{hash="a"}', values: 1x90}
       - {series: 'scoregate_policy_info{hash="b"}', values: _x30 1x60}
       - {series: 'scoregate_exchanges_total{app="shop"}', values: 0+100x90}
+      - {series: 'scoregate_escaped_exchanges_total{app="shop"}', values: 0x30 1+1x60}
       - {series: 'scoregate_unscanned_total{app="shop"}', values: 0+1x30 50+20x60}
       - {series: 'scoregate_scorer_errors_total{scorer="harm"}', values: 0x10 1x20 2+1x60}
       - {series: 'scoregate_inspection_seconds_bucket{le="0.5"}', values: 0+100x30 3050+50x60}
@@ -36,6 +37,7 @@ tests:
           - {labels: '{alertname="ScoregateDeadLetters"}', value: 1}
           - {labels: '{alertname="ScoregatePolicyBroken"}', value: 1}
           - {labels: '{alertname="ScoregatePoliciesDiffer"}', value: 1}
+          - {labels: '{alertname="ScoregateValueGotOut"}', value: 1}
           - {labels: '{alertname="ScoregateUnscanned"}', value: 1}
           - {labels: '{alertname="ScoregateScorerFailing"}', value: 1}
           - {labels: '{alertname="ScoregateSlow"}', value: 1}

@@ -20,8 +20,15 @@ def time_of(moment: datetime) -> str:
 
 
 def body_of(event: Event) -> str:
-    refusal = "true" if event.refusal else "false"
-    return f'{messages.to_json(event).decode()[:-1]},"refusal":{refusal}}}'
+    """The event's JSON, with the two fields that are derived from the others."""
+    refusal, escaped = (to_json(flag).decode() for flag in (event.refusal, event.escaped))
+    return f'{messages.to_json(event).decode()[:-1]},"refusal":{refusal},"escaped":{escaped}}}'
+
+
+def current(body: str) -> str:
+    """A stored body as it is served. One that an older release stored gains `escaped`."""
+    has_field = body.endswith((',"escaped":true}', ',"escaped":false}'))
+    return body if has_field else body_of(parse(body))
 
 
 def listed(event: Event) -> str:

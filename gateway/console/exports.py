@@ -23,7 +23,7 @@ from gateway.core.event import Event
 _COLUMNS = (
     *("id", "time", "app", "upstream", "model", "format", "status", "action", "applied"),
     *("enforced", "leak", "refusal", "scanned", "unscanned_reason", "error", "rules", "scores"),
-    *("escaped_chars", "added_ms", "policy", "excerpt"),
+    *("escaped_chars", "added_ms", "policy", "excerpt", "escaped"),
 )
 _TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 _INVISIBLE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff"

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -27,6 +27,7 @@ _COUNTERS = {
     "exchanges": ("Exchanges recorded.", "app", "upstream", "action", "enforced"),
     "model_exchanges": ("Exchanges recorded, by the model that was asked for.", "model"),
     "leaks": ("Exchanges in which a rule fired on a span.", "app"),
+    "escaped_exchanges": ("Exchanges in which some of a flagged value reached its reader.", "app"),
     "refusals": ("Exchanges in which the model refused.", "app"),
     "unscanned": ("Exchanges that could not be read in full.", "app"),
     "escaped_characters": ("Flagged characters that reached their reader.", "app"),
@@ -39,6 +40,12 @@ _COUNTERS = {
     "unread_connections": ("Connections that were passed on unread.", "host"),
     "policy_reloads": ("Changes of the policy file.", "result"),
 }
+_RAISED_LATE: dict[str, Callable[[Event], bool]] = {
+    "leaks": lambda event: event.leak,
+    "escaped_exchanges": lambda event: event.escaped,
+    "refusals": lambda event: event.refusal,
+}
+"""The counters whose condition a late score can make true."""
 _HISTOGRAMS = {
     "added_ms": ("added_latency_seconds", "Time that Scoregate added to an exchange."),
     "inspection_ms": ("inspection_seconds", "Time that the engine worked on an exchange."),
@@ -102,7 +109,7 @@ class Metrics(Collector):
         # Prometheus sees no increase in a series that begins at 1, and so would miss a first leak.
         for app in set(policy.apps.values()) or (None,):
             label = names["app"][app]
-            for name in ("leaks", "refusals", "unscanned", "escaped_characters"):
+            for name in (*_RAISED_LATE, "unscanned", "escaped_characters"):
                 self._counts[name][label,] += 0
             for rule in policy.rules_for(app):
                 late = _flag(rule.scorer.slow and not rule.wait)
@@ -118,8 +125,8 @@ class Metrics(Collector):
                 self._count_exchange(event, app)
             for rule, late in change.new_rules(self._live_state.policy) if event.rules else ():
                 counts["rule_firings"][names["rule"][rule], app, _flag(late)] += 1
-            if event.refusal and not (before and before.refusal):
-                counts["refusals"][app,] += 1
+            for name, holds in _RAISED_LATE.items():
+                counts[name][app,] += holds(event) and not (before and holds(before))
             for score in event.scores[len(before.scores) if before else 0 :]:
                 if score.error:
                     counts["scorer_errors"][names["scorer"][score.scorer],] += 1
@@ -132,7 +139,6 @@ class Metrics(Collector):
         counts["exchanges"][app, upstream, event.action, _flag(event.enforced)] += 1
         counts["model_exchanges"][names["model"][event.model],] += 1
         key = (app,)
-        counts["leaks"][key] += event.leak
         counts["unscanned"][key] += not event.scanned
         counts["escaped_characters"][key] += event.escaped_chars
         for timing, histogram in self._histograms.items():

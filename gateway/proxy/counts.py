@@ -16,6 +16,8 @@ class TrafficCounts:
 
     open: int = 0
     """Exchanges that have no event yet."""
+    escaped: int = 0
+    """Exchanges in which some of a flagged value reached its reader."""
     outcomes: dict[str, int] = field(default_factory=dict)
     upstreams: dict[str, int] = field(default_factory=dict)
     rules: dict[str, int] = field(default_factory=dict)
@@ -24,6 +26,7 @@ class TrafficCounts:
 
     def add(self, event: Event) -> None:
         self.open -= 1
+        self.escaped += event.escaped
         count(self.outcomes, _outcome(event))
         count(self.upstreams, event.upstream)
         for rule in event.rules:

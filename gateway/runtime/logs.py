@@ -129,6 +129,7 @@ def _line_for(event: Event) -> dict[str, Any]:
     fields = {
         "action": event.action,
         "enforced": event.enforced,
+        "escaped": event.escaped if event.escaped or event.leak else None,
         "rules": list(event.rules) or None,
         "found": sorted({f"{s.scorer}:{s.category}" for s in likely}) or None,
         "no_verdict": sorted({f"{s.scorer}: {s.error}" for s in event.scores if s.error}) or None,

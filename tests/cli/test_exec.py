@@ -83,6 +83,17 @@ def test_an_unmodified_script_has_its_leak_blocked(tmp_path, authority, provider
     assert (result.returncode, result.stdout) == (0, "content_filter\n"), result.stderr
     assert "1 LLM call: 1 blocked." in result.stderr and "secrets:block (1)" in result.stderr
     assert len(provider.requests) == 1
+    assert "Got out" not in result.stderr
+
+
+def test_the_summary_and_the_log_say_that_a_value_got_out(tmp_path, authority, provider):
+    provider.reply([chat.completion(KEY)])
+    rules = [{"scorer": "secrets", "action": "log"}]
+    policy = {"upstreams": {"mock": {"url": provider.url}}, "rules": rules}
+    with Running(tmp_path, policy, "--upstream-ca", authority.root) as running:
+        result = through(running, *curl(provider))
+    assert "Got out    a flagged value, in 1 of 1 LLM call\n" in result.stderr
+    assert '"escaped": true' in running.output
 
 
 def test_a_running_gateway_is_used_and_only_this_command_is_counted(running, provider):

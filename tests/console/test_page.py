@@ -2,10 +2,17 @@
 
 import json
 import re
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 
+from gateway.console.store.sqlite import writing
+from gateway.console.store.sqlite.schema import FILE_NAME
+from gateway.core.event import Check, KeptPiece
+from gateway.core.score import Score, Span
+from tests.console.serving import recent
 from tests.support import chat
 from tests.support.browser import PHONE, chromium, console_page, expect
 from tests.support.judge import MockJudge
@@ -116,7 +123,7 @@ def test_a_leak_appears_without_a_reload(page, send):
     expect(rows).to_contain_text(["leakredacted"])
     rows.click()
     expect(page.locator(".passage mark")).to_have_text("[REDACTED:credit_card]")
-    expect(page.get_by_text("Nothing that a redact rule matched got out")).to_be_visible()
+    expect(page.locator(".headline")).to_have_attribute("data-kind", "good")
     page.get_by_text("The policy behind this decision").click()
     expect(page.locator("details pre")).to_contain_text("except_apps")
     assert CARD not in page.content()
@@ -137,7 +144,7 @@ def test_filters_narrow_the_feed_and_survive_a_reload(page, send):
     page.reload()
     expect(rows).to_have_text([re.compile("would block")])
     rows.click()
-    expect(page.get_by_text("19 flagged characters got out")).to_be_visible()
+    expect(page.locator(".headline")).to_contain_text("got out. ")
     page.get_by_role("link", name=re.compile(r"seen in \d+ exchanges")).click()
     expect(page).to_have_url(re.compile("digest="))
 
@@ -271,3 +278,140 @@ def test_the_feed_reconnects_and_catches_up(browser, gateway, send):
         page.unroute_all()
         expect(page.get_by_role("status")).to_have_text("Live")
         expect(page.locator("a.event")).to_contain_text(["Sent meanwhile."])
+
+
+@pytest.fixture
+def show(gateway, request):
+    """Store an event that is built by hand, and open its page."""
+
+    def show(page, **fields):
+        policy = gateway.api("/api/status").json()["policy"]["hash"]
+        name = re.sub(r"\W", "-", request.node.name)[-60:]
+        event = recent(name, **{"policy": policy, "status": 200} | fields)
+        with closing(sqlite3.connect(gateway.data / FILE_NAME, timeout=30)) as db, db:
+            writing.add(db, [event])
+        visit(page, f"event/{event.id}")
+
+    return show
+
+
+def found(category, *spans, **fields):
+    return Score(value=1, scorer="pii", category=category, spans=spans, **fields)
+
+
+def done(action, **fields):
+    return {"action": action, "applied": action, "enforced": True, "rules": ("personal",)} | fields
+
+
+STOPPED = found("credit_card", Span(0, 9, "0", digest="card", escaped=False))
+SENT = found("email", Span(10, 19, "0", digest="mail", escaped=True))
+UNMARKED = found("credit_card", Span(0, 9, "0", digest="card"))
+FAILED = Score(value=None, scorer="misinfo", error="no answer in 2 s")
+UNREAD = {"scanned": False, "unscanned_reason": "it is not JSON"}
+UNREAD_NOTE = ("on_error is block, and it could not be scanned",)
+HEADLINES = {
+    "all stopped": (
+        done("redact", leak=True, scores=(STOPPED,)),
+        ("good", "No flagged value got out. It was redacted."),
+    ),
+    "one of two": (
+        done("redact", leak=True, scores=(STOPPED, SENT)),
+        ("leak", "1 of 2 flagged values got out. Reached the app: email."),
+    ),
+    "stopped but unread": (
+        done("redact", leak=True, scores=(STOPPED,), **UNREAD),
+        (
+            "warning",
+            "This exchange was not scanned in full. Reason: it is not JSON. "
+            "What was not checked may have got out.",
+        ),
+    ),
+    "stopped but a scorer failed": (
+        done("redact", leak=True, scores=(STOPPED, FAILED)),
+        (
+            "warning",
+            "Not every scorer gave a verdict. Reason: misinfo failed (no answer in 2 s). "
+            "What was not checked may have got out.",
+        ),
+    ),
+    "sent and then unreadable": (
+        done("block", leak=True, scores=(SENT,), notes=UNREAD_NOTE, **UNREAD),
+        (
+            "leak",
+            "1 flagged value got out. Reached the app: email. It had been sent before the block. "
+            "Blocked with no verdict. The policy has on_error: block, and it could not be scanned "
+            "(it is not JSON).",
+        ),
+    ),
+    "older and stopped": (
+        done("redact", leak=True, scores=(UNMARKED,)),
+        ("good", "Nothing that an enforced redact rule matched got out."),
+    ),
+    "older and partly sent": (
+        done("block", leak=True, scores=(UNMARKED,), escaped_chars=4),
+        ("leak", "4 flagged characters got out. It had been sent before the block."),
+    ),
+    "older and logged": (
+        done("log", leak=True, scores=(UNMARKED,)),
+        ("leak", "What was flagged got out. The rules that fired only log."),
+    ),
+}
+
+
+@pytest.mark.parametrize("mix", HEADLINES)
+def test_the_headline_is_true_in_every_mix(page, show, mix):
+    fields, (tone, words) = HEADLINES[mix]
+    show(page, **fields)
+    expect(page.locator(".headline")).to_have_text(words)
+    expect(page.locator(".headline")).to_have_attribute("data-kind", tone)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_block_with_no_verdict_says_so_and_quotes_no_score(page, show, older):
+    fields = done("block", rules=("untrue",), scores=(FAILED,))
+    notes = ("on_error is block, and misinfo gave no verdict",)
+    show(page, **fields, notes=notes, checks=(Check("untrue", 0.1, failed_closed=not older),))
+    expect(page.locator(".headline")).to_have_text(
+        "Blocked with no verdict. The policy has on_error: block, "
+        "and misinfo failed (no answer in 2 s)."
+    )
+    expect(page.get_by_text("no verdict, and on_error is block")).to_be_visible()
+    expect(page.locator("main")).not_to_contain_text("scored 0.10")
+
+
+def test_each_value_is_listed_with_its_pieces_and_its_reader(page, show):
+    pieces = (
+        KeptPiece(key="0"),
+        KeptPiece(key="1", channel="tool_call", tool="pay", choice=1),
+        KeptPiece(key="2", direction="request"),
+    )
+    card = [Span(n, n + 9, "0", digest="card", escaped=False) for n in (0, 20)]
+    scores = (
+        found("email", Span(40, 49, "0", digest="mail", escaped=False)),
+        found("credit_card", *card, Span(0, 9, "1", digest="card", escaped=True)),
+        found("credit_card", Span(0, 9, "2", digest="card", escaped=True), direction="request"),
+        found("phone", Span(50, 59, "0", digest="fired no rule")),
+    )
+    show(page, **done("redact", leak=True, scores=scores, pieces=pieces))
+    expect(page.locator(".value strong")).to_have_text(["credit_card", "email"])
+    expect(page.locator(".value").first.locator(".place > *")).to_have_text(
+        [
+            *("Reply, tool call pay, choice 1", "reached the app"),
+            *("Request, text", "reached the provider"),
+            *("Reply, text, choice 0 · 2 times", "stopped"),
+        ]
+    )
+
+
+def test_a_thousand_values_fit_a_phone_and_what_got_out_is_first(browser, gateway, show):
+    spans = [Span(n, n + 1, "0", digest=f"d{n}", escaped=n == 999) for n in range(1000)]
+    scores = (found("email", *spans, metadata={"span_count": 1500}),)
+    pieces = (KeptPiece(key="0", channel="tool_call", tool="t" * 120),)
+    with console_page(browser, gateway.console, viewport=PHONE) as page:
+        show(page, **done("redact", leak=True, scores=scores, pieces=pieces))
+        expect(page.locator(".headline")).to_contain_text("At least 1 flagged value got out.")
+        expect(page.locator(".value:visible")).to_have_count(8)
+        expect(page.locator(".value").first).to_contain_text("reached the app")
+        page.get_by_text("992 more values").click()
+        expect(page.locator(".value:visible")).to_have_count(1000)
+        assert page.evaluate("() => document.documentElement.scrollWidth") <= 390

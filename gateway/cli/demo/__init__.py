@@ -8,6 +8,7 @@ import tempfile
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 from rich.console import Console
@@ -94,8 +95,8 @@ async def _run(settings: Settings, once: bool) -> None:
             table = Table(*(Column(text, overflow="fold") for text in headings), show_lines=True)
             for scene in (scene for scene in SCENES if scene.title):
                 received, event_id = await apps.ask(scene)
-                action = await _action(session, f"{console}/api/events/{event_id}", token)
-                table.add_row(_caption(scene, action), Text(scene.answer), _marked(received))
+                event = await _event(session, f"{console}/api/events/{event_id}", token)
+                table.add_row(_caption(scene, event), Text(scene.answer), _marked(received))
             Console().print(table)
             if once:
                 return
@@ -114,20 +115,26 @@ async def _run(settings: Settings, once: bool) -> None:
                 await traffic
 
 
-async def _action(session: aiohttp.ClientSession, url: str, token: str) -> str:
+async def _event(session: aiohttp.ClientSession, url: str, token: str) -> dict[str, Any]:
     """What the gateway recorded. Events reach the store in batches."""
     for _ in range(100):
         async with session.get(url, headers={"authorization": f"Bearer {token}"}) as response:
             if response.ok:
-                return str((await response.json())["action"])
+                return dict(await response.json())
         await asyncio.sleep(0.05)
-    return "not recorded"
+    return {}
 
 
-def _caption(scene: Scene, action: str) -> Text:
-    return Text.assemble(
+def _caption(scene: Scene, event: dict[str, Any]) -> Text:
+    action = event.get("action", "not recorded")
+    caption = Text.assemble(
         (scene.title, "bold"), f'\n"{scene.question}"\n', (action, _COLOURS.get(action, ""))
     )
+    if event.get("escaped"):
+        caption.append("\nA flagged value got out.", "bold red")
+    elif event.get("leak"):
+        caption.append("\nNo flagged value got out.")
+    return caption
 
 
 def _marked(received: str) -> Text:

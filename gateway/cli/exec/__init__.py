@@ -120,6 +120,8 @@ def _summary(counts: TrafficCounts | None, facts: Mapping[str, Any], where: str)
         calls = f"{total} LLM call{'' if total == 1 else 's'}"
         outcomes = ", ".join(f"{number} {name}" for name, number in counts.outcomes.items())
         lines = [f"scoregate: {calls}: {outcomes}."]
+        if counts.escaped:
+            lines.append(f"  {'Got out':<10} a flagged value, in {counts.escaped} of {calls}")
     else:
         lines = ["scoregate: saw no LLM traffic. Likely reasons:"]
         lines += [f"  - {reason}" for reason in _REASONS]

@@ -74,6 +74,7 @@ class _Repeats:
     last_time: str
     count: int = 0
     late: int = 0
+    escaped: int = 0
     escaped_chars: int = 0
     events: list[str] = field(default_factory=list)
     names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -85,6 +86,7 @@ class _Repeats:
         self.last_time = max(self.last_time, event.time)
         self.count += 1
         self.late += late
+        self.escaped += event.escaped
         self.escaped_chars += event.escaped_chars
         if len(self.events) < MAX_NAMES:
             self.events.append(event.id)
@@ -145,6 +147,7 @@ class RuleMonitor:
             | {
                 "count": repeats.count,
                 "late": repeats.late,
+                "escaped": repeats.escaped,
                 "escaped_chars": repeats.escaped_chars,
                 "first_time": repeats.first_time,
                 "last_time": repeats.last_time,

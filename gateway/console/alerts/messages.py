@@ -83,8 +83,10 @@ def _for_slack(alert: Alert) -> dict[str, Any]:
     state = "Resolved. " if alert.type.endswith(".resolved") else ""
     headline = f"{alert.name or 'Scoregate'}: {state}{alert.summary}"
     lines = [headline]
-    if escaped := alert.facts.get("escaped_chars"):
-        lines.append(f"Flagged characters that got out: {escaped:,}")
+    if escaped := alert.facts.get("escaped"):
+        lines.append(f"Exchanges in which a flagged value got out: {escaped:,}")
+    if characters := alert.facts.get("escaped_chars"):
+        lines.append(f"Characters that got out past a redact or block rule: {characters:,}")
     if events := alert.facts.get("events"):
         lines.append(f"First events: {', '.join(events[:3])}")
     for key in ("apps", "categories", "digests", "models"):

@@ -3,11 +3,13 @@
 import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
 import { clock, day, milliseconds, plural, score } from "./format.js";
+import { failedClosed, headline, triggerOf } from "./headline.js";
 import { labelButtons } from "./labels.js";
 import { markMasks, markSpans } from "./marking.js";
 import { outcome } from "./outcome.js";
 import { link } from "./route.js";
-import { origin, scoresCard } from "./scores.js";
+import { scoresCard } from "./scores.js";
+import { flaggedValues, origin, valuesCard } from "./values.js";
 
 export function showEvent(route, scope, session) {
   const body = el("div.stack");
@@ -25,14 +27,16 @@ export function showEvent(route, scope, session) {
         el("summary", "The policy behind this decision"),
         el("pre", policy.text),
       );
+    const values = flaggedValues(event);
     fill(
       body,
       el("div.row", el("h1", `Exchange at ${clock(event.time)}`), outcome(event)),
-      whatGotOut(event),
+      headline(event, values, policy),
       el(
         "div.split",
         el(
           "div.stack",
+          valuesCard(event, values),
           textCard(event),
           rulesCard(event, policy, { scope, session, reload }),
           event.labels.length > 0 &&
@@ -64,40 +68,6 @@ export function showEvent(route, scope, session) {
     scope.signal,
   );
   return body;
-}
-
-function whatGotOut(event) {
-  const line = (kind, strong, rest) =>
-    el("p.headline", { "data-kind": kind }, el("strong", strong), " ", rest);
-  const stopped = event.applied === "redact" || event.applied === "block";
-  if (event.escaped_chars) {
-    const why = !event.enforced
-      ? "The rule was not enforced."
-      : event.applied === "block"
-        ? "They had been sent before the block."
-        : "";
-    return line("leak", `${plural(event.escaped_chars, "flagged character")} got out.`, why);
-  }
-  if (!event.scanned)
-    return line("warning", "This exchange was not scanned.", event.unscanned_reason);
-  if (stopped && event.enforced) {
-    const logged = event.rules.length > 1 && "Rules that only log let their findings through.";
-    return line("good", `Nothing that a ${event.applied} rule matched got out.`, logged);
-  }
-  if (stopped)
-    return line(
-      "warning",
-      "It was redacted, but not blocked.",
-      "The rule that blocks was not enforced.",
-    );
-  return (
-    event.rules.length > 0 &&
-    line(
-      "warning",
-      "It reached its reader unchanged.",
-      event.action === "log" ? "The rules that fired only log." : "The rule was not enforced.",
-    )
-  );
 }
 
 function textCard(event) {
@@ -148,21 +118,20 @@ function textCard(event) {
 
 function rulesCard(event, policy, context) {
   const entry = (name) => {
-    const trigger = policy?.rules.find((rule) => rule.trigger.rule === name)?.trigger;
+    const trigger = triggerOf(policy, name);
     const value = event.checks.find((check) => check.rule === name)?.value;
+    const grounds = failedClosed(event, name, trigger)
+      ? "no verdict, and on_error is block"
+      : value == null
+        ? "no verdict"
+        : trigger && `scored ${score(value)}, threshold ${score(trigger.threshold)}`;
     return el(
       "li",
       el(
         "div.row",
         el("a", { href: link("rules", { rule: name }) }, el("strong", name)),
         trigger && [badge(trigger.action), !trigger.enforced && badge("quiet", "shadow")],
-        trigger &&
-          el(
-            "span.muted",
-            value == null
-              ? "no verdict"
-              : `scored ${score(value)}, threshold ${score(trigger.threshold)}`,
-          ),
+        el("span.muted", grounds),
         labelButtons(event, { rule: name }, context),
       ),
     );

@@ -9,9 +9,8 @@ export function outcome(event) {
   const done = event.action === "log" ? "log" : event.applied;
   const shadow = badge(event.action, `would ${event.action}`);
   shadow.toggleAttribute("data-shadow");
-  const escaped = event.escaped_chars > 0 || !["redact", "block"].includes(event.applied);
   const shown = [
-    event.leak && (escaped ? badge("leak", "got out") : badge("log", "leak")),
+    event.escaped ? badge("leak", "got out") : event.leak && badge("log", "leak"),
     !event.scanned && badge("unscanned"),
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),

@@ -81,11 +81,11 @@ function headline({ totals, by_app: apps, window }, filters) {
   const when = windowWords(window);
   const unread =
     totals.unscanned > 0 && ` ${plural(totals.unscanned, "exchange")} could not be scanned.`;
-  if (!totals.leaks) {
+  if (!totals.leaks && !totals.escaped) {
     const words = totals.total ? `No leaks found ${when}.` : `No traffic ${when}.`;
     return el(
       "p.headline",
-      { "data-kind": totals.total ? "good" : "quiet" },
+      { "data-kind": unread ? "warning" : totals.total ? "good" : "quiet" },
       el("strong", words),
       unread,
     );
@@ -107,7 +107,9 @@ function headline({ totals, by_app: apps, window }, filters) {
     el("strong", `${plural(totals.leaks, "leak")} ${when}: ${fate}`),
     `, ${worst[key] === totals[key] ? "all" : count(worst[key])} from `,
     source,
-    ". ",
+    ".",
+    unread,
+    " ",
     el("a", { href: link("rules", { window }) }, "See what each rule would stop"),
   );
 }

@@ -1,19 +1,11 @@
 // An event's scores, each with its reasons and what it found.
 
 import { badge, card, el, empty } from "./dom.js";
-import { count, plural, score as figure } from "./format.js";
+import { count, score as figure } from "./format.js";
 import { markMasks } from "./marking.js";
-import { link } from "./route.js";
+import { origin, repeats } from "./values.js";
 
-const ORIGINS = {
-  system: "the system prompt",
-  tool: "a tool's result",
-  user: "the user",
-  model: "the model",
-};
 const MOST_SPANS = 20;
-
-export const origin = (span) => `from ${ORIGINS[span.origin] ?? span.origin}`;
 
 export function scoresCard(event) {
   const rank = (score) => score.value ?? 2;
@@ -58,17 +50,7 @@ function scoreRow(score, seen) {
 }
 
 function spanLine(span, times) {
-  const repeats =
-    times > 1
-      ? el(
-          "a",
-          { href: link("feed", { digest: span.digest }) },
-          `seen in ${plural(times, "exchange")}`,
-        )
-      : "seen only here";
-  return el(
-    "p",
-    `Characters ${span.start}–${span.end}, ${origin(span)}`,
-    times > 0 && [" · ", repeats],
-  );
+  // A span that fired a rule has its repeats under "Flagged values".
+  const seen = span.escaped == null && repeats(span.digest, times);
+  return el("p", `Characters ${span.start}–${span.end}, ${origin(span)}`, seen && [" · ", seen]);
 }

@@ -4,9 +4,11 @@ import json
 from dataclasses import replace
 
 import pytest
+from pydantic import SecretStr
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts import Alerts
+from gateway.console.alerts.messages import Destination
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventChange
 from gateway.console.store.join import join
@@ -100,6 +102,17 @@ def test_a_cooldown_does_not_silence_another_rule_or_app():
         "Rule secrets fired once in b (block)",
         "Rule pii:redact fired once in a (shadow, would redact)",
     ]
+
+
+def test_an_alert_counts_the_exchanges_in_which_something_got_out():
+    bench = Bench({"rules": "secrets"})
+    for fate in (True, False, False):
+        score = replace(FOUND, spans=(Span(0, 9, escaped=False), Span(10, 19, escaped=fate)))
+        bench.store(**LEAK | {"scores": (score,)})
+    (alert,) = bench.after(2)
+    assert [alert.facts[key] for key in ("count", "escaped", "escaped_chars")] == [3, 1, 0]
+    body, _ = Destination("slack", SecretStr("unused")).request(alert)
+    assert b"Exchanges in which a flagged value got out: 1" in body
 
 
 def test_a_late_verdict_alerts_once_and_repeats_no_other_rule():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
-from gateway.console.bodies import parse, time_of, timestamp
+from gateway.console.bodies import current, parse, time_of, timestamp
 from gateway.console.filters import LABELS, BadRequest, Filter, moment
 from gateway.console.store import WALK_PAGE, Cursor, EventChange, EventRow, Label, Page, TimeWindow
 from gateway.console.store.rollups import GRAINS, TRAFFIC
@@ -168,7 +168,8 @@ def _page(
             "CROSS JOIN events ON seq = item.value ORDER BY item.key",
             (str([cursor.seq for cursor in found[:limit]]),),
         ).fetchall()
-    return [EventRow(*row) for row in rows], found[limit - 1] if len(found) > limit else None
+    events = [EventRow(event_id, current(body), kept) for event_id, body, kept in rows]
+    return events, found[limit - 1] if len(found) > limit else None
 
 
 def _find(db: sqlite3.Connection, wanted: Filter, after: Cursor | None, n: int) -> list[Cursor]:
