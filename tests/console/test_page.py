@@ -366,17 +366,19 @@ def test_the_headline_is_true_in_every_mix(page, show, mix):
     expect(page.locator(".headline")).to_have_attribute("data-kind", tone)
 
 
+@pytest.mark.parametrize("late_value", [0.1, 0.9])
 @pytest.mark.parametrize("older", [False, True])
-def test_a_block_with_no_verdict_says_so_and_quotes_no_score(page, show, older):
+def test_a_block_with_no_verdict_says_so_and_quotes_no_score(page, show, older, late_value):
     fields = done("block", rules=("untrue",), scores=(FAILED,))
     notes = ("on_error is block, and misinfo gave no verdict",)
-    show(page, **fields, notes=notes, checks=(Check("untrue", 0.1, failed_closed=not older),))
+    check = Check("untrue", late_value, queued=True, failed_closed=not older)
+    show(page, **fields, notes=notes, checks=(check,))
     expect(page.locator(".headline")).to_have_text(
         "Blocked with no verdict. The policy has on_error: block, "
         "and misinfo failed (no answer in 2 s)."
     )
     expect(page.get_by_text("no verdict, and on_error is block")).to_be_visible()
-    expect(page.locator("main")).not_to_contain_text("scored 0.10")
+    expect(page.locator("main")).not_to_contain_text("scored 0.")
 
 
 def test_each_value_is_listed_with_its_pieces_and_its_reader(page, show):
@@ -415,3 +417,20 @@ def test_a_thousand_values_fit_a_phone_and_what_got_out_is_first(browser, gatewa
         page.get_by_text("992 more values").click()
         expect(page.locator(".value:visible")).to_have_count(1000)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 390
+
+
+def test_a_late_judge_blocks_with_no_verdict(browser, provider, send, tmp_path):
+    rule = {"scorer": "misinfo", "action": "block", "threshold": 0.75, "wait": 0.2}
+    with (
+        MockJudge(delay=60) as judge,
+        Running(tmp_path, policy(provider, judge, rules=[rule], on_error="block")) as gateway,
+        console_page(browser, gateway.console) as page,
+    ):
+        visit(page, f"event/{gateway.event(send('A claim.', through=gateway))['id']}")
+        judge.answer_now()
+        expect(page.get_by_text(judge.rationale)).to_be_visible()
+        expect(page.locator(".headline")).to_have_text(
+            "Blocked with no verdict. The policy has on_error: block, "
+            "and misinfo failed (it missed its wait of 0.2 s)."
+        )
+        expect(page.get_by_text("no verdict, and on_error is block")).to_be_visible()

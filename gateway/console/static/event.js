@@ -3,7 +3,7 @@
 import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
 import { clock, day, milliseconds, plural, score } from "./format.js";
-import { failedClosed, headline, triggerOf } from "./headline.js";
+import { failedClosed, headline, ruleOf } from "./headline.js";
 import { labelButtons } from "./labels.js";
 import { markMasks, markSpans } from "./marking.js";
 import { outcome } from "./outcome.js";
@@ -118,9 +118,9 @@ function textCard(event) {
 
 function rulesCard(event, policy, context) {
   const entry = (name) => {
-    const trigger = triggerOf(policy, name);
+    const trigger = ruleOf(policy, name)?.trigger;
     const value = event.checks.find((check) => check.rule === name)?.value;
-    const grounds = failedClosed(event, name, trigger)
+    const grounds = failedClosed(event, name, policy)
       ? "no verdict, and on_error is block"
       : value == null
         ? "no verdict"

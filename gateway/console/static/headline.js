@@ -7,16 +7,20 @@ import { READERS, distinct, spansLeftOut } from "./values.js";
 const FAILED_CLOSED = "on_error is block, and ";
 const MOST_NAMED = 5;
 
-export const triggerOf = (policy, name) =>
-  policy?.rules.find((rule) => rule.trigger.rule === name)?.trigger;
+export const ruleOf = (policy, name) => policy?.rules.find((rule) => rule.trigger.rule === name);
 
 const failedClosedNotes = (event) => event.notes.filter((note) => note.startsWith(FAILED_CLOSED));
 
-/** Whether a rule that fired did so by `on_error`. Older events say that only in a note. */
-export function failedClosed(event, name, trigger) {
+/** Whether a rule that fired did so by `on_error`, and not on a score. */
+export function failedClosed(event, name, policy) {
   const check = event.checks.find((found) => found.rule === name);
-  const short = check?.value == null || check.value < trigger?.threshold;
-  return Boolean(check?.failed_closed) || (short && failedClosedNotes(event).length > 0);
+  if (event.checks.some((found) => found.failed_closed)) return Boolean(check?.failed_closed);
+  // An older event says so only in a note. Its `value` can be a verdict that came after the block.
+  const notes = failedClosedNotes(event);
+  const rule = ruleOf(policy, name);
+  const missed = check?.queued && notes.includes(`${FAILED_CLOSED}${rule?.scorer} gave no verdict`);
+  const short = check?.value == null || check.value < rule?.trigger.threshold;
+  return notes.length > 0 && (missed || short);
 }
 
 /** Each statement is a tone, a sentence and its details. The gravest leads, and sets the tone. */
@@ -77,8 +81,8 @@ function withoutVerdict(event, policy) {
   const notes = failedClosedNotes(event);
   if (!notes.length && !event.checks.some((check) => check.failed_closed)) return null;
   const blockedOnVerdict = event.rules.some((name) => {
-    const trigger = triggerOf(policy, name);
-    return trigger?.action === "block" && trigger.enforced && !failedClosed(event, name, trigger);
+    const trigger = ruleOf(policy, name)?.trigger;
+    return trigger?.action === "block" && trigger.enforced && !failedClosed(event, name, policy);
   });
   const sentence = blockedOnVerdict
     ? "One rule blocked on its verdict, and another had no verdict."
