@@ -27,6 +27,8 @@ class Limits(BaseModel):
     """Characters in one request or reply."""
     pieces: PositiveInt = 50_000
     """Separate texts in one request or reply."""
+    followed_values: PositiveInt = 100_000
+    """Distinct flagged values that one exchange follows."""
     media_bytes: PositiveInt = 24 * MIB
     """The images, audio and video of one reply that are kept for scorers, once decoded."""
     memory_bytes: PositiveInt = 512 * MIB

@@ -1,17 +1,20 @@
 """What an event keeps of an exchange's text: as much as the policy's `record` allows, masked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from gateway.core.conversation import Turn
 from gateway.core.event import KeptPiece, Recording, without_words
-from gateway.core.score import Direction, Score
+from gateway.core.score import Direction, Score, Span
+from gateway.core.text import normalise
 from gateway.core.work import Work
 from gateway.engine.decision import Decision, applies
 from gateway.engine.deferred import newest_turns
 from gateway.engine.inspection import Inspection
 from gateway.engine.media import File
 from gateway.engine.pieces import PieceBuffer, content, metadata
+from gateway.engine.scanning import reads
 from gateway.policy.policy import Rule
 from gateway.scorers.base import Finding
 from gateway.scorers.masking import Masker
@@ -100,23 +103,48 @@ class KeptText:
         )
 
 
-def stored_scores(scores: Iterable[Score], record: Recording) -> Iterator[Score]:
-    for score in scores:
-        if len(score.spans) > STORED_SPANS:
-            figures = score.metadata | {"span_count": len(score.spans)}
-            score = replace(score, spans=score.spans[:STORED_SPANS], metadata=figures)
-        yield without_words(score) if record == "none" else score
+def stored_scores(
+    sides: Sequence[Inspection], decision: Decision, record: Recording
+) -> list[Score]:
+    """The scores as an event keeps them, with the fate of each flagged span."""
+    pieces = {(side.direction, p.source.key): (side, p) for side in sides for p in side.pieces}
+    stored = []
+    for score in decision.scores:
+        if score.spans:
+            spans = [_with_fate(span, score, pieces, decision) for span in score.spans]
+            figures = score.metadata
+            if len(spans) > STORED_SPANS:
+                figures = figures | {"span_count": len(spans)}
+                spans.sort(key=lambda span: not span.escaped)
+            score = replace(score, spans=tuple(spans[:STORED_SPANS]), metadata=figures)
+        stored.append(without_words(score) if record == "none" else score)
+    return stored
+
+
+def _with_fate(
+    span: Span,
+    score: Score,
+    pieces: dict[tuple[Direction, str], tuple[Inspection, PieceBuffer]],
+    decision: Decision,
+) -> Span:
+    if (score.direction, span.piece) not in pieces:
+        return span
+    side, piece = pieces[score.direction, span.piece]
+    finding = Finding(span.start, span.end, score.category or score.scorer, score.least or 0)
+    rules = [rule for rule in decision.fired if rule.scorer.name == score.scorer]
+    fired = any(reads(rule, piece.source) and applies(rule, finding, span.origin) for rule in rules)
+    if not (fired or normalise(piece.text(span.start, span.end)) in side.fired_values):
+        return span
+    escaped = piece.escaped(span.start, span.end) > 0
+    return Span(span.start, span.end, span.piece, span.origin, span.digest, escaped)
 
 
 def _excerpt(pieces: list[PieceBuffer], masker: Masker) -> Work[str]:
-    parts: list[str] = []
-    room = EXCERPT_CHARS
-    for piece in sorted(content(pieces), key=lambda piece: piece.source.channel != "text"):
-        if room <= 0:
-            break
-        parts.append((yield from masker.masking(piece.text(), room, piece.prior_scan())))
-        room -= piece.length + 1
-    return "\n".join(parts)
+    said = sorted(content(pieces), key=lambda piece: piece.source.channel != "text")
+    starts = accumulate((piece.length + 1 for piece in said), initial=0)
+    shown = [piece for piece, start in zip(said, starts, strict=False) if start < EXCERPT_CHARS]
+    texts, scans = [piece.text() for piece in shown], [piece.prior_scan() for piece in shown]
+    return "\n".join((yield from masker.texts(texts, EXCERPT_CHARS, scans, gap=1)))
 
 
 def _is_listed(piece: PieceBuffer) -> bool:
@@ -129,13 +157,19 @@ def _is_listed(piece: PieceBuffer) -> bool:
 def _escaped_chars(pieces: list[PieceBuffer], decision: Decision) -> int:
     """Characters that a `redact` or `block` rule matched, and that left all the same."""
     fired = {rule for rule in decision.fired if rule.action != "log"}
-    return sum(piece.escaped(_matched(piece, fired)) for piece in content(pieces)) if fired else 0
+    total = 0
+    for piece in content(pieces) if fired else ():
+        reach = 0
+        for start, end, *_ in sorted(_matched(piece, fired)):
+            total += piece.escaped(max(start, reach), end)
+            reach = max(reach, end)
+    return total
 
 
 def _matched(piece: PieceBuffer, fired: set[Rule]) -> Iterator[Finding]:
-    for state, findings in piece.findings.items():
-        assert state.configured.span
-        rules, amounts = fired.intersection(state.rules), state.configured.span.amounts
+    for configured, findings in piece.findings.items():
+        rules = [rule for rule in fired if rule.scorer is configured and reads(rule, piece.source)]
+        amounts = configured.span.amounts if configured.span else ()
         for finding, origin in findings.items():
             # The opening of a leak counts too, though it scored low when it passed.
             judged = finding._replace(value=1) if finding.category in amounts else finding

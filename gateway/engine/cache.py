@@ -6,10 +6,13 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 
 from gateway.policy.policy import Policy
+from gateway.scorers.base import Finding
 from gateway.scorers.masking import LABEL_CHARS, Masker
 
 _LABELS = 1000
 _CLEAN_TEXTS = 100_000
+_FINDINGS = 200_000
+"""Texts and findings together."""
 
 
 class ScanCache:
@@ -18,6 +21,10 @@ class ScanCache:
     def __init__(self, policy: Policy) -> None:
         self.clean: LRUCache[bytes, bool] = LRUCache(_CLEAN_TEXTS)
         """Texts in which no guarding rule found anything, by `key_of`, so no text is kept."""
+        self.findings: LRUCache[tuple[str, bytes], list[Finding]] = LRUCache(
+            _FINDINGS, getsizeof=lambda findings: 1 + len(findings)
+        )
+        """What each scorer found in a turn, by its fingerprint and the text's `key_of`."""
         self.masker = Masker(policy.maskers)
         self._labels: LRUCache[str, str] = LRUCache(_LABELS)
 

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gateway.core.event import Check
 from gateway.core.score import Origin, Score
 from gateway.core.text import marker
 from gateway.core.verdict import Action, strongest
 from gateway.engine.pieces import PieceBuffer, Replacement
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Finding
+from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import occurrences
 
 SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
@@ -30,6 +31,8 @@ class Decision:
     """An enforced rule has blocked. Nothing more may leave."""
     failed_closed: bool = False
     """The block came for want of a verdict, not on one."""
+    without_verdict: set[Rule] = field(default_factory=set)
+    """The rules that fired by `on_error`."""
     masked_history: bool = False
     """An earlier turn of the request was edited, which fires no rule."""
     leak: bool = False
@@ -54,6 +57,12 @@ class Decision:
         """The code that the client is given for a block."""
         return "content_unscanned" if self.failed_closed else "content_blocked"
 
+    def check(self, rule: Rule, sampled: bool) -> Check:
+        value = self.highest.get(rule)
+        on_value = rule.action == "block" and value is not None and value >= rule.trigger.threshold
+        failed_closed = rule in self.without_verdict and not on_value
+        return Check(rule.name, value, sampled, rule in self.queued, failed_closed)
+
     def add(self, later: "Decision") -> None:
         self.failed_closed |= later.failed_closed and not self.blocked
         for rule, action in later.fired.items():
@@ -70,6 +79,7 @@ class Decision:
         self.masked_history |= later.masked_history
         self.leak |= later.leak
         self.queued |= later.queued
+        self.without_verdict |= later.without_verdict
         self.flagged |= later.flagged
         self.unmaskable |= later.unmaskable
 
@@ -94,14 +104,17 @@ class Decision:
         for rule in rules:
             if rule.fails_closed:
                 self.failed_closed |= rule.enforced and not self.blocked
+                self.without_verdict.add(rule)
                 self._fire(rule, "block", f"on_error is block, and {why}")
 
 
 class Ruling(NamedTuple):
-    """A decision, and the replacements that carry it out."""
+    """A decision, the replacements that carry it out, and what it rests on."""
 
     decision: Decision
     replacements: Mapping[PieceBuffer, Sequence[Replacement]] = {}
+    flagged: Sequence[tuple[ConfiguredScorer, PieceBuffer, Finding]] = ()
+    """The findings that a rule acted on. Their text is followed through the exchange."""
 
 
 def merged(*decisions: Decision) -> Decision:
@@ -120,6 +133,7 @@ def on_findings(
 ) -> Ruling:
     """Apply one span scorer's rules to what it found in a piece."""
     decision, replacements, source = Decision(), [], piece.source
+    flagged: dict[tuple[ConfiguredScorer, PieceBuffer, Finding], None] = {}
     for finding, origin in findings.items():
         for rule in rules:
             # History, echoes and spellings of another channel are masked, but fire no rule.
@@ -128,6 +142,7 @@ def on_findings(
                 decision._weigh(rule, finding.category, finding.value, span=True)
             if not applies(rule, finding, origin):
                 continue
+            flagged[rule.scorer, piece, finding] = None
             redacts = silent or rule.action == "redact"
             if redacts and source.signed:
                 decision._fire(rule, "block", SIGNED_NOTE)
@@ -139,7 +154,7 @@ def on_findings(
                 decision._fire(rule, rule.action)
             if redacts and rule.enforced:
                 replacements.append(_redaction(finding))
-    return Ruling(decision, {piece: replacements} if replacements else {})
+    return Ruling(decision, {piece: replacements} if replacements else {}, list(flagged))
 
 
 def on_scores(
@@ -154,6 +169,7 @@ def on_scores(
     """
     decision = Decision(scores=list(scores))
     replacements: dict[PieceBuffer, list[Replacement]] = {}
+    by_key, flagged = {piece.source.key: piece for piece in read}, []
     for score in scores:
         if score.error:
             decision._fail_closed(rules, f"{score.scorer} gave no verdict")
@@ -167,15 +183,17 @@ def on_scores(
             decision._fire(rule, rule.action)
             if rule.action == "redact" and not spans:
                 decision._fire(rule, "block", f"{score.scorer} gave no span, so it blocks")
-            for span in spans if rule.action == "redact" else ():
-                finding = Finding(span.start, span.end, score.category or score.scorer, 1)
-                found.setdefault(span.piece, []).append(finding)
+            for span in (span for span in spans if span.piece in by_key):
+                finding = Finding(span.start, span.end, score.category or score.scorer, value or 0)
+                flagged.append((rule.scorer, by_key[span.piece], finding))
+                if rule.action == "redact":
+                    found.setdefault(span.piece, []).append(finding)
         for piece, findings in _with_copies(found, read, others):
             if piece.source.signed:
                 decision._fire(rule, "block", SIGNED_NOTE)
             elif rule.enforced:
                 replacements.setdefault(piece, []).extend(map(_redaction, findings))
-    return Ruling(decision, replacements)
+    return Ruling(decision, replacements, flagged)
 
 
 def on_unreadable(reason: str, rules: Iterable[Rule]) -> Decision:

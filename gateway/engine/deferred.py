@@ -196,6 +196,8 @@ class DeferredScoring:
                 scores = yield from self._learn_from(task, scores, job.reply, may_quote=True)
             else:  # The spans are offsets into the masked text.
                 scores = list(map(self.masker.score, scores))
+                yield on_scores(task.rules, scores)
+                return
         yield on_scores(task.rules, scores, task.pieces, self.pieces)
 
     def _job(self, task: Task, reply: Reply) -> Scoring[Job]:

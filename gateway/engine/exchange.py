@@ -15,7 +15,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from enum import Enum
 
-from gateway.core.event import Check, Event, Job
+from gateway.core.event import Event, Job
 from gateway.core.limits import PastLimit, Unreadable
 from gateway.core.work import Stop
 from gateway.engine import events as ev
@@ -26,6 +26,7 @@ from gateway.engine.cache import cache_of
 from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
 from gateway.engine.events import Input, Output, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.learning import ROLES
 from gateway.engine.request import RequestBody, read_body, repairs, scan_body
 from gateway.engine.response import ResponseFilter, error_response
 from gateway.policy.policy import Policy, Rule
@@ -191,6 +192,8 @@ class Exchange:
 
     def _run(self) -> Steps[None]:
         yield from self._take_request()
+        if self._request_side or (self.head.reads_reply and "forwarded" in self._times):
+            yield from self._learn_values()
         while self.state is State.FORWARDED and not self._error:
             yield Stop.INPUT
         if self._response:
@@ -263,6 +266,12 @@ class Exchange:
             yield from side.conclude(set())
             if "forwarded" in self._times:
                 side.mark_delivered()
+
+    def _learn_values(self) -> Steps[None]:
+        """Read the request for values that the reply may repeat, while the upstream works."""
+        turns = (texts for role, texts in self._request.said if role in ROLES)
+        texts = ((item.text, item.source.json) for own in turns for item in own)
+        yield from self._context.learn([rule for rule in self._rules if rule.on_reply], texts)
 
     def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:
         self.state, self._response_head = State.RESPONDING, head
@@ -412,7 +421,7 @@ class Exchange:
             error=response.error if response else self._error,
             notes=tuple(decision.notes),
             rules=tuple(rule.name for rule in policy.rules if rule in decision.fired),
-            scores=tuple(stored_scores(decision.scores, kept.record)),
+            scores=tuple(stored_scores(self._sides(), decision, kept.record)),
             pending=tuple(job.scorer for job in jobs),
             policy=policy.hash,
             excerpt=kept.excerpt,
@@ -424,7 +433,7 @@ class Exchange:
             provider_refused=bool(response and response.api.refused),
             leak=decision.leak,
             checks=tuple(
-                Check(r.name, decision.highest.get(r), r in self._rules, r in decision.queued)
+                decision.check(r, sampled=r in self._rules)
                 for r in self._matched
                 if r.takes_model(model)
             ),

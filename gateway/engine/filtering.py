@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from itertools import batched, groupby
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
-from gateway.core.work import Stop, Work
+from gateway.core.work import Stop, Work, run_to_end
+from gateway.engine.cumulative import CumulativeDeltas
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.frames import Frame, FrameCodec
-from gateway.engine.holdback import FRAME_OVERHEAD, HoldBack, Slot
+from gateway.engine.holdback import FRAME_OVERHEAD, HeldFrame, HoldBack, Slot
 from gateway.engine.inspection import Inspection
 from gateway.wire.content import End, Text
 from gateway.wire.formats.base import Format
@@ -33,6 +34,7 @@ class FrameFilter:
         self._api, self._framing, self._limits = api, framing, limits
         self._inspection, self._decision = inspection, inspection.decision
         self._codec = FrameCodec(api, framing, is_error)
+        self._deltas = CumulativeDeltas(inspection)
         self._held = HoldBack(inspection.has_ended)
         self.holds_all = any(rule.holds_whole_text for rule in inspection.rules)
         """Nothing leaves before `release_all`."""
@@ -73,7 +75,7 @@ class FrameFilter:
         if (rest := self._framing.rest()) or not self._framing.streams:
             self._unscanned.append(rest)
             yield from self._scan(self._codec.read(rest))
-        self._end_pieces()
+        yield from self._end_pieces()
 
     def take_cleared(self) -> bytes:
         data = b"".join(self._cleared)
@@ -91,7 +93,7 @@ class FrameFilter:
         self._inspection.end_all(cut_short=True)
         if not self._decision.blocked:
             self.holds_all = False
-            self._release()
+            run_to_end(self._release())
 
     def ending(self, messages: Sequence[Message]) -> bytes:
         """The bytes that end the response early, after the frames that have been cleared."""
@@ -109,7 +111,12 @@ class FrameFilter:
         special = frame.last or frame.unreadable or frame.attachments
         if special or not self._batches or len(frame.raw) > _BATCH_FRAME_BYTES:
             return False
-        return all(type(item) is Text and self._inspection.continues(item) for item in frame.items)
+        return not self._inspection.values.count and all(
+            type(item) is Text
+            and self._deltas.is_ordinary(item)
+            and self._inspection.continues(item)
+            for item in frame.items
+        )
 
     def _take(self, frames: Sequence[Frame]) -> Work[None]:
         if len(frames) == 1:
@@ -121,7 +128,7 @@ class FrameFilter:
                     yield from self._take([frame])
         if self._decision.blocked:
             return
-        self._release()
+        yield from self._release()
         if self._held.characters > self._limits.held_text:
             raise PastLimit("the text held back", self._limits, "held_text")
         if self._held.size > self._limits.held_bytes:
@@ -157,39 +164,52 @@ class FrameFilter:
             # An echo of the request is masked only once something else has been, so it comes last.
             for item in sorted(items, key=_is_echo) if len(items) > 1 else items:
                 if isinstance(item, End):
-                    inspection.end(item.source)
-                elif item.source.kind != "echo" or inspection.edited_choices:
+                    self._deltas.end(item)
+                elif item.source.kind == "echo" and not inspection.edited_choices:
+                    continue
+                elif not (lasts or self._deltas.is_ordinary(item)):
+                    yield from self._deltas.write(item, slots)
+                else:
                     place = yield from inspection.write(item, lasts.get(item.source.key) is item)
                     slots.append(Slot(item, *place))
         finally:
             self._hold(frame, slots)
         if frame.last:
             self.end_arrived = True
-            self._end_pieces()
+            yield from self._end_pieces()
 
     def _hold(self, frame: Frame, slots: list[Slot]) -> None:
         self._unscanned.popleft()
         self._held.add(frame, slots)
 
-    def _end_pieces(self) -> None:
+    def _end_pieces(self) -> Work[None]:
         said_so = self.end_arrived or self._api.finished
         broken_off = self._framing.streams and (self._api.errored or not said_so)
         if broken_off:
-            self._held.drop_doubtful()
+            self._held.drop_doubtful(self._inspection.has_doubtful_tail)
         self._inspection.end_all(cut_short=broken_off or self._decision.blocked)
+        yield from self._inspection.follow_all(guards_only=True)
 
-    def _release(self) -> None:
-        edited = self._inspection.edited_choices
-        for held in () if self.holds_all else self._held.release():
-            frame = held.frame
-            if edited and (changes := held.changes(edited)):
-                frame = self._codec.rewrite(frame, changes)
-            if frame.summary:
-                self._api.sent(frame.summary)
-            self._end_sent |= frame.last
-            raw = frame.raw if self._frames_sent else self._framing.as_first(frame.raw)
-            self._cleared.append(raw)
-            self._frames_sent += 1
+    def _release(self) -> Work[None]:
+        """Let frames go. Each is searched for values last, when the most values are known."""
+        inspection = self._inspection
+        while not self.holds_all and (group := self._held.next_group()):
+            if inspection.values.count:
+                yield from inspection.follow({slot.piece for held in group for slot in held.slots})
+            if self._decision.blocked or not (group := self._held.release()):
+                return
+            for held in group:
+                self._send(held)
+
+    def _send(self, held: HeldFrame) -> None:
+        frame, edited = held.frame, self._inspection.edited_choices
+        if edited and (changes := held.changes(edited)):
+            frame = self._codec.rewrite(frame, changes)
+        if frame.summary:
+            self._api.sent(frame.summary)
+        self._end_sent |= frame.last
+        self._cleared.append(frame.raw if self._frames_sent else self._framing.as_first(frame.raw))
+        self._frames_sent += 1
 
 
 def _is_echo(item: Text | End) -> bool:

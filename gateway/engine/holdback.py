@@ -5,7 +5,7 @@ length of the response.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -78,11 +78,11 @@ class HoldBack:
         self.size += len(frame.raw) + FRAME_OVERHEAD
         self._waiting.append(HeldFrame(frame, slots, self._count, characters))
 
-    def drop_doubtful(self) -> None:
+    def drop_doubtful(self, has_doubtful_tail: Callable[[PieceBuffer], bool]) -> None:
         """The stream has broken off: drop what may be the start of a value, or of a tool call."""
         frames = [*self._cleared, *self._waiting]
         pieces = {slot.piece for held in frames for slot in held.slots}
-        doubtful = {piece for piece in pieces if piece.is_doubtful()}
+        doubtful = {piece for piece in pieces if has_doubtful_tail(piece)}
         calls = {piece.source.call for piece in doubtful if piece.atomic}
 
         def is_doubtful(slot: Slot) -> bool:
@@ -96,17 +96,27 @@ class HoldBack:
             if not (self._runs_ahead(held.frame) or any(map(is_doubtful, held.slots))):
                 self.add(held.frame, held.slots)
 
-    def release(self) -> Iterator[HeldFrame]:
-        """Take out the frames that may leave now."""
-        while self._waiting and self._is_cleared(self._waiting[0]):
-            self._cleared.append(held := self._waiting.popleft())
-            if held.number >= self._barrier:
-                frames, self._cleared = self._cleared, []
-                yield from map(self._leave, frames)
+    def next_group(self) -> list[HeldFrame]:
+        """The next frames that the scanners have cleared, which have to leave together."""
+        while self._waiting and not self._is_whole() and self._is_scanned(self._waiting[0]):
+            self._cleared.append(self._waiting.popleft())
+        return self._cleared if self._is_whole() else []
 
-    def _is_cleared(self, held: HeldFrame) -> bool:
+    def release(self) -> list[HeldFrame]:
+        """Take out `next_group`, unless a search for values has since held some of its text."""
+        for held in self._cleared:
+            if any(piece.cleared < at + len(item.text) for item, piece, at in held.slots):
+                return []
+        frames, self._cleared = self._cleared, []
+        return [self._leave(held) for held in frames]
+
+    def _is_whole(self) -> bool:
+        return bool(self._cleared) and self._cleared[-1].number >= self._barrier
+
+    def _is_scanned(self, held: HeldFrame) -> bool:
         for item, piece, offset in held.slots:
-            if piece.cleared < offset + len(item.text) or (piece.atomic and not piece.ended):
+            scanned = piece.decoder.raw_offset(piece.scanned)
+            if scanned < offset + len(item.text) or (piece.atomic and not piece.ended):
                 return False
             if piece.atomic:
                 self._barrier = max(self._barrier, self._last_frame_of[piece.source.call])

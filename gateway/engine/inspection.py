@@ -1,39 +1,45 @@
 """One side of an exchange, from decoded text to a decision and edits.
 
-This is the pipeline that requests, responses and offline scans share: pieces, then scanning, then
-deciding, then the deferred scorers. Each stage returns values, and only `Inspection` applies them.
-It knows nothing of HTTP or of any API format.
+This is the pipeline that requests, responses and offline scans share: pieces, then scanning and
+following values, then deciding, then the deferred scorers. Each stage returns its results, and only
+`Inspection` applies them. It knows nothing of HTTP or of any API format.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from gateway.core.conversation import Conversation
 from gateway.core.limits import PastLimit
 from gateway.core.score import Direction, Origin
+from gateway.core.text import normalise
 from gateway.core.work import Stop, TimeSlice, Work
-from gateway.engine.decision import Decision, Ruling, applies, on_findings, on_scores
+from gateway.engine.decision import Decision, Ruling, on_findings, on_scores, on_unreadable
 from gateway.engine.deferred import DeferredScoring, Task, plan_tasks
 from gateway.engine.events import ScoreRequest, Steps
+from gateway.engine.following import Copies, ValueFollower
+from gateway.engine.learning import read_values
 from gateway.engine.media import Files
 from gateway.engine.origins import Origins
-from gateway.engine.pieces import PieceBuffer
+from gateway.engine.pieces import PieceBuffer, PieceState, Search
 from gateway.engine.scanning import Scan, ScannerState, SpanScanner
 from gateway.engine.scores import SpanBuilder
 from gateway.policy.policy import Policy, Rule
-from gateway.scorers.base import SLICE, Finding
-from gateway.scorers.masking import Masker
-from gateway.wire.content import Source, Text
+from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
+from gateway.scorers.masking import SENSITIVE, Masker
+from gateway.scorers.running import group_spans
+from gateway.scorers.values import FlaggedValues
+from gateway.wire.content import End, Source, Text
 
 _FINDING_COST = 100
 _CALL_COST = 50
-_REOPEN_CONTEXT = 1024
 
 type Place = tuple[PieceBuffer, int]
 """A piece, and the raw offset in it where a stretch of text starts."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ExchangeContext:
     """What both sides of an exchange are inspected under."""
 
@@ -42,6 +48,22 @@ class ExchangeContext:
     hash_key: bytes = b""
     has_room: Callable[[], bool] = lambda: True
     """Says whether the exchange may stay in memory to wait for a scorer that only logs."""
+    values: FlaggedValues = field(init=False)
+    """The values that rules act on wherever they recur."""
+    sensitive: FlaggedValues = field(init=False)
+    """Other values, which are only masked in the text that is kept."""
+
+    def __post_init__(self) -> None:
+        self.values = FlaggedValues(self.policy.limits.followed_values)
+        self.sensitive = FlaggedValues(self.policy.limits.followed_values)
+
+    def learn(self, rules: Sequence[Rule], texts: Iterable[tuple[str, bool]]) -> Work[None]:
+        """Take the values out of a request's texts, for these rules on replies and for masking."""
+        for count, batch in enumerate(read_values(self.policy, rules, texts)):
+            if count:
+                yield Stop.PAUSE
+            for configured, value, finding, fires in batch:
+                (self.values if fires else self.sensitive).add(configured, value, finding)
 
 
 class Inspection:
@@ -68,15 +90,21 @@ class Inspection:
         self.edited_choices: set[int] = set()
         self.time_slice = TimeSlice()
         # In a request, only what stands before a text can be its origin, so they are added in turn.
-        self.origins = Origins(conversation if direction == "response" else Conversation())
+        self.origins = Origins(conversation.turns if direction == "response" else ())
         self._spans = SpanBuilder(self.origins, context.hash_key)
+        self.values, self._sensitive = followed = context.values, context.sensitive
+        self.fired_values: set[str] = set()
+        """The normalised text of each span that a rule acted on."""
+        self._follower = ValueFollower(self.values, rules)
+        self._searches: set[object] = set()  # The full searches made, so that none is repeated.
+        self._keys = Counter[str]()
         self.deferred = DeferredScoring(
             event_id=context.event_id,
             direction=direction,
             conversation=conversation,
             unread=unread,
             pieces=self.pieces,
-            masker=Masker(context.policy.maskers, conversation, self.decision.flagged),
+            masker=Masker(context.policy.maskers, conversation, self.decision.flagged, followed),
             spans=self._spans,
             time_slice=self.time_slice,
             has_room=context.has_room,
@@ -86,7 +114,7 @@ class Inspection:
         self._slow_tasks: list[Task] | None = None  # Not yet started. None until `conclude`.
 
     def apply(self, ruling: Ruling) -> None:
-        decision, replacements = ruling
+        decision, replacements, flagged = ruling
         if self.direction != "response":
             scores = [replace(score, direction=self.direction) for score in decision.scores]
             decision = replace(decision, scores=scores)
@@ -94,6 +122,11 @@ class Inspection:
         for piece, own in replacements.items():
             piece.replace(own)
             self.edited_choices.add(piece.source.choice)
+        for configured, piece, finding in flagged:
+            is_amount = configured.span and finding.category in configured.span.amounts
+            if not is_amount and piece.source.kind != "echo":
+                self.fired_values.add(normalise(value := piece.text(finding.start, finding.end)))
+                self.values.add(configured, value, finding)
 
     # While text arrives.
 
@@ -108,8 +141,7 @@ class Inspection:
             piece = self._streamed.get(source.key) or self._open(source)
             self._streamed[source.key] = piece
             if piece.ended and text:
-                piece.reopen()  # Its tail is read again, so that a split value is still caught.
-                yield from self._reread(piece, max(0, piece.length - _REOPEN_CONTEXT))
+                yield from self._resume(piece)
         self.characters += len(text)
         if self.characters > self._limits.reply_text:
             raise PastLimit("its text", self._limits, "reply_text")
@@ -151,7 +183,8 @@ class Inspection:
         if any(scan.matters for *_, scans in results for scan in scans):
             for piece, checkpoint in undo:
                 piece.decoder.restore(checkpoint)
-                yield from self._reread(piece)
+                for state in piece.scanner.live:
+                    yield from self._read(piece, state, state.base, piece.length, False)
             return None
         self.characters += size
         for piece, text, scans in results:
@@ -160,15 +193,32 @@ class Inspection:
             piece.settle()
         return places
 
-    def end(self, source: Source) -> None:
-        if not self.has_ended(source):
-            self._feed(self._streamed[source.key], "", True)
+    def end(self, end: End) -> None:
+        """Close a piece, or pause it. A pause holds only a tail that is plainly a value's start."""
+        piece = self._streamed.get(end.source.key)
+        if piece is None or piece.state is PieceState.CLOSED:
+            return
+        if end.certain:
+            self._feed(piece, "", True)
+        elif piece.state is PieceState.OPEN and not piece.decoder.carry:  # Or it is mid-number.
+            piece.scanned, piece.state = self._doubtful_from(piece), PieceState.PAUSED
+            by_part = [state for state in piece.scanner.live if not state.joined]
+            self._decide(piece, piece.scanner.feed(by_part, "", True))
+            piece.settle()
 
     def end_all(self, cut_short: bool = False) -> None:
         for piece in self.pieces:
-            if not piece.ended:
-                piece.cut_short = cut_short
+            if piece.state is not PieceState.CLOSED:
+                piece.cut_short = cut_short and (not piece.ended or self.has_doubtful_tail(piece))
                 self._feed(piece, "", True)
+
+    def has_doubtful_tail(self, piece: PieceBuffer) -> bool:
+        """Whether the piece ends in what may be the start of a value, or of a tool call."""
+        if piece.ended:
+            return piece.scanned < piece.length
+        return (
+            piece.atomic or bool(piece.decoder.carry) or self._doubtful_from(piece) < piece.length
+        )
 
     def has_ended(self, source: Source) -> bool:
         piece = self._streamed.get(source.key)
@@ -182,11 +232,14 @@ class Inspection:
     def _open(self, source: Source) -> PieceBuffer:
         if len(self.pieces) >= self._limits.pieces:
             raise PastLimit("its number of texts", self._limits, "pieces")
+        self._keys[source.key] += 1
+        if (count := self._keys[source.key]) > 1:  # A span names its piece by key.
+            source = replace(source, key=f"{source.key}#{count}")
         if source.signed and self._hold_signed:
             source = replace(source, call=source.key)
         scanner = SpanScanner(source, self.rules, self.conversation, self.unread)
         self.pieces.append(piece := PieceBuffer(source, scanner))
-        for state in scanner.guards:
+        for state in scanner.live:
             self._decide(piece, scanner.start(state))
         # Clients repair a tool call that was cut part-way into a valid, shorter one, and run it.
         piece.atomic = source.call is not None and any(
@@ -205,21 +258,35 @@ class Inspection:
         piece.settle()
 
     def _scan(self, piece: PieceBuffer, raw: str, final: bool) -> tuple[str, list[Scan]]:
-        text, guards = piece.decoder.feed(raw, final), piece.scanner.guards
-        self.time_slice.effort += len(text) + len(guards) * (_CALL_COST + len(text))
-        return text, piece.scanner.feed(guards, text, final) if text or final else []
+        text, live = piece.decoder.feed(raw, final), piece.scanner.live
+        self.time_slice.effort += len(text) + len(live) * (_CALL_COST + len(text))
+        return text, piece.scanner.feed(live, text, final) if text or final else []
 
-    def _reread(self, piece: PieceBuffer, base: int | None = None) -> Work[None]:
-        """Start the guarding scanners afresh, from `base` or from where each last started."""
-        for state in piece.scanner.guards:
-            yield from self._read(piece, state, state.base if base is None else base)
+    def _doubtful_from(self, piece: PieceBuffer) -> int:
+        """Where the piece's tail plainly starts a value. Its length, if it does not."""
+        start = piece.length if piece.has_plain_tail() else piece.scanned
+        return min(start, self._follower.value_start(piece))
 
-    def _read(self, piece: PieceBuffer, state: ScannerState, base: int) -> Work[None]:
-        """Start one scorer afresh, and give it the piece from `base` on."""
+    def _resume(self, piece: PieceBuffer) -> Work[None]:
+        """Start reading text that follows a piece's end: by itself, and joined to the rest."""
+        joined = [state for state in piece.scanner.live if state.joined]
+        if piece.state is PieceState.CLOSED or not joined:
+            for state in joined or piece.scanner.add_joined():
+                yield from self._read(piece, state, 0, piece.length, False)
+        piece.state, piece.searched = PieceState.OPEN, Search()
+        piece.seams.append(piece.length)
+        for state in piece.scanner.live:
+            if not state.joined:
+                self._decide(piece, piece.scanner.start(state, piece.length))
+
+    def _read(
+        self, piece: PieceBuffer, state: ScannerState, base: int, end: int, final: bool
+    ) -> Work[None]:
+        """Start one scorer afresh, and give it the piece from `base` to `end`."""
         self._decide(piece, piece.scanner.start(state, base))
-        for start in range(base, piece.length, SLICE):
-            text, final = piece.text(start, start + SLICE), start + SLICE >= piece.length
-            self._decide(piece, piece.scanner.feed([state], text, final and piece.ended))
+        for start in range(base, end, SLICE):
+            text = piece.text(start, min(end, start + SLICE))
+            self._decide(piece, piece.scanner.feed([state], text, final and start + SLICE >= end))
             if self.time_slice.spend(_CALL_COST + len(text)):
                 yield Stop.PAUSE
 
@@ -227,31 +294,79 @@ class Inspection:
         for scan in scans:
             state, findings, failure = scan
             piece.suspect |= scan.matters
-            self.time_slice.effort += _FINDING_COST * len(findings)
             if failure:
                 self.apply(on_scores(state.rules, [failure]))
-                continue
-            found = {finding: self._origin(piece, state, finding) for finding in findings}
-            self.apply(on_findings(state.rules, piece, found))
-            if piece.source.repeats_request:  # A finding there is recorded only if it blocks.
-                found = {
-                    finding: origin
-                    for finding, origin in found.items()
-                    if piece.source.signed and any(applies(r, finding, origin) for r in state.rules)
-                }
-            if found:
-                piece.findings.setdefault(state, {}).update(found)
+            else:
+                self._found(piece, state.configured, state.rules, findings)
 
-    def _origin(self, piece: PieceBuffer, state: ScannerState, finding: Finding) -> Origin:
-        source, scorer = piece.source, state.configured.span
-        assert scorer
+    def _found(
+        self,
+        piece: PieceBuffer,
+        configured: ConfiguredScorer,
+        rules: Sequence[Rule],
+        findings: Sequence[Finding],
+    ) -> None:
+        known = piece.findings.get(configured, ())
+        found = {f: self._origin(piece, configured, rules, f) for f in findings if f not in known}
+        self.time_slice.effort += _FINDING_COST * len(findings)
+        if not found:
+            return
+        piece.record(configured, found)
+        self.apply(ruling := on_findings(rules, piece, found))
+        for finding in found.keys() - {finding for *_, finding in ruling.flagged}:
+            if finding.value >= SENSITIVE:
+                self._sensitive.add(configured, piece.text(finding.start, finding.end), finding)
+
+    def _origin(
+        self,
+        piece: PieceBuffer,
+        configured: ConfiguredScorer,
+        rules: Sequence[Rule],
+        found: Finding,
+    ) -> Origin:
         # A finding in history is not recorded, so its origin matters only to a rule that asks.
-        recorded = source.kind != "history" or source.signed
-        asked = recorded or any(rule.ignore_origins for rule in state.rules)
-        if finding.category in scorer.amounts or not asked:
+        recorded = piece.source.kind != "history" or piece.source.signed
+        asked = recorded or any(rule.ignore_origins for rule in rules)
+        if not asked or (configured.span and found.category in configured.span.amounts):
             return "system"
-        self.time_slice.effort += self.origins.size // 64
-        return self.origins.of(piece.text(finding.start, finding.end))
+        origin = self.origins.of(piece.text(found.start, found.end))
+        self.time_slice.effort += self.origins.effort
+        return origin
+
+    # Following values.
+
+    def follow(self, pieces: Iterable[PieceBuffer]) -> Work[None]:
+        """Search text that is about to leave, and hold a tail that may be the start of a copy."""
+        for piece in pieces:
+            yield from self._take_copies(self._follower.before_release(piece))
+
+    def follow_all(self, guards_only: bool = False) -> Work[None]:
+        """Search every piece, once all are closed, for the values of the span scorers."""
+        if not self.values.count:
+            return
+        ruled = (rule.scorer for rule in self.rules if rule.guards or not guards_only)
+        for configured in dict.fromkeys(ruled):
+            progress = (configured, self.values.count, self.characters)
+            if configured.span and progress not in self._searches:
+                self._searches.add(progress)
+                yield from self._take_copies(self._follower.everywhere(configured, self.pieces))
+        for piece in self.pieces:
+            piece.searched = Search(self.values.count, piece.length, final=True)
+            piece.settle()
+
+    def _take_copies(self, results: Iterable[Copies]) -> Work[list[tuple[PieceBuffer, Finding]]]:
+        if self.values.overflowed and not self.decision.unscanned:
+            reason = PastLimit("the number of flagged values", self._limits, "followed_values")
+            self.apply(Ruling(on_unreadable(str(reason), self.rules)))
+        copies = []
+        for piece, configured, rules, findings, effort, searched in results:
+            self._found(piece, configured, rules, findings)
+            copies += [(piece, finding) for finding in findings]
+            piece.searched = searched or piece.searched
+            piece.settle()
+            if self.time_slice.spend(effort):
+                yield Stop.PAUSE
+        return copies
 
     # Once the text has ended.
 
@@ -262,8 +377,11 @@ class Inspection:
         self.end_all(cut_short=True)
         for piece in self.pieces:
             for state in piece.scanner.states:
-                if piece.length and not state.guards:
-                    yield from self._read(piece, state, 0)
+                if piece.length and state not in piece.scanner.live:
+                    parts = pairwise((0, *piece.seams, piece.length))
+                    for start, end in dict.fromkeys([*parts, (0, piece.length)]):
+                        yield from self._read(piece, state, start, end, True)
+        yield from self.follow_all()
         self._score_spans()
         files = self.files.distinct()
         self.tasks = plan_tasks(self.rules, self.pieces, files, refused, self.direction)
@@ -296,14 +414,31 @@ class Inspection:
         while deferred.running:
             for step in deferred.advance():
                 if isinstance(step, Ruling):
-                    self.apply(step)
-                    for piece in step.replacements:
-                        piece.settle()
+                    yield from self._apply_late(step)
                 else:
                     yield [step] if isinstance(step, ScoreRequest) else step
             if not deferred.running or until():
                 return
             yield Stop.PAUSE if deferred.has_answers else Stop.INPUT
+
+    def _apply_late(self, ruling: Ruling) -> Work[None]:
+        """Apply a deferred scorer's ruling, and then its rules to the copies that it missed."""
+        self.apply(ruling)
+        for piece in ruling.replacements:
+            piece.settle()
+        for configured, piece, finding in ruling.flagged:
+            origin = self.origins.of(piece.text(finding.start, finding.end))
+            piece.record(configured, {finding: origin})
+        for configured in {configured for configured, *_ in ruling.flagged}:
+            copies = yield from self._take_copies(
+                self._follower.everywhere(configured, self.pieces)
+            )
+            spans = [
+                (copy, self._spans.span(piece, *copy[:2], piece.findings[configured][copy]))
+                for piece, copy in copies
+                if not piece.source.repeats_request
+            ]
+            self.apply(Ruling(Decision(scores=[configured.stamp(s) for s in group_spans(spans)])))
 
     def _start_slow(self, tasks: list[Task], wait: bool) -> None:
         for task in tasks:
@@ -313,10 +448,11 @@ class Inspection:
     def _score_spans(self) -> None:
         states = [state for piece in self.pieces for state in piece.scanner.states if state.started]
         states.sort(key=lambda state: not state.guards)
-        for configured in dict.fromkeys(state.configured for state in states):
+        finders = [configured for piece in self.pieces for configured in piece.findings]
+        for configured in dict.fromkeys([*(state.configured for state in states), *finders]):
             rules = [rule for rule in self.rules if rule.scorer is configured]
             failed = any(s.scorer == configured.name and s.error for s in self.decision.scores)
-            own = self._spans.scores(configured, self.pieces, self.conversation)
+            own = self._spans.scores(rules, self.pieces, self.conversation)
             # The rules were applied to each span as it was found, so they only note its absence.
             scores = [configured.stamp(score) for score in own if score.spans or not failed]
             highest = {} if failed else dict.fromkeys(rules, 0.0)

@@ -9,6 +9,7 @@ from gateway.core.work import Stop
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.events import Input, Output, ScoreResult, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.learning import ROLES
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.content import Attachment, Source, Text
 
@@ -19,7 +20,7 @@ class OfflineScan:
     """Driven as an `Exchange` is. Its only outputs are score requests, slow scorers' included."""
 
     def __init__(self, policy: Policy, rules: Sequence[Rule], reply: Reply) -> None:
-        context = ExchangeContext(policy, EVENT_ID)
+        self._context = context = ExchangeContext(policy, EVENT_ID)
         self._inspection = Inspection(context, "response", rules, reply.conversation)
         self.decision = self._inspection.decision
         self.text = reply.text
@@ -40,6 +41,8 @@ class OfflineScan:
 
     def _run(self, policy: Policy, reply: Reply) -> Steps[None]:
         inspection, written = self._inspection, []
+        said = [turn.text for turn in reply.conversation.turns if turn.role in ROLES]
+        yield from self._context.learn(inspection.rules, ((text, False) for text in said))
         try:
             for part in reply.pieces:
                 source = Source(part.key, part.channel, tool=part.tool)

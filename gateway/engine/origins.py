@@ -1,40 +1,91 @@
 """Where a flagged value already stood in the request."""
 
-from gateway.core.conversation import Conversation, Role
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+from gateway.core.conversation import Role, Turn
 from gateway.core.score import Origin
 from gateway.core.text import normalise
 
 _ROLES: tuple[Origin, ...] = ("system", "tool", "user")
+_GRAM, _STRIDE = 6, 3
+_BUCKETS = 1 << 16
+_PLAIN_SEARCHES = 32
+_INDEX_STEP, _LARGEST_STEP = 64, 32 * 1024
+
+
+class _GramIndex:
+    """Substring search in a text that grows, at a cost that does not grow with the text.
+
+    The first searches simply read the text. Each later one also indexes a part of it, which takes
+    about as long, so an exchange with few findings never pays for an index.
+    """
+
+    def __init__(self, text: bytearray, gram: int, stride: int) -> None:
+        self._text, self._gram, self._stride = text, gram, stride
+        self._places: defaultdict[int, array[int]] = defaultdict(partial(array, "I"))
+        self._indexed = self._searches = 0
+
+    @property
+    def unindexed(self) -> int:
+        return len(self._text) - self._indexed
+
+    def __contains__(self, value: bytes) -> bool:
+        text, gram, stride = self._text, self._gram, self._stride
+        self._searches += 1
+        if self._searches > _PLAIN_SEARCHES:
+            self._index(min(self.unindexed // _INDEX_STEP + _INDEX_STEP, _LARGEST_STEP))
+        # Every `stride`th gram is indexed, so each alignment is tried, by its rarest gram.
+        for shift in range(stride if self._indexed else 0):
+            starts = range(shift, len(value) - gram + 1, stride)
+            grams = (
+                (at, self._places.get(hash(value[at : at + gram]) % _BUCKETS, ())) for at in starts
+            )
+            at, places = min(grams, key=lambda pair: len(pair[1]))
+            if any(place >= at and text.startswith(value, place - at) for place in places):
+                return True
+        return text.find(value, max(0, self._indexed - len(value))) >= 0
+
+    def _index(self, size: int) -> None:
+        base, gram = self._indexed, self._gram
+        part = bytes(self._text[base : base + size + gram])
+        starts = range(0, len(part) - gram + 1, self._stride)
+        for at in starts:
+            self._places[hash(part[at : at + gram]) % _BUCKETS].append(base + at)
+        self._indexed += len(starts) * self._stride
 
 
 class Origins:
     """Looks values up in the request's turns, which are normalised when first needed."""
 
-    def __init__(self, conversation: Conversation) -> None:
-        self.size = 0
-        self._conversation: Conversation | None = conversation
-        self._unread: list[tuple[Role, str]] = []
-        self._said: dict[str, str] = dict.fromkeys(_ROLES, "")
-        self._known: dict[str, Origin] = {}
+    def __init__(self, turns: Iterable[Turn] = ()) -> None:
+        self.effort = 0
+        """What the last lookup cost, in a `TimeSlice`'s units."""
+        self._unread: list[tuple[Role, str]] = [(turn.role, turn.text) for turn in turns]
+        self._said: dict[str, bytearray] = {role: bytearray() for role in _ROLES}
+        self._indexes: dict[tuple[Origin, int, int], _GramIndex] = {}
+        self._known: dict[bytes, Origin] = {}
 
     def add(self, role: Role, text: str) -> None:
         self._unread.append((role, text))
 
     def of(self, value: str) -> Origin:
-        if self._conversation or self._unread:  # Most exchanges have no finding to pay this for.
-            self._catch_up()
-        value = normalise(value)
-        if value not in self._known:
-            self._known[value] = self._search(value)
-        return self._known[value]
+        for role, text in self._unread:
+            if role in self._said:
+                self._said[role] += normalise(text).encode()
+                self._known = {}
+        self._unread.clear()
+        self.effort = 0
+        if (plain := normalise(value).encode()) not in self._known:
+            roles = (role for role in _ROLES if plain and self._has(role, plain))
+            self._known[plain] = next(roles, "model")
+        return self._known[plain]
 
-    def _catch_up(self) -> None:
-        turns = self._conversation.turns if self._conversation else ()
-        unread = [*((turn.role, turn.text) for turn in turns), *self._unread]
-        for role in _ROLES:
-            self._said[role] += "".join([normalise(text) for own, text in unread if own == role])
-        self.size = sum(map(len, self._said.values()))
-        self._conversation, self._unread, self._known = None, [], {}
-
-    def _search(self, value: str) -> Origin:
-        return next((role for role in _ROLES if value and value in self._said[role]), "model")
+    def _has(self, role: Origin, value: bytes) -> bool:
+        gram, stride = (_GRAM, _STRIDE) if len(value) >= _GRAM + _STRIDE - 1 else (len(value), 1)
+        if (key := (role, gram, stride)) not in self._indexes:
+            self._indexes[key] = _GramIndex(self._said[role], gram, stride)
+        self.effort += self._indexes[key].unindexed // 64
+        return value in self._indexes[key]

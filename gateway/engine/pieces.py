@@ -7,21 +7,29 @@ past that start. That is what makes overlapping ones merge the same way for ever
 import heapq
 import io
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
+from enum import Enum
 from operator import attrgetter
 from typing import NamedTuple
 
 from gateway.core.reply import Piece
 from gateway.core.score import Origin
 from gateway.engine.decoding import Edit, JsonDecoder, PlainDecoder
-from gateway.engine.scanning import ScannerState, SpanScanner
-from gateway.scorers.base import Finding
+from gateway.engine.scanning import SpanScanner
+from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import PriorScan
 from gateway.wire.content import Source
 
-_PLAIN_WORDS = re.compile(r"(?:[^\W\d_]{0,15}+[\s.,:;!?\"'’)]{0,3}+){0,3}")
-_END = attrgetter("end")
+# A few words, each with a vowel and no capital inside, and no cue such as "password is" among them.
+_WORD = r"(?:(?=[^\W\d_]*[aeiouyAEIOUY\x80-\U0010ffff])[^\W\d_][^\W\d_A-Z]{0,14}+|[A-Z]{2,3})"
+_PLAIN_WORDS = re.compile(
+    rf"(?!.*(?:\bis|\bwas|:)\s*\b\w)[\s.,:;!?\"'’)]{{0,3}}+"
+    rf"(?:{_WORD}(?:['’][a-z]{{1,2}})?[.,:;!?\"'’)]{{0,3}}+(?:\s{{1,3}}+|\Z)){{0,3}}",
+    re.DOTALL,
+)
+_START, _END = attrgetter("start"), attrgetter("end")
+_NEIGHBOURS = 4
 
 
 class Replacement(NamedTuple):
@@ -32,6 +40,25 @@ class Replacement(NamedTuple):
     text: str
 
 
+class PieceState(Enum):
+    """Whether more of a piece can come."""
+
+    OPEN = "its text is arriving"
+    PAUSED = "the provider has broken it off, and may resume it"
+    CLOSED = "it is complete"
+
+
+class Search(NamedTuple):
+    """How far a piece has been searched for the exchange's values."""
+
+    values: int = 0
+    """How many values there were."""
+    end: int = 0
+    final: bool = False
+    settled: int | None = None
+    """Where a value may be starting. None if nothing is held for that."""
+
+
 class PieceBuffer:
     """The text of a piece so far, what was found in it, and how much of it may leave."""
 
@@ -39,26 +66,34 @@ class PieceBuffer:
         self.source = source
         self.scanner = scanner
         self.decoder = JsonDecoder() if source.json else PlainDecoder()
-        self.findings: dict[ScannerState, dict[Finding, Origin]] = {}
+        self.findings: dict[ConfiguredScorer, dict[Finding, Origin]] = {}
         self.atomic = False
         """None of the piece leaves until all of it is cleared."""
-        self.ended = False
+        self.state = PieceState.OPEN
+        self.seams: list[int] = []
+        """The decoded offsets at which the piece was paused and then resumed."""
         self.cut_short = False
         """More of the piece would have come, but for a block or a broken stream."""
         self.suspect = False
-        """A guarding scorer failed, or found something that reached a rule's threshold."""
-        # Raw offsets: how much has arrived, how much has its verdict, and how much has left.
+        """A live scorer failed, or found something that reached a rule's threshold."""
+        self.scanned = 0
+        """The decoded offset before which the guarding scorers have given their verdicts."""
+        self.searched = Search()
+        # Raw offsets: how much has arrived, how much has every verdict, and how much has left.
         self.received = 0
         self.cleared = 0
         self.released = 0
         self.edits: list[Edit] = []
         self._text = io.StringIO(newline="")
+        self._in_order: dict[ConfiguredScorer, list[Finding]] = {}
         self._pending: list[tuple[int, int, str]] = []  # A heap: earliest first, then widest.
-        self._applied: list[tuple[int, int, str]] = []
-        # Decoded offsets: where edits reach, where they may begin, and where scanners have settled.
+        # Each replacement that has become edits, with the number and the reach of those before it.
+        self._applied: list[tuple[tuple[int, int, str], int, int]] = []
         self._covered = 0
-        self._floor = 0
-        self._settled = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.state is not PieceState.OPEN
 
     @property
     def length(self) -> int:
@@ -67,7 +102,7 @@ class PieceBuffer:
     def append(self, raw_length: int, text: str, final: bool) -> None:
         """Keep a stretch that `decoder` has decoded."""
         self.received += raw_length
-        self.ended = final
+        self.state = PieceState.CLOSED if final else PieceState.OPEN
         self._text.write(text)
 
     def text(self, start: int = 0, end: int | None = None) -> str:
@@ -85,51 +120,63 @@ class PieceBuffer:
 
     def prior_scan(self) -> PriorScan:
         """What masking can reuse."""
-        states = self.scanner.states
-        findings = [finding for state in states for finding in self.findings.get(state, ())]
-        return PriorScan(findings, () if self.cut_short else self.readers(), self.cut_short)
+        findings = [finding for own in self.findings.values() for finding in own]
+        read_by = () if self.cut_short else self.readers()
+        return PriorScan(findings, read_by, self.cut_short, self.seams)
 
-    def is_doubtful(self) -> bool:
-        """Whether the held tail could be a value's start. The last word of any text is held."""
-        if self.ended:
-            return False
-        tail = self.text(self._settled) + self.decoder.carry
-        return self.atomic or _PLAIN_WORDS.fullmatch(tail) is None
+    def record(self, configured: ConfiguredScorer, findings: dict[Finding, Origin]) -> None:
+        self.findings.setdefault(configured, {}).update(findings)
+        for finding in findings:
+            insort(self._in_order.setdefault(configured, []), finding)
+
+    def around(self, configured: ConfiguredScorer, finding: Finding) -> list[Finding]:
+        """The scorer's recorded findings that contain this one."""
+        known = self._in_order.get(configured, [])
+        place = bisect_right(known, finding.start, key=_START)
+        return [f for f in known[max(0, place - _NEIGHBOURS) : place] if f.end >= finding.end]
+
+    def has_plain_tail(self) -> bool:
+        """Whether the text that has no verdict yet is only ordinary words."""
+        return bool(_PLAIN_WORDS.fullmatch(self.text(self.scanned)))
 
     def is_clean(self) -> bool:
         return not self.suspect and all(state.complete for state in self.scanner.guards)
 
-    def reopen(self) -> None:
-        """More text has come after the piece's end. What came before is past editing."""
-        self.ended = False
-        self._floor = self.length
+    def released_offset(self) -> int:
+        """The decoded offset of the first character that has not begun to leave."""
+        return bisect_left(range(self.length), self.released, key=self.decoder.raw_offset)
 
     def replace(self, replacements: Iterable[Replacement]) -> None:
-        """Queue replacements. `settle` turns them into edits."""
-        if self.ended and not self.released:  # Nothing has left, so edits are made afresh.
-            self._pending += self._applied
-            heapq.heapify(self._pending)
-            self._applied, self.edits, self._covered, self._floor = [], [], 0, 0
+        """Queue replacements for `settle` to turn into edits. What has left is past editing."""
+        floor = self.released_offset()
         for start, end, text in replacements:
-            heapq.heappush(self._pending, (start, -end, text))
+            if (start := max(start, floor)) >= end:
+                continue
+            heapq.heappush(self._pending, entry := (start, -end, text))
+            while self._applied and self._applied[-1][0] > entry:  # Later edits are made again.
+                later, count, self._covered = self._applied.pop()
+                heapq.heappush(self._pending, later)
+                del self.edits[count:]
 
     def settle(self) -> None:
-        """Move `cleared` up to where the guarding scanners have got."""
+        """Move `cleared` to where the scanners and the search for values have got."""
         decoder = self.decoder
-        settled = decoder.length
-        if not self.ended:
-            settled = decoder.boundary(self.scanner.settled(settled))
-        while self._pending and self._pending[0][0] < settled:
-            self._applied.append(heapq.heappop(self._pending))
-            start, negative_end, text = self._applied[-1]
+        if self.state is PieceState.OPEN:
+            self.scanned = decoder.boundary(self.scanner.settled(decoder.length))
+        elif self.state is PieceState.CLOSED:
+            self.scanned = decoder.length
+        while self._pending and self._pending[0][0] < self.scanned:
+            start, negative_end, text = entry = heapq.heappop(self._pending)
+            self._applied.append((entry, len(self.edits), self._covered))
             self._edit(start, -negative_end, text)
-        self._settled = settled
-        self.cleared = max(self.cleared, decoder.raw_offset(settled))
+        cleared = self.scanned
+        if (searched := self.searched.settled) is not None:
+            cleared = decoder.boundary(min(cleared, searched))
+        self.cleared = decoder.raw_offset(cleared)
 
     def _edit(self, start: int, end: int, text: str) -> None:
         continues = start < self._covered
-        start = max(start, self._covered, self._floor)
-        if start >= end:
+        if (start := max(start, self._covered)) >= end:
             return
         raw = self.decoder.raw_offset
         self._covered = end
@@ -151,21 +198,18 @@ class PieceBuffer:
             position = edit.end
         return None if position == offset else "".join(parts) + raw[position - offset :]
 
-    def escaped(self, findings: Iterable[Finding]) -> int:
-        """How many characters of these findings left without being edited."""
-        raw = self.decoder.raw_offset
-        matched = [(raw(f.start), min(raw(f.end), self.released)) for f in findings]
-        hidden = [(edit.start, edit.end) for edit in self.edits]
-        return _covered_length(matched + hidden) - _covered_length(hidden)
-
-
-def _covered_length(ranges: list[tuple[int, int]]) -> int:
-    total = reach = 0
-    for start, end in sorted(ranges):
-        if end > max(start, reach):
-            total += end - max(start, reach)
-            reach = end
-    return total
+    def escaped(self, start: int, end: int) -> int:
+        """How many raw characters of this decoded stretch left without being edited."""
+        start, end = (
+            self.decoder.raw_offset(start),
+            min(self.decoder.raw_offset(end), self.released),
+        )
+        count = max(0, end - start)
+        for place in range(bisect_right(self.edits, start, key=_END), len(self.edits)):
+            if not count or (edit := self.edits[place]).start >= end:
+                break
+            count -= min(end, edit.end) - max(start, edit.start)
+        return count
 
 
 def content(pieces: Iterable[PieceBuffer]) -> list[PieceBuffer]:

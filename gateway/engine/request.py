@@ -16,6 +16,7 @@ from gateway.engine.budget import OverBudget
 from gateway.engine.cache import ScanCache, key_of
 from gateway.engine.events import RequestHead
 from gateway.engine.inspection import Inspection
+from gateway.engine.pieces import PieceBuffer
 from gateway.policy.policy import Policy
 from gateway.wire.compression import Inflater
 from gateway.wire.content import FrameContent, Kind, Text
@@ -110,9 +111,21 @@ def scan_body(
     body: RequestBody, inspection: Inspection, cache: ScanCache, signed: bool
 ) -> Work[list[Change]]:
     """Run the scorers that guard the request, and return its edits. Raises `PastLimit`."""
-    changes: list[Change] = []
     guards = [rule.name for rule in inspection.rules if rule.guards]
     ruleset = repr(guards)
+    written: list[tuple[Text, PieceBuffer]] = []
+    known_clean: list[Text] = []
+
+    def write(item: Text, kind: Kind) -> Work[PieceBuffer]:
+        source = item.source
+        source = replace(
+            source, key=f"request.{source.key}", kind=kind, signed=source.signed or signed
+        )
+        piece, _ = yield from inspection.write(item._replace(source=source))
+        written.append((item, piece))
+        inspection.time_slice.effort += _TEXT_COST
+        return piece
+
     for role, item, kind in body.texts():
         source, old = item.source, kind == "history"
         if role:
@@ -123,19 +136,22 @@ def scan_body(
         # An agent sends its whole history with every turn. What was clean stays clean.
         how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
         key = key_of(item.text, how) if guards else b""
-        effort = _KNOWN_TEXT_COST + len(item.text) // 64
-        if not (old and cache.clean.get(key)):
-            name = f"request.{source.key}"
-            source = replace(source, key=name, kind=kind, signed=source.signed or signed)
-            piece, _ = yield from inspection.write(item._replace(source=source))
-            if (text := piece.edited(item.text, 0)) is not None:
-                changes.append((item.path, item.restore(text)))
-            if guards and piece.is_clean():
-                cache.clean[key] = True
-            effort += _TEXT_COST
-        if inspection.time_slice.spend(effort):
+        if old and cache.clean.get(key):
+            known_clean.append(item)
+        elif (yield from write(item, kind)).is_clean() and guards:
+            cache.clean[key] = True
+        if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
             yield Stop.PAUSE
-    return changes
+    # A text that is clean by itself can still repeat a value from another.
+    for item in known_clean if (indexes := list(inspection.values.indexes.values())) else ():
+        escaped = item.source.json and "\\u" in item.text
+        if escaped or any(index.may_occur_in(item.text) for index in indexes):
+            yield from write(item, "history")
+        if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
+            yield Stop.PAUSE
+    yield from inspection.follow_all(guards_only=True)
+    edited = ((item, piece.edited(item.text, 0)) for item, piece in written)
+    return [(item.path, item.restore(text)) for item, text in edited if text is not None]
 
 
 def repairs(request: Request, policy: Policy) -> list[Change]:

@@ -1,7 +1,7 @@
 """Text in, findings out: the span scorers that read one piece.
 
-Only scorers that guard the piece run as its text arrives. The rest read it at the end, in large
-slices, which costs far less per character.
+Only scorers that guard something run as text arrives. The rest read it at the end, in large slices,
+which costs far less per character.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,9 @@ class ScannerState:
     configured: ConfiguredScorer
     rules: list[Rule]
     guards: bool
-    """One of its rules guards, so text waits for this scorer."""
+    """One of its rules on this piece guards, so text waits for this scorer."""
+    joined: bool = False
+    """The scanner reads on across the places where the piece was broken off."""
     scanner: Scanner | None = None
     """None while the scorer is not reading: before it starts, and after it ends or fails."""
     base: int = 0
@@ -41,9 +43,9 @@ class Scan(NamedTuple):
 
     @property
     def matters(self) -> bool:
-        """Whether this could make a guarding rule act, whatever a finding's origin."""
+        """Whether this could make a rule act, whatever a finding's origin."""
         return self.failure is not None or any(
-            rule.guards and rule.trigger.fires(finding.category, finding.value)
+            rule.trigger.fires(finding.category, finding.value)
             for finding in self.findings
             for rule in self.state.rules
         )
@@ -59,13 +61,24 @@ class SpanScanner:
         self._conversation, self._unread = conversation, unread
         by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
         for rule in rules:
-            if rule.scorer.span and _reads(rule, source):
+            if rule.scorer.span and reads(rule, source):
                 by_scorer.setdefault(rule.scorer, []).append(rule)
         self.states = [
             ScannerState(configured, own, any(rule.guards for rule in own))
             for configured, own in by_scorer.items()
         ]
+        guarding = {rule.scorer for rule in rules if rule.guards}
+        self.live = [state for state in self.states if state.configured in guarding]
+        """The scorers that read text as it arrives. A value that one of them finds in a piece that
+        it only logs may recur in a piece that it guards."""
         self.guards = [state for state in self.states if state.guards]
+
+    def add_joined(self) -> list[ScannerState]:
+        """Give each live scorer a second state, to read the piece across its breaks."""
+        joined = [ScannerState(s.configured, s.rules, s.guards, joined=True) for s in self.live]
+        self.live += joined
+        self.guards += [state for state in joined if state.guards]
+        return joined
 
     def start(self, state: ScannerState, base: int = 0) -> list[Scan]:
         """Start a scorer afresh, to read the piece from offset `base`."""
@@ -112,7 +125,8 @@ class SpanScanner:
         return length
 
 
-def _reads(rule: Rule, source: Source) -> bool:
+def reads(rule: Rule, source: Source) -> bool:
+    """Whether a rule applies to the findings in a piece."""
     covered = rule.covers(source.channel, source.tool)
     match source.kind:
         case "spelling":

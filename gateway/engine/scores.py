@@ -8,8 +8,10 @@ from gateway.core.conversation import Conversation
 from gateway.core.reply import Reply
 from gateway.core.score import Origin, Score, Span
 from gateway.core.text import normalise
+from gateway.engine.decision import applies
 from gateway.engine.origins import Origins
 from gateway.engine.pieces import PieceBuffer, content
+from gateway.policy.policy import Rule
 from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.running import group_spans
 
@@ -46,15 +48,16 @@ class SpanBuilder:
         return replace(score, spans=tuple(spans))
 
     def scores(
-        self, configured: ConfiguredScorer, pieces: list[PieceBuffer], conversation: Conversation
+        self, rules: Sequence[Rule], pieces: list[PieceBuffer], conversation: Conversation
     ) -> list[Score]:
-        """A span scorer's scores: one per amount, and one per other category and value."""
+        """The scores of these rules' span scorer: one per amount, and per category and value."""
+        configured = rules[0].scorer
         scorer = configured.span
         assert scorer
         runs: dict[str, list[Span]] = {category: [] for category in sorted(scorer.amounts)}
         highest = dict.fromkeys(runs, 0.0)
         others: list[tuple[Finding, Span]] = []
-        for piece, finding, origin in _findings(configured, pieces):
+        for piece, finding, origin in _findings(configured, pieces, rules):
             start, end, category, value = finding
             if category in runs:
                 highest[category] = max(highest[category], value)
@@ -72,12 +75,23 @@ class SpanBuilder:
 
 
 def _findings(
-    configured: ConfiguredScorer, pieces: list[PieceBuffer]
+    configured: ConfiguredScorer, pieces: list[PieceBuffer], rules: Sequence[Rule]
 ) -> Iterator[tuple[PieceBuffer, Finding, Origin]]:
     for piece in pieces:
-        for state, findings in piece.findings.items():
-            if state.configured is configured:
-                yield from ((piece, *found) for found in sorted(findings.items()))
+        source = piece.source
+        for finding, origin in sorted(piece.findings.get(configured, {}).items()):
+            # What the app has sent before is recorded only if it blocks, as signed text does.
+            blocks = source.signed and any(applies(rule, finding, origin) for rule in rules)
+            if (blocks or not source.repeats_request) and not _is_part(piece, configured, finding):
+                yield piece, finding, origin
+
+
+def _is_part(piece: PieceBuffer, configured: ConfiguredScorer, finding: Finding) -> bool:
+    """Whether a finding is only as much of a value as had come when its piece was broken off."""
+    return bool(piece.seams) and any(
+        other != finding and other.category == finding.category and other.value >= finding.value
+        for other in piece.around(configured, finding)
+    )
 
 
 def _extend(runs: list[Span], span: Span) -> None:

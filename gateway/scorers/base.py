@@ -96,6 +96,14 @@ class Scorer(ABC):
         """Build the scorer. A type whose options decide its kind returns another class here."""
         return cls(options, context)
 
+    def spellings(self, category: str, value: str) -> Sequence[str]:
+        """Return the texts to follow for a flagged value: itself, and any part as sensitive."""
+        return [value]
+
+    def canonical(self, category: str, text: str) -> str:
+        """Return a form that is the same however the scorer lets a value be written."""
+        return text
+
     async def close(self) -> None:  # noqa: B027
         """Release connections and processes, except those of `parts`. Scoring may resume later."""
 

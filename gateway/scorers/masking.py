@@ -2,23 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from gateway.core.conversation import Conversation, Turn
+from gateway.core.limits import Limits
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.core.text import hide, well_formed
 from gateway.core.work import Stop, Work, run_to_end
 from gateway.scorers.base import SLICE, Abstain, ConfiguredScorer, Finding, Scanner
+from gateway.scorers.values import LONGEST, FlaggedValues
 
 WITHHELD = "[withheld: it could not be masked]"
+
+SENSITIVE = 0.5
+"""From this score on, a value is masked wherever it recurs, even if it fired no rule."""
 
 NOTE_CHARS = 2000
 """Characters kept of a rationale, an error or a string in metadata."""
 LABEL_CHARS = 200
+_DEFAULT_LIMITS = Limits()
 _MOST_FLAGGED = 200
 """Values to search a text for in one go."""
 _OVERRUN = 512
@@ -33,6 +39,8 @@ class PriorScan(NamedTuple):
     """The fingerprints of the scorers that have read all of it."""
     cut_short: bool = False
     """The text is incomplete, so it loses the tail that might have become a match."""
+    seams: Sequence[int] = ()
+    """The offsets at which the text was broken off and resumed."""
 
 
 _UNSCANNED = PriorScan()
@@ -46,7 +54,10 @@ class Masker:
         scorers: Sequence[ConfiguredScorer],
         conversation: Conversation | None = None,
         flagged: dict[str, str] | None = None,
+        followed: Sequence[FlaggedValues] = (),
     ) -> None:
+        """`followed` has the values known so far. Masking adds those that it finds to the last."""
+        self._followed = followed or [FlaggedValues(_DEFAULT_LIMITS.followed_values)]
         self._scorers = scorers
         self._conversation = conversation or Conversation()
         self.flagged = {} if flagged is None else flagged
@@ -62,6 +73,12 @@ class Masker:
     def learn(self, scores: Iterable[Score], reply: Reply) -> None:
         """From now on, hide the values that these scores flagged in the reply."""
         self.flagged |= flagged_in(scores, reply)
+
+    def read(self, reply: Reply) -> Work[None]:
+        """From now on, hide the values that an unmasked reply and its request hold."""
+        turns = (turn.text for turn in reply.conversation.turns if turn.role != "system")
+        for text in (*turns, *(piece.text for piece in reply.pieces)):
+            yield from self._find(text, len(text), _UNSCANNED)
 
     def score(self, score: Score) -> Score:
         """Mask a score's rationale, error and metadata, which can quote the reply."""
@@ -89,36 +106,100 @@ class Masker:
 
     def reply(self, reply: Reply, limit: int, scans: Sequence[PriorScan] = ()) -> Work[Reply]:
         """What a slow scorer may see: `limit` characters of a reply, and the last user turn."""
-        pieces, room = [], limit
-        for piece, prior in zip(reply.pieces, chain(scans, repeat(_UNSCANNED)), strict=False):
-            if room > 0 or piece.media != "text":
-                text = yield from self.masking(piece.text, max(room, 0), prior)
-                pieces.append(replace(piece, text=text, tool=piece.tool and self.label(piece.tool)))
-            room -= len(piece.text)
-        question = yield from self.masking(reply.conversation.last_user, limit)
+        kept = reply.first(limit).pieces
+        said = [piece.text for piece in reply.pieces if piece.media == "text"]
+        *texts, question = yield from self.texts(said, limit, scans, reply.conversation.last_user)
+        masked = iter(texts)
+        pieces = tuple(
+            replace(
+                piece,
+                text=next(masked) if piece.media == "text" else "",
+                tool=piece.tool and self.label(piece.tool),
+            )
+            for piece in kept
+        )
         conversation = Conversation((Turn("user", question),) if question else ())
-        return replace(reply, pieces=tuple(pieces), conversation=conversation, flagged={})
+        return replace(reply, pieces=pieces, conversation=conversation, flagged={})
+
+    def texts(
+        self,
+        texts: Sequence[str],
+        limit: int,
+        scans: Sequence[PriorScan],
+        *others: str,
+        gap: int = 0,
+    ) -> Work[list[str]]:
+        """Mask the first `limit` characters of the texts together, and then of each of `others`.
+
+        All are scanned before any is masked, so that a value found in one is hidden in the rest.
+        `gap` is what the caller will put between two texts, which counts towards the limit.
+        """
+        parts, room = [], limit
+        for text, prior in zip(texts, chain(scans, repeat(_UNSCANNED)), strict=False):
+            if room > 0:
+                parts.append((text, room, prior))
+            room -= len(text) + gap
+        parts += [(text, limit, _UNSCANNED) for text in others]
+        found, masked = [], []
+        for part in parts:
+            found.append((yield from self._find(*part)))
+        for (text, _, prior), scanned in zip(parts, found, strict=True):
+            masked.append((yield from self._hide(text, prior, *scanned)) if scanned else WITHHELD)
+        return masked
 
     def masking(self, text: str, limit: int, prior: PriorScan = _UNSCANNED) -> Work[str]:
         """The first `limit` characters, masked. A value that the limit splits is still hidden."""
-        findings = list(prior.findings)
-        keep = min(limit, len(text))
-        for count, (value, category) in enumerate(list(self.flagged.items()), 1):
-            findings += occurrences(text[: keep + len(value)], value, category)
-            if count % _MOST_FLAGGED == 0:
-                yield Stop.PAUSE
+        scanned = yield from self._find(text, limit, prior)
+        return (yield from self._hide(text, prior, *scanned)) if scanned else WITHHELD
+
+    def _find(
+        self, text: str, limit: int, prior: PriorScan
+    ) -> Work[tuple[list[Finding], int] | None]:
+        """What the scorers find, and how much of the text can be kept. None if a scorer fails."""
+        findings, keep = list(prior.findings), min(limit, len(text))
+        # Text that was broken off is read whole, and also part by part.
+        parts = [part for part in pairwise((0, *prior.seams, len(text))) if part[0] < limit]
         for configured in self._scorers:
             if configured.fingerprint in prior.read_by:
                 continue
             assert configured.span
-            try:
-                if scanner := configured.span.scanner(self._conversation):
-                    findings += yield from _scan(scanner, text, limit, not prior.cut_short)
-                    keep = min(keep, scanner.settled)
-            except Abstain:
-                continue
-            except Exception:
+            for start, end in dict.fromkeys([(0, len(text)), *parts]):
+                try:
+                    if not (scanner := configured.span.scanner(self._conversation)):
+                        break
+                    complete = end < len(text) or not prior.cut_short
+                    found = yield from _scan(scanner, text[start:end], limit - start, complete)
+                except Abstain:
+                    break
+                except Exception:
+                    return None
+                if end == len(text):
+                    keep = min(keep, start + scanner.settled)
+                for own in found:
+                    findings.append(f := own._replace(start=start + own.start, end=start + own.end))
+                    if f.value >= SENSITIVE:
+                        self._followed[-1].add(configured, text[f.start : f.end], f)
+        return findings, keep
+
+    def _hide(self, text: str, prior: PriorScan, findings: list[Finding], keep: int) -> Work[str]:
+        for count, (value, category) in enumerate(list(self.flagged.items()), 1):
+            findings += occurrences(text[: keep + len(value)], value, category)
+            if count % _MOST_FLAGGED == 0:
+                yield Stop.PAUSE
+        end = min(len(text), keep + 2 * LONGEST)
+        final = end == len(text) and not prior.cut_short
+        for values in self._followed:
+            if values.overflowed:
                 return WITHHELD
+            for index in values.indexes.values():
+                for found, settled in index.search(
+                    lambda start, stop: text[start:stop], 0, end, final, prior.seams
+                ):
+                    findings += found
+                    if end > SLICE:
+                        yield Stop.PAUSE
+                    last_settled = settled
+                keep = min(keep, last_settled)
         return hide(text, findings, keep) + ("…" if keep < len(text) else "")
 
 

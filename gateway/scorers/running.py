@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gateway.core.conversation import Conversation
 from gateway.core.reply import Channel, Media, Reply
@@ -83,8 +84,7 @@ async def run(
         return []
     try:
         if maskers and not scorer.raw:
-            masking = Masker(maskers, reply.conversation, reply.flagged).reply(own, sys.maxsize)
-            own = await in_thread(configured, lambda: run_to_end(masking))
+            own = await in_thread(configured, partial(_masked, own, maskers))
         scores = scorer.early_verdict(own)
         return [
             configured.stamp(s) for s in (await scorer.score(own) if scores is None else scores)
@@ -100,6 +100,12 @@ def late(configured: ConfiguredScorer, seconds: float) -> Score:
 async def close_all(scorers: Iterable[ConfiguredScorer]) -> None:
     every = {inner.scorer for configured in scorers for inner in configured.with_parts()}
     await asyncio.gather(*(scorer.close() for scorer in every), return_exceptions=True)
+
+
+def _masked(reply: Reply, maskers: Sequence[ConfiguredScorer]) -> Reply:
+    masker = Masker(maskers, reply.conversation, reply.flagged)
+    run_to_end(masker.read(reply))
+    return run_to_end(masker.reply(reply, sys.maxsize))
 
 
 def _find(scorer: SpanScorer, text: str, conversation: Conversation) -> list[Finding] | None:

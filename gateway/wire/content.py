@@ -27,12 +27,13 @@ _JSON_OPENING = re.compile(r'\s*(?:\{|\[\s*[\[{"]|\[[\d\s,.-]+\]\s*$)')
 _serial = itertools.count()
 
 
-type Kind = Literal["content", "extra", "spelling", "echo", "history"]
+type Kind = Literal["content", "extra", "spelling", "reading", "echo", "history"]
 """What a piece is to its exchange. Every kind is scanned.
 
 - content: what the model said, or the newest turn of a request.
 - extra: a copy of the content, or metadata.
 - spelling: an extra that may spell out text of any channel, as log probabilities do.
+- reading: another way in which a client could join the same frames. It is never stored.
 - echo: a reply's copy of the request. It is no leak, but is masked if the reply is redacted.
 - history: an earlier turn of a request.
 """

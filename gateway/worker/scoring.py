@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 
 from gateway.core.event import Job, Report
+from gateway.core.work import run_to_end
 from gateway.scorers import registry
 from gateway.scorers.base import BuildContext, ConfiguredScorer, SlowScorer
 from gateway.scorers.masking import Masker
@@ -44,7 +45,9 @@ class JobRunner:
                 scores = await run(configured, job.reply)
         except TimeoutError:
             scores = [late(configured, self._deadline)]
-        masker = Masker(self._context.maskers, job.reply.conversation)
+        masker = Masker(self._context.maskers, job.reply.conversation, dict(job.reply.flagged))
+        if job.raw and any(score.rationale or score.error or score.metadata for score in scores):
+            await asyncio.to_thread(run_to_end, masker.read(job.reply))
         masker.learn(scores, job.reply)
         return job.report(map(masker.score, scores))
 

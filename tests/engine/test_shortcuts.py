@@ -118,4 +118,4 @@ def test_the_events_of_one_read_are_scanned_together(monkeypatch):
     run = Run(GUARDED).begin()
     feeds = count_calls(monkeypatch, SpanScanner, "feed")
     assert run.receive(*map(ResponseData, frames)).end().body == b"".join(frames)
-    assert len(frames) > 100 and len(feeds) == 3  # The first event, the rest, and the end.
+    assert len(frames) > 100 and len(feeds) == 5  # Two that open it, the rest, a pause, the end.

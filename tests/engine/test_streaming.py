@@ -86,8 +86,8 @@ def test_a_value_split_by_reasoning_is_still_whole():
 def test_text_after_a_piece_has_ended_is_read_with_what_came_before():
     frames = [chat.chunk({"content": KEY[:5]}, finish="stop"), *chat.frames([KEY[5:]])]
     run = stream(policy("secrets redact"), frames)
-    assert run.fields["content"] == f"{KEY[:5]}[REDACTED:openai]"
-    assert run.event.escaped_chars == 5
+    assert run.fields["content"] == "[REDACTED:openai]"
+    assert run.event.escaped_chars == 0
 
 
 def test_interleaved_choices_are_read_apart():

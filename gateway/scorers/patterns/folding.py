@@ -14,7 +14,7 @@ _INVISIBLE_RANGES = (
     "\u00ad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\u20e3\ufe00-\ufe0f\ufeff"
     "\U000e0000-\U000e01ef"
 )
-_INVISIBLE = re.compile(f"[{_INVISIBLE_RANGES}]+")
+INVISIBLE = re.compile(f"[{_INVISIBLE_RANGES}]+")
 # Arabic, Persian, Devanagari, Bengali and Thai, then five mathematical typefaces.
 _ZEROS = (0x660, 0x6F0, 0x966, 0x9E6, 0xE50, *range(0x1D7CE, 0x1D800, 10))
 # These end a clause in Chinese and Japanese, and folded they could pass for part of a password.
@@ -34,6 +34,13 @@ _first_disguise = matcher(
     "[" + "".join(rf"\x{{{code:x}}}" for code in _PLAIN) + _INVISIBLE_RANGES + "]"
 )
 _TRIM_AT = 256
+
+
+def fold(text: str) -> str:
+    """The text without invisible characters, and with each look-alike in its plain form."""
+    if text.isascii():
+        return text
+    return _LOOK_ALIKE.sub(lambda run: run[0].translate(_PLAIN), INVISIBLE.sub("", text))
 
 
 class FoldingScanner:
@@ -70,12 +77,11 @@ class FoldingScanner:
 
     def _fold(self, text: str) -> str:
         dropped = 0
-        for run in _INVISIBLE.finditer(text):
+        for run in INVISIBLE.finditer(text):
             self._gaps.append(self._length + run.start() - dropped)
             self._dropped.append(self._dropped[-1] + len(run[0]))
             dropped += len(run[0])
-        visible = _INVISIBLE.sub("", text) if dropped else text
-        return _LOOK_ALIKE.sub(lambda run: run[0].translate(_PLAIN), visible)
+        return fold(text)
 
     def _written(self, offset: int) -> int:
         """Where the folded text's character at `offset` was written."""

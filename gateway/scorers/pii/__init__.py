@@ -1,12 +1,14 @@
 """The `pii` scorer. Each detector is one module with a `PATTERNS` tuple."""
 
+import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
 
 from pydantic import Field
 
 from gateway.core.conversation import Conversation
-from gateway.core.text import well_formed
+from gateway.core.text import normalise, well_formed
 from gateway.scorers.base import BuildContext, OptionError, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
@@ -16,6 +18,7 @@ from gateway.scorers.secrets import Secrets, SecretsOptions
 _DETECTORS = (email, phone, ssn, card, iban, ip, national_id)
 BUILT_IN = tuple(pattern for module in _DETECTORS for pattern in module.PATTERNS)
 CATEGORIES = tuple(dict.fromkeys(pattern.category for pattern in BUILT_IN))
+_COUNTRY_CODE = re.compile(r"\+\d{1,3}[ .-]")
 
 
 class PiiOptions(Options):
@@ -42,6 +45,18 @@ class Pii(PatternScorer):
         if not patterns and not own:
             raise OptionError("name at least one category, or add `patterns`", "categories")
         self._look_for(folded=patterns, written=own, allow=options.allow)
+
+    def spellings(self, category: str, value: str) -> Sequence[str]:
+        if category == "email":
+            return [email.plain(value)]
+        national = category == "phone" and _COUNTRY_CODE.match(value)
+        return [value, value[national.end() :]] if national else [value]
+
+    def canonical(self, category: str, text: str) -> str:
+        if category == "email":
+            return email.plain(text).lower()
+        # The other built-in kinds are numbers, which people group as they please.
+        return normalise(text) if category in CATEGORIES and category != "ip_address" else text
 
 
 def detected_types(text: str) -> list[str]:

@@ -73,7 +73,7 @@ def _check(candidate: Candidate) -> list[Part]:
     return [Part(end - len(address), end, _address_value(address))]
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return _DOT_SIGN.sub(".", _AT_SIGN.sub("@", text))
 
 
@@ -84,7 +84,7 @@ def _check_spelled(candidate: Candidate) -> list[Part]:
         start = signs[index - 1].end() if index else 0
         end = signs[index + 1].start() if index + 1 < len(signs) else len(text)
         part = Candidate(text[start:end], candidate.before + text[:start], "")
-        address = _plain(part.text)
+        address = plain(part.text)
         if address == part.text:  # not disguised, so it is the plain detector's
             return []
         if _is_address(part, address.lower(), signs[index][0]):
@@ -112,5 +112,5 @@ def _is_address(candidate: Candidate, address: str, sign: str) -> bool:
 
 PATTERNS = (
     Pattern("email", _ADDRESS, _check),
-    Pattern("email", f"{BOUNDARY}({_CHAIN})", _check_spelled, _plain),
+    Pattern("email", f"{BOUNDARY}({_CHAIN})", _check_spelled, plain),
 )

@@ -1,5 +1,7 @@
 """The `secrets` scorer."""
 
+from collections.abc import Sequence
+
 from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
 from gateway.scorers.patterns.scorer import PatternScorer
@@ -22,3 +24,6 @@ class Secrets(PatternScorer):
 
     def __init__(self, options: SecretsOptions, context: BuildContext) -> None:
         self._look_for(folded=BUILT_IN, allow=options.allow)
+
+    def spellings(self, category: str, value: str) -> Sequence[str]:
+        return [value, generic.login_of(value)[1]] if category == "connection_string" else [value]

@@ -104,13 +104,19 @@ def _is_stock(value: str) -> bool:
     return len(_CHANGE_OF_KIND.findall(rest)) < 3 or is_wordy(value.translate(_LEET))
 
 
-def _url(candidate: Candidate) -> float:
-    scheme, _, rest = candidate.text.partition("://")
+def login_of(url: str) -> tuple[str, str]:
+    """The user name and the password in a URL."""
+    rest = url.partition("://")[2]
     login = rest.partition("/")[0].rpartition("@")[0]
     user, _, password = (login or rest.partition("@")[0]).partition(":")
+    return user, password
+
+
+def _url(candidate: Candidate) -> float:
+    user, password = login_of(candidate.text)
     # With a slash, `user:password@` may really be `host:port/path@`.
     if "/" in password:
-        on_the_web = scheme.startswith(("http", "ws"))
+        on_the_web = candidate.text.startswith(("http", "ws"))
         if is_wordy(password) or (
             _PORT.match(password) and (on_the_web or not _is_noise(password))
         ):

@@ -1,0 +1,78 @@
+"""Reading a request for values, so that the reply can be searched for them.
+
+This fires no rule and changes nothing in the request. An agent resends its history with every
+turn, so each text's findings are cached, as offsets: the cache holds no value.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from gateway.core.conversation import Conversation
+from gateway.core.text import well_formed
+from gateway.core.work import TimeSlice
+from gateway.engine.cache import cache_of, key_of
+from gateway.engine.decoding import JsonDecoder, PlainDecoder
+from gateway.policy.policy import Policy, Rule
+from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
+from gateway.scorers.masking import SENSITIVE
+
+ROLES = ("user", "tool")
+"""The speakers whose turns are read. What the system prompt holds is left to `prompt_leak`."""
+_TEXT_COST = 50
+_VALUE_COST = 100
+
+type Learnt = list[tuple[ConfiguredScorer, str, Finding, bool]]
+"""Values, each with its scorer, its finding, and whether that would fire a rule on replies."""
+
+
+def read_values(
+    policy: Policy, rules: Sequence[Rule], texts: Iterable[tuple[str, bool]]
+) -> Iterator[Learnt]:
+    """The values in these texts, each of which may be JSON. Every batch is one slice of work."""
+    by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
+    for rule in rules:
+        by_scorer.setdefault(rule.scorer, []).append(rule)
+    ruled = {configured.fingerprint for configured in by_scorer}
+    by_scorer |= {masker: [] for masker in policy.maskers if masker.fingerprint not in ruled}
+    readers = {c: own for c, own in by_scorer.items() if c.span and not c.span.reads_prompt}
+    cache, time_slice = cache_of(policy).findings, TimeSlice()
+    learnt: Learnt = []
+    for text, is_json in texts:
+        digest = key_of(text, str(is_json))
+        for configured, own in readers.items():
+            if (findings := cache.get(key := (configured.fingerprint, digest))) is None:
+                findings = []
+                for found in _scan(configured, text, is_json):
+                    findings += found
+                    if time_slice.spend(min(len(text), SLICE) + _VALUE_COST * len(found)):
+                        yield []
+                if len(findings) < cache.maxsize:
+                    cache[key] = findings
+            for finding in findings:
+                fires = any(rule.trigger.fires(finding.category, finding.value) for rule in own)
+                if fires or finding.value >= SENSITIVE:
+                    value = text[finding.start : finding.end]
+                    if is_json and "\\" in value:
+                        value = JsonDecoder().feed(f'"{value}', True)[1:]
+                    learnt.append((configured, well_formed(value), finding, fires))
+                if time_slice.spend(_VALUE_COST):
+                    yield learnt
+                    learnt = []
+        if time_slice.spend(_TEXT_COST + len(text) // 64):
+            yield learnt
+            learnt = []
+    yield learnt
+
+
+def _scan(configured: ConfiguredScorer, raw: str, is_json: bool) -> Iterator[list[Finding]]:
+    """Each slice's findings, at raw offsets. A scorer that fails is reported from the reply."""
+    assert configured.span
+    decoder = JsonDecoder() if is_json else PlainDecoder()
+    at = decoder.raw_offset
+    with suppress(Exception):
+        scanner = configured.span.scanner(Conversation())
+        for start in range(0, len(raw), SLICE) if scanner else ():
+            assert scanner
+            final = start + SLICE >= len(raw)
+            found = scanner.feed(decoder.feed(raw[start : start + SLICE], final), final)
+            yield [f._replace(start=at(f.start), end=at(f.end)) for f in found]

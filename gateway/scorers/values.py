@@ -1,0 +1,223 @@
+"""Finding a value again wherever it recurs, with or without the cue that first gave it away.
+
+A value is looked up by its skeleton: its letters and digits, in lower case. A candidate is a run of
+whole tokens with that skeleton, and the value's scorer then says whether it is the same value. The
+work is linear in the text, and barely grows with the number of values.
+"""
+
+import re
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gateway.core.text import normalise
+from gateway.scorers.base import SLICE, ConfiguredScorer, Finding, Scorer
+from gateway.scorers.patterns.folding import INVISIBLE, fold
+
+LONGEST = 1024
+"""Characters in a value that is followed. A longer one is known by its shape, as a key file is."""
+_SHORTEST, _SHORTEST_NUMBER, _SHORTEST_WORDS = 6, 7, 12
+_GAP = 8
+"""The most characters between two tokens of a value, or before its first or after its last."""
+_FEW = 64
+
+# Scripts that put no space around a word have one token per character. So has a written-out \n.
+_TOKEN = re.compile(r"(?<=\\)[nrt]|[^\W_\u0e00-\u0eff\u2e80-\ud7af]+|[^\W_]")
+_PLAIN_WORDS = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*")
+_SPELLED_SIGNS = ("at", "dot")
+_SEAM = "\ufdd0"  # A noncharacter, which parts two tokens and is no part of either.
+
+
+class _Entry(NamedTuple):
+    """One way to write a value. `lead` and `trail` are the punctuation at its ends."""
+
+    canonical: str
+    category: str
+    lead: str
+    trail: str
+
+
+class ValueIndex:
+    """The values that one scorer has flagged."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._entries: dict[str, dict[_Entry, float]] = {}  # Scores, by skeleton.
+        self._sorted: list[str] = []
+        self._unsorted: list[str] = []
+        self._openings: set[str] = set()
+        self._lead_characters: set[str] = set()
+        self._longest_tokens: set[str] = set()
+
+    def add(self, value: str, category: str, score: float) -> bool:
+        """Returns True if the value is new, and can be told from ordinary words."""
+        added = False
+        for spelling in self._scorer.spellings(category, fold(value)):
+            if not (tokens := list(_TOKEN.finditer(spelling))):
+                continue
+            start, end = tokens[0].start(), tokens[-1].end()
+            words = [token[0].casefold() for token in tokens]
+            words[1:-1] = [word for word in words[1:-1] if word not in _SPELLED_SIGNS]
+            skeleton, core = "".join(words), spelling[start:end]
+            if _is_ordinary(skeleton, core):
+                continue
+            lead, trail = spelling[:start].strip()[-_GAP:], spelling[end:].strip()[:_GAP]
+            entry = _Entry(self._scorer.canonical(category, core), category, lead, trail)
+            if skeleton not in self._entries:
+                self._unsorted.append(skeleton)
+                self._openings.update((skeleton[:1], skeleton[:2], skeleton[:3]))
+                if len(self._longest_tokens) <= _FEW:
+                    self._longest_tokens.add(normalise(max(words, key=len)))
+            scores = self._entries.setdefault(skeleton, {})
+            if score > scores.get(entry, -1):
+                scores[entry], added = score, True
+                self._lead_characters.update(lead)
+        return added
+
+    def may_occur_in(self, text: str) -> bool:
+        """A quick test that rules out most texts while the values are few."""
+        if len(self._longest_tokens) > _FEW:
+            return True
+        letters = normalise(fold(text))
+        return any(token in letters for token in self._longest_tokens)
+
+    def search(
+        self,
+        read: Callable[[int, int], str],
+        start: int,
+        end: int,
+        final: bool,
+        seams: Sequence[int] = (),
+    ) -> Iterator[tuple[list[Finding], int]]:
+        """Search the text from `start` to `end`, which `read` gives, a slice at a time.
+
+        Each result has the offset that the search has settled. Unless the text is `final`, the last
+        is where a value may be starting. A seam is an offset where the text was broken off, which
+        may or may not be the edge of a word.
+        """
+        self._sort()
+        stop = start
+        while True:
+            stop, base = min(end, stop + SLICE), max(0, start - _GAP)
+            near = seams[bisect_left(seams, base) : bisect_left(seams, stop + 1)]
+            text, offsets = _view(read(base, stop), base, near)
+            first = bisect_left(offsets, start)
+            found, settled = self._search(text, first, final and stop == end)
+            start = max(start, offsets[settled])
+            yield (
+                [f._replace(start=offsets[f.start], end=offsets[f.end - 1] + 1) for f in found],
+                start,
+            )
+            if stop == end:
+                return
+
+    def _sort(self) -> None:
+        if len(self._unsorted) > _FEW:
+            self._sorted = sorted(self._sorted + self._unsorted)
+        else:
+            for skeleton in self._unsorted:
+                insort(self._sorted, skeleton)
+        self._unsorted.clear()
+
+    def _search(self, text: str, first: int, final: bool) -> tuple[list[Finding], int]:
+        found: list[Finding] = []
+        settled = len(text)
+        for token in _TOKEN.finditer(text):
+            if token[0][:3].casefold()[:3] in self._openings and token.start() >= first:
+                findings, undecided = self._match(text, token, final)
+                found += findings
+                if undecided:
+                    settled = token.start()
+                    break
+        limit = max(0, settled - _GAP)
+        while not final and settled > limit and text[settled - 1] in self._lead_characters:
+            settled -= 1
+        return found, settled
+
+    def _match(self, text: str, first: re.Match[str], final: bool) -> tuple[list[Finding], bool]:
+        """The values that start at this token, and whether more text could change them."""
+        found: list[Finding] = []
+        skeleton, end = "", first.start()
+        token: re.Match[str] | None = first
+        while token and token.start() - end <= _GAP:
+            word, end = token[0].casefold(), token.end()
+            continues = self._starts_a_value(skeleton + word)
+            if end == len(text) and not final:
+                sign = skeleton and any(sign.startswith(word) for sign in _SPELLED_SIGNS)
+                return found, continues or bool(sign)
+            if continues:
+                skeleton += word
+                for entry, score in self._entries.get(skeleton, {}).items():
+                    core = text[first.start() : end].replace(_SEAM, "")
+                    if self._scorer.canonical(entry.category, core) != entry.canonical:
+                        continue
+                    after = text[end : end + 2 * _GAP].replace(_SEAM, "")
+                    if not final and after != entry.trail and entry.trail.startswith(after):
+                        return found, True
+                    found.append(_with_punctuation(text, first.start(), end, entry, score))
+                if not self._starts_a_value(skeleton, longer=True):
+                    return found, False
+            elif not (skeleton and word in _SPELLED_SIGNS):
+                return found, False
+            token = _TOKEN.search(text, end)
+        return found, not final and token is None and len(text) - end <= _GAP
+
+    def _starts_a_value(self, skeleton: str, longer: bool = False) -> bool:
+        place = bisect_left(self._sorted, skeleton) + (longer and skeleton in self._entries)
+        return place < len(self._sorted) and self._sorted[place].startswith(skeleton)
+
+
+def _is_ordinary(skeleton: str, core: str) -> bool:
+    """Whether a value is too short or too common to be told from ordinary words."""
+    if not _SHORTEST <= len(skeleton) <= len(core) <= LONGEST:
+        return True
+    if skeleton.isdigit():
+        return len(skeleton) < _SHORTEST_NUMBER
+    return len(skeleton) < _SHORTEST_WORDS and core.islower() and bool(_PLAIN_WORDS.fullmatch(core))
+
+
+def _with_punctuation(text: str, start: int, end: int, entry: _Entry, score: float) -> Finding:
+    """A match, widened over as much of the value's own punctuation as stands beside it."""
+    for step, marks in ((-1, entry.lead[::-1]), (1, entry.trail)):
+        place = start - 1 if step < 0 else end
+        for mark in marks:
+            place += step * (place >= 0 and text[place : place + 1] == _SEAM)
+            if place < 0 or text[place : place + 1] != mark:
+                break
+            start, end, place = min(start, place), max(end, place + 1), place + step
+    return Finding(start, end, entry.category, score)
+
+
+def _view(text: str, base: int, seams: Sequence[int]) -> tuple[str, Sequence[int]]:
+    """The text without disguises, and the offset of each of its characters and of its end."""
+    end = base + len(text)
+    if not seams and len(folded := fold(text)) == len(text):
+        return folded, range(base, end + 1)
+    hidden = {base + at for run in INVISIBLE.finditer(text) for at in range(*run.span())}
+    shown = [(at, 1, text[at - base]) for at in range(base, end) if at not in hidden]
+    marks = sorted([*shown, *((at, 0, _SEAM) for at in seams)])
+    return fold("".join(mark[2] for mark in marks)), [*(mark[0] for mark in marks), end]
+
+
+class FlaggedValues:
+    """The values of one exchange, by the scorer that flagged them."""
+
+    def __init__(self, limit: int) -> None:
+        self.indexes: dict[ConfiguredScorer, ValueIndex] = {}
+        self.count = 0
+        """It rises with each new value, so it also tells whether a search is out of date."""
+        self._limit = limit
+
+    @property
+    def overflowed(self) -> bool:
+        """There were more values than the limit, so some are not followed."""
+        return self.count > self._limit
+
+    def add(self, configured: ConfiguredScorer, value: str, finding: Finding) -> None:
+        # A scorer that reads the prompt already knows its values, and finds every occurrence.
+        if self.overflowed or len(value) > LONGEST or configured.scorer.reads_prompt:
+            return
+        index = self.indexes.get(configured) or ValueIndex(configured.scorer)
+        if index.add(value, finding.category, finding.value):
+            self.indexes[configured] = index
+            self.count += 1
