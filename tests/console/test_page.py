@@ -12,9 +12,11 @@ from gateway.console.store.sqlite import writing
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.core.event import Check, KeptPiece
 from gateway.core.score import Score, Span
+from gateway.policy.loading import built_in_text
 from tests.console.serving import recent
 from tests.support import chat
 from tests.support.browser import PHONE, chromium, console_page, expect
+from tests.support.deployment import yaml_of
 from tests.support.judge import MockJudge
 from tests.support.provider import Provider
 from tests.support.running import TOKEN, Running, until
@@ -123,7 +125,7 @@ def test_a_leak_appears_without_a_reload(page, send):
     expect(rows).to_contain_text(["leakredacted"])
     rows.click()
     expect(page.locator(".passage mark")).to_have_text("[REDACTED:credit_card]")
-    expect(page.locator(".headline")).to_have_attribute("data-kind", "good")
+    expect(page.locator(".headline")).to_have_text("No flagged value got out. It was redacted.")
     page.get_by_text("The policy behind this decision").click()
     expect(page.locator("details pre")).to_contain_text("except_apps")
     assert CARD not in page.content()
@@ -144,7 +146,10 @@ def test_filters_narrow_the_feed_and_survive_a_reload(page, send):
     page.reload()
     expect(rows).to_have_text([re.compile("would block")])
     rows.click()
-    expect(page.locator(".headline")).to_contain_text("got out. ")
+    expect(page.locator(".headline")).to_have_text(
+        "1 flagged value got out. Reached the app: credit_card. "
+        "The rule that would block was not enforced."
+    )
     page.get_by_role("link", name=re.compile(r"seen in \d+ exchanges")).click()
     expect(page).to_have_url(re.compile("digest="))
 
@@ -417,6 +422,47 @@ def test_a_thousand_values_fit_a_phone_and_what_got_out_is_first(browser, gatewa
         page.get_by_text("992 more values").click()
         expect(page.locator(".value:visible")).to_have_count(1000)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 390
+
+
+def test_the_built_in_policy_tells_what_it_let_out(browser, provider, tmp_path):
+    builtin = yaml_of(built_in_text()) | {"mode": "enforce"}
+    token, email = "ghp_" + "Zq3x9Lm2Vt7R" * 3, "jo.marsh@fastmail.com"
+    call = chat.call(json.dumps({"card": CARD, "token": token}), "pay")
+    with (
+        Running(tmp_path, builtin | {"upstreams": {"mock": {"url": provider.url}}}) as gateway,
+        console_page(browser, gateway.console) as page,
+    ):
+
+        def exchange(message):
+            provider.reply([chat.completion(message)])
+            response = gateway.post(chat.request())
+            visit(page, f"event/{gateway.event(response)['id']}")
+            return chat.assemble(response.content)
+
+        def places(category):
+            return page.locator(".value", has_text=category).locator(".place > *")
+
+        got = exchange(f"The card is {CARD}, and the address is {email}.")
+        assert email in got["content"] and CARD not in got["content"]
+        expect(page.locator(".headline")).to_have_text(
+            "1 of 2 flagged values got out. Reached the app: email."
+        )
+        expect(places("email")).to_have_text(["Reply, text", "reached the app"])
+        expect(places("credit_card")).to_have_text(["Reply, text", "stopped"])
+
+        got = exchange({"content": f"I will charge {CARD}."} | call)
+        assert CARD not in got["content"]
+        assert json.loads(got["arguments0"]) == {"card": CARD, "token": token}
+        expect(page.locator(".headline")).to_contain_text("2 flagged values got out.")
+        in_call = ["Reply, tool call pay", "reached the app"]
+        expect(places("credit_card")).to_have_text([*in_call, "Reply, text", "stopped"])
+        expect(places("github")).to_have_text(in_call)
+
+        visit(page, "overview")
+        expect(page.locator(".headline")).to_contain_text(re.compile("2 leaks .*: 2 got out"))
+        rows = open_feed(page, "escaped=true")
+        expect(rows.locator(".outcome")).to_have_text(["got outredacted"] * 2)
+        assert gateway.metric("scoregate_escaped_exchanges_total") == 2
 
 
 def test_a_late_judge_blocks_with_no_verdict(browser, provider, send, tmp_path):

@@ -131,9 +131,9 @@ def _caption(scene: Scene, event: dict[str, Any]) -> Text:
         (scene.title, "bold"), f'\n"{scene.question}"\n', (action, _COLOURS.get(action, ""))
     )
     if event.get("escaped"):
-        caption.append("\nA flagged value got out.", "bold red")
+        caption.append("\nSome flagged text got out.", "bold red")
     elif event.get("leak"):
-        caption.append("\nNo flagged value got out.")
+        caption.append("\nNo flagged text got out.")
     return caption
 
 
