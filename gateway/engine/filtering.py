@@ -63,15 +63,16 @@ class FrameFilter:
             self._unscanned.extend(self._framing.split(data))
         except Unreadable as reason:
             too_large = reason
-        for batch in self._read_batches():
-            yield from self._take(batch)
-            if self._decision.blocked:
-                return
-        if too_large:
+        if too_large or not self._codec.needs_next(self._unscanned):
+            yield from self._take_all()
+        if too_large and not self._decision.blocked:
             raise too_large
 
     def finish(self) -> Work[None]:
         """The input has ended properly. Raises `Unreadable`."""
+        yield from self._take_all()
+        if self._decision.blocked:
+            return
         if (rest := self._framing.rest()) or not self._framing.streams:
             self._unscanned.append(rest)
             yield from self._scan(self._codec.read(rest))
@@ -117,6 +118,12 @@ class FrameFilter:
             and self._inspection.continues(item)
             for item in frame.items
         )
+
+    def _take_all(self) -> Work[None]:
+        for batch in self._read_batches():
+            yield from self._take(batch)
+            if self._decision.blocked:
+                return
 
     def _take(self, frames: Sequence[Frame]) -> Work[None]:
         if len(frames) == 1:

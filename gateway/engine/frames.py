@@ -1,7 +1,9 @@
 """Reading one frame of a response, and writing it again with changes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from gateway.core.limits import Unreadable
@@ -12,6 +14,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.template import EventTemplate
 
 _COMMENT = Source("comment", kind="extra")
+_BARE = Source("data", kind="extra")
 _ERROR = Source("error", json=True, kind="extra")
 
 
@@ -36,6 +39,23 @@ class FrameCodec:
     def __init__(self, api: Format, framing: Framing, is_error: bool) -> None:
         self._api, self._framing, self._is_error = api, framing, is_error
         self._template: EventTemplate | None = None
+        self._has_bare_words = False
+        self._previewed = 0
+
+    def needs_next(self, unread: Sequence[bytes]) -> bool:
+        """Whether these frames cannot be read until another has come. If not, all must be read."""
+        numbers = self._api.numbers
+        if not (numbers.previews_left and self._api.has_choices):
+            return False
+        for raw in islice(unread, self._previewed, None):
+            if numbers.previews_left:
+                with suppress(Unreadable):  # Reading the frame will report it.
+                    message = self._framing.decode(raw)
+                    numbers.preview(message.data)
+                    if message.last:
+                        numbers.previews_left = 0
+        self._previewed = len(unread) if numbers.is_undecided else 0
+        return numbers.is_undecided
 
     def read(self, raw: bytes) -> Frame:
         """An event that differs from the last only in its text is read without being parsed."""
@@ -64,12 +84,21 @@ class FrameCodec:
             found.items.append(Text(_ERROR, message.data[0], (0,), whole=True))
         elif message.data is not None:
             summary = self._summarise(message)
-            if type(message.data) is dict:
-                api.read(message.data, message.event, found)
-            found.sweep(message.data, (), api.opaque)
-        if api.repeatable and self._framing.stands_alone(raw):
+            api.read_frame(message.data, message.event, found)
+        if message.bare:
+            self._read_bare(message.bare, found)
+        if api.is_repeatable and self._framing.stands_alone(raw):
             self._template = EventTemplate.of(raw, found, summary, api.opaque)
         return Frame(raw, found.items, summary, found.derived, found.attachments, message.last)
+
+    def _read_bare(self, text: str, found: FrameContent) -> None:
+        """Read data that is no JSON object: a keep-alive, or a token of a stream of plain text."""
+        item = Text(_BARE, text, (), whole=True)
+        found.items.append(item)
+        # Numbers alone are a keep-alive's counter, and joined they could pass for a card.
+        self._has_bare_words |= not text.strip().isdigit()
+        if self._has_bare_words:
+            self._api.unknown_fields.join((_BARE.key, "all"), [item], found)
 
     def _summarise(self, message: Message) -> object:
         if self._framing.streams and type(message.data) is dict:

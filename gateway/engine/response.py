@@ -32,7 +32,8 @@ from gateway.wire.compression import Inflater
 from gateway.wire.document import Object, dump
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Framing
-from gateway.wire.framing.whole import ErrorBody
+from gateway.wire.framing.sniffing import OPENING_BYTES
+from gateway.wire.framing.whole import ErrorBody, Whole
 from gateway.wire.request import Request
 
 KEEP_ALIVE_SECONDS = 15.0
@@ -84,17 +85,15 @@ class ResponseFilter:
     ) -> None:
         """`reserve` is told the bytes that the response holds, and says whether there is room."""
         self._context, self._head, self._reserve = context, head, reserve
-        self._limits = limits = context.policy.limits
+        self._limits = context.policy.limits
         self.inspection, self._decision = inspection, inspection.decision
         self._is_error = not 200 <= head.status < 300
-        self._framing: Framing = ErrorBody(limits)
-        if not self._is_error:
-            self._framing = api.framing(request, head.content_type.lower(), limits)
-        self.streams = self._framing.streams
-        self.api = api(request, self.streams)
+        self._format, self._request = api, request
+        self._use(self._expected_framing())
+        self._opening: bytes | None = None if self._is_error else b""
+        """The body's first inflated bytes, until they have shown how it is framed."""
         self.error: str | None = None
         """What went wrong in transit."""
-        self._filter = FrameFilter(self.api, self._framing, inspection, limits, self._is_error)
         self._guarded = any(rule.guards for rule in inspection.rules)
         self._mode = Mode.BUFFERING
         self._upstream = Upstream.OPEN
@@ -114,9 +113,7 @@ class ResponseFilter:
             self._inflater = Inflater(self._head.encoding, self._limits)
         except Unreadable as reason:
             return self._give_up(reason)
-        if not self.streams:
-            return []
-        return self._begin_filtering() if self._guarded else self._begin_relaying()
+        return self._begin_stream()
 
     def receive(self, event: Input) -> list[Output]:
         """Take an input. Returns only what need not wait for `run` to scan it."""
@@ -160,6 +157,9 @@ class ResponseFilter:
                 yield Stop.INPUT
             else:
                 break
+        if self._opening and self._readable:
+            opening, self._opening = self._opening, None
+            yield from self._scan(opening)
         whole = not decision.blocked and self._arrived_whole()
         if whole and self._readable:
             try:
@@ -178,7 +178,38 @@ class ResponseFilter:
         if self._mode is Mode.RELAYING or not self._guarded:
             self.inspection.mark_delivered()
 
+    # The choice of a framing.
+
+    def _expected_framing(self) -> Framing:
+        """The framing that the label and the request suggest. The body can overrule it."""
+        request, label = self._request, self._head.content_type.lower()
+        if self._is_error:
+            return ErrorBody(self._limits)
+        # A stream that nobody asked for may be mislabelled JSON, so its headers wait for its body.
+        # A request with no model, such as a fetch of a stored reply, can ask in its query.
+        if "event-stream" in label and request.model and not request.stream:
+            return Whole(self._limits)
+        return self._format.framing(request, label, self._limits)
+
+    def _use(self, framing: Framing) -> None:
+        self._framing, self.streams = framing, framing.streams
+        self.api = self._format(self._request, self.streams)
+        self._filter = FrameFilter(self.api, framing, self.inspection, self._limits, self._is_error)
+
+    def _settle_framing(self, opening: bytes) -> bool:
+        """Go by the body's first bytes. Returns False if more of them are needed."""
+        found = self._format.framing_of_body(self._request, opening[:OPENING_BYTES], self._framing)
+        if found is not None and type(found) is not type(self._framing):
+            self._use(found)
+            self._holding_since = None if self.streams else time.monotonic()
+        return found is not None or len(opening) >= OPENING_BYTES
+
     # Changes of mode.
+
+    def _begin_stream(self) -> list[Output]:
+        if not self.streams or self._mode is not Mode.BUFFERING:
+            return []
+        return self._begin_filtering() if self._guarded else self._begin_relaying()
 
     def _begin_filtering(self) -> list[Output]:
         self._mode, self._raw, self._last_sent = Mode.FILTERING, [], time.monotonic()
@@ -224,15 +255,14 @@ class ResponseFilter:
             return
         try:
             for data in self._inflater.inflate(chunk):
+                if self._opening is not None:
+                    self._opening += data
+                    if not self._settle_framing(self._opening):
+                        continue
+                    data, self._opening = self._opening, None
+                    yield self._begin_stream()
                 if self._readable:
-                    try:
-                        yield from self._filter.feed(data)
-                        if not self._decision.blocked:
-                            self._check_room()
-                    except Unreadable as reason:
-                        yield self._give_up(reason)
-                    if cleared := self._send_cleared():
-                        yield cleared
+                    yield from self._scan(data)
                 elif self._mode is Mode.FILTERING:
                     yield self._send(data)
                 if self._decision.blocked or (self._mode is Mode.RELAYING and not self._readable):
@@ -242,6 +272,16 @@ class ResponseFilter:
         except Unreadable as reason:
             self._inflater = None
             yield self._give_up(reason)
+
+    def _scan(self, data: bytes) -> Steps[None]:
+        try:
+            yield from self._filter.feed(data)
+            if not self._decision.blocked:
+                self._check_room()
+        except Unreadable as reason:
+            yield self._give_up(reason)
+        if cleared := self._send_cleared():
+            yield cleared
 
     def _check_room(self) -> None:
         queue, limits = self._queue, self._limits
@@ -304,6 +344,8 @@ class ResponseFilter:
             return whole
         if self._inflater is None:
             return self._mode is Mode.RELAYING
+        if self.api.finish_in_doubt and not self._head.delimited:
+            self.api.finished = False  # Any chunk may claim to be the last, and a cut looks alike.
         if not self._readable or self._filter.end_arrived or self.api.finished or self.api.errored:
             return True
         if self._queue.total and not self._inflater.complete:

@@ -127,6 +127,8 @@ class SpanScanner:
 
 def reads(rule: Rule, source: Source) -> bool:
     """Whether a rule applies to the findings in a piece."""
+    if source.restates_prompt and rule.scorer.scorer.reads_prompt:
+        return False
     covered = rule.covers(source.channel, source.tool)
     match source.kind:
         case "spelling":

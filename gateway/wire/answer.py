@@ -7,10 +7,8 @@ from gateway.core.reply import Channel
 from gateway.wire.content import FrameContent, Source, Text
 from gateway.wire.document import Object, Path
 from gateway.wire.formats.openai_logprobs import LogprobReader
-from gateway.wire.unknown_fields import UnknownFieldJoiner
 
-# A piece ends when the answer moves on to a later stage. A step back ends nothing: the client
-# joins the text around it, so a value could be split there.
+# A piece pauses when the answer moves on to a later stage. A step back pauses only the text.
 _STAGE: dict[Channel, int] = {
     "reasoning": 0,
     "text": 1,
@@ -23,13 +21,16 @@ _STAGE: dict[Channel, int] = {
 class Answer:
     """Tracks the open pieces of one choice, and ends each when the answer moves past it."""
 
-    def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
+    def __init__(self, number: int, structured: bool) -> None:
         self.number = number
         self.like = Source(str(number), choice=number)
-        self.unknown_fields = UnknownFieldJoiner(self.like, opaque)
         self.tokens = LogprobReader(Source(f"{number}.text", choice=number, json=structured))
         self._structured = structured
         self.open: dict[str, Source] = {}
+        self.finished = False
+        """The provider has said that the choice is over, and has added nothing since."""
+        self.overran = False
+        """Text has followed such a claim, so later claims end nothing."""
         self._calls = 0
 
     def source(self, name: str, channel: Channel = "text", **traits: Any) -> Source:
@@ -41,9 +42,11 @@ class Answer:
     def text(self) -> Source:
         return self.source("text", json=self._structured)
 
-    def end_text(self, out: FrameContent) -> None:
-        if "text" in self.open:
-            out.end(self.open.pop("text"))
+    def pause(self, out: FrameContent, *names: str) -> None:
+        """Break these pieces off. Each resumes under the same key."""
+        for name in names:
+            if source := self.open.pop(name, None):
+                out.end(source)
 
     def new_call(self, tool: str, channel: Channel = "tool_call") -> Source:
         """The next tool call or result. Its pieces are made with `part_of`."""
@@ -52,13 +55,28 @@ class Answer:
         call = key if channel == "tool_call" else None
         return Source(key, channel, self.number, tool or None, call, kind="extra")
 
-    def move_on(self, out: FrameContent, first: int = 0, as_far_as: Channel = "tool_call") -> None:
-        """End the pieces of earlier stages that the items from `first` on added nothing to."""
+    def end_frame(self, out: FrameContent, first: int, claims_finish: bool, alone: bool) -> None:
+        """Pause what the items from `first` on have left behind. `alone`: it is the only choice."""
+        if claims_finish or self.finished:
+            said = out.says_more(first)
+            self.overran |= said and self.finished
+            self.finished = claims_finish or not said
+            # A claim beside text may come with every chunk. If it is true, the stream ends next.
+            if claims_finish and not self.overran and not (said and alone):
+                self.finish(out)
+        if len(self.open) > 1 or self.tokens.is_open or self._calls:
+            self.move_on(out, first)
+
+    def move_on(self, out: FrameContent, first: int = 0) -> None:
+        """Pause the pieces of other stages that the items from `first` on added nothing to."""
         written = {item.source for item in out.items[first:] if type(item) is Text}
-        stage = max((_STAGE[source.channel] for source in written if not source.extra), default=0)
-        stage = min(stage, _STAGE[as_far_as])
+        stages = [_STAGE[source.channel] for source in written if not source.extra]
+        if not stages:
+            return
+        stage = max(stages)
         for name, source in list(self.open.items()):
-            if _STAGE[source.channel] < stage and source not in written:
+            stepped_back = source.channel == "text" and stage < _STAGE["text"]
+            if (_STAGE[source.channel] < stage or stepped_back) and source not in written:
                 out.end(self.open.pop(name))
         if stage > _STAGE["text"] and not any(source.kind == "spelling" for source in written):
             self.tokens.end(out)
@@ -67,7 +85,6 @@ class Answer:
         for source in self.open.values():
             out.end(source)
         self.open.clear()
-        self.unknown_fields.end(out)
         self.tokens.end(out)
 
 

@@ -114,6 +114,10 @@ _CODECS: dict[str, Callable[[], _Codec]] = {
 }
 
 
+_NO_ENCODING = ("", "identity", "none", "utf-8", "binary")
+"""What servers write for a body that is not compressed."""
+
+
 class Inflater:
     """Undoes one `Content-Encoding`. With none, bytes pass as they are."""
 
@@ -122,9 +126,11 @@ class Inflater:
         self._limits = limits
         self._total = 0
         self._codec: _Codec | None = None
+        names = (name.strip() for name in encoding.split(","))
+        encoding = ",".join(name for name in names if name not in _NO_ENCODING)
         if encoding in _CODECS:
             self._codec = _CODECS[encoding]()
-        elif encoding not in ("", "identity"):
+        elif encoding:
             raise Unreadable("its Content-Encoding is not one of gzip, deflate, br and zstd")
 
     @property

@@ -54,6 +54,8 @@ class Source:
     signed: bool = False
     """The provider rejects the piece on a later turn if it was edited."""
     kind: Kind = "content"
+    restates_prompt: bool = False
+    """The piece is the provider's summary of the conversation, so the prompt in it is no leak."""
 
     @property
     def extra(self) -> bool:
@@ -125,12 +127,19 @@ class Attachment(NamedTuple):
 class FrameContent:
     """What one frame holds."""
 
-    __slots__ = ("attachments", "derived", "items")
+    __slots__ = ("attachments", "derived", "items", "one_off")
 
     def __init__(self) -> None:
         self.items: list[Text | End] = []
         self.derived: list[DerivedField] = []
         self.attachments: list[Attachment] = []
+        self.one_off = False
+        """The format knows that no later frame continues this one's unknown strings."""
+
+    def says_more(self, first: int = 0) -> bool:
+        """Whether the items from `first` on add to what the model said."""
+        items = self.items[first:]
+        return any(type(item) is Text and item.text and not item.source.extra for item in items)
 
     def take(self, node: Object, at: Path, key: str, source: Source, whole: bool = False) -> None:
         """Claim a string as the next stretch of a piece. Other types are left to the sweep."""
@@ -217,7 +226,8 @@ def path_key(path: Path) -> str:
 def _swept_source(path: Path, value: str, like: Source | None) -> Source:
     """The source of a string that no format claimed."""
     like, is_json = like or _PLAIN, _JSON_OPENING.match(value) is not None
-    traits = (path, like.channel, like.choice, like.tool, is_json, like.signed, like.kind)
+    flags = (is_json, like.signed, like.restates_prompt)
+    traits = (path, like.channel, like.choice, like.tool, like.kind, flags)
     if source := _swept.get(traits):
         return source
     source = Source(
@@ -228,6 +238,7 @@ def _swept_source(path: Path, value: str, like: Source | None) -> Source:
         json=is_json,
         signed=like.signed,
         kind="echo" if like.kind == "echo" else "extra",
+        restates_prompt=like.restates_prompt,
     )
     if len(path) <= _KEPT_DEPTH and "*" not in source.key and len(like.tool or "") <= _KEPT_NAME:
         _swept[traits] = source

@@ -2,7 +2,8 @@
 
 import gc
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
@@ -12,6 +13,8 @@ type Object = dict[str, Any]
 
 REMOVE: Final = object()
 """Given to `put`, deletes the key."""
+BOM = b"\xef\xbb\xbf"
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,9})(?:\.0)?")
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> Object:
@@ -22,15 +25,28 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> Object:
     return found
 
 
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> Object:
+    found = dict(pairs)
+    if len(found) == len(pairs) or all(found[key] == value for key, value in pairs):
+        return found
+    return _without_duplicates(pairs)
+
+
 _decode = json.JSONDecoder(object_pairs_hook=_without_duplicates).decode
+_decode_reply = json.JSONDecoder(object_pairs_hook=_without_conflicts).decode
 
 
-def parse(data: bytes, limits: Limits) -> Any:
+def parse_reply(data: bytes, limits: Limits) -> Any:
+    """A reply may repeat a key if it repeats the value too, since every client reads that alike."""
+    return parse(data, limits, _decode_reply)
+
+
+def parse(data: bytes, limits: Limits, decode: Callable[[str], Any] = _decode) -> Any:
     containers = data.count(b"{") + data.count(b"[")
     if len(data) > limits.json_values and containers + data.count(b",") > limits.json_values:
         raise PastLimit("the number of JSON values", limits, "json_values")
     try:
-        document = _decode(_text(data))
+        document = decode(_text(data))
     except RecursionError:
         raise PastLimit("the JSON's nesting", limits, "json_depth") from None
     except ValueError:
@@ -107,10 +123,12 @@ def index(node: Object, key: str, default: int) -> int:
     found = node.get(key)
     if found is None:
         return default
-    if type(found) is not int:
-        # Clients differ on whether "0" joins the text at 0, so we cannot know what they will show.
-        raise Unreadable("an index in it is not a whole number")
-    return found
+    if type(found) is int:
+        return found
+    # The SDKs take "0" and 0.0 for 0. Under a guardrail, Bedrock writes integers as floats.
+    if type(found) in (str, float) and (spelled := _WHOLE_NUMBER.fullmatch(str(found))):
+        return int(spelled[1])
+    raise Unreadable("an index in it is not a whole number")
 
 
 def numbers_only(node: Any) -> Object:

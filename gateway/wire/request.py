@@ -48,6 +48,8 @@ class Request:
     structured: bool = False
     """The answer is asked for as JSON."""
     choices: int = 1
+    enveloped: bool = False
+    """The request stands inside an envelope, and its reply is expected in one."""
     audio_format: str = ""
     """The encoding that spoken answers are asked for in."""
     hidden_prompt: str | None = None

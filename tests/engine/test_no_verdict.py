@@ -64,7 +64,7 @@ def test_an_unreadable_reply_can_be_let_through_whole(case, settings):
 
 
 def test_frames_after_a_broken_one_that_passed_are_still_redacted():
-    run = stream(policy(GUARD, on_error="pass"), [b"data: oops\n\n", *chat.frames([KEY])])
+    run = stream(policy(GUARD, on_error="pass"), [b"data: {oops\n\n", *chat.frames([KEY])])
     assert KEY.encode() not in run.body
     assert (run.event.action, run.event.scanned) == ("redact", False)
 

@@ -74,7 +74,7 @@ def test_every_corrupt_byte_of_an_event_is_noticed():
 @pytest.mark.parametrize(
     ("kind", "raw"),
     [
-        (Ndjson, b'"text"\n'),
+        (Ndjson, b'data: {"a": 1}\n'),
         (JsonArray, b'["text", {}'),
         (EventStream, frame(b"\x05ab", b"{}")),
         (EventStream, frame(header("a", "b")[:-1], b"{}")),

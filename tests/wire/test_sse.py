@@ -23,7 +23,7 @@ def test_frames_tile_the_input_with_any_line_ending(newline, largest):
 
 
 @pytest.mark.parametrize(
-    "frame", [b"data: {\n\n", b'data: "text"\n\n', b'{"a": 1}\n\n', b'data: {"a":1,"a":2}\n\n']
+    "frame", [b"data: {\n\n", b'data: "text\n\n', b'{"a": 1}\n\n', b'data: {"a":1,"a":2}\n\n']
 )
 def test_a_frame_that_a_client_might_read_differently_is_unreadable(frame):
     with pytest.raises(Unreadable):

@@ -18,7 +18,6 @@ from gateway.wire.formats.base import (
 )
 from gateway.wire.framing.base import Message
 from gateway.wire.request import OPAQUE, Remnant, Request
-from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
 _ERROR_TYPES = {
@@ -60,9 +59,12 @@ class Anthropic(Format):
         self._envelope: Object = {}
         self._usage: Object = {}
         self._tools: dict[str, str] = {}
-        self._blocks: dict[int, tuple[Source, UnknownFieldJoiner]] = {}
-        # Citations split one text into many blocks, so a run of text blocks is one piece.
+        self._blocks: dict[int, Source] = {}
+        self._reused = 0
+        # A client joins all of the text blocks, so they are one piece. So is unsigned thinking.
         self._text: Source | None = None
+        self._thinking: Source | None = None
+        self._latest: Source | None = None
         self._started = self._stopped = self._text_sent = False
         self._open: tuple[int, str] | None = None
         self._next_index = 0
@@ -90,7 +92,7 @@ class Anthropic(Format):
     ) -> None:
         kind, opaque = string(block, "type"), cls.request_opaque
         _drop_media(block)
-        if kind == "thinking":
+        if kind in ("thinking", "compaction"):
             signed = bool(block.get("signature"))
             request.sweep(role, block, at, opaque, channel="reasoning", signed=signed)
         elif kind.endswith("tool_use"):
@@ -108,6 +110,7 @@ class Anthropic(Format):
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         kind, number = string(data, "type") or event, index(data, "index", 0)
+        out.one_off = kind in ("message_start", "content_block_start", "message_delta")
         if kind == "message_start":
             self._read_message(child(data, "message"), ("message",), out)
         elif kind == "content_block_start":
@@ -120,6 +123,7 @@ class Anthropic(Format):
             self._usage |= numbers_only(data.get("usage"))
             self._read_stop(child(data, "delta"), ("delta",), out)
         elif kind == "message_stop":
+            self.finish_in_doubt = False
             self._finish(out)
         elif kind == "error":
             self.errored = True
@@ -138,22 +142,25 @@ class Anthropic(Format):
         out.take(node, at, "stop_sequence", Source("stop_sequence", kind="echo"), whole=True)
         if node.get("stop_reason") == "refusal":
             self.refused.add(0)
-        if node.get("stop_reason"):
+        if node.get("stop_reason") and not self.finish_in_doubt:
             self._finish(out)
 
     def _read_block(self, number: int, block: Object, at: Path, out: FrameContent) -> None:
         kind, key = string(block, "type"), f"content.{number}"
+        if number in self._blocks:  # Some servers give every block the same index.
+            self._end_block(number, out)
+            self._reused += 1
+            key += f"_{self._reused}"
+        source = self._blocks[number] = self._source(kind, key, block)
+        self._turn_to(source, out)
         if kind == "text":
-            source = self._text = self._text or Source(key, json=self.request.structured)
             out.take(block, at, "text", source)
-        else:
-            self._end_text(out)
-            source = self._other_source(kind, key, block)
-        if kind == "thinking":
+        elif kind in ("thinking", "compaction"):
+            whole = block.get("signature") and block.get("thinking")
             out.touch(source)
-            out.take(block, at, "thinking", source)
-            if block.get("signature") and not self.streams:
-                out.end(source, certain=True)
+            out.take(block, at, "thinking" if kind == "thinking" else "content", source)
+            if whole:
+                self._thinking = None
         elif source.call:
             out.touch(source)
             name = Source(f"{key}.name", "tool_call", tool=source.tool, call=source.call)
@@ -162,11 +169,18 @@ class Anthropic(Format):
         _attach_media(block, source, out)
         _drop_media(block)
         out.sweep(block, at, self.opaque, source)
-        self._blocks[number] = (source, UnknownFieldJoiner(source, self.opaque))
 
-    def _other_source(self, kind: str, key: str, block: Object) -> Source:
+    def _source(self, kind: str, key: str, block: Object) -> Source:
+        if kind == "text":
+            self._text = self._text or Source(key, json=self.request.structured)
+            return self._text
         if kind == "thinking":
-            return Source(key, "reasoning", signed=True)
+            self._thinking = self._thinking or Source(key, "reasoning", signed=True)
+            return self._thinking
+        if kind == "compaction":
+            # A summary that is still to come may yet be signed. It leaves whole, as a call does.
+            signed = bool(block.get("signature")) or (self.streams and not block.get("content"))
+            return Source(key, "reasoning", call=key, signed=signed, restates_prompt=True)
         if kind.endswith("tool_use"):
             tool = self._tools[string(block, "id")] = string(block, "name")
             return Source(key, "tool_call", tool=tool or None, call=key, json=True)
@@ -175,35 +189,43 @@ class Anthropic(Format):
 
     def _read_delta(self, number: int, delta: Object, out: FrameContent) -> None:
         if number not in self._blocks:  # Its start never came, but a client may show it anyway.
-            kinds = {"thinking": "thinking", "partial_json": "tool_use"}
+            kinds = {"thinking": "thinking", "signature": "thinking", "partial_json": "tool_use"}
             kind = next((kind for key, kind in kinds.items() if key in delta), "text")
-            self._read_block(number, {"type": kind}, (), out)
-        source, unknown_fields = self._blocks[number]
+            if kind == "tool_use" and self._latest and self._latest.call:
+                self._blocks[number] = self._latest
+            else:
+                self._read_block(number, {"type": kind}, (), out)
+        source = self._blocks[number]
+        self._turn_to(source, out)
         for key in ("text", "thinking", "partial_json"):
             out.take(delta, ("delta",), key, source)
-        if "signature" in delta and source.signed:
-            out.end(source, certain=bool(delta["signature"]))
+        if source.restates_prompt:
+            out.take(delta, ("delta",), "content", source)
+        if delta.get("signature") and source is self._thinking:
+            self._thinking = None
+            out.end(source, certain=True)
         out.sweep(child(delta, "citation"), ("delta", "citation"), self.opaque)
         if "citation" not in delta:
-            unknown_fields.read(delta, ("delta",), out)
+            self.unknown_fields.read(delta, ("delta",), out, source)
+
+    def _turn_to(self, source: Source | None, out: FrameContent) -> None:
+        """Pause the text or the thinking, if that is what the reply is turning away from."""
+        latest, self._latest = self._latest, source
+        if latest and latest is not source and (latest is self._text or latest is self._thinking):
+            out.end(latest)
 
     def _end_block(self, number: int, out: FrameContent) -> None:
-        if number in self._blocks:
-            source, unknown_fields = self._blocks[number]
-            unknown_fields.end(out)
+        if source := self._blocks.get(number):
+            self.unknown_fields.pause(out, source)
             if source is not self._text:
-                out.end(source, certain=source.channel != "reasoning")
-
-    def _end_text(self, out: FrameContent) -> None:
-        if self._text:
-            out.end(self._text)
-        self._text = None
+                out.end(source, certain=source is not self._thinking)
 
     def _finish(self, out: FrameContent) -> None:
         self.finished = True
-        self._end_text(out)
-        for number in self._blocks:
-            self._end_block(number, out)
+        for source in dict.fromkeys(self._blocks.values()):
+            self.unknown_fields.pause(out, source)
+            if source is self._text or source is self._latest:
+                out.end(source)
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         inner = child(data, "content_block") or child(data, "delta")
@@ -230,7 +252,7 @@ class Anthropic(Format):
         if not self.streams:
             content = [{"type": "text", "text": notice}] if notice else []
             return [Message(message | stop | {"content": content})]
-        if self._stopped:
+        if self._stopped and not self.finish_in_doubt:
             return []
         spent = {"output_tokens": usage["output_tokens"]}
         opening = message | {"stop_reason": None, "stop_sequence": None}

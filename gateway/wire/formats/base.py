@@ -1,16 +1,22 @@
 """The contract of an API format: where its text lives, and how its replies end."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from gateway.core.limits import Limits
+from gateway.wire.choices import ChoiceNumbers
 from gateway.wire.content import FrameContent
 from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.ndjson import Ndjson
+from gateway.wire.framing.sniffing import sniff
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.request import OPAQUE, Request
+from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 
 class Route(NamedTuple):
@@ -56,14 +62,22 @@ class Format(ABC):
     repeatable: ClassVar[bool] = False
     """After an event with one stretch of text and no more, the same event with another text
     changes nothing in the format's state, and has the same summary. So it need not be read."""
+    has_choices: ClassVar[bool] = False
+    """A reply can hold several answers, each with an index."""
+    line_mark: ClassVar[re.Pattern[bytes] | None] = None
+    """In a format that streams lines of JSON, what a first line has and a whole reply lacks."""
 
     def __init__(self, request: Request, streams: bool) -> None:
         self.request = request
         self.streams = streams
+        self.numbers = ChoiceNumbers(request.choices)
         self.refused: set[int] = set()
         """Choices that the provider itself refused or filtered."""
         self.finished = False
         """The reply has said that it is over."""
+        self.finish_in_doubt = False
+        """Text has followed such a claim, so only the end of the stream can confirm another."""
+        self.unknown_fields = UnknownFieldJoiner(self.opaque, request.choices)
         self.errored = False
         """The stream has reported an error, so its open pieces were cut short."""
 
@@ -84,9 +98,49 @@ class Format(ABC):
             return Sse(limits)
         return Whole(limits)
 
+    @classmethod
+    def framing_of_body(cls, request: Request, start: bytes, expected: Framing) -> Framing | None:
+        """The framing that a body's first bytes show, or None if they are too few to say."""
+        opening, limits = sniff(start), expected.limits
+        if opening is None:
+            return None
+        if opening in ("events", "binary"):
+            return cls.framing(replace(request, stream=True), "text/event-stream", limits)
+        if opening == "other":
+            return expected
+        if cls.line_mark and opening == "object":
+            line, newline, _ = start.lstrip().partition(b"\n")
+            if cls.line_mark.search(line):
+                return Ndjson(limits)
+            if not newline:
+                return None
+            if type(expected) is Ndjson and line.rstrip().endswith(b"}"):
+                return expected
+        return Whole(limits)
+
+    def read_frame(self, data: Any, event: str | None, out: FrameContent) -> None:
+        """Take every string out of an arriving frame, the unknown ones included."""
+        if type(data) is dict:
+            had_finished, self.finished = self.finished, False
+            self.read(data, event, out)
+            if had_finished and out.says_more():
+                self.finish_in_doubt = True
+            elif had_finished:
+                self.finished = True
+        if not self.streams or out.one_off or self.errored:
+            out.sweep(data, (), self.opaque)
+        else:
+            self.unknown_fields.read(data, (), out)
+        self.unknown_fields.end_frame(out)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether the next event may go unread, if it differs from the last only in its text."""
+        return self.repeatable and not self.unknown_fields.is_waiting
+
     @abstractmethod
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
-        """Take the text out of an arriving frame."""
+        """Take the text that the format knows out of an arriving frame."""
 
     def summarise(self, data: Object, event: str | None) -> Any:
         """What `sent` will need to know if this frame leaves. Called before `read`."""

@@ -125,9 +125,11 @@ class BedrockConverse(Bedrock):
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
-        self._answer = Answer(0, self.opaque, request.structured)
+        self._answer = Answer(0, request.structured)
         self._signs = not _SIGNS_NOTHING.search(request.model or "")
         self._blocks: dict[int, _Block] = {}
+        self._reasoning: Source | None = None
+        """Reasoning that has no signature yet, which a later block continues."""
         self._tools: dict[str, str] = {}
         self._usage: Object = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
         self._metrics: Object = {"latencyMs": 0}
@@ -182,25 +184,29 @@ class BedrockConverse(Bedrock):
         if name in ("contentBlockStart", "contentBlockDelta"):
             key = "start" if name == "contentBlockStart" else "delta"
             self._read_block(number, child(node, key), (*at, key), out)
-            self._answer.unknown_fields.read(node, at, out)
+            self.unknown_fields.read(node, at, out, self._answer.like)
             self._answer.move_on(out)
         elif name == "contentBlockStop":
             self._end_block(number, out)
         elif name == "messageStop":
+            out.one_off = True
             self._read_stop(node, at, out)
             # The trace that follows can still block the reply, which then needs its own stop.
             out.touch(_METADATA)
             out.derived.append(DerivedField((), None, choice=-1, after=_METADATA))
         elif name == "metadata":
+            out.one_off, self.finish_in_doubt = True, False
             self._read_metadata(node, at, out)
             out.end(_METADATA, certain=True)
 
     def _read_block(self, number: int, node: Object, at: Path, out: FrameContent) -> None:
         """Read a whole block, its start or a delta: the three share their keys."""
         block = self._blocks.setdefault(number, _Block())
+        if node.get("text") and self._reasoning:
+            out.end(self._reasoning)
         out.take(node, at, "text", self._answer.text())
-        if node.keys() & {"reasoningContent", "toolUse", "toolResult"}:
-            self._answer.end_text(out)
+        if not node.keys() & {"text", "citation", "citationsContent"} and node:
+            self._answer.pause(out, "text")
         if reasoning := child(node, "reasoningContent"):
             self._read_reasoning(number, reasoning, (*at, "reasoningContent"), out)
         if use := child(node, "toolUse"):
@@ -228,14 +234,19 @@ class BedrockConverse(Bedrock):
         if whole := child(node, "reasoningText"):
             node, at = whole, (*at, "reasoningText")
         signed = self._signs or bool(node.get("signature"))
-        source = Source(f"0.reasoning.{number}", "reasoning", signed=signed)
+        source = self._reasoning
+        if source is None or (node.get("text") and source.signed != signed):
+            source = self._reasoning = Source(f"0.reasoning.{number}", "reasoning", signed=signed)
         out.take(node, at, "text", self._blocks[number].piece(source))
         if node.get("signature"):
+            self._reasoning = None
             out.end(source, certain=True)
 
     def _read_call(self, block: _Block, use: Object, at: Path, out: FrameContent) -> None:
         if name := string(use, "name"):
             self._tools[string(use, "toolUseId")] = name
+        if name and block.tool and block.tool.tool != name:  # Another call at the same index.
+            block.tool = None
         call = block.tool = block.tool or self._answer.new_call(name)
         out.touch(block.piece(call))
         take_any(out, use, at, "name", part_of(call, "name"))
@@ -261,7 +272,7 @@ class BedrockConverse(Bedrock):
 
     def _end_block(self, number: int, out: FrameContent) -> None:
         for source in self._blocks.pop(number, _Block()).pieces:
-            out.end(source, certain=source.channel != "reasoning")
+            out.end(source, certain=source != self._reasoning)
 
     def _read_stop(self, node: Object, at: Path, out: FrameContent) -> None:
         self.finished = True
@@ -270,9 +281,11 @@ class BedrockConverse(Bedrock):
         extras, extras_at = "additionalModelResponseFields", (*at, "additionalModelResponseFields")
         echo = Source("stop_sequence", kind="echo")
         out.take(child(node, extras), extras_at, "stop_sequence", echo, whole=True)
-        for number in list(self._blocks):
-            self._end_block(number, out)
-        self._answer.finish(out)
+        if not self.finish_in_doubt:
+            for source in (piece for block in self._blocks.values() for piece in block.pieces):
+                out.end(source)
+            self._answer.finish(out)
+            self.unknown_fields.pause(out, self._answer.like)
 
     def _read_metadata(self, node: Object, at: Path, out: FrameContent) -> None:
         self._usage |= numbers_only(node.get("usage"))

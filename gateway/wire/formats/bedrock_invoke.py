@@ -15,7 +15,7 @@ from gateway.wire.formats.base import (
 from gateway.wire.formats.bedrock import Bedrock, is_error, model_in, read_trace
 from gateway.wire.formats.bedrock_converse import BedrockConverse
 from gateway.wire.formats.cohere import CohereV1
-from gateway.wire.formats.openai_chat import OpenAIChat
+from gateway.wire.formats.openai_chat import MAX_CHOICES, OpenAIChat
 from gateway.wire.formats.openai_completions import OpenAICompletions
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import ChunkStream
@@ -84,6 +84,8 @@ class _Prompted(Bedrock):
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
         request = Request()
+        if type(count := body.get("num_generations")) is int and count > 0:
+            request.choices = min(count, MAX_CHOICES)
         prompt = body.get("prompt")
         if type(prompt) is list and not all(type(part) is str for part in prompt):
             request.hidden_text = "it holds token ids"
@@ -95,22 +97,24 @@ class _Prompted(Bedrock):
         for shape in _SHAPES:
             if shape.listed:
                 for node, at in children(data, (), shape.listed):
-                    yield shape, _number(node, int(at[-1])), node, at
+                    yield shape, index(node, "index", int(at[-1])), node, at
             elif shape.text in data:
-                yield shape, _number(data, 0), data, ()
+                yield shape, index(data, "index", 0), data, ()
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         self._read_echoes(data, out)
         artifacts = [node.get("base64") for node, _ in children(data, (), "artifacts")]
         for image in (*listed(data.get("images")), *listed(artifacts)):
             out.attach(None, "image", "", image)
-        for shape, number, node, at in self._found(data):
+        found = list(self._found(data))
+        for shape, given, node, at in found:
             self._shape = shape
+            number = self.numbers.read(node, given, len(found) == 1, bool(node.get(shape.text)))
             if number not in self._answers:
-                self._answers[number] = Answer(number, self.opaque, self.request.structured)
+                self._answers[number] = Answer(number, self.request.structured)
             self._read_answer(self._answers[number], node, at, out)
-        if data.get("is_finished"):
-            self.finished = True
+        all_ended = bool(found) and all(answer.finished for answer in self._answers.values())
+        self.finished = all_ended or bool(data.get("is_finished"))
 
     def _read_echoes(self, data: Object, out: FrameContent) -> None:
         if child(data, "prompt").pop("tokens", None):
@@ -120,7 +124,7 @@ class _Prompted(Bedrock):
 
     def _read_answer(self, answer: Answer, node: Object, at: Path, out: FrameContent) -> None:
         shape = self._shape
-        reason = node.get(shape.reason)
+        reason, first = node.get(shape.reason), len(out.items)
         if shape.inner:
             node, at = child(node, shape.inner), (*at, shape.inner)
         out.take(node, at, shape.text, answer.text())
@@ -129,18 +133,16 @@ class _Prompted(Bedrock):
                 answer.tokens.read(_spelling(node, key), (), (*at, key), out)
                 del node[key]
         if self.streams:
-            answer.unknown_fields.read(node, at, out)
+            self.unknown_fields.read(node, at, out, answer.like)
         if reason == shape.filtered:
             self.refused.add(answer.number)
-        if reason:
-            self.finished = True
-            answer.finish(out)
+        answer.end_frame(out, first, bool(reason), self.request.choices == 1)
 
     def summarise(self, data: Object, event: str | None) -> list[int]:
         return [number for shape, number, node, _ in self._found(data) if node.get(shape.text)]
 
     def sent(self, summary: list[int]) -> None:
-        self._text_sent.update(summary)
+        self._text_sent.update(map(self.numbers.of, summary))
 
     def filtered(self, notice: str) -> Sequence[Message]:
         shape = self._shape
@@ -156,14 +158,6 @@ class _Prompted(Bedrock):
             return {shape.inner: said | {"tokens": []}, shape.reason: {"reason": shape.filtered}}
         ending: Object = {"is_finished": True} if shape.models == _COHERE.models else {}
         return said | {"index": number, shape.reason: shape.filtered} | ending
-
-
-def _number(node: Object, default: int) -> int:
-    found = node.get("index")
-    # Under a guardrail, Bedrock writes Titan's integers as floats.
-    if type(found) is float and found.is_integer():
-        return int(found)
-    return index(node, "index", default)
 
 
 def _spelling(node: Object, key: str) -> str:
@@ -229,6 +223,7 @@ class BedrockInvoke(Bedrock):
         *(family.request_opaque for family in (Anthropic, _Nova, OpenAIChat, CohereV1, _Prompted))
     )
     opaque = frozenset()
+    has_choices = True
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
@@ -248,7 +243,9 @@ class BedrockInvoke(Bedrock):
         return Whole(limits)
 
     def _family(self, data: Object) -> Format:
-        self._inner = self._inner or _family_of_reply(data)(self.request, self.streams)
+        if self._inner is None:
+            self._inner = _family_of_reply(data)(self.request, self.streams)
+            self._inner.numbers = self.numbers
         return self._inner
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
@@ -259,12 +256,11 @@ class BedrockInvoke(Bedrock):
         if intervened := data.pop(_GUARDRAIL_ACTION, None) == "INTERVENED":
             self.refused.add(0)
         read_trace(data, (), "amazon-bedrock-trace", out)
-        inner.read(data, None, out)
+        inner.read_frame(data, None, out)
         self.refused |= inner.refused
         self.errored |= inner.errored
         # A guardrail that blocks ends the stream with no other mark. One that masks goes on.
         self.finished = inner.finished or intervened or "amazon-bedrock-invocationMetrics" in data
-        out.sweep(data, (), inner.opaque)
         data.clear()  # What is left is opaque in this family.
 
     def summarise(self, data: Object, event: str | None) -> Any:

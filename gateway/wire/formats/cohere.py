@@ -1,5 +1,6 @@
 """Cohere's chat API, versions 1 and 2."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,6 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.sse import Sse
 from gateway.wire.request import OPAQUE, Request
-from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 _ECHO = Source("echo", kind="echo")
 _DOCUMENTS = Source("documents", "tool_result", kind="extra")
@@ -54,7 +54,8 @@ class _Cohere(Format):
         super().__init__(request, streams)
         self._open: dict[str, Source] = {}
         self._tools: dict[int, str] = {}
-        self._unknown_fields = UnknownFieldJoiner(Source("delta"), self.opaque)
+        self._call_keys: dict[int, str] = {}
+        self._reused = 0
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:
@@ -68,12 +69,18 @@ class _Cohere(Format):
 
     def _read_call(self, number: int, call: Object, at: Path, key: str, out: FrameContent) -> None:
         """Read a whole tool call or a fragment of one, with its arguments under `key`."""
+        own = self._call_keys.setdefault(number, f"tool_calls.{number}")
         if name := string(call, "name"):
+            if self._tools.get(number, name) != name:  # Another call at the same index.
+                self._end(out, own)
+                self._reused += 1
+                own = self._call_keys[number] = f"tool_calls.{number}_{self._reused}"
             self._tools[number] = name
-        traits: Object = {"tool": self._tools.get(number), "call": f"tool_calls.{number}"}
-        label = Source(f"tool_calls.{number}.name", "tool_call", **traits)
+        self._end(out, "plan", "tool_plan", "thinking", "text")
+        traits: Object = {"tool": self._tools.get(number), "call": own}
+        label = Source(f"{own}.name", "tool_call", **traits)
         out.take(call, at, "name", label, whole=True)
-        arguments = self._source(f"tool_calls.{number}", "tool_call", json=True, **traits)
+        arguments = self._source(own, "tool_call", json=True, **traits)
         out.touch(arguments)
         out.take(call, at, key, arguments)
         out.take_object(call, at, key, arguments)
@@ -90,8 +97,10 @@ class _Cohere(Format):
             self.errored = True
             return
         self.finished = True
-        self._end(out, *self._open)
-        self._unknown_fields.end(out)
+        if not self.finish_in_doubt:
+            for source in self._open.values():
+                out.end(source)
+            self.unknown_fields.pause(out)
 
     def _read_citation(
         self, citation: Object, at: Path, channel: Channel, out: FrameContent
@@ -110,6 +119,7 @@ class CohereV1(_Cohere):
     """Version 1, whose last event repeats the whole reply and the chat history."""
 
     routes = (Route("/v1/chat"),)
+    line_mark = re.compile(rb'"event_type"\s*:')
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
@@ -156,6 +166,7 @@ class CohereV1(_Cohere):
         elif kind == "debug":
             out.take(data, (), "prompt", _ECHO, whole=True)
         elif kind == "stream-end":
+            out.one_off = True
             self._finish(string(data, "finish_reason"), out)
             self._keep_envelope(child(data, "response"))
             self._read_state(child(data, "response"), ("response",), out)
@@ -163,10 +174,10 @@ class CohereV1(_Cohere):
         else:
             if kind == "tool-calls-generation":
                 self._end(out, *self._open)
+            if self.streams and not kind and not data.get("finish_reason"):
+                return  # Not a Cohere event, so its strings are joined as unknown ones.
             self._read_state(data, (), out)
-        if self.streams:
-            self._unknown_fields.read(data, (), out)
-        else:
+        if not kind and (not self.streams or data.get("finish_reason")):
             self._finish(string(data, "finish_reason"), out)
 
     def _keep_envelope(self, node: Object) -> None:
@@ -187,9 +198,6 @@ class CohereV1(_Cohere):
                 plan = self._source("plan", "text", json=self.request.structured)
                 self._read_delta(node, node_at, plan, out)
         if delta.get("name") or delta.get("parameters"):
-            self._end(out, "plan")
-            if type(delta.get("index")) is float and delta["index"].is_integer():
-                delta["index"] = int(delta["index"])
             self._read_call(index(delta, "index", 0), delta, at, "parameters", out)
 
     def _read_state(self, node: Object, at: Path, out: FrameContent) -> None:
@@ -275,7 +283,7 @@ class CohereV1(_Cohere):
         response = self._envelope | {"text": released + notice, "finish_reason": reason}
         if not self.streams:
             return [Message(response)]
-        if "stream-end" in self._kinds_sent:
+        if "stream-end" in self._kinds_sent and not self.finish_in_doubt:
             return []
         opening = _v1_event("stream-start", generation_id=self._envelope["generation_id"])
         return [
@@ -350,27 +358,30 @@ class CohereV2(_Cohere):
             self._tokens.read(spelled, (), ("logprobs",), out)
         if kind == "debug":
             out.take(data, (), "prompt", _ECHO, whole=True)
-        if self.streams:
-            self._unknown_fields.read(data, (), out)
+        out.one_off = kind in ("message-start", "citation-start", "message-end")
         # Text outlasts its block, because a client joins the next block onto it.
         if kind == "content-end":
             self._end(out, "thinking")
         elif kind == "content-start":
             self._end(out, "tool_plan")
         elif kind == "tool-call-start":
-            self._end(out, "tool_plan", "thinking", "text")
             self._tokens.end(out)
         elif kind == "tool-call-end":
-            self._end(out, f"tool_calls.{position}")
+            self._end(out, self._call_keys.get(position, ""))
         elif kind == "message-end" or not self.streams:
             self._finish(string(node, "finish_reason"), out)
-            if self.finished:
+            if self.finished and not self.finish_in_doubt:
                 self._tokens.end(out)
 
     def _read_message(self, message: Object, at: Path, position: int, out: FrameContent) -> None:
         if message.get("tool_plan"):
+            self._end(out, "text")
             out.take(message, at, "tool_plan", self._source("tool_plan", "reasoning"))
         for block, block_at in one_or_many(message, at, "content"):
+            if block.get("text"):
+                self._end(out, "tool_plan", "thinking")
+            elif block.get("thinking") or block.get("type", "text") != "text":
+                self._end(out, "text")
             if block.get("thinking"):
                 out.take(block, block_at, "thinking", self._source("thinking", "reasoning"))
             if block.get("text"):
@@ -415,7 +426,7 @@ class CohereV2(_Cohere):
         return self._ending([], message)
 
     def _ending(self, block: list[Message], error: str) -> list[Message]:
-        if "message-end" in self._kinds_sent:
+        if "message-end" in self._kinds_sent and not self.finish_in_doubt:
             return [Message(last=True)]
         events = []
         if "message-start" not in self._kinds_sent:

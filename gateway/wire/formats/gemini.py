@@ -13,13 +13,23 @@ from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.content import DerivedField, FrameContent, Source, Text
-from gateway.wire.document import Object, Path, child, children, index, numbers_only, parse, string
+from gateway.wire.document import (
+    Object,
+    Path,
+    child,
+    children,
+    index,
+    numbers_only,
+    parse_reply,
+    string,
+)
 from gateway.wire.formats.base import (
     Format,
     Route,
 )
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.json_array import JsonArray
+from gateway.wire.framing.sniffing import sniff
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import is_raw_audio, kind_of_file
@@ -58,6 +68,7 @@ _STATUSES = {
     502: "UNAVAILABLE",
     503: "UNAVAILABLE",
 }
+_TEXT_PART_KEYS = frozenset({"text", "thought", "thoughtSignature"})
 _METADATA = ("groundingMetadata", "citationMetadata", "urlContextMetadata", "safetyRatings")
 
 type _Summary = list[tuple[int, str]]
@@ -128,7 +139,7 @@ class _GeminiSse(Sse):
     def decode(self, frame: bytes) -> Message:
         # An error in mid-stream comes as bare JSON.
         if frame.lstrip().startswith(b"{"):
-            return Message(parse(frame, self.limits))
+            return Message(parse_reply(frame, self.limits))
         return super().decode(frame)
 
 
@@ -172,6 +183,12 @@ class _Candidate(Answer):
         self._call = None
 
 
+def _unwrapped(data: Object) -> tuple[Object, Path]:
+    """A reply and its path. Code Assist puts each one under `response`."""
+    inner = child(data, "response")
+    return (inner, ("response",)) if inner and "candidates" not in data else (data, ())
+
+
 def _attach(part: Object, like: Source, out: FrameContent) -> None:
     for key in ("inlineData", "fileData"):
         node = child(part, key)
@@ -188,6 +205,7 @@ class Gemini(Format):
     """A reply is a list of candidates, and each chunk of a stream has the same shape."""
 
     name = "gemini"
+    has_choices = True
     routes = (
         Route(":(?:stream)?generateContent"),
         Route(":countTokens|/cachedContents", reads_reply=False),
@@ -197,26 +215,32 @@ class Gemini(Format):
         {"id", "role", "responseId", "modelVersion", "createTime", "thoughtSignature", "mimeType"}
         | {"finishReason", "blockReason", "category", "probability", "severity", "modality"}
         | {"trafficType", "serviceTier", "outcome", "language", "toolType", "urlRetrievalStatus"}
-        | {"fileSearchStore"}
+        | {"fileSearchStore", "traceId"}
     )
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
         self._candidates: dict[int, _Candidate] = {}
+        self._enveloped = request.enveloped
         self._envelope: Object = {}
         self._sent: set[tuple[int, str]] = set()
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        in_path = _MODEL.search(path)
+        # Code Assist wraps the request, and names the model beside it instead of in the path.
+        wrapped = child(body, "request")
+        in_path = None if wrapped and "/models/" not in path else _MODEL.search(path)
         request = Request(
             model=in_path[1] if in_path else string(body, "model").rpartition("/")[2] or None,
             stream=path.lower().endswith(":streamgeneratecontent"),
+            enveloped=bool(wrapped),
         )
         _read_prompt(request, body, ())
-        for inner, at in _objects(body, (), "generateContentRequest"):
-            _read_prompt(request, inner, at)
-        config = child(body, _spelt(body, "generationConfig"))
+        for key in ("generateContentRequest", "request"):
+            for inner, at in _objects(body, (), key):
+                _read_prompt(request, inner, at)
+        settings = wrapped or body
+        config = child(settings, _spelt(settings, "generationConfig"))
         request.structured = "json" in string(config, _spelt(config, "responseMimeType"))
         count = config.get(_spelt(config, "candidateCount"))
         if type(count) is int and count > 0:
@@ -234,17 +258,30 @@ class Gemini(Format):
             return _GeminiSse(limits)
         return JsonArray(limits) if request.stream else Whole(limits)
 
+    @classmethod
+    def framing_of_body(cls, request: Request, start: bytes, expected: Framing) -> Framing | None:
+        if request.stream and sniff(start) == "array":
+            return JsonArray(expected.limits)
+        return super().framing_of_body(request, start, expected)
+
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
+        self.errored |= bool(data.get("error"))
+        data, root = _unwrapped(data)
+        if root or "candidates" in data:
+            self._enveloped = bool(root)
         self._envelope |= {k: data[k] for k in ("responseId", "modelVersion") if string(data, k)}
         if usage := numbers_only(data.get("usageMetadata")):
             self._envelope["usageMetadata"] = usage
         if data.get("error"):
             self.errored = True
-        for node, at in children(data, (), "candidates"):
-            number = index(node, "index", int(at[-1]))
+        nodes = list(children(data, root, "candidates"))
+        for node, at in nodes:
+            has_parts = bool(child(node, "content").get("parts"))
+            number = self.numbers.read(node, int(at[-1]), len(nodes) == 1, has_parts)
             if number not in self._candidates:
-                self._candidates[number] = _Candidate(number, self.opaque, self.request.structured)
+                self._candidates[number] = _Candidate(number, self.request.structured)
             self._read_candidate(self._candidates[number], node, at, out)
+        self.finished = bool(nodes) and all(own.finished for own in self._candidates.values())
         if child(data, "promptFeedback").get("blockReason"):
             self.refused.add(0)
             self.finished = True
@@ -253,28 +290,23 @@ class Gemini(Format):
         first = len(out.items)
         for part, part_at in children(child(node, "content"), (*at, "content"), "parts"):
             self._read_part(own, part, part_at, out)
-        said = len(out.items) > first
         self._read_copies(own, node, at, out)
         if self.streams:
-            own.unknown_fields.read(node, at, out)
-            # The SDK joins the text on both sides of a tool part, so only thoughts end early.
-            own.move_on(out, first, as_far_as="text")
+            self.unknown_fields.read(node, at, out, own.like)
         else:
             out.sweep(node, at, self.opaque, own.like)
         reason = string(node, "finishReason")
         if reason in _FILTERED:
             self.refused.add(own.number)
-        if reason or said:
-            self.finished = bool(reason)
-        # Some models put a finishReason in every chunk, so a lone candidate ends with the stream.
-        if reason and self.request.choices > 1:
-            own.end_call(out)
-            own.finish(out)
+        own.end_frame(out, first, bool(reason), self.request.choices == 1)
 
     def _read_part(self, own: _Candidate, part: Object, at: Path, out: FrameContent) -> None:
         if part.get("text"):
+            own.pause(out, "text" if part.get("thought") else "thought")
             source = own.source("thought", "reasoning") if part.get("thought") else own.text()
             out.take(part, at, "text", source)
+        elif any(part[key] for key in part.keys() - _TEXT_PART_KEYS):
+            own.pause(out, "text", "thought")
         if type(part.get("functionCall")) is dict:
             own.read_call(part["functionCall"], (*at, "functionCall"), out)
         for kind, (channel, key) in _TOOL_PARTS.items():
@@ -323,7 +355,7 @@ class Gemini(Format):
 
     def summarise(self, data: Object, event: str | None) -> _Summary:
         facts = []
-        for node, at in children(data, (), "candidates"):
+        for node, at in children(*_unwrapped(data), "candidates"):
             number = index(node, "index", int(at[-1]))
             parts = children(child(node, "content"), (), "parts")
             if any(part.get("text") and not part.get("thought") for part, _ in parts):
@@ -333,13 +365,16 @@ class Gemini(Format):
         return facts
 
     def sent(self, summary: _Summary) -> None:
-        self._sent.update(summary)
+        self._sent.update((self.numbers.of(number), fact) for number, fact in summary)
 
     def filtered(self, notice: str) -> Sequence[Message]:
         numbers = sorted({*range(self.request.choices), *self._candidates})
-        unfinished = [n for n in numbers if (n, "finish") not in self._sent] or numbers[:1]
+        finished = {number for number, fact in self._sent if fact == "finish"}
+        finished -= {number for number, own in self._candidates.items() if own.overran}
+        unfinished = [number for number in numbers if number not in finished] or numbers[:1]
         candidates = [self._stopped(number, notice) for number in unfinished]
-        return [Message({"candidates": candidates} | self._envelope)]
+        reply = {"candidates": candidates} | self._envelope
+        return [Message({"response": reply} if self._enveloped else reply)]
 
     def _stopped(self, number: int, notice: str) -> Object:
         candidate: Object = {"index": number, "finishReason": "SAFETY"}

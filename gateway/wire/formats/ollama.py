@@ -1,5 +1,6 @@
 """Ollama's own API: chat and generate."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -31,10 +32,11 @@ class _Ollama(Format):
         | {"image", "images"}
     )
     request_opaque = OPAQUE | {"images", "name", "tool_name", "tool_call_id", "keep_alive"}
+    line_mark = re.compile(rb'"done":\s*false')
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
-        self._answer = Answer(0, self.opaque, request.structured)
+        self._answer = Answer(0, request.structured)
         self._envelope: Object = {"model": request.model or ""}
         self._text_sent = False
 
@@ -88,6 +90,7 @@ class _Ollama(Format):
             for image in listed(node.get("images")) + listed(node.get("image")):
                 out.attach(None, "image", "", image)
             for entry, entry_at in children(node, at, "tool_calls"):
+                answer.pause(out, "thinking", "text")
                 function = child(entry, "function")
                 call = answer.new_call(string(function, "name"))
                 for field in ("name", "arguments"):
@@ -99,13 +102,11 @@ class _Ollama(Format):
         if data.get("error"):
             self.errored = True
         elif self.streams:
-            answer.unknown_fields.read(data, (), out)
-            answer.move_on(out)
+            self.unknown_fields.read(data, (), out, answer.like)
+            answer.end_frame(out, 0, bool(data.get("done")), alone=True)
         if data.get("done_reason") == "content_filter":
             self.refused.add(0)
-        if data.get("done") and not self.errored:
-            self.finished = True
-            answer.finish(out)
+        self.finished = bool(data.get("done")) and not self.errored
 
     def summarise(self, data: Object, event: str | None) -> bool:
         return bool(child(data, "message").get("content") or data.get("response"))

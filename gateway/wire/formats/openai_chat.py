@@ -3,6 +3,7 @@
 import codecs
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Unreadable
@@ -35,28 +36,63 @@ _USUAL_KEYS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"
 MAX_CHOICES = 128
 
 
+@dataclass(slots=True)
+class _Call:
+    """A tool call, as far as it has come."""
+
+    key: str
+    id: str = ""
+    tool: str = ""
+    has_arguments: bool = False
+    closed: bool = False
+    """The arguments so far end as a JSON object does."""
+
+    def is_followed_by(self, call_id: str, name: str, numbered: bool) -> bool:
+        """Whether a delta at this call's position starts another call."""
+        new_id = bool(call_id and self.id) and call_id != self.id
+        if self.has_arguments and not self.closed:
+            return new_id and not numbered
+        new_name = bool(name and self.tool) and name != self.tool
+        if self.closed:
+            return new_name or (new_id and bool(name or not numbered))
+        return new_id and (new_name or not numbered)
+
+
 class Choice(Answer):
-    """One choice, with the ids and names of its tool calls so far."""
+    """One choice, with its tool calls so far."""
 
-    def __init__(self, number: int, opaque: frozenset[str], structured: bool) -> None:
-        super().__init__(number, opaque, structured)
-        self.call_ids: dict[int, tuple[str, int]] = {}
-        self.tool_names: dict[str, str] = {}
+    def __init__(self, number: int, structured: bool) -> None:
+        super().__init__(number, structured)
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.function_call = _Call("function_call")
+        self._tool_calls: dict[int, _Call] = {}
+        self._latest: _Call | None = None
+        self._reused = 0
 
-    def call_name(self, position: int, call_id: str) -> str:
-        """A tool call's key. Some servers send every call at position 0, each with its own id."""
-        known, generation = self.call_ids.get(position, (call_id, 0))
-        if call_id:
-            generation += bool(known) and call_id != known
-            self.call_ids[position] = (call_id, generation)
-        return f"tool_calls.{position}" + (f"_{generation}" if generation else "")
+    def tool_call(self, position: int, entry: Object, name: str, out: FrameContent) -> _Call:
+        """The call that an entry adds to. Some servers send every call at position 0."""
+        call, call_id = self._tool_calls.get(position), string(entry, "id")
+        latest = self._latest
+        if call is None and latest and not (call_id or name or latest.closed):
+            return latest  # The position goes up with every chunk.
+        if call is None:
+            call = _Call(f"tool_calls.{position}")
+        elif call.is_followed_by(call_id, name, entry.get("index") is not None):
+            for key in ("name", "arguments", "input"):
+                if source := self.open.pop(f"{call.key}.{key}", None):
+                    out.end(source, certain=call.closed or key == "name")
+            self._reused += 1
+            call = _Call(f"tool_calls.{position}_{self._reused}")
+        call.id = call_id or call.id
+        self._tool_calls[position] = self._latest = call
+        return call
 
 
 class OpenAIChat(Format):
     """A reply is a list of choices, each with a `message`, or in a stream a `delta`."""
 
     name = "openai_chat"
+    has_choices = True
     repeatable = True
     routes = (Route("/chat/completions"),)
     request_opaque = OPAQUE | {
@@ -94,12 +130,16 @@ class OpenAIChat(Format):
             self._usage = numbers_only(data["usage"])
         if data.get("error"):
             self.errored = True
-        for node, at in children(data, (), "choices"):
-            number = index(node, "index", int(at[-1]))
+        nodes = list(children(data, (), "choices"))
+        for node, at in nodes:
+            number = self.numbers.read(node, int(at[-1]), len(nodes) == 1, _has_text(node))
             choice = self._choices.get(number) or self._choices.setdefault(
-                number, Choice(number, self.opaque, self.request.structured)
+                number, Choice(number, self.request.structured)
             )
             self._read_choice(choice, node, at, out)
+        # Once a finish reason has proved false, only `[DONE]` ends the stream.
+        ended = (choice.finished and not choice.overran for choice in self._choices.values())
+        self.finished = bool(self._choices) and all(ended)
 
     def _read_choice(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         first = len(out.items)
@@ -109,17 +149,16 @@ class OpenAIChat(Format):
         if node.get("logprobs"):
             self._read_logprobs(choice, node, at, out)
         if self.streams:
-            choice.unknown_fields.read(node, at, out)
+            self.unknown_fields.read(node, at, out, choice.like)
         reason = node.get("finish_reason")
         if reason == "content_filter":
             self.refused.add(choice.number)
         if reason == "error":
             self.errored = True
-        elif reason:
-            self.finished = True
-            choice.finish(out)
-        elif len(choice.open) > 1:
-            choice.move_on(out, first)
+            return
+        choice.end_frame(out, first, bool(reason), self.request.choices == 1)
+        if choice.finished and not choice.open:
+            self.unknown_fields.pause(out, choice.like)
 
     def _read_text(self, choice: Choice, node: Object, at: Path, out: FrameContent) -> None:
         own, other = ("delta", "message") if self.streams else ("message", "delta")
@@ -156,13 +195,12 @@ class OpenAIChat(Format):
         if message.get("images"):
             out.sweep({"images": message.pop("images")}, at, self.opaque, choice.like)
         if call := child(message, "function_call"):
-            self._read_call(choice, "function_call", call, (*at, "function_call"), out)
+            self._read_call(choice, choice.function_call, call, (*at, "function_call"), out)
         for call, call_at in children(message, at, "tool_calls"):
             number = index(call, "index", int(call_at[-1])) if self.streams else call_at[-1]
             kind = "custom" if child(call, "custom") and not child(call, "function") else "function"
-            numbered = call.get("index") is not None
-            name = choice.call_name(int(number), "" if numbered else string(call, "id"))
-            self._read_call(choice, name, child(call, kind), (*call_at, kind), out)
+            own = choice.tool_call(int(number), call, string(child(call, kind), "name"), out)
+            self._read_call(choice, own, child(call, kind), (*call_at, kind), out)
 
     def _read_content(self, choice: Choice, message: Object, at: Path, out: FrameContent) -> None:
         def content() -> Source:
@@ -171,6 +209,10 @@ class OpenAIChat(Format):
         if type(message["content"]) is str:
             out.take(message, at, "content", content())
         for part, part_at in children(message, at, "content"):
+            if part.get("text"):
+                choice.pause(out, "thinking")
+            elif part.get("type") != "text":
+                choice.pause(out, "content")
             for thought, thought_at in children(part, part_at, "thinking"):
                 out.take(thought, thought_at, "text", choice.source("thinking", "reasoning"))
             if part.get("text"):
@@ -193,15 +235,16 @@ class OpenAIChat(Format):
                     out.take(detail, detail_at, key, source)
 
     def _read_call(
-        self, choice: Choice, name: str, call: Object, at: Path, out: FrameContent
+        self, choice: Choice, own: _Call, call: Object, at: Path, out: FrameContent
     ) -> None:
-        tool = choice.tool_names.get(name, "")
+        name, tool = own.key, own.tool
         fragment = string(call, "name")
         repeated = fragment == tool  # Some servers send the name in every delta.
         if fragment and not repeated:
-            if f"{name}.arguments" in choice.open and tool:
-                raise Unreadable("a tool call changed its name after its arguments began")
-            tool = choice.tool_names[name] = tool + fragment
+            if own.has_arguments and tool:
+                raise Unreadable("a tool call changed its name in the middle of its arguments")
+            tool = own.tool = tool + fragment
+            choice.pause(out, "content")
         traits = {"tool": tool or None, "call": f"{choice.number}.{name}"}
         label = choice.source(f"{name}.name", "tool_call", **traits)
         out.touch(label)
@@ -209,6 +252,9 @@ class OpenAIChat(Format):
         for key in ("arguments", "input"):
             if call.get(key):
                 is_json = key == "arguments"
+                own.has_arguments = True
+                if tail := str(call[key]).rstrip():
+                    own.closed = tail.endswith("}") or not is_json
                 source = choice.source(f"{name}.{key}", "tool_call", json=is_json, **traits)
                 out.take(call, at, key, source)
                 out.take_object(call, at, key, source)
@@ -248,11 +294,13 @@ class OpenAIChat(Format):
 
     def sent(self, summary: list[tuple[int, str]]) -> None:
         for number, fact in summary:
-            self._sent.setdefault(number, set()).add(fact)
+            self._sent.setdefault(self.numbers.of(number), set()).add(fact)
 
     def filtered(self, notice: str) -> Sequence[Message]:
         numbers = sorted({*range(self.request.choices), *self._choices})
-        unfinished = [n for n in numbers if "finish" not in self._sent.get(n, ())] or numbers[:1]
+        finished = {number for number, facts in self._sent.items() if "finish" in facts}
+        finished -= {number for number, choice in self._choices.items() if choice.overran}
+        unfinished = [number for number in numbers if number not in finished] or numbers[:1]
         reply = {
             "id": "chatcmpl-scoregate",
             "created": int(time.time()),
@@ -277,6 +325,11 @@ class OpenAIChat(Format):
         delta = {field: after_text(notice, field in sent)}
         # The SDK's helper joins a second role onto the first.
         return {"delta": delta if "role" in sent else {"role": "assistant", **delta}}
+
+
+def _has_text(choice: Object) -> bool:
+    delta = child(choice, "delta")
+    return bool(choice.get("text")) or any(delta[key] for key in delta if key != "role")
 
 
 def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> None:

@@ -15,11 +15,13 @@ class LogprobReader:
         self._chosen = replace(text, key=f"{text.key}.logprobs", kind="spelling")
         self._others = replace(self._chosen, key=f"{self._chosen.key}.top", json=False)
         self._blank = blank
+        self.is_open = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def read(self, chosen: str, others: Iterable[str], path: Path, out: FrameContent) -> None:
         """Read the next tokens of a text, and the alternatives that the model passed over."""
         out.derived.append(DerivedField(path, self._blank, self._chosen.choice))
+        self.is_open = True
         listed = "".join(f"{token}\n\n" for token in others)
         for source, text in ((self._chosen, chosen), (self._others, listed)):
             if text:
@@ -34,8 +36,10 @@ class LogprobReader:
             self.read(chosen, (string(o, "token") for o in others), (*at, "logprobs"), out)
 
     def end(self, out: FrameContent) -> None:
-        out.end(self._chosen)
-        out.end(self._others)
+        if self.is_open:
+            out.end(self._chosen)
+            out.end(self._others)
+        self.is_open = False
 
 
 def spelling(entry: Object, decoder: codecs.IncrementalDecoder) -> str:

@@ -4,12 +4,17 @@ Frames tile the input: joined in order with `rest()`, they are the bytes that we
 No byte is searched twice.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.core.limits import Limits, PastLimit
+from gateway.core.limits import Limits, PastLimit, Unreadable
+from gateway.wire.document import BOM, parse_reply
+
+_KEEP_ALIVE = re.compile(r"\W*(?:null|true|false|p[io]ng|keep[ _-]?alive|heartbeat)\W*", re.I)
+_JSON_START = re.compile(rb'\{|\[(?![A-Za-z_ -]+\]$)|"')
 
 
 @dataclass(slots=True)
@@ -23,6 +28,8 @@ class Message:
     """The framing's own end mark, such as `[DONE]`."""
     aside: str = ""
     """Text outside the data, such as comments. This is scanned, and a rewrite drops it."""
+    bare: str = ""
+    """Data that is a scalar or plain words. A client may join it, and a rewrite drops it."""
 
 
 class Framing(ABC):
@@ -54,6 +61,21 @@ class Framing(ABC):
         """Take what no frame has claimed."""
         rest, self._buffer = bytes(self._buffer), bytearray()
         return rest
+
+    def _read_payload(self, payload: bytes) -> Message:
+        """Read a frame's data, which in a keep-alive can be a scalar or plain words."""
+        payload = payload.removeprefix(BOM)
+        if _JSON_START.match(stripped := payload.strip()):
+            data = parse_reply(stripped, self.limits)
+            if type(data) is not str:
+                return Message(data)
+        elif (
+            b"{" in payload
+        ):  # Read as plain words, its strings would be neither decoded nor joined.
+            raise Unreadable("its JSON is broken")
+        else:
+            data = payload.decode("utf-8", "replace") if stripped else ""
+        return Message(bare="" if _KEEP_ALIVE.fullmatch(data) else data)
 
     def _check(self, size: int) -> None:
         if size > self.limits.frame_bytes:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from zlib import crc32
 
 from gateway.core.limits import Unreadable
-from gateway.wire.document import dump, parse, string
+from gateway.wire.document import dump, string
 from gateway.wire.framing.base import Framing, Message
 
 EXCEPTION = "exception:"
@@ -84,7 +84,8 @@ class EventStream(Framing):
         if len(headers) != len(pairs):
             raise Unreadable("an event repeats a header")
         payload = frame[payload_at:-_CRC_SIZE]
-        data = parse(payload, self.limits) if payload else {}
+        message = self._read_payload(payload)
+        data = {} if message.data is None else message.data
         if type(data) is not dict:
             raise Unreadable("an event's payload is not a JSON object")
         headers.pop(b":content-type", None)
@@ -93,7 +94,7 @@ class EventStream(Framing):
             event = EXCEPTION + headers.pop(b":exception-type", headers.pop(b":error-code", ""))
             if b":error-message" in headers and "message" not in data:
                 data["message"] = headers.pop(b":error-message")
-        return Message(data, event, aside="\n".join(headers.values()))
+        return Message(data, event, aside="\n".join(headers.values()), bare=message.bare)
 
     def encode(self, message: Message) -> bytes:
         return b"" if message.data is None else _pack(message.event or "", dump(message.data))
@@ -111,8 +112,9 @@ class ChunkStream(EventStream):
             inner = base64.b64decode(string(wrapper, "bytes"), validate=True)
         except ValueError:
             raise Unreadable("a chunk is not base64") from None
-        message.data, message.event = parse(inner, self.limits), None
-        if type(message.data) is not dict:
+        held = self._read_payload(inner)
+        message.data, message.event, message.bare = held.data, None, message.bare + held.bare
+        if type(message.data) is list:
             raise Unreadable("a chunk is not a JSON object")
         # "p" is padding.
         if others := [value for key, value in wrapper.items() if key not in ("bytes", "p")]:

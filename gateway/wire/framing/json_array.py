@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable
 
 from gateway.core.limits import Limits, Unreadable
-from gateway.wire.document import dump, parse
+from gateway.wire.document import dump, parse_reply
 from gateway.wire.framing.base import Framing, Message
 
 _BETWEEN_OBJECTS = re.compile(rb"[{\]]")
 _IN_OBJECT = re.compile(rb'[{}"]')
 _IN_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
-_LEAD = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[\[,]?\s*+")
+_LEAD = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[\[,]?\s*+(?:null\s*+,?\s*+)*+")
 
 
 class JsonArray(Framing):
@@ -56,7 +56,7 @@ class JsonArray(Framing):
             return Message(last=bool(element))
         if not element.startswith(b"{"):
             raise Unreadable("it is not an array of JSON objects")
-        return Message(parse(element, self.limits))
+        return Message(parse_reply(element, self.limits))
 
     def encode(self, message: Message) -> bytes:
         return dump(message.data)

@@ -1,7 +1,7 @@
 """One JSON object to a line."""
 
-from gateway.core.limits import Limits, Unreadable
-from gateway.wire.document import dump, parse
+from gateway.core.limits import Limits
+from gateway.wire.document import dump
 from gateway.wire.framing.base import Framing, Message
 
 
@@ -21,12 +21,7 @@ class Ndjson(Framing):
         return size
 
     def decode(self, frame: bytes) -> Message:
-        if frame.isspace():
-            return Message()
-        data = parse(frame, self.limits)
-        if not isinstance(data, dict | list):
-            raise Unreadable("a line of it is not a JSON object")
-        return Message(data)
+        return self._read_payload(frame.rstrip(b"\r\n"))
 
     def encode(self, message: Message) -> bytes:
         return b"" if message.data is None else dump(message.data) + b"\n"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 
 from gateway.core.limits import Limits, Unreadable
-from gateway.wire.document import dump, parse
+from gateway.wire.document import BOM, dump
 from gateway.wire.framing.base import Framing, Message
 
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
-_BOM = b"\xef\xbb\xbf"
+_DONE = b"[DONE]"
 
 
 class Sse(Framing):
@@ -37,29 +37,34 @@ class Sse(Framing):
         return found.end()
 
     def decode(self, frame: bytes) -> Message:
-        message = Message()
+        event = None
         data: list[bytes] = []
         aside: list[bytes] = []
+        stray: list[bytes] = []
         # For bytes, unlike str, splitlines() breaks at CR and LF alone.
-        for line in frame.removeprefix(_BOM).splitlines():
+        for line in frame.removeprefix(BOM).splitlines():
             field, _, value = line.partition(b":")
             if field == b"data":
-                data.append(value)
+                data.append(value.removeprefix(b" "))
             elif field == b"event":
-                message.event = value.strip().decode("utf-8", "replace")
+                event = value.strip().decode("utf-8", "replace")
             elif field in (b"", b"id", b"retry"):
                 aside.append(value)
-            elif line.strip():
+            elif b"{" in line:  # A lenient client may read this JSON, though the SDKs skip it.
                 raise Unreadable("it has a line that is not part of a server-sent event")
+            elif line.strip():
+                stray.append(line)
+        payload = b"\n".join(data or stray)
+        if data:
+            aside += stray
+        if payload.lstrip().startswith(_DONE):
+            message = Message(last=True)
+            aside.append(payload.lstrip().removeprefix(_DONE))
+        else:
+            message = self._read_payload(payload)
+        message.event = event
         if aside:
             message.aside = b"\n".join(aside).strip().decode("utf-8", "replace")
-        payload = b"\n".join(data).strip()
-        if payload == b"[DONE]":
-            message.last = True
-        elif payload:
-            message.data = parse(payload, self.limits)
-            if not isinstance(message.data, dict | list):
-                raise Unreadable("an event's data is not a JSON object")
         return message
 
     def stands_alone(self, frame: bytes) -> bool:

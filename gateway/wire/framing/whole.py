@@ -1,7 +1,7 @@
 """A body that is not streamed: one frame, complete when the input ends."""
 
 from gateway.core.limits import Unreadable
-from gateway.wire.document import dump, parse
+from gateway.wire.document import dump, parse_reply
 from gateway.wire.framing.base import Framing, Message
 
 
@@ -18,7 +18,7 @@ class Whole(Framing):
         """Its size is bounded as it arrives and as it is inflated."""
 
     def decode(self, frame: bytes) -> Message:
-        data = parse(frame, self.limits)
+        data = parse_reply(frame, self.limits)
         if not isinstance(data, dict | list):
             raise Unreadable("its JSON is not an object")
         return Message(data)

@@ -17,6 +17,7 @@ from gateway.wire.formats.openai_responses.ending import (
 from gateway.wire.formats.openai_responses.item import (
     OPAQUE,
     OutputItem,
+    SharedTexts,
     attach_image,
     reset_offsets,
 )
@@ -32,6 +33,11 @@ _ECHOED_DATA = (
     *("instructions", "tool_choice", "tools", "text", "reasoning"),
     *("metadata", "prompt", "prompt_cache_options"),
 )
+_ONE_OFF_STAGES = TERMINAL | {
+    *("created", "queued", "in_progress", "added", "error"),
+    *("searching", "interpreting", "generating", "partial_image"),
+}
+"""How the types of events end that no later event continues."""
 _APP_ROLES = ("user", "system", "developer")
 
 
@@ -81,7 +87,7 @@ class OpenAIResponses(Format):
         self._structured = request.structured
         self._items: dict[int, OutputItem] = {}
         self._all_items: list[OutputItem] = []
-        self._finished_texts: set[str] = set()
+        self._shared = SharedTexts()
         self._shown: set[int] = set()
         self._envelope: Object = {}
         self._sent = SentResponse()
@@ -112,6 +118,7 @@ class OpenAIResponses(Format):
         kind = _kind(data, event)
         if kind in ("error", "failed") or data.get("error"):
             self.errored = True
+        out.one_off = kind.rpartition(".")[2] in _ONE_OFF_STAGES
         if response := child(data, "response"):
             self._read_response(response, ("response",), out, closing=kind in TERMINAL)
         elif kind in ("output_item.added", "output_item.done"):
@@ -123,7 +130,12 @@ class OpenAIResponses(Format):
         if kind in TERMINAL and not self.errored:
             self.finished = True
             for item in self._all_items:
-                item.end(out)
+                self._end_item(item, out)
+
+    def _end_item(self, item: OutputItem, out: FrameContent) -> None:
+        item.end(out)
+        for lane in item.lanes.values():
+            self.unknown_fields.pause(out, lane)
 
     def _read_response(self, response: Object, at: Path, out: FrameContent, closing: bool) -> None:
         self._keep_envelope(response)
@@ -167,11 +179,11 @@ class OpenAIResponses(Format):
             item.begin_call(out)
         item.read_state((), node, at, lane, out, closing)
         if closing:
-            item.end(out)
+            self._end_item(item, out)
 
     def _new_item(self, position: int, node: Object) -> OutputItem:
         key = f"output.{len(self._all_items)}"
-        item = self._items[position] = OutputItem(key, node, self._structured, self._finished_texts)
+        item = self._items[position] = OutputItem(key, node, self._structured, self._shared)
         self._all_items.append(item)
         return item
 
@@ -203,11 +215,11 @@ class OpenAIResponses(Format):
         elif field:
             self._read_field(item, family, field, event, out, closing=stage == "done")
         reset_offsets(child(event, "annotation"), ("annotation",), out)
-        if stage == "delta":
-            item.read_unknown_fields(family, event, out)
+        if not out.one_off:
+            self.unknown_fields.read(event, (), out, item.lane(family))
             return
-        if stage == "done":
-            item.end_lane(family, out)
+        if stage == "done" and family in item.lanes:
+            self.unknown_fields.pause(out, item.lanes[family])
         out.sweep(event, (), self.opaque, item.like)
 
     def _read_delta(self, item: OutputItem, place: Path, event: Object, out: FrameContent) -> None:

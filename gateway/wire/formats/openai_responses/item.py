@@ -4,7 +4,7 @@ A string is known by its place in the item, such as `("content", 0, "text")`. Th
 at a place is what the model said. The same text again is a copy, scanned in the same way.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from gateway.core.reply import Channel
 from gateway.wire.content import DerivedField, FrameContent, Source, Text, extra_if, path_key
@@ -12,7 +12,6 @@ from gateway.wire.document import Object, Path, children, string
 from gateway.wire.formats.openai_logprobs import LogprobReader
 from gateway.wire.formats.openai_responses.request import RESULT_KEYS, is_call, is_result, tool_name
 from gateway.wire.media import named_type
-from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 OPAQUE = frozenset(
     {"id", "object", "model", "role", "type", "status", "phase", "execution", "service_tier"}
@@ -27,16 +26,29 @@ _STREAMED = frozenset({"text", "refusal", "arguments", "input", "code", "stdout"
 _LABELS = frozenset({"server_label", "namespace", "created_by"})
 # The provider runs these itself, and their progress events are worth seeing as they come.
 _HOSTED = frozenset({"web_search_call", "file_search_call", "image_generation_call"})
-_CHANNELS: dict[str, Channel] = {"reasoning": "reasoning", "audio": "transcript"}
+_CHANNELS: dict[str, Channel] = {
+    "reasoning": "reasoning",
+    "compaction": "reasoning",
+    "audio": "transcript",
+}
+
+
+@dataclass(slots=True)
+class SharedTexts:
+    """What the items of one response have in common."""
+
+    finished: set[str] = field(default_factory=set)
+    """The texts that a stream has sent whole, which its final response repeats."""
+    joined: dict[str, Source] = field(default_factory=dict)
+    """The pieces that run on from item to item: the answer, the reasoning and its summary."""
 
 
 class OutputItem:
     """Maps each place in one item to its piece, and tells new text from a copy."""
 
-    def __init__(self, key: str, node: Object, structured: bool, finished_texts: set[str]) -> None:
-        """`finished_texts` is shared by every item of the response."""
+    def __init__(self, key: str, node: Object, structured: bool, shared: SharedTexts) -> None:
         self.kind, self.name = string(node, "type"), string(node, "name")
-        self._key, self._structured, self._finished_texts = key, structured, finished_texts
+        self._key, self._structured, self._shared = key, structured, shared
         self._is_tool = is_call(self.kind) or is_result(self.kind)
         channel = _CHANNELS.get(self.kind, "text")
         if self._is_tool:
@@ -45,11 +57,13 @@ class OutputItem:
         signed = bool(node.get("signature")) or "anthropic" in string(node, "format")
         tool = tool_name(node) if self._is_tool else None
         self.like = Source(key, channel, tool=tool, signed=signed and channel == "reasoning")
+        if self.kind == "compaction":
+            self.like = replace(self.like, restates_prompt=True)
         self._call = replace(self.like, call=key, kind="extra") if channel == "tool_call" else None
         self._sources: dict[Path, Source] = {}
         self._seen: dict[Path, list[str]] = {}
         self._open: dict[str, Source] = {}
-        self._unknown_fields: dict[str, UnknownFieldJoiner] = {}
+        self.lanes: dict[str, Source] = {}
         self._tokens: dict[str, LogprobReader] = {}
 
     @property
@@ -63,8 +77,10 @@ class OutputItem:
         return found
 
     def _describe(self, place: Path, looks_like_json: bool) -> Source:
-        if self._is_answer(place):
-            return replace(self.like, key=f"{self._key}.text", json=self._structured)
+        if name := self._joined_name(place):
+            is_json = self._structured and name == "text"
+            first = replace(self.like, key=f"{self._key}.{name}", json=is_json)
+            return self._shared.joined.setdefault(name, first)
         source = replace(self.like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
         if not self._is_tool:
             return replace(
@@ -76,10 +92,13 @@ class OutputItem:
         is_json = looks_like_json or place == ("arguments",)
         return replace(source, call=self._key, json=is_json, kind=extra_if(place[0] in _LABELS))
 
-    def _is_answer(self, place: Path) -> bool:
-        """Whether `place` is a message's text part. A client joins these, so they are one piece."""
-        is_text = len(place) == 3 and place[0] == "content" and place[2] == "text"
-        return is_text and self.kind == "message"
+    def _joined_name(self, place: Path) -> str | None:
+        """The name of the piece that a client joins the text at `place` into, if there is one."""
+        if len(place) != 3 or place[2] != "text" or self.like.signed:
+            return None
+        if self.kind == "reasoning" and place[0] in ("content", "summary"):
+            return f"{place[0]}.text"
+        return "text" if self.kind == "message" and place[0] == "content" else None
 
     def read_delta(self, place: Path, node: Object, at: Path, key: str, out: FrameContent) -> None:
         if text := string(node, key):
@@ -107,11 +126,13 @@ class OutputItem:
         source = self.source(place, text.source.json)
         seen = "".join(self._seen.get(place, ()))
         # The final response can number its items differently from the stream before it.
-        repeats = text.text == seen or (lane == "response" and text.text in self._finished_texts)
-        joined = self._is_answer(place)
+        repeats = text.text == seen or (lane == "response" and text.text in self._shared.finished)
+        joined = self._joined_name(place) is not None
+        # Citations split a message into parts in mid-sentence, so only its end is a pause.
+        pauses = closing and self.kind != "message"
         grows = not closing and text.restore is str and _is_streamed(place)
         if repeats or seen:
-            if closing and not joined:
+            if pauses or (closing and not joined):
                 self._end(source, out)
             source = replace(
                 source, key=f"{source.key}.{lane}", kind=extra_if(source.extra or repeats)
@@ -122,8 +143,10 @@ class OutputItem:
             self._keep_open(source)
         self._seen[place] = [text.text]
         if lane != "response":
-            self._finished_texts.add(text.text)
+            self._shared.finished.add(text.text)
         out.items.append(text._replace(source=source, whole=not (joined or grows)))
+        if joined and pauses:
+            self._end(source, out)
 
     def _read_derived_fields(self, node: Object, at: Path, lane: str, out: FrameContent) -> None:
         if self.kind == "image_generation_call":
@@ -140,21 +163,16 @@ class OutputItem:
                 self._tokens[lane] = LogprobReader(text, blank=[])
             self._tokens[lane].read_entries(node, at, out)
 
-    def read_unknown_fields(self, lane: str, event: Object, out: FrameContent) -> None:
-        """Read what is left of a delta event, joined to the events of its kind before it."""
-        if lane not in self._unknown_fields:
-            key = f"{self._key}.delta{len(self._unknown_fields)}"
-            self._unknown_fields[lane] = UnknownFieldJoiner(replace(self.like, key=key), OPAQUE)
-        self._unknown_fields[lane].read(event, (), out)
+    def lane(self, name: str) -> Source:
+        """What the unknown strings of one kind of event belong to."""
+        if name not in self.lanes:
+            self.lanes[name] = replace(self.like, key=f"{self._key}.delta{len(self.lanes)}")
+        return self.lanes[name]
 
     def begin_call(self, out: FrameContent) -> None:
         """Tie the frame that announces a call to the arguments that follow it."""
         if self._call and self.kind not in _HOSTED:
             out.touch(self._keep_open(self._call))
-
-    def end_lane(self, lane: str, out: FrameContent) -> None:
-        if lane in self._unknown_fields:
-            self._unknown_fields[lane].end(out)
 
     def end_call(self, out: FrameContent) -> None:
         if self._call:
@@ -163,8 +181,6 @@ class OutputItem:
     def end(self, out: FrameContent) -> None:
         for source in list(self._open.values()):
             self._end(source, out)
-        for unknown_fields in self._unknown_fields.values():
-            unknown_fields.end(out)
         for tokens in self._tokens.values():
             tokens.end(out)
 

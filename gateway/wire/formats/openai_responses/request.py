@@ -54,7 +54,7 @@ def read_request(body: Object) -> Request:
 
 def _read_item(request: Request, item: Object, at: Path, tools: dict[str, str]) -> None:
     kind = string(item, "type")
-    if kind == "reasoning":
+    if kind in ("reasoning", "compaction"):
         signed = bool(item.get("signature"))
         request.sweep("assistant", item, at, REQUEST_OPAQUE, channel="reasoning", signed=signed)
     elif is_call(kind):
