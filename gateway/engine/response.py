@@ -157,8 +157,10 @@ class ResponseFilter:
                 yield Stop.INPUT
             else:
                 break
-        if self._opening and self._readable:
+        if self._opening is not None and self._readable:
             opening, self._opening = self._opening, None
+            self._settle_framing(opening, is_all=True)
+            yield self._begin_stream()
             yield from self._scan(opening)
         whole = not decision.blocked and self._arrived_whole()
         if whole and self._readable:
@@ -196,13 +198,17 @@ class ResponseFilter:
         self.api = self._format(self._request, self.streams)
         self._filter = FrameFilter(self.api, framing, self.inspection, self._limits, self._is_error)
 
-    def _settle_framing(self, opening: bytes) -> bool:
+    def _settle_framing(self, opening: bytes, is_all: bool = False) -> bool:
         """Go by the body's first bytes. Returns False if more of them are needed."""
-        found = self._format.framing_of_body(self._request, opening[:OPENING_BYTES], self._framing)
-        if found is not None and type(found) is not type(self._framing):
-            self._use(found)
+        api, request = self._format, self._request
+        labelled = api.framing(request, self._head.content_type.lower(), self._limits)
+        found = api.framing_of_body(request, opening[:OPENING_BYTES], labelled)
+        if found is None and len(opening) < OPENING_BYTES and not is_all:
+            return False
+        if type(framing := found or labelled) is not type(self._framing):
+            self._use(framing)
             self._holding_since = None if self.streams else time.monotonic()
-        return found is not None or len(opening) >= OPENING_BYTES
+        return True
 
     # Changes of mode.
 

@@ -127,7 +127,8 @@ def index(node: Object, key: str, default: int) -> int:
         return found
     # The SDKs take "0" and 0.0 for 0. Under a guardrail, Bedrock writes integers as floats.
     if type(found) in (str, float) and (spelled := _WHOLE_NUMBER.fullmatch(str(found))):
-        return int(spelled[1])
+        node[key] = number = int(spelled[1])  # Or the string would be swept up as text.
+        return number
     raise Unreadable("an index in it is not a whole number")
 
 

@@ -230,7 +230,7 @@ def test_the_openai_sdk_reads_the_redacted_reply(proxied, build):
     if isinstance(reply, openai.Stream):
         text = "".join(chunk.choices[0].delta.content or "" for chunk in reply if chunk)
     else:
-        text = json.loads(reply)["choices"][0]["message"]["content"]
+        text = reply.choices[0].message.content
     assert text == f"Use {MASK} now."
 
 

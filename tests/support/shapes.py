@@ -78,6 +78,7 @@ def _converse(deltas, *place):
 
 def _responses(items):
     request = responses.request(stream=True)
+    items = [item | {"id": f"item_{number}"} for number, item in enumerate(items)]
     return Shape("/v1/responses", request, SSE, responses.frames(*items), ("delta",))
 
 

@@ -136,7 +136,7 @@ class Format(ABC):
     @property
     def is_repeatable(self) -> bool:
         """Whether the next event may go unread, if it differs from the last only in its text."""
-        return self.repeatable and not self.unknown_fields.is_waiting
+        return self.repeatable and not (self.finished or self.unknown_fields.is_waiting)
 
     @abstractmethod
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:

@@ -8,6 +8,7 @@ from gateway.wire.document import BOM, dump
 from gateway.wire.framing.base import Framing, Message
 
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
+_FIELD_NAME = re.compile(rb"[\w-]+")
 _DONE = b"[DONE]"
 
 
@@ -43,7 +44,7 @@ class Sse(Framing):
         stray: list[bytes] = []
         # For bytes, unlike str, splitlines() breaks at CR and LF alone.
         for line in frame.removeprefix(BOM).splitlines():
-            field, _, value = line.partition(b":")
+            field, colon, value = line.partition(b":")
             if field == b"data":
                 data.append(value.removeprefix(b" "))
             elif field == b"event":
@@ -52,6 +53,8 @@ class Sse(Framing):
                 aside.append(value)
             elif b"{" in line:  # A lenient client may read this JSON, though the SDKs skip it.
                 raise Unreadable("it has a line that is not part of a server-sent event")
+            elif colon and _FIELD_NAME.fullmatch(field):
+                aside.append(line)
             elif line.strip():
                 stray.append(line)
         payload = b"\n".join(data or stray)

@@ -79,7 +79,8 @@ class OutputItem:
     def _describe(self, place: Path, looks_like_json: bool) -> Source:
         if name := self._joined_name(place):
             is_json = self._structured and name == "text"
-            first = replace(self.like, key=f"{self._key}.{name}", json=is_json)
+            own = name if name == "text" else path_key(place)
+            first = replace(self.like, key=f"{self._key}.{own}", json=is_json)
             return self._shared.joined.setdefault(name, first)
         source = replace(self.like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
         if not self._is_tool:
@@ -97,7 +98,7 @@ class OutputItem:
         if len(place) != 3 or place[2] != "text" or self.like.signed:
             return None
         if self.kind == "reasoning" and place[0] in ("content", "summary"):
-            return f"{place[0]}.text"
+            return str(place[0])
         return "text" if self.kind == "message" and place[0] == "content" else None
 
     def read_delta(self, place: Path, node: Object, at: Path, key: str, out: FrameContent) -> None:
