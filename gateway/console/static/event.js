@@ -102,7 +102,9 @@ function textCard(event) {
     ? "The read-only token is not shown text kept in full."
     : {
         none: "The policy keeps no text.",
-        excerpt: "Only an excerpt is kept. Set record: masked to keep more.",
+        excerpt:
+          "Only an excerpt is kept. Flagged values are masked here, whether or not the app " +
+          "received them. Set record: masked to keep more.",
         masked: "Flagged values are masked here, whether or not the app received them.",
       }[event.record];
   return card(
