@@ -58,7 +58,7 @@ class Answer:
     def end_frame(self, out: FrameContent, first: int, claims_finish: bool, alone: bool) -> None:
         """Pause what the items from `first` on have left behind. `alone`: it is the only choice."""
         if claims_finish or self.finished:
-            said = out.says_more(first)
+            said = out.says_more(first) or bool(out.attachments)
             self.overran |= said and self.finished
             self.finished = claims_finish or not said
             # A claim beside text may come with every chunk. If it is true, the stream ends next.

@@ -139,6 +139,12 @@ def test_an_honest_stream_gets_its_headers_at_once_and_mislabelled_json_gets_its
     assert run.head.headers["x-scoregate-action"] == "redact"
 
 
+def test_speech_waits_for_its_transcript_though_its_chunk_claims_to_finish():
+    deltas = [{"audio": {"data": "QUJD"}}, {"audio": {"transcript": KEY}}]
+    frames = [chat.chunk(delta, finish="stop") for delta in deltas]
+    assert b"QUJD" not in stream(REDACT, [*frames, chat.DONE]).body
+
+
 def test_code_assist_has_its_prompt_guarded_and_its_ending_wrapped():
     shape = shapes.code_assist(chat.tokens(chat.PROMPT, 20))
     inner = shapes.CONTENTS | {"systemInstruction": {"parts": [{"text": chat.PROMPT}]}}
