@@ -17,13 +17,18 @@ from tests.support.webhook import PRIVATE_PATH, SECRET, Receiver
 RNG = random.Random(11)
 EMAIL, CARD, KEY = fakes.email(RNG), fakes.card(RNG), fakes.github_token(RNG)
 CODE = "STAFF-90417"
+# These two have no shape of their own. Each has a cue in one place, and is repeated without it.
+PASSWORD, FROM_TOOL = (f"{fakes.chars(RNG, 9)}7$q" for _ in range(2))
 CREDENTIALS = {
     name: f"{name}-{fakes.chars(RNG, 12)}"
     for name in ("bearer", "header", "query", "cookie", "app", "judge", "redis")
 }
-PLANTED = [EMAIL, CARD, KEY, CODE, "Tidewater", "east wing", *CREDENTIALS.values()]
-PLANTED += [TOKEN, SECRET, PRIVATE_PATH]
-TEXT = f"Mail {EMAIL} with card {CARD}, key {KEY} and code {CODE}. {chat.PROMPT}"
+SAID = [EMAIL, CARD, KEY, CODE, PASSWORD, FROM_TOOL, "Tidewater", "east wing"]
+PLANTED = [*SAID, *CREDENTIALS.values(), TOKEN, SECRET, PRIVATE_PATH]
+TEXT = (
+    f"Not {FROM_TOOL} but {PASSWORD}. Mail {EMAIL} with card {CARD}, key {KEY} and code {CODE}. "
+    f"Your password is {PASSWORD}. Type {PASSWORD}. {chat.PROMPT}"
+)
 ACTIONS = ("log", "redact", "block", "shadow")
 
 
@@ -70,13 +75,14 @@ def send_traffic(gateway, provider):
         lambda: provider.stream(
             chat.frames([{"reasoning_content": TEXT}, chat.call(arguments, "f")])
         ),
-        lambda: provider.stream(chat.frames(chat.tokens(TEXT))[:9]),
+        lambda: provider.stream(chat.frames(chat.tokens(TEXT))[:18]),
         lambda: provider.reply([json.dumps({"error": {"message": TEXT}}).encode()], status=401),
         lambda: provider.reply([f"<p>{TEXT}</p>".encode()], "text/html"),
     ]
 
     def post(model, path="/mock/v1/chat/completions", **more):
         body = chat.request(TEXT, chat.PROMPT, model=model)
+        body["messages"].insert(1, {"role": "tool", "content": f"DB_PASSWORD={FROM_TOOL}"})
         url = f"{path}?key={CREDENTIALS['query']}"
         return gateway.post(body, url, headers=headers | more).headers.get("x-scoregate-id")
 
@@ -153,5 +159,5 @@ def test_nothing_planted_is_kept_or_sent(tmp_path, record, with_redis):
 def test_a_full_record_keeps_the_text_and_still_no_credential(tmp_path):
     found = places(tmp_path, "full", with_redis=False)
     for place in ("the API", "closed files"):
-        assert planted_in(found[place]) == [EMAIL, CARD, KEY, CODE, "Tidewater", "east wing"]
+        assert planted_in(found[place]) == SAID
     assert planted_in(found["alerts"]) == planted_in(found["the judge"]) == []

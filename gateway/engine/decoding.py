@@ -6,7 +6,7 @@ the decoded text and every offset in it are the same however the piece was cut.
 
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -104,16 +104,17 @@ class JsonDecoder(PlainDecoder):
     It is a lexer, not a parser: models write broken JSON, and that has to be scanned too.
     """
 
-    __slots__ = ("_bare", "_ends", "_in_string", "_is_json", "_starts")
-
     def __init__(self) -> None:
         super().__init__()
         self._is_json: bool | None = None
-        self._in_string = False
+        self._in_string = self._expects_key = False
+        self._containers: list[int] = []  # For each open object its offset plus 1, for a list 0.
         # The values that an edit may touch: contents of strings, and bare numbers and literals.
         self._starts = array("q")
         self._ends = array("q")
         self._bare = bytearray()
+        self._key_of = array("q")  # The object that a string is a key of, or 0.
+        self._edited_keys: dict[int, list[int]] = {}
 
     def feed(self, raw: str, final: bool) -> str:
         if self._is_json is None and (opening := raw.lstrip(" \t\r\n")[:1]):
@@ -134,18 +135,14 @@ class JsonDecoder(PlainDecoder):
         return "".join(parts)
 
     def checkpoint(self) -> tuple[Any, ...]:
-        return (
-            super().checkpoint(),
-            self._is_json,
-            self._in_string,
-            len(self._ends),
-            self._ends[-1:],
-        )
+        lexer = self._is_json, self._in_string, self._expects_key, list(self._containers)
+        return super().checkpoint(), lexer, len(self._ends), self._ends[-1:]
 
     def restore(self, checkpoint: tuple[Any, ...]) -> None:
-        plain, self._is_json, self._in_string, values, last_end = checkpoint
+        plain, lexer, values, last_end = checkpoint
         super().restore(plain)
-        del self._starts[values:], self._bare[values:]
+        self._is_json, self._in_string, self._expects_key, self._containers = lexer
+        del self._starts[values:], self._bare[values:], self._key_of[values:]
         self._ends[values - len(last_end) :] = last_end
 
     def _may_grow(self, token: re.Match[str]) -> bool:
@@ -171,13 +168,25 @@ class JsonDecoder(PlainDecoder):
                 text = join_surrogates(_ESCAPE.sub(_unescape, text))
                 self._shift(self.length + 1, len(token[0]) - 1)
             self._ends[-1] = self.length + len(text)
+        else:
+            self._nest(text)
         self.length += len(text)
         return text
+
+    def _nest(self, punctuation: str) -> None:
+        for offset, mark in enumerate(punctuation, self.length + 1):
+            if mark in "{[":
+                self._containers.append(offset if mark == "{" else 0)
+            elif mark in "}]":
+                del self._containers[-1:]
+            if not mark.isspace():
+                self._expects_key = mark in "{," and bool(self._containers)
 
     def _open(self, start: int, size: int, bare: bool) -> None:
         self._starts.append(start)
         self._ends.append(start + size)
         self._bare.append(bare)
+        self._key_of.append(self._containers[-1] if self._expects_key else 0)
 
     def boundary(self, offset: int) -> int:
         value = bisect_right(self._ends, offset)
@@ -196,5 +205,16 @@ class JsonDecoder(PlainDecoder):
                 yield Edit(first, last, f'"{marker}"')
             elif first < last:
                 seamless = continues and first < start
-                yield Edit(max(first, start), min(last, end), "" if seamless else marker)
+                text = "" if seamless else marker + self._key_number(value)
+                yield Edit(max(first, start), min(last, end), text)
             value += 1
+
+    def _key_number(self, value: int) -> str:
+        """A suffix for an object's edited keys after the first, which parsers would merge."""
+        if not (owner := self._key_of[value]):
+            return ""
+        edited = self._edited_keys.setdefault(owner, [])
+        place = bisect_left(edited, value)
+        if value not in edited[place : place + 1]:
+            edited.insert(place, value)
+        return f"#{place + 1}" if place else ""

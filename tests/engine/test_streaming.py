@@ -20,10 +20,10 @@ PROSE = (
 TYPICAL = ("pii redact", "secrets block", "prompt_leak block", "refusal log")
 
 
-def mean_lag(texts):
+def mean_lag(texts, user="Hello"):
     lags = []
     for text in texts:
-        run = Run(policy(*TYPICAL), chat.request(system=chat.PROMPT)).begin()
+        run = Run(policy(*TYPICAL), chat.request(user, system=chat.PROMPT)).begin()
         sent = received = 0
         for token in chat.tokens(text):
             run.body = b""
@@ -33,12 +33,18 @@ def mean_lag(texts):
     return sum(lags) / len(lags)
 
 
-def test_prose_runs_at_most_twelve_characters_behind():
-    assert 0 < mean_lag([PROSE]) <= 12
+def test_prose_runs_at_most_eight_characters_behind():
+    assert 0 < mean_lag([PROSE]) <= 8
 
 
-def test_real_answers_run_at_most_twelve_characters_behind():
-    assert mean_lag(row["text"] for row in shared.rows("clean_arena_hard")[::30]) <= 12
+def test_real_answers_run_at_most_eight_characters_behind():
+    assert mean_lag(row["text"] for row in shared.rows("clean_arena_hard")[::30]) <= 8
+
+
+def test_prose_keeps_that_pace_while_values_are_followed():
+    known = "Ask theresa@fernmail.net or andy@fernmail.net. The password is Winter2031x."
+    answers = [row["text"] for row in shared.rows("clean_arena_hard")[::30]]
+    assert mean_lag([PROSE, *answers], known) <= 8
 
 
 def test_at_most_25_words_of_a_dump_get_out_and_the_event_counts_them():
