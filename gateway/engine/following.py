@@ -5,9 +5,11 @@ when the most values are known. Once all text has ended, every piece is searched
 which also finds the copies that had left before anything flagged their value.
 """
 
+import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from gateway.core.text import normalise
 from gateway.engine.pieces import PieceBuffer, Search
 from gateway.engine.scanning import reads
 from gateway.policy.policy import Rule
@@ -19,6 +21,8 @@ _PLAINLY_BEGUN = 4
 _LOOK_BACK = 256
 """How much text that has left is searched again for a new value, to stop the rest of a copy."""
 _SEARCH_COST = 50
+_CUT_VALUES = 8
+"""How many values that were cut short are completed. A reply has one for each open piece."""
 
 
 class Copies(NamedTuple):
@@ -104,3 +108,21 @@ class ValueFollower:
         """The scorers that guard the piece and have values."""
         guards = dict.fromkeys(state.configured for state in piece.scanner.guards)
         return [configured for configured in guards if configured in self._values.indexes]
+
+
+def completions(
+    pieces: Sequence[PieceBuffer], fired: set[str]
+) -> Iterator[tuple[ConfiguredScorer, str, Finding]]:
+    """Where a block or a broken stream cut a flagged value short, the tokens that begin with it."""
+    cut = [
+        (configured, start, finding)
+        for piece in pieces
+        if piece.cut_short
+        for configured, findings in piece.findings.items()
+        for finding in findings
+        if finding.end == piece.length and normalise(start := piece.text(finding.start)) in fired
+    ]
+    for configured, start, finding in cut[:_CUT_VALUES]:
+        longer = re.compile(rf"{re.escape(start)}[!-~]{{0,256}}[A-Za-z0-9]")
+        for value in {found for piece in pieces for found in longer.findall(piece.text())}:
+            yield configured, value, finding

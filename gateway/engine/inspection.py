@@ -18,7 +18,7 @@ from gateway.core.work import Stop, TimeSlice, Work
 from gateway.engine.decision import Decision, Ruling, on_findings, on_scores, on_unreadable
 from gateway.engine.deferred import DeferredScoring, Task, plan_tasks
 from gateway.engine.events import ScoreRequest, Steps
-from gateway.engine.following import Copies, ValueFollower
+from gateway.engine.following import Copies, ValueFollower, completions
 from gateway.engine.learning import read_values
 from gateway.engine.media import Files
 from gateway.engine.origins import Origins
@@ -158,7 +158,7 @@ class Inspection:
         if item.whole:
             return _identity(item) in self._whole
         piece = self._streamed.get(item.source.key)
-        return piece is not None and not piece.ended
+        return piece is not None and not (piece.ended or piece.held_scans)
 
     def write_together(self, items: Sequence[Text]) -> Work[list[Place] | None]:
         """Scan stretches that each `continues` a piece, with one call to a scanner for each piece.
@@ -203,7 +203,13 @@ class Inspection:
         elif piece.state is PieceState.OPEN and not piece.decoder.carry:  # Or it is mid-number.
             piece.scanned, piece.state = self._doubtful_from(piece), PieceState.PAUSED
             by_part = [state for state in piece.scanner.live if not state.joined]
-            self._decide(piece, piece.scanner.feed(by_part, "", True))
+            for scan in piece.scanner.feed(by_part, "", True):
+                # A finding in a held tail may be only the start of a value. Blocking on it now
+                # would leave the whole value unknown, and its earlier copies unmasked.
+                if scan.findings and scan.state.guards and piece.scanned < piece.length:
+                    piece.held_scans.append(scan)
+                else:
+                    self._decide(piece, [scan])
             piece.settle()
 
     def end_all(self, cut_short: bool = False) -> None:
@@ -256,6 +262,9 @@ class Inspection:
         if scans:
             self._decide(piece, scans)
         piece.settle()
+        if piece.held_scans:
+            self._decide(piece, piece.take_settled_scans())
+            piece.settle()
 
     def _scan(self, piece: PieceBuffer, raw: str, final: bool) -> tuple[str, list[Scan]]:
         text, live = piece.decoder.feed(raw, final), piece.scanner.live
@@ -344,6 +353,9 @@ class Inspection:
         """Search every piece, once all are closed, for the values of the span scorers."""
         if not self.values.count:
             return
+        for configured, value, finding in completions(self.pieces, self.fired_values):
+            self.fired_values.add(normalise(value))
+            self.values.add(configured, value, finding)
         ruled = (rule.scorer for rule in self.rules if rule.guards or not guards_only)
         for configured in dict.fromkeys(ruled):
             progress = (configured, self.values.count, self.characters)

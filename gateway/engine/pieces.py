@@ -16,7 +16,7 @@ from typing import NamedTuple
 from gateway.core.reply import Piece
 from gateway.core.score import Origin
 from gateway.engine.decoding import Edit, JsonDecoder, PlainDecoder
-from gateway.engine.scanning import SpanScanner
+from gateway.engine.scanning import Scan, SpanScanner
 from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import PriorScan
 from gateway.wire.content import Source
@@ -72,6 +72,8 @@ class PieceBuffer:
         self.state = PieceState.OPEN
         self.seams: list[int] = []
         """The decoded offsets at which the piece was paused and then resumed."""
+        self.held_scans: list[Scan] = []
+        """What was found at a pause, in a tail that is held until more is known."""
         self.cut_short = False
         """More of the piece would have come, but for a block or a broken stream."""
         self.suspect = False
@@ -134,6 +136,12 @@ class PieceBuffer:
         known = self._in_order.get(configured, [])
         place = bisect_right(known, finding.start, key=_START)
         return [f for f in known[max(0, place - _NEIGHBOURS) : place] if f.end >= finding.end]
+
+    def take_settled_scans(self) -> list[Scan]:
+        """Take the `held_scans` that the scanners have now got past the start of."""
+        ready = [scan for scan in self.held_scans if min(scan.findings).start < self.scanned]
+        self.held_scans = [scan for scan in self.held_scans if scan not in ready]
+        return ready
 
     def has_plain_tail(self) -> bool:
         """Whether the text that has no verdict yet is only ordinary words."""

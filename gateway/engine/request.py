@@ -1,8 +1,8 @@
 """Reading what the app sends, and editing it by the request rules.
 
-Only what follows the last assistant turn can fire a rule. Findings before it are masked the same way
-every time, so the provider's prompt cache keeps hitting. A turn's mask changes only when a later
-turn flags a value that it repeats.
+Only what follows the last assistant turn can fire a rule. Findings before it are masked the same
+way every time, so the provider's prompt cache keeps hitting. A turn's mask changes only when a
+later turn flags a value that it repeats.
 """
 
 import sys

@@ -13,7 +13,7 @@ from dataclasses import asdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import chat, claude, fakes, responses
+from tests.support import chat, claude, fakes, responses, shapes
 from tests.support.engine import JSON, SSE, Run, policy
 
 WORDS = ["the", "naïve", "日本語", "then type", "so,", "(see below)", "\n\n"]
@@ -34,14 +34,11 @@ def sentence(rng, value, cued):
     return f"{rng.choice(WORDS)} {cue}{written}{rng.choice([' ', '. ', ' ; '])}{rng.choice(WORDS)} "
 
 
-def script(rng, value, cues, pauses):
+def script(rng, value, cues, pauses, channels=("text", "reasoning", "call")):
     """The reply as (channel, text) parts. A pause is a part of another channel in mid-sentence."""
     parts = []
     for cued in cues:
-        channel, text = (
-            rng.choice(["text", "text", "reasoning", "call"]),
-            sentence(rng, value, cued),
-        )
+        channel, text = rng.choice(["text", *sorted(channels)]), sentence(rng, value, cued)
         if channel == "call":
             parts.append((channel, json.dumps({"note": text})))
             continue
@@ -170,9 +167,7 @@ def test_no_character_gets_out_and_escaped_is_true_exactly_when_one_does(
 ):
     rng, (path, channels) = random.Random(seed), SHAPES[shape]
     value, told = make_value(rng), rng.random() < 0.3 or not any(cues)
-    while not {channel for channel, text in (parts := script(rng, value, cues, pauses))
-               if re.search("[A-Z0-9]", re.sub(r"\\u....", "", text))} <= channels:  # fmt: skip
-        pass
+    parts = script(rng, value, cues, pauses, channels)
     request = request_for(path, f"my password is {value}" if told else "hello")
     body = b"".join(shape(rng, parts))
     run = Run(policy(f"secrets {action}"), request, path).begin(SSE)
@@ -199,3 +194,24 @@ def test_a_buffered_reply_hides_even_the_copies_that_come_first(cues, seed):
     run = Run(policy("secrets redact")).begin(JSON).feed(chat.completion(message)).end()
     assert value_characters_in(run.body) == [] and not run.event.escaped
     assert run.body.count(b"[REDACTED:generic]") == len(cues) + 1
+
+
+@given(
+    st.lists(st.booleans(), min_size=1, max_size=3),
+    st.sampled_from(shapes.PAUSED + shapes.ODD),
+    st.sampled_from(["redact", "block", "log"]),
+    st.integers(0, 2**32),
+)
+@settings(max_examples=500)
+def test_the_same_holds_in_every_format_and_odd_shape(cues, build, action, seed):
+    rng = random.Random(seed)
+    value, cues = make_value(rng), [*cues[:-1], cues[-1] or not any(cues)]
+    text = "".join(sentence(rng, value, cued) for cued in cues)
+    shape = build(chat.recut(text, rng, rng.choice([6, 30])))
+    run = shape.run(policy(f"secrets {action}"))
+
+    got_out = re.findall("[A-Z0-9]", OURS.sub("", shape.text(run.body)))
+    assert (run.event.action, run.event.scanned) == (action, True)
+    assert run.event.escaped == bool(got_out)
+    assert not (got_out and cues[0] and action != "log")
+    assert value[:6] not in json.dumps(asdict(run.event))
