@@ -11,8 +11,8 @@ from gateway.console.store import EventStore, Label
 from gateway.core.conversation import Conversation
 from gateway.core.event import Event
 from gateway.core.score import Direction
-from gateway.engine.audit import EXCERPT_CHARS
 from gateway.policy.policy import Policy
+from gateway.scorers.masking import EXCERPT_CHARS
 
 
 def shown(label: Label) -> dict[str, str | None]:

@@ -17,9 +17,8 @@ from gateway.engine.pieces import PieceBuffer, content, metadata
 from gateway.engine.scanning import reads
 from gateway.policy.policy import Rule
 from gateway.scorers.base import Finding
-from gateway.scorers.masking import Masker
+from gateway.scorers.masking import EXCERPT_CHARS, Masker
 
-EXCERPT_CHARS = 1000
 KEPT_CHARS = 200_000
 KEPT_PIECES = 200
 STORED_SPANS = 1000

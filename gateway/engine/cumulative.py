@@ -15,8 +15,9 @@ from gateway.wire.content import End, Source, Text
 
 _LIKELY_CHARS = 4
 """Once a delta of this length has been repeated, the stream is likelier to be cumulative."""
-_SURE_CHARS, _SURE_REPEATS = 32, 3
-"""After either of these, the joined reading is dropped."""
+_SURE_CHARS, _SURE_REPEATS, _SURE_VARIETY = 32, 3, 5
+"""The joined reading is dropped once a delta of this length has been repeated, or after this many
+repeats. Either needs this many different characters, since a run of zeros repeats itself too."""
 
 
 @dataclass(slots=True)
@@ -26,12 +27,13 @@ class _Readings:
     joined: Slot
     """The piece's first stretch."""
     first_frame: list[Slot]
-    last_delta: str | None
-    """None once a delta has not extended the one before."""
-    newest: PieceBuffer | None = None
-    """The text as the newest delta alone gives it."""
+    last_delta: str
+    content: PieceBuffer
+    """The likelier reading."""
+    newest: Source | None = None
+    """The reading that takes the newest delta alone. Each revision of the text starts another."""
+    revisions: int = 0
     repeats: int = 0
-    swapped: bool = False
     sure: bool = False
 
 
@@ -54,50 +56,50 @@ class CumulativeDeltas:
         if not (readings and readings.sure):
             slots.append(Slot(item, *(yield from inspection.write(item))))
         if readings is None:
-            self._readings[key] = _Readings(slots[-1], slots, text)
+            self._readings[key] = _Readings(slots[-1], slots, text, slots[-1].piece)
             return
-        last, other = readings.last_delta, _other(item.source)
-        if last and text.startswith(last) and (readings.newest or text != last):
-            if readings.newest is None:
-                yield from self._open_newest(readings, other)
-            piece, _ = yield from inspection.write(Text(other, text[len(last) :], ()))
-            slots.append(Slot(item, piece, 0))
-            readings.last_delta, readings.repeats = text, readings.repeats + (text != last)
-            sure = len(last) >= _SURE_CHARS or readings.repeats >= _SURE_REPEATS
-            if not readings.swapped and (sure or len(last) >= _LIKELY_CHARS):
-                self._swap(readings)
-            if sure and not readings.sure:
-                readings.sure = True
-                inspection.end(End(item.source, certain=True))
-        elif readings.sure:
-            readings.last_delta = None
-            slots.append(Slot(item, *(yield from inspection.write(Text(other, text, ())))))
-        else:
-            if readings.swapped:
-                self._swap(readings)
-            inspection.end(End(other, certain=True))
+        last, readings.last_delta = readings.last_delta, text
+        extends = text.startswith(last) and (readings.newest or text != last)
+        # A server may revise the end of its text, as when half of an emoji becomes a whole one.
+        kept = last[: max(2, len(last) // 2)]
+        revises = not extends and text != last and len(text) > len(kept) and text.startswith(kept)
+        if not (extends or revises or readings.sure):
+            _make_content(readings, readings.joined.piece)
+            self._close_newest(readings)
             self._ordinary.add(key)
             del self._readings[key]
+            return
+        if readings.newest is None or revises:
+            self._close_newest(readings)
+            readings.revisions += 1
+            name = f"{key}.reading{readings.revisions}"
+            readings.newest = replace(item.source, key=name, kind="reading")
+            if extends:
+                first, joined, _ = readings.joined
+                piece, _ = yield from inspection.write(Text(readings.newest, last, ()))
+                piece.released = joined.released
+                readings.first_frame.append(Slot(first, piece, 0))
+        known = len(last) if extends else 0
+        piece, offset = yield from inspection.write(Text(readings.newest, text[known:], ()))
+        slots.append(Slot(item, piece, offset - known))
+        if readings.sure or known >= _LIKELY_CHARS:
+            _make_content(readings, piece)
+        readings.repeats += 0 < known < len(text)
+        often = known >= _SURE_CHARS or (known and readings.repeats >= _SURE_REPEATS)
+        if not readings.sure and often and len(set(last)) >= _SURE_VARIETY:
+            readings.sure = True
+            inspection.end(End(item.source, certain=True))
 
     def end(self, end: End) -> None:
         self._inspection.end(end)
-        if end.source.key in self._readings:
-            self._inspection.end(end._replace(source=_other(end.source)))
+        if (readings := self._readings.get(end.source.key)) and readings.newest:
+            self._inspection.end(end._replace(source=readings.newest))
 
-    def _open_newest(self, readings: _Readings, source: Source) -> Work[None]:
-        item, joined, _ = readings.joined
-        readings.newest, _ = yield from self._inspection.write(Text(source, item.text, ()))
-        readings.newest.released = joined.released
-        readings.first_frame.append(Slot(item, readings.newest, 0))
-
-    @staticmethod
-    def _swap(readings: _Readings) -> None:
-        """Make the other reading the content."""
-        joined, newest = readings.joined.piece, readings.newest
-        assert newest
-        joined.source, newest.source = newest.source, joined.source
-        readings.swapped = not readings.swapped
+    def _close_newest(self, readings: _Readings) -> None:
+        if readings.newest:
+            self._inspection.end(End(readings.newest, certain=True))
 
 
-def _other(source: Source) -> Source:
-    return replace(source, key=f"{source.key}.other_reading", kind="reading")
+def _make_content(readings: _Readings, piece: PieceBuffer) -> None:
+    readings.content.source, piece.source = piece.source, readings.content.source
+    readings.content = piece

@@ -26,7 +26,6 @@ from gateway.engine.cache import cache_of
 from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
 from gateway.engine.events import Input, Output, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
-from gateway.engine.learning import ROLES
 from gateway.engine.request import RequestBody, read_body, repairs, scan_body
 from gateway.engine.response import ResponseFilter, error_response
 from gateway.policy.policy import Policy, Rule
@@ -269,8 +268,8 @@ class Exchange:
 
     def _learn_values(self) -> Steps[None]:
         """Read the request for values that the reply may repeat, while the upstream works."""
-        turns = (texts for role, texts in self._request.said if role in ROLES)
-        texts = ((item.text, item.source.json) for own in turns for item in own)
+        said = self._request.said
+        texts = ((role, item.text, item.source.json) for role, own in said for item in own)
         yield from self._context.learn([rule for rule in self._rules if rule.on_reply], texts)
 
     def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:

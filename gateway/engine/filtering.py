@@ -35,7 +35,7 @@ class FrameFilter:
         self._inspection, self._decision = inspection, inspection.decision
         self._codec = FrameCodec(api, framing, is_error)
         self._deltas = CumulativeDeltas(inspection)
-        self._held = HoldBack(inspection.has_ended)
+        self._held = HoldBack(inspection.piece_of)
         self.holds_all = any(rule.holds_whole_text for rule in inspection.rules)
         """Nothing leaves before `release_all`."""
         self.end_arrived = False
@@ -49,6 +49,11 @@ class FrameFilter:
     @property
     def is_holding(self) -> bool:
         return bool(self._held)
+
+    @property
+    def has_json(self) -> bool:
+        """Whether any frame has held JSON."""
+        return self._codec.has_json
 
     @property
     def size(self) -> int:
@@ -202,7 +207,7 @@ class FrameFilter:
         inspection = self._inspection
         while not self.holds_all and (group := self._held.next_group()):
             if inspection.values.count:
-                yield from inspection.follow({slot.piece for held in group for slot in held.slots})
+                yield from inspection.follow(self._held.pieces_in(group))
             if self._decision.blocked or not (group := self._held.release()):
                 return
             for held in group:

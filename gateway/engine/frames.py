@@ -41,6 +41,7 @@ class FrameCodec:
         self._template: EventTemplate | None = None
         self._has_bare_words = False
         self._previewed = 0
+        self.has_json = False
 
     def needs_next(self, unread: Sequence[bytes]) -> bool:
         """Whether these frames cannot be read until another has come. If not, all must be read."""
@@ -83,7 +84,7 @@ class FrameCodec:
         if message.data is not None and self._is_error:
             found.items.append(Text(_ERROR, message.data[0], (0,), whole=True))
         elif message.data is not None:
-            summary = self._summarise(message)
+            summary, self.has_json = self._summarise(message), True
             api.read_frame(message.data, message.event, found)
         if message.bare:
             self._read_bare(message.bare, found)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gateway.engine.frames import Frame
-from gateway.engine.pieces import PieceBuffer
+from gateway.engine.pieces import PieceBuffer, PieceState
 from gateway.wire.content import Source, Text
 from gateway.wire.document import Path
 
@@ -53,10 +53,10 @@ class HeldFrame:
 class HoldBack:
     """The queue of frames that have been scanned and have not left."""
 
-    def __init__(self, has_ended: Callable[[Source], bool]) -> None:
+    def __init__(self, piece_of: Callable[[Source], PieceBuffer | None]) -> None:
         self.characters = 0
         self.size = 0
-        self._has_ended = has_ended
+        self._piece_of = piece_of
         self._waiting: deque[HeldFrame] = deque()
         self._count = 0
         # Cleared frames that hold part of a tool call whose other frames are still waiting.
@@ -102,6 +102,11 @@ class HoldBack:
             self._cleared.append(self._waiting.popleft())
         return self._cleared if self._is_whole() else []
 
+    def pieces_in(self, group: list[HeldFrame]) -> set[PieceBuffer]:
+        """The pieces whose verdicts decide what these frames will say."""
+        own = {slot.piece for held in group for slot in held.slots}
+        return own.union(*(self._awaited(held.frame) for held in group))
+
     def release(self) -> list[HeldFrame]:
         """Take out `next_group`, unless a search for values has since held some of its text."""
         for held in self._cleared:
@@ -124,7 +129,11 @@ class HoldBack:
 
     def _runs_ahead(self, frame: Frame) -> bool:
         """Whether a field of the frame, such as audio, may say what its piece has yet to."""
-        return any(field.after and not self._has_ended(field.after) for field in frame.derived)
+        return any(piece.state is not PieceState.CLOSED for piece in self._awaited(frame))
+
+    def _awaited(self, frame: Frame) -> list[PieceBuffer]:
+        sources = (field.after for field in frame.derived if field.after)
+        return [piece for source in sources if (piece := self._piece_of(source))]
 
     def _leave(self, held: HeldFrame) -> HeldFrame:
         self.characters -= held.characters

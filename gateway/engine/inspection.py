@@ -16,18 +16,19 @@ from gateway.core.score import Direction, Origin
 from gateway.core.text import normalise
 from gateway.core.work import Stop, TimeSlice, Work
 from gateway.engine.decision import Decision, Ruling, on_findings, on_scores, on_unreadable
-from gateway.engine.deferred import DeferredScoring, Task, plan_tasks
+from gateway.engine.deferred import JOB_CHARS, DeferredScoring, Task, plan_tasks
 from gateway.engine.events import ScoreRequest, Steps
 from gateway.engine.following import Copies, ValueFollower, completions
-from gateway.engine.learning import read_values
+from gateway.engine.learning import SaidText, read_values
 from gateway.engine.media import Files
 from gateway.engine.origins import Origins
-from gateway.engine.pieces import PieceBuffer, PieceState, Search
+from gateway.engine.pieces import PieceBuffer, PieceState, Search, content
 from gateway.engine.scanning import Scan, ScannerState, SpanScanner
 from gateway.engine.scores import SpanBuilder
+from gateway.engine.tails import is_plain
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
-from gateway.scorers.masking import SENSITIVE, Masker
+from gateway.scorers.masking import EXCERPT_CHARS, SENSITIVE, Masker
 from gateway.scorers.running import group_spans
 from gateway.scorers.values import FlaggedValues
 from gateway.wire.content import End, Source, Text
@@ -57,7 +58,7 @@ class ExchangeContext:
         self.values = FlaggedValues(self.policy.limits.followed_values)
         self.sensitive = FlaggedValues(self.policy.limits.followed_values)
 
-    def learn(self, rules: Sequence[Rule], texts: Iterable[tuple[str, bool]]) -> Work[None]:
+    def learn(self, rules: Sequence[Rule], texts: Iterable[SaidText]) -> Work[None]:
         """Take the values out of a request's texts, for these rules on replies and for masking."""
         for count, batch in enumerate(read_values(self.policy, rules, texts)):
             if count:
@@ -226,9 +227,9 @@ class Inspection:
             piece.atomic or bool(piece.decoder.carry) or self._doubtful_from(piece) < piece.length
         )
 
-    def has_ended(self, source: Source) -> bool:
-        piece = self._streamed.get(source.key)
-        return piece is None or piece.ended
+    def piece_of(self, source: Source) -> PieceBuffer | None:
+        """The piece that this source's deltas go to, if it has had any."""
+        return self._streamed.get(source.key)
 
     def mark_delivered(self) -> None:
         """Note that all of the text has reached its reader."""
@@ -273,7 +274,7 @@ class Inspection:
 
     def _doubtful_from(self, piece: PieceBuffer) -> int:
         """Where the piece's tail plainly starts a value. Its length, if it does not."""
-        start = piece.length if piece.has_plain_tail() else piece.scanned
+        start = piece.length if is_plain(piece.text(piece.scanned)) else piece.scanned
         return min(start, self._follower.value_start(piece))
 
     def _resume(self, piece: PieceBuffer) -> Work[None]:
@@ -410,6 +411,7 @@ class Inspection:
         decision, running = self.decision, self.deferred.running
         if guards := [task for task in self._slow_tasks or () if task.guards]:
             yield from self.wait(until=lambda: decision.blocked)  # For what the jobs must mask.
+            yield from self._read_for_masking()
         if not decision.blocked:
             self._start_slow(guards, wait=True)
             yield from self.wait(lambda: decision.blocked or not any(t.guards for t in running))
@@ -417,6 +419,7 @@ class Inspection:
     def finish(self, wait_for_slow: bool = False) -> Steps[None]:
         """Wait for the remaining fast scorers, and then make the slow scorers' jobs."""
         yield from self.wait()
+        yield from self._read_for_masking()
         self._start_slow(self._slow_tasks or [], wait_for_slow)
         yield from self.wait()
 
@@ -451,6 +454,14 @@ class Inspection:
                 if not piece.source.repeats_request
             ]
             self.apply(Ruling(Decision(scores=[configured.stamp(s) for s in group_spans(spans)])))
+
+    def _read_for_masking(self) -> Work[None]:
+        """Find values where no rule reads and no text is kept, since kept text may repeat them."""
+        said, room = content(self.pieces), JOB_CHARS
+        if len(said) > 1 or self.characters > EXCERPT_CHARS:
+            for piece in (piece for piece in said if room > 0):
+                yield from self.deferred.masker.read_text(piece.text(), room, piece.prior_scan())
+                room -= piece.length
 
     def _start_slow(self, tasks: list[Task], wait: bool) -> None:
         for task in tasks:

@@ -7,7 +7,7 @@ turn, so each text's findings are cached, as offsets: the cache holds no value.
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from gateway.core.conversation import Conversation
+from gateway.core.conversation import Conversation, Role
 from gateway.core.text import well_formed
 from gateway.core.work import TimeSlice
 from gateway.engine.cache import cache_of, key_of
@@ -16,19 +16,19 @@ from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
 from gateway.scorers.masking import SENSITIVE
 
-ROLES = ("user", "tool")
-"""The speakers whose turns are read. What the system prompt holds is left to `prompt_leak`."""
 _TEXT_COST = 50
 _VALUE_COST = 100
 
+type SaidText = tuple[Role, str, bool]
+"""A text of a request, with its speaker and whether it is JSON."""
 type Learnt = list[tuple[ConfiguredScorer, str, Finding, bool]]
 """Values, each with its scorer, its finding, and whether that would fire a rule on replies."""
 
 
 def read_values(
-    policy: Policy, rules: Sequence[Rule], texts: Iterable[tuple[str, bool]]
+    policy: Policy, rules: Sequence[Rule], texts: Iterable[SaidText]
 ) -> Iterator[Learnt]:
-    """The values in these texts, each of which may be JSON. Every batch is one slice of work."""
+    """The values in these texts. Every batch is one slice of work."""
     by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
     for rule in rules:
         by_scorer.setdefault(rule.scorer, []).append(rule)
@@ -37,7 +37,9 @@ def read_values(
     readers = {c: own for c, own in by_scorer.items() if c.span and not c.span.reads_prompt}
     cache, time_slice = cache_of(policy).findings, TimeSlice()
     learnt: Learnt = []
-    for text, is_json in texts:
+    for role, text, is_json in texts:
+        if role == "system":  # What the prompt holds is left to `prompt_leak`.
+            continue
         digest = key_of(text, str(is_json))
         for configured, own in readers.items():
             if (findings := cache.get(key := (configured.fingerprint, digest))) is None:
@@ -50,6 +52,7 @@ def read_values(
                     cache[key] = findings
             for finding in findings:
                 fires = any(rule.trigger.fires(finding.category, finding.value) for rule in own)
+                fires &= role != "assistant"  # That was judged as a reply, so it is only masked.
                 if fires or finding.value >= SENSITIVE:
                     value = text[finding.start : finding.end]
                     if is_json and "\\" in value:

@@ -9,7 +9,6 @@ from gateway.core.work import Stop
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.events import Input, Output, ScoreResult, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
-from gateway.engine.learning import ROLES
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.content import Attachment, Source, Text
 
@@ -41,8 +40,8 @@ class OfflineScan:
 
     def _run(self, policy: Policy, reply: Reply) -> Steps[None]:
         inspection, written = self._inspection, []
-        said = [turn.text for turn in reply.conversation.turns if turn.role in ROLES]
-        yield from self._context.learn(inspection.rules, ((text, False) for text in said))
+        said = [(turn.role, turn.text, False) for turn in reply.conversation.turns]
+        yield from self._context.learn(inspection.rules, said)
         try:
             for part in reply.pieces:
                 source = Source(part.key, part.channel, tool=part.tool)

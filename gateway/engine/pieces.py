@@ -6,7 +6,6 @@ past that start. That is what makes overlapping ones merge the same way for ever
 
 import heapq
 import io
-import re
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 from enum import Enum
@@ -21,13 +20,6 @@ from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import PriorScan
 from gateway.wire.content import Source
 
-# A few words, each with a vowel and no capital inside, and no cue such as "password is" among them.
-_WORD = r"(?:(?=[^\W\d_]*[aeiouyAEIOUY\x80-\U0010ffff])[^\W\d_][^\W\d_A-Z]{0,14}+|[A-Z]{2,3})"
-_PLAIN_WORDS = re.compile(
-    rf"(?!.*(?:\bis|\bwas|:)\s*\b\w)[\s.,:;!?\"'’)]{{0,3}}+"
-    rf"(?:{_WORD}(?:['’][a-z]{{1,2}})?[.,:;!?\"'’)]{{0,3}}+(?:\s{{1,3}}+|\Z)){{0,3}}",
-    re.DOTALL,
-)
 _START, _END = attrgetter("start"), attrgetter("end")
 _NEIGHBOURS = 4
 
@@ -142,10 +134,6 @@ class PieceBuffer:
         ready = [scan for scan in self.held_scans if min(scan.findings).start < self.scanned]
         self.held_scans = [scan for scan in self.held_scans if scan not in ready]
         return ready
-
-    def has_plain_tail(self) -> bool:
-        """Whether the text that has no verdict yet is only ordinary words."""
-        return bool(_PLAIN_WORDS.fullmatch(self.text(self.scanned)))
 
     def is_clean(self) -> bool:
         return not self.suspect and all(state.complete for state in self.scanner.guards)

@@ -32,7 +32,7 @@ from gateway.wire.compression import Inflater
 from gateway.wire.document import Object, dump
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Framing
-from gateway.wire.framing.sniffing import OPENING_BYTES
+from gateway.wire.framing.sniffing import OPENING_BYTES, sniff
 from gateway.wire.framing.whole import ErrorBody, Whole
 from gateway.wire.request import Request
 
@@ -98,6 +98,7 @@ class ResponseFilter:
         self._mode = Mode.BUFFERING
         self._upstream = Upstream.OPEN
         self._readable = self._has_client = True
+        self._opens_with_text = False
         self._inflater: Inflater | None = None
         self._queue = ChunkQueue()
         self._raw: list[bytes] = []
@@ -162,6 +163,9 @@ class ResponseFilter:
             self._settle_framing(opening, is_all=True)
             yield self._begin_stream()
             yield from self._scan(opening)
+        is_stream = self._filter.has_json or self._filter.end_arrived or not self._opens_with_text
+        if self.streams and self._readable and self._upstream is Upstream.ENDED and not is_stream:
+            yield self._give_up(Unreadable("it is not a stream of events"))
         whole = not decision.blocked and self._arrived_whole()
         if whole and self._readable:
             try:
@@ -205,6 +209,7 @@ class ResponseFilter:
         found = api.framing_of_body(request, opening[:OPENING_BYTES], labelled)
         if found is None and len(opening) < OPENING_BYTES and not is_all:
             return False
+        self._opens_with_text = sniff(opening[:OPENING_BYTES]) == "other"
         if type(framing := found or labelled) is not type(self._framing):
             self._use(framing)
             self._holding_since = None if self.streams else time.monotonic()

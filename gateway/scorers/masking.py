@@ -21,6 +21,7 @@ WITHHELD = "[withheld: it could not be masked]"
 SENSITIVE = 0.5
 """From this score on, a value is masked wherever it recurs, even if it fired no rule."""
 
+EXCERPT_CHARS = 1000
 NOTE_CHARS = 2000
 """Characters kept of a rationale, an error or a string in metadata."""
 LABEL_CHARS = 200
@@ -78,7 +79,12 @@ class Masker:
         """From now on, hide the values that an unmasked reply and its request hold."""
         turns = (turn.text for turn in reply.conversation.turns if turn.role != "system")
         for text in (*turns, *(piece.text for piece in reply.pieces)):
-            yield from self._find(text, len(text), _UNSCANNED)
+            yield from self.read_text(text, len(text))
+
+    def read_text(self, text: str, limit: int, prior: PriorScan = _UNSCANNED) -> Work[None]:
+        """From now on, hide the values in a text's first `limit` characters."""
+        no_values = [c.fingerprint for c in self._scorers if c.scorer.reads_prompt]
+        yield from self._find(text, limit, prior._replace(read_by=[*prior.read_by, *no_values]))
 
     def score(self, score: Score) -> Score:
         """Mask a score's rationale, error and metadata, which can quote the reply."""

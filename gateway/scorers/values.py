@@ -20,9 +20,16 @@ _SHORTEST, _SHORTEST_NUMBER, _SHORTEST_WORDS = 6, 7, 12
 _GAP = 8
 """The most characters between two tokens of a value, or before its first or after its last."""
 _FEW = 64
+_OPENING = 3
+"""Letters of a token that are looked up first, which rules out most tokens."""
 
-# Scripts that put no space around a word have one token per character. So has a written-out \n.
-_TOKEN = re.compile(r"(?<=\\)[nrt]|[^\W_\u0e00-\u0eff\u2e80-\ud7af]+|[^\W_]")
+_TOKEN = re.compile(
+    # A value can be glued to a written-out \n, a percent escape, a colour code or a short flag.
+    r"(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=[\[;])\d{0,3}[mK]|(?<= -)[a-z]"
+    # Scripts that put no space around a word have one token per character.
+    r"|[^\W_\u0e00-\u0eff\u2e80-\ud7af]+|[^\W_]"
+)
+_SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 _PLAIN_WORDS = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+)*")
 _SPELLED_SIGNS = ("at", "dot")
 _SEAM = "\ufdd0"  # A noncharacter, which parts two tokens and is no part of either.
@@ -59,13 +66,13 @@ class ValueIndex:
             words = [token[0].casefold() for token in tokens]
             words[1:-1] = [word for word in words[1:-1] if word not in _SPELLED_SIGNS]
             skeleton, core = "".join(words), spelling[start:end]
-            if _is_ordinary(skeleton, core):
+            if _is_ordinary(skeleton, spelling):
                 continue
             lead, trail = spelling[:start].strip()[-_GAP:], spelling[end:].strip()[:_GAP]
             entry = _Entry(self._scorer.canonical(category, core), category, lead, trail)
             if skeleton not in self._entries:
                 self._unsorted.append(skeleton)
-                self._openings.update((skeleton[:1], skeleton[:2], skeleton[:3]))
+                self._openings.update(skeleton[: size + 1] for size in range(_OPENING))
                 if len(self._longest_tokens) <= _FEW:
                     self._longest_tokens.add(normalise(max(words, key=len)))
             scores = self._entries.setdefault(skeleton, {})
@@ -123,12 +130,14 @@ class ValueIndex:
         found: list[Finding] = []
         settled = len(text)
         for token in _TOKEN.finditer(text):
-            if token[0][:3].casefold()[:3] in self._openings and token.start() >= first:
+            if token[0].casefold()[:_OPENING] in self._openings and token.start() >= first:
                 findings, undecided = self._match(text, token, final)
-                found += findings
                 if undecided:
                     settled = token.start()
                     break
+                for finding in reversed(findings):  # The longest comes first.
+                    if not (found and _covers(found[-1], finding)):
+                        found.append(finding)
         limit = max(0, settled - _GAP)
         while not final and settled > limit and text[settled - 1] in self._lead_characters:
             settled -= 1
@@ -167,13 +176,18 @@ class ValueIndex:
         return place < len(self._sorted) and self._sorted[place].startswith(skeleton)
 
 
-def _is_ordinary(skeleton: str, core: str) -> bool:
+def _is_ordinary(skeleton: str, value: str) -> bool:
     """Whether a value is too short or too common to be told from ordinary words."""
-    if not _SHORTEST <= len(skeleton) <= len(core) <= LONGEST:
+    size = len(skeleton) + len(_SYMBOL.findall(value))
+    if size < (_SHORTEST_NUMBER if skeleton.isdigit() else _SHORTEST) or len(skeleton) < _OPENING:
         return True
-    if skeleton.isdigit():
-        return len(skeleton) < _SHORTEST_NUMBER
-    return len(skeleton) < _SHORTEST_WORDS and core.islower() and bool(_PLAIN_WORDS.fullmatch(core))
+    return size < _SHORTEST_WORDS and value.islower() and bool(_PLAIN_WORDS.fullmatch(value))
+
+
+def _covers(outer: Finding, inner: Finding) -> bool:
+    return (
+        outer.end >= inner.end and outer.category == inner.category and outer.value >= inner.value
+    )
 
 
 def _with_punctuation(text: str, start: int, end: int, entry: _Entry, score: float) -> Finding:

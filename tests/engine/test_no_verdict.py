@@ -32,6 +32,7 @@ UNREADABLE = {
     "corrupt": (JSON, BIG, "gzip", {}, "corrupt"),
     "an unknown encoding": (SSE, b"".join(chat.frames([KEY])), "lzma", {}, "Content-Encoding"),
     "a broken event": (SSE, b"data: {%s\n\n" % KEY.encode() + chat.DONE, "", {}, "broken"),
+    "a page for a stream": (SSE, b"<p>Signed out</p>", "", {}, "not a stream"),
     "a large frame": (SSE, b"".join(chat.frames(["x " * 900])), "", {"frame_bytes": 999}, "frame_"),
     "no room": (JSON, BIG, "", {"memory_bytes": 2000}, "memory_bytes"),
 }

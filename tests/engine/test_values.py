@@ -135,6 +135,13 @@ def test_a_request_rule_masks_copies_in_every_turn_clean_history_included():
         (f"postgres://app:{SECRET}@db.internal/shop", SECRET, True),
         (f"SSN {SSN}", SSN.replace("-", ""), True),
         (f"SSN {SSN}", f"{SSN.replace('-', '')}0", False),
+        (f"Server=x;Password={SECRET};Database=y", SECRET, True),
+        ('password: "P@$$w0!d#"', "P@$$w0!d#", True),
+        (TOLD, SECRET.replace("$", "\\$"), True),
+        ("postgres://app:Grafana@db.internal/shop", "Grafana", False),
+        ("SSN: 123-45-6789", "1, 2, 3, 4, 5, 6, 7, 8, 9", False),
+        ("Phone: 867-5309", "86,753.09", False),
+        ("Tel: +45 20 24 10 15", "2024-10-15", False),
         ("Call +1 415 672 9031", "4156729031", True),
         ("Mail billing@fernmail.net", "billing at fernmail.net", True),
         ("Mail billing@fernmail.net", "billing.fernmail.net", False),
@@ -214,6 +221,7 @@ def test_a_block_says_whether_it_had_a_verdict():
 
 
 CALL = chat.call("{}", "lookup")
+ENDINGS = ["The total is 42.", "I should edit main.py", "See `get_user`:", "It is step 3."]
 
 
 @pytest.mark.parametrize("cut", [1, 3, 4, 30, 39])
@@ -230,7 +238,9 @@ def test_a_key_in_reasoning_that_alternates_with_text_does_not_get_out():
     assert stream(REDACT, chat.frames(deltas)).fields["reasoning"] == "[REDACTED:github]"
 
 
-@pytest.mark.parametrize("tail", ["Let me check", "I'll look at it.", "Calling the API", "好的"])
+@pytest.mark.parametrize(
+    "tail", ["Let me check", "I'll look at it.", "Calling the API", "好的", *ENDINGS]
+)
 def test_ordinary_words_leave_at_a_pause(tail):
     run = Run(policy("pii redact", "secrets redact"), chat.request("Mail checker@fernmail.net"))
     tail = tail.replace("check", "che")  # Three letters of a known value are still a word.
@@ -312,3 +322,46 @@ def test_following_values_flags_no_more_ordinary_answers(monkeypatch):
     with_following = flagged()
     monkeypatch.setattr("gateway.scorers.values.ValueIndex.add", lambda *args: False)
     assert with_following == flagged()
+
+
+def test_speech_is_removed_when_its_transcript_holds_a_copy():
+    deltas = [{"audio": {"data": "QUJD"}}, {"audio": {"transcript": f"Type {SECRET} now"}}]
+    assert b"QUJD" not in stream(REDACT, chat.frames(deltas), chat.request(TOLD)).body
+
+
+@pytest.mark.parametrize(
+    "opening", [["Hi \ufffd"], ["Hi", "Hi there, you", "Hi there, you \ufffd"]]
+)
+def test_a_cumulative_stream_may_revise_the_end_of_its_text(opening):
+    start = opening[-1].replace("\ufffd", "\U0001f600 ")
+    frames = chat.frames(
+        [*opening, *(f"{start}{KEY} ok"[: len(start) + n] for n in range(4, 48, 4))]
+    )
+    for rules in (REDACT, BLOCK):
+        run = stream(rules, frames)
+        assert "ghp" not in run.body.decode() + kept(run) and not run.event.escaped
+
+
+def test_a_run_of_zeros_is_not_taken_for_a_cumulative_stream():
+    run = stream(REDACT, chat.frames(["0", "00", "000", "0000", "00000", " done"]))
+    assert run.event.excerpt == run.fields["content"]
+
+
+@pytest.mark.parametrize("glued", ["mysql -p{}", "a%20{}", "\x1b[1m{}", "line\\n{}"])
+def test_a_copy_is_found_after_a_flag_or_an_escape(glued):
+    run = streamed(REDACT, glued.format(SECRET), chat.request(TOLD), size=1)
+    assert run.fields["content"] == glued.format(MARK)
+
+
+def test_an_excerpt_masks_a_value_whose_cue_is_not_in_it():
+    late = streamed(policy("pii log"), f"Type {SECRET}. {'word ' * 600}{TOLD}", size=500)
+    history = [{"role": "assistant", "content": TOLD}, {"role": "user", "content": "Again?"}]
+    earlier = streamed(REDACT, f"Type {SECRET}.", {"model": "m", "messages": history})
+    assert SECRET not in kept(late) + kept(earlier)
+
+
+def test_few_endings_of_real_answers_are_held_at_a_pause():
+    rules = policy("pii redact", "secrets redact")
+    endings = [row["text"][-200:] for row in shared.rows("clean_arena_hard")]
+    runs = (Run(rules).begin().feed(*chat.frames([ending, CALL])[:3]) for ending in endings)
+    assert sum(not run.fields["name0"] for run in runs) <= 0.02 * len(endings)

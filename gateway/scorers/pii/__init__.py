@@ -18,6 +18,8 @@ from gateway.scorers.secrets import Secrets, SecretsOptions
 _DETECTORS = (email, phone, ssn, card, iban, ip, national_id)
 BUILT_IN = tuple(pattern for module in _DETECTORS for pattern in module.PATTERNS)
 CATEGORIES = tuple(dict.fromkeys(pattern.category for pattern in BUILT_IN))
+_GROUPS = re.compile(r"(?:[^\W_]++(?:[\s./()\u2010-\u2015-]{1,3}|\Z))+")
+_SHORTEST_REGROUPED = 9
 _COUNTRY_CODE = re.compile(r"\+\d{1,3}[ .-]")
 
 
@@ -55,8 +57,10 @@ class Pii(PatternScorer):
     def canonical(self, category: str, text: str) -> str:
         if category == "email":
             return email.plain(text).lower()
-        # The other built-in kinds are numbers, which people group as they please.
-        return normalise(text) if category in CATEGORIES and category != "ip_address" else text
+        # The other built-in kinds are numbers, which people group as they please. A short one,
+        # grouped in another way, is more likely a date or a price.
+        regrouped = category in CATEGORIES and category != "ip_address" and _GROUPS.fullmatch(text)
+        return plain if regrouped and len(plain := normalise(text)) >= _SHORTEST_REGROUPED else text
 
 
 def detected_types(text: str) -> list[str]:

@@ -1,6 +1,8 @@
 """The `secrets` scorer."""
 
+import re
 from collections.abc import Sequence
+from urllib.parse import unquote
 
 from gateway.scorers.base import BuildContext, Options
 from gateway.scorers.patterns.allow import Allow
@@ -8,6 +10,8 @@ from gateway.scorers.patterns.scorer import PatternScorer
 from gateway.scorers.secrets import generic, private_key, vendors
 
 BUILT_IN = (*vendors.PATTERNS, *private_key.PATTERNS, *generic.PATTERNS)
+_NEXT_SETTING = re.compile(r"[;&,|]")
+_LONGEST_WORD = 15
 
 
 class SecretsOptions(Options):
@@ -26,4 +30,13 @@ class Secrets(PatternScorer):
         self._look_for(folded=BUILT_IN, allow=options.allow)
 
     def spellings(self, category: str, value: str) -> Sequence[str]:
-        return [value, generic.login_of(value)[1]] if category == "connection_string" else [value]
+        parts = []
+        if category == "connection_string":
+            password = generic.login_of(value)[1]
+            parts = [password, unquote(password)]
+        elif category == "generic":  # The span may have run on into the next setting.
+            parts = _NEXT_SETTING.split(value, maxsplit=1)[:1]
+        return [value, *(part for part in parts if not part.isalpha() or len(part) > _LONGEST_WORD)]
+
+    def canonical(self, category: str, text: str) -> str:
+        return text.replace("\\", "")  # Markdown and shells escape symbols.
