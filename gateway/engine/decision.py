@@ -124,6 +124,15 @@ def merged(*decisions: Decision) -> Decision:
     return total
 
 
+def combined(*rulings: Ruling) -> Ruling:
+    """Rulings that edit different pieces, as one."""
+    return Ruling(
+        merged(*(ruling.decision for ruling in rulings)),
+        {piece: own for ruling in rulings for piece, own in ruling.replacements.items()},
+        [flagged for ruling in rulings for flagged in ruling.flagged],
+    )
+
+
 def applies(rule: Rule, finding: Finding, origin: Origin) -> bool:
     return origin not in rule.ignore_origins and rule.trigger.fires(finding.category, finding.value)
 

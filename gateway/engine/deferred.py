@@ -6,20 +6,25 @@ from dataclasses import dataclass, field, replace
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.event import Job
 from gateway.core.reply import Reply
-from gateway.core.score import Direction, Score
+from gateway.core.score import Direction, Score, Span
 from gateway.core.work import Stop, TimeSlice
-from gateway.engine.decision import Decision, Ruling, on_scores
+from gateway.engine.cache import ScanCache, key_of
+from gateway.engine.decision import Decision, Ruling, combined, on_findings, on_scores
 from gateway.engine.events import ScoreRequest, ScoreResult
 from gateway.engine.media import File
 from gateway.engine.pieces import PieceBuffer, content, metadata
+from gateway.engine.scanning import reads
 from gateway.engine.scores import SpanBuilder
 from gateway.policy.policy import Rule
-from gateway.scorers.base import ConfiguredScorer
+from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import Masker, flagged_in
-from gateway.scorers.running import may_stall, run_fast, takes
+from gateway.scorers.running import group_spans, may_stall, run_fast, takes
 
 JOB_CHARS = 200_000
 _SCORE_COST = 500
+_BATCH_CHARS = 4000
+"""Texts of a request are given to an inline scorer about this much at a time, each batch with its
+own deadline, so that a long history that is new to the cache still gets through."""
 
 type Scoring[T] = Generator[Stop | ScoreRequest | Ruling, None, T]
 """A task at work. The inspection applies each `Ruling` before the task goes on."""
@@ -34,6 +39,8 @@ class Task:
     files: tuple[File, ...]
     refused: bool
     rules: list[Rule]
+    by_turn: bool = False
+    """Each text is scored without its conversation, so that its result can be cached."""
 
     @property
     def guards(self) -> bool:
@@ -63,13 +70,18 @@ def plan_tasks(
     """A task for each scorer and choice. Rules that give a scorer the same pieces share one."""
     if not (rules := [rule for rule in rules if not rule.scorer.span]):
         return []
+    tasks: dict[object, Task] = {}
+    for rule in (by_turn := [r for r in rules if direction == "request" and r.redacts_by_turn]):
+        texts = tuple(piece for piece in pieces if piece.length and reads(rule, piece.source))
+        task = Task(rule.scorer, texts, (), False, [], by_turn=True)
+        tasks.setdefault((rule.scorer, *texts), task).rules.append(rule)
+    rules = [rule for rule in rules if rule not in by_turn]
     choices: dict[int, list[PieceBuffer | File]] = {choice: [] for choice in refused}
     said: list[PieceBuffer | File] = [*content(pieces), *files]
     for part in said:
         choices.setdefault(part.source.choice, []).append(part)
     # A span scorer reads metadata under a rule of its own, so it does inside a combination too.
     beside = metadata(pieces) if direction == "response" and any(map(_wraps_spans, rules)) else []
-    tasks: dict[object, Task] = {}
     for choice, own in sorted(choices.items()):
         for rule in rules:
             more = [p for p in beside if p.source.choice == choice and _wraps_spans(rule)]
@@ -105,6 +117,7 @@ class DeferredScoring:
     masker: Masker
     spans: SpanBuilder
     time_slice: TimeSlice
+    cache: ScanCache
     has_room: Callable[[], bool]
     """Says whether the exchange may stay in memory to wait for a scorer that only logs."""
     running: dict[Task, Scoring[None]] = field(default_factory=dict)
@@ -120,7 +133,10 @@ class DeferredScoring:
 
     def start(self, task: Task, wait: bool = True) -> None:
         """With `wait`, a slow scorer's answer is waited for. Otherwise its job goes in `jobs`."""
-        self.running[task] = self._slow(task, wait) if task.configured.slow else self._fast(task)
+        if task.by_turn and (wait or not task.configured.slow):
+            self.running[task] = self._by_turn(task)
+        else:
+            self.running[task] = self._whole(task, wait)
 
     def receive(self, result: ScoreResult) -> None:
         if result.request in self._answers:
@@ -136,9 +152,60 @@ class DeferredScoring:
             else:
                 del self.running[task]
 
-    def _fast(self, task: Task) -> Scoring[None]:
-        scores = yield from self._run_fast(task, task.configured, task.reply(self.conversation))
-        yield on_scores(task.rules, scores, task.pieces, self.pieces)
+    def _whole(self, task: Task, wait: bool) -> Scoring[None]:
+        scores = yield from self._scores(task, task.reply(self.conversation), wait)
+        slow = task.configured.slow
+        # A slow scorer that is not raw gives offsets into the masked text.
+        yield on_scores(
+            task.rules, scores, () if slow and not slow.raw else task.pieces, self.pieces
+        )
+
+    def _by_turn(self, task: Task) -> Scoring[None]:
+        """Score each text of a request once, and mask in history what would fire in a new turn."""
+        configured, cache = task.configured, self.cache.findings
+        keys = {p: (configured.fingerprint, _key(p)) for p in task.pieces}
+        found = {
+            piece: known for piece, key in keys.items() if (known := cache.get(key)) is not None
+        }
+        unknown = [piece for piece in task.pieces if piece not in found]
+        others: list[Score] = []  # Failures, and verdicts with no span.
+        for batch in [unknown] if configured.slow else _batches(unknown):
+            part = replace(task, pieces=tuple(batch))
+            scores = yield from self._scores(part, part.reply(Conversation()), wait=True)
+            bare = [score for score in scores if score.value != 0 and not score.spans]
+            others += bare
+            read_all = not configured.slow or sum(piece.length for piece in batch) <= JOB_CHARS
+            for piece in batch:
+                found[piece] = [
+                    Finding(span.start, span.end, score.category or score.scorer, score.least or 0)
+                    for score in scores
+                    for span in score.spans
+                    if span.piece == piece.source.key
+                ]
+                if read_all and not bare and len(found[piece]) < cache.maxsize:
+                    cache[keys[piece]] = found[piece]
+            if any(score.error for score in bare):
+                break
+        rulings, new, flagged = [], list[tuple[Finding, Span]](), dict[str, str]()
+        for piece in (piece for piece in task.pieces if found.get(piece)):
+            origins = {finding: self.spans.origin(piece, *finding[:2]) for finding in found[piece]}
+            flagged |= {piece.text(f.start, f.end): f.category for f in origins}
+            rulings.append(on_findings(task.rules, piece, origins))
+            if not piece.source.repeats_request:
+                new += [
+                    (f, self.spans.span(piece, *f[:2], origin)) for f, origin in origins.items()
+                ]
+            if self.time_slice.spend(_SCORE_COST * len(origins)):
+                yield Stop.PAUSE
+        located = [configured.stamp(score) for score in group_spans(new)]
+        clean = [] if located or others else [configured.stamp(Score(value=0.0))]
+        summary = Ruling(Decision(scores=located, flagged=flagged))
+        yield combined(*rulings, summary, on_scores(task.rules, others + clean))
+
+    def _scores(self, task: Task, reply: Reply, wait: bool) -> Scoring[Sequence[Score]]:
+        if task.configured.slow:
+            return (yield from self._run_slow(task, reply, wait))
+        return (yield from self._run_fast(task, task.configured, reply))
 
     def _run_fast(
         self, task: Task, configured: ConfiguredScorer, reply: Reply
@@ -167,38 +234,32 @@ class DeferredScoring:
         located = []
         for score in scores:
             safe = self.masker.score(score) if may_quote else score
-            located.append(self.spans.locate(safe, task.pieces))
+            located.append(safe if task.by_turn else self.spans.locate(safe, task.pieces))
             if self.time_slice.spend(_SCORE_COST):
                 yield Stop.PAUSE
         return located
 
-    def _slow(self, task: Task, wait: bool) -> Scoring[None]:
-        configured, reply = task.configured, task.reply(self.conversation)
-        scorer = configured.slow
+    def _run_slow(self, task: Task, reply: Reply, wait: bool) -> Scoring[Sequence[Score]]:
+        """A slow scorer's scores. There are none yet if its job is not waited for."""
+        configured, scorer = task.configured, task.configured.slow
         assert scorer
         if not (reply.pieces or reply.refused):
-            return
+            return ()
         for part, text in scorer.early_parts(reply):
             reply.known[part.name] = tuple((yield from self._run_fast(task, part, text)))
-        scores: Sequence[Score]
         if (early := scorer.early_verdict(reply)) is not None:
-            scores = [configured.stamp(score) for score in early]
-        elif self.unread and not scorer.raw:
-            scores = [_failed(configured, f"it cannot be masked, because {self.unread}")]
-        else:
-            job = yield from self._job(task, reply)
-            if not wait:
-                self.jobs.append(job)
-                return
-            seconds = max((rule.wait or 0 for rule in task.rules if rule.guards), default=0)
-            scores = yield from self._ask(ScoreRequest(configured, job.reply, job, seconds))
-            if scorer.raw:
-                scores = yield from self._learn_from(task, scores, job.reply, may_quote=True)
-            else:  # The spans are offsets into the masked text.
-                scores = list(map(self.masker.score, scores))
-                yield on_scores(task.rules, scores)
-                return
-        yield on_scores(task.rules, scores, task.pieces, self.pieces)
+            return [configured.stamp(score) for score in early]
+        if self.unread and not scorer.raw:
+            return [_failed(configured, f"it cannot be masked, because {self.unread}")]
+        job = yield from self._job(task, reply)
+        if not wait:
+            self.jobs.append(job)
+            return ()
+        seconds = max((rule.wait or 0 for rule in task.rules if rule.guards), default=0)
+        scores = yield from self._ask(ScoreRequest(configured, job.reply, job, seconds))
+        if scorer.raw:
+            return (yield from self._learn_from(task, scores, job.reply, may_quote=True))
+        return list(map(self.masker.score, scores))
 
     def _job(self, task: Task, reply: Reply) -> Scoring[Job]:
         configured, scorer = task.configured, task.configured.slow
@@ -208,7 +269,7 @@ class DeferredScoring:
         if scorer.raw:
             sent = replace(
                 reply.first(JOB_CHARS),
-                conversation=Conversation(newest_turns(self.conversation)),
+                conversation=Conversation(newest_turns(reply.conversation)),
                 flagged=dict(self.masker.flagged),
             )
         else:
@@ -240,6 +301,21 @@ class DeferredScoring:
             yield Stop.INPUT
         del self._answers[request]
         return scores
+
+
+def _key(piece: PieceBuffer) -> bytes:
+    return key_of(piece.text(), f"{piece.source.channel}{piece.source.tool!r}")
+
+
+def _batches(pieces: list[PieceBuffer]) -> Iterator[list[PieceBuffer]]:
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (size := size + piece.length) >= _BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _failed(configured: ConfiguredScorer, why: str) -> Score:

@@ -26,7 +26,7 @@ from gateway.engine.cache import cache_of
 from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
 from gateway.engine.events import Input, Output, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
-from gateway.engine.request import RequestBody, read_body, repairs, scan_body
+from gateway.engine.request import RequestBody, edits, read_body, repairs, scan_body
 from gateway.engine.response import ResponseFilter, error_response
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.formats.base import Format
@@ -248,12 +248,13 @@ class Exchange:
         if rules := [rule for rule in self._rules if rule.on_request]:
             side = Inspection(self._context, "request", rules, request.conversation)
             self._request_side = side
-            changes = yield from scan_body(body, side, cache_of(policy), signed)
+            written = yield from scan_body(body, side, cache_of(policy), signed)
             if hidden := request.hidden_text:
                 side.apply(Ruling(on_unreadable(f"the request cannot be read: {hidden}", rules)))
             if any(rule.holds_whole_text for rule in rules):
                 yield from side.conclude(set())
                 yield from side.await_guards()
+            changes = edits(written)
         if not signed and any(rule.guards for rule in self._rules):
             changes += repairs(request, policy)
         if side and side.decision.blocked:

@@ -15,6 +15,7 @@ from gateway.core.limits import PastLimit
 from gateway.core.score import Direction, Origin
 from gateway.core.text import normalise
 from gateway.core.work import Stop, TimeSlice, Work
+from gateway.engine.cache import cache_of
 from gateway.engine.decision import Decision, Ruling, on_findings, on_scores, on_unreadable
 from gateway.engine.deferred import JOB_CHARS, DeferredScoring, Task, plan_tasks
 from gateway.engine.events import ScoreRequest, Steps
@@ -108,6 +109,7 @@ class Inspection:
             masker=Masker(context.policy.maskers, conversation, self.decision.flagged, followed),
             spans=self._spans,
             time_slice=self.time_slice,
+            cache=cache_of(context.policy),
             has_room=context.has_room,
         )
         self._streamed: dict[str, PieceBuffer] = {}
@@ -444,7 +446,9 @@ class Inspection:
         for configured, piece, finding in ruling.flagged:
             origin = self.origins.of(piece.text(finding.start, finding.end))
             piece.record(configured, {finding: origin})
-        for configured in {configured for configured, *_ in ruling.flagged}:
+        scorers = {configured for configured, *_ in ruling.flagged}
+        scorers |= {rule.scorer for rule in ruling.decision.highest}
+        for configured in scorers & self.values.indexes.keys():
             copies = yield from self._take_copies(
                 self._follower.everywhere(configured, self.pieces)
             )

@@ -110,10 +110,11 @@ def read_body(
 
 def scan_body(
     body: RequestBody, inspection: Inspection, cache: ScanCache, signed: bool
-) -> Work[list[Change]]:
-    """Run the scorers that guard the request, and return its edits. Raises `PastLimit`."""
+) -> Work[list[tuple[Text, PieceBuffer]]]:
+    """Run the span scorers that guard the request, and return its pieces. Raises `PastLimit`."""
     guards = [rule.name for rule in inspection.rules if rule.guards]
     ruleset = repr(guards)
+    needs_all = any(rule.guards and rule.redacts_by_turn for rule in inspection.rules)
     written: list[tuple[Text, PieceBuffer]] = []
     known_clean: list[Text] = []
 
@@ -137,7 +138,7 @@ def scan_body(
         # An agent sends its whole history with every turn. What was clean stays clean.
         how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
         key = key_of(item.text, how) if guards else b""
-        if old and cache.clean.get(key):
+        if old and not needs_all and cache.clean.get(key):
             known_clean.append(item)
         elif (yield from write(item, kind)).is_clean() and guards:
             cache.clean[key] = True
@@ -151,6 +152,10 @@ def scan_body(
         if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
             yield Stop.PAUSE
     yield from inspection.follow_all(guards_only=True)
+    return written
+
+
+def edits(written: list[tuple[Text, PieceBuffer]]) -> list[Change]:
     edited = ((item, piece.edited(item.text, 0)) for item, piece in written)
     return [(item.path, item.restore(text)) for item, text in edited if text is not None]
 

@@ -35,13 +35,16 @@ class SpanBuilder:
             digest = hmac.digest(self._hash_key, plain, "sha256")[:8].hex()
         return Span(start, end, piece.source.key, origin, digest)
 
+    def origin(self, piece: PieceBuffer, start: int, end: int) -> Origin:
+        return self._origins.of(piece.text(start, end))
+
     def locate(self, score: Score, pieces: Sequence[PieceBuffer]) -> Score:
         """Give the spans of a whole-text scorer's score their origins and digests."""
         if not score.spans:
             return score
         by_key = {piece.source.key: piece for piece in pieces}
         spans = [
-            self.span(piece, s.start, s.end, self._origins.of(piece.text(s.start, s.end)))
+            self.span(piece, s.start, s.end, self.origin(piece, s.start, s.end))
             for s in score.spans
             if (piece := by_key.get(s.piece))
         ]

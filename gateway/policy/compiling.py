@@ -168,12 +168,6 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         return
     if rule.action == "redact" and not scorer.finds_spans:
         yield mistake("action", f"'{name}' finds no spans, so it cannot redact. Use log or block.")
-    elif rule.action == "redact" and rule.on_request:
-        yield mistake(
-            "direction",
-            f"'{name}' reads only a request's newest turn, so a value that it redacted would go "
-            "out with the next request's history. Use block, or drop 'direction'.",
-        )
     elif rule.action == "redact" and slow and not slow.raw:
         message = f"'{name}' reads masked text, so its spans do not fit the reply."
         yield mistake("action", f"{message} Give it raw: true, or use block.")

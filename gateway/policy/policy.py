@@ -50,6 +50,11 @@ class Rule:
         """Whether the rule guards with a scorer whose verdict comes only when the text ends."""
         return self.guards and not self.scorer.span
 
+    @property
+    def redacts_by_turn(self) -> bool:
+        """Whether the rule redacts requests by a scorer of whole texts, history included."""
+        return self.on_request and self.action == "redact" and not self.scorer.span
+
     def takes_app(self, app: str | None) -> bool:
         return (self.apps is None or app in self.apps) and app not in self.except_apps
 

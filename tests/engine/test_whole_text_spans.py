@@ -5,8 +5,10 @@ from dataclasses import asdict
 
 import pytest
 
+from gateway.core.score import Score, Span
 from gateway.engine.budget import Budget
-from gateway.engine.events import ClientLeft, Tick
+from gateway.engine.events import ClientLeft, ScoreResult, Tick
+from gateway.scorers.running import run_fast
 from tests.support import chat, responses
 from tests.support.engine import JSON, SSE, Run, buffered, policy, stream
 
@@ -133,3 +135,59 @@ def test_a_reply_stops_waiting_for_a_scorer_that_only_logs_when_its_client_leave
     run.hang = True
     assert run.begin(JSON).feed(chat.completion("Hello")).end().budget.used > 0
     assert run.receive(ClientLeft()).budget.used == 0
+
+
+IN_REQUESTS = {"scorer": "names", "action": "redact", "direction": "request"}
+
+
+def conversation(*turns):
+    roles = ("user", "assistant")
+    said = [{"role": roles[place % 2], "content": text} for place, text in enumerate(turns)]
+    return {"model": "m", "messages": [{"role": "system", "content": "Mind Bluebird."}, *said]}
+
+
+def sent(run):
+    return [message["content"] for message in json.loads(run.forwarded)["messages"]]
+
+
+def test_it_redacts_a_request_and_its_history_and_scores_each_text_once(own, monkeypatch):
+    rules, scored = own(IN_REQUESTS, notice="once"), []
+    monkeypatch.setattr(
+        "tests.support.engine.run_fast",
+        lambda scorer, reply: scored.append(reply.text) or run_fast(scorer, reply),
+    )
+    first = buffered(rules, chat.completion("Late."), conversation("How is Bluebird?"))
+    assert sent(first) == [f"Mind {MARK}.", f"How is {MARK}?"]
+    assert first.event.rules == ("names:redact",) and not first.event.escaped
+    scored.clear()
+    later = buffered(
+        rules, chat.completion("Ok"), conversation("How is Bluebird?", "Late.", "Why?")
+    )
+    assert sent(later) == [*sent(first), "Late.", "Why?"]
+    assert (later.event.applied, later.event.rules, scored) == ("redact", (), ["Late.\nWhy?"])
+    assert "Bluebird" not in json.dumps([asdict(first.event), asdict(later.event)])
+
+
+def test_in_shadow_mode_it_only_records_a_request(own):
+    run = buffered(own(IN_REQUESTS, mode="shadow"), chat.completion("Ok"), conversation("Bluebird"))
+    assert sent(run)[1] == "Bluebird" and (run.event.action, run.event.escaped) == ("redact", True)
+
+
+@pytest.mark.parametrize("scorer", ["broken", "vague"])
+def test_a_request_is_blocked_every_time_that_it_gives_nothing_to_redact(own, scorer):
+    for _ in range(2):
+        run = Run(own(IN_REQUESTS | {"scorer": scorer}), conversation("Bluebird"))
+        assert (run.forwarded, run.head.status) == (None, 403)
+
+
+def test_a_slow_scorer_redacts_a_request_with_one_job(tmp_path):
+    (tmp_path / "slow.py").write_text(SOURCE.replace("def names", "async def names"))
+    scorers = {"names": {"type": "python", "object": f"{tmp_path / 'slow.py'}:names", "raw": True}}
+    rules = policy(IN_REQUESTS | {"wait": 5}, scorers=scorers)
+    run = Run(rules, conversation("Hi", "Hello", "Bye"))
+    (request,) = run.consulted
+    span = Span(5, 13, request.job.reply.pieces[0].key)
+    run.receive(ScoreResult(request, [Score(value=1, category="project", spans=(span,))]))
+    assert sent(run) == [f"Mind {MARK}.", "Hi", "Hello", "Bye"]
+    again = Run(rules, conversation("Hi", "Hello", "Bye"))
+    assert (again.consulted, again.forwarded) == ([], run.forwarded)
