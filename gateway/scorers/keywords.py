@@ -50,6 +50,7 @@ class Keywords(PatternScorer):
     """Deny lists, canaries, and codes that rotate behind a fixed prefix."""
 
     options = KeywordsOptions
+    decodes = False
 
     def __init__(self, options: KeywordsOptions, context: BuildContext) -> None:
         self._look_for(folded=_patterns(options), allow=options.allow)

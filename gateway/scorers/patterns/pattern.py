@@ -46,3 +46,5 @@ class Pattern:
     check: Check | None = None
     plain: Callable[[str], str] | None = None
     """Gives a disguised value's usual spelling, which is what `allow` lists."""
+    category_of: Callable[[str], str] | None = None
+    """Gives a value's category, where one regex finds values of several."""

@@ -5,10 +5,11 @@ feeds take a call or two to RE2, which finds no match and says where the undecid
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from gateway.scorers.base import Finding, Scanner
+from gateway.scorers.patterns import base64_text
 from gateway.scorers.patterns.allow import AllowList
 from gateway.scorers.patterns.compiled import Match, PatternSet
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
@@ -28,19 +29,45 @@ class _PendingFinding(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class Cover:
+    """The findings that later ones may lie inside. It takes them in `widest_first` order."""
+
+    findings: list[Finding] = field(default_factory=list)
+
+    def repeats(self, finding: Finding) -> bool:
+        """A vendor's key after `api_key =` is one secret, not also a generic one."""
+        others = self.findings = [other for other in self.findings if other.end > finding.start]
+        if any(other.end >= finding.end and other.value >= finding.value for other in others):
+            return True
+        others.append(finding)
+        return False
+
+
+@dataclass(slots=True, eq=False)
 class PatternScanner:
     """The `Scanner` of a `PatternSet`."""
 
     _patterns: PatternSet
     _allow: AllowList
+    _depth: int = 0  # the layers of base64 around the text
     _buffer: bytearray = field(default_factory=bytearray)
     _ascii: bool = True
     _floor: int = 0  # where `settled` is in the buffer
     _search_at: int = 0  # the buffer length that is worth another search
     _resume: dict[int, int] = field(default_factory=dict)  # by pattern, for those past the floor
     _waiting: list[_PendingFinding] = field(default_factory=list)
-    _cover: list[Finding] = field(default_factory=list)  # findings that later ones may lie inside
+    _cover: Cover = field(default_factory=Cover)
     settled: int = 0
+
+    def copy(self) -> "PatternScanner":
+        """A scanner that has read the same text, and goes on independently."""
+        return replace(
+            self,
+            _buffer=self._buffer.copy(),
+            _resume=self._resume.copy(),
+            _waiting=self._waiting.copy(),
+            _cover=Cover(self._cover.findings.copy()),
+        )
 
     def feed(self, text: str, final: bool) -> Sequence[Finding]:
         buffer = self._buffer
@@ -86,28 +113,34 @@ class PatternScanner:
             if check:
                 before = buffer[max(start - CONTEXT_BYTES, 0) : start].decode(errors="ignore")
                 verdict = check(Candidate(text, before, buffer[end:context_end].decode()))
+            if pattern is base64_text.PATTERN:
+                yield from self._in_base64(text, offset) if verdict else ()
+                continue
             parts = [Part(0, len(text), verdict)] if isinstance(verdict, float | int) else verdict
             for first, last, value in parts:
                 if value:
-                    finding = Finding(offset + first, offset + last, pattern.category, value)
                     found = pattern.plain(text[first:last]) if pattern.plain else text[first:last]
+                    name = pattern.category_of(found) if pattern.category_of else pattern.category
+                    finding = Finding(offset + first, offset + last, name, value)
                     yield _PendingFinding(finding, found in self._allow, check is not None)
+
+    def _in_base64(self, run: str, offset: int) -> Iterator[_PendingFinding]:
+        """What the decoded text holds, each with the whole run as its span."""
+        if self._depth < base64_text.MAX_DEPTH:
+            inner = PatternScanner(self._patterns, self._allow, self._depth + 1)
+            run = run.rstrip()
+            for found in inner.feed(base64_text.decode(run), True):
+                finding = found._replace(start=offset, end=offset + len(run))
+                yield _PendingFinding(finding, run in self._allow, built_in=True)
 
     def _release(self) -> list[Finding]:
         """Findings leave in order, once every other that could contain them is known."""
         ready = [item for item in self._waiting if item.finding.start < self.settled]
         self._waiting = [item for item in self._waiting if item.finding.start >= self.settled]
-        ready.sort(key=_widest_first)
-        fresh = [item for item in ready if not (item.built_in and self._repeats(item.finding))]
+        ready.sort(key=lambda item: widest_first(item.finding))
+        repeats = self._cover.repeats
+        fresh = [item for item in ready if not (item.built_in and repeats(item.finding))]
         return [item.finding for item in fresh if not item.allowed]
-
-    def _repeats(self, finding: Finding) -> bool:
-        """A vendor's key after `api_key =` is one secret, not also a generic one."""
-        self._cover = [other for other in self._cover if other.end > finding.start]
-        if any(other.end >= finding.end and other.value >= finding.value for other in self._cover):
-            return True
-        self._cover.append(finding)
-        return False
 
     def _length(self, start: int, end: int) -> int:
         return end - start if self._ascii else len(self._buffer[start:end].decode())
@@ -119,8 +152,8 @@ class PatternScanner:
         self._floor = CONTEXT_BYTES
 
 
-def _widest_first(item: _PendingFinding) -> tuple[int, int, float, str]:
-    start, end, category, value = item.finding
+def widest_first(finding: Finding) -> tuple[int, int, float, str]:
+    start, end, category, value = finding
     return start, -end, -value, category
 
 

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import ClassVar
 
 from gateway.core.conversation import Conversation
 from gateway.scorers.base import OptionError, Scanner, SpanScorer
+from gateway.scorers.patterns import base64_text
 from gateway.scorers.patterns.allow import Allow, AllowList
 from gateway.scorers.patterns.compiled import PatternSet, compile_pattern, compile_set
+from gateway.scorers.patterns.escapes import UnescapingScanner, unescape
 from gateway.scorers.patterns.folding import FoldingScanner
 from gateway.scorers.patterns.native import PatternError
 from gateway.scorers.patterns.pattern import Pattern
@@ -19,20 +22,29 @@ _NAME = re.compile(r"[\w.-]+")
 class PatternScorer(SpanScorer):
     """A span scorer made of patterns. A subclass calls `_look_for` when it is built."""
 
+    decodes: ClassVar[bool] = True
+    """Whether the `folded` patterns read through escapes and base64 too."""
+    values_hold_escapes: ClassVar[bool] = False
+    """Whether what looks like an escape can be a value's own characters, as in a password."""
+
     def _look_for(
         self, *, folded: Iterable[Pattern] = (), written: Iterable[Pattern] = (), allow: Allow = ()
     ) -> None:
         """The `folded` patterns read through disguises. The `written` ones read the text as is."""
         folded, written = tuple(folded), tuple(written)
-        self._folded = _compile(folded) if folded else None
+        encoded = (base64_text.PATTERN,) if self.decodes else ()
+        self._folded = _compile(folded + encoded) if folded else None
         self._written = _compile(written) if written else None
-        self._allow = AllowList(allow)
+        unescaped = [unescape(entry) for entry in allow if self.decodes and isinstance(entry, str)]
+        self._allow = AllowList([*allow, *unescaped])
         self.categories = frozenset(pattern.category for pattern in folded + written)
 
     def scanner(self, conversation: Conversation) -> Scanner:
         scanners: list[Scanner] = []
         if self._folded:
-            scanners.append(FoldingScanner(PatternScanner(self._folded, self._allow)))
+            plain = PatternScanner(self._folded, self._allow)
+            inner = UnescapingScanner(plain, self.values_hold_escapes) if self.decodes else plain
+            scanners.append(FoldingScanner(inner))
         if self._written:
             scanners.append(PatternScanner(self._written, self._allow))
         return scanners[0] if len(scanners) == 1 else MergedScanner(scanners)

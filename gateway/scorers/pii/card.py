@@ -6,11 +6,14 @@ from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
 from gateway.scorers.pii.context import (
     DASHES,
     SPACES,
+    WRAP,
     cued,
     digits_of,
+    in_drawing,
     in_url,
     joined_to_previous,
     names_another_id,
+    unwrapped,
     words,
 )
 
@@ -19,6 +22,8 @@ _GAP = f"(?:[{SPACES}{DASHES}]| [ -] ?)"
 _GROUPED = rf"\d{{4}}(?:{_GAP}\d{{3,6}}){{2,}}(?:{_GAP}\d\d?)?"
 _DOTTED = r"\d{4}(?:\.\d{4}){3}"
 _RUN = rf"{BOUNDARY}(\d{{12,19}}|{_GROUPED}|{_DOTTED})(?:[A-Za-z0-9]|\.\d)?"
+_WRAPPED = rf"{BOUNDARY}(\d{{4}}(?:(?: |{WRAP})\d{{4,6}}){{2,3}})[A-Za-z0-9]?"
+_IN_A_FORM = r"=(\d{4}(?:\+\d{4,6}){2,3})[A-Za-z0-9]?"
 
 _NETWORKS = re.compile(
     r"4(?:\d{12}|\d{15}|\d{18})"  # Visa
@@ -45,7 +50,7 @@ def _passes_luhn(digits: str) -> bool:
 
 
 def _check(candidate: Candidate) -> list[Part]:
-    if in_url(candidate) and not cued(candidate, _CUES, within=2):
+    if in_drawing(candidate) or (in_url(candidate) and not cued(candidate, _CUES, within=2)):
         return []
     has_cue = cued(candidate, _CUES)
     if names_another_id(candidate) and not cued(candidate, _CUES, within=3):
@@ -85,4 +90,22 @@ def _network_cards(groups: list[re.Match[str]], has_cue: bool) -> list[Part]:
     return parts
 
 
-PATTERNS = (Pattern("credit_card", _RUN, _check),)
+def _check_wrapped(candidate: Candidate) -> float:
+    """Rows of a table look the same, so a card on two lines must not start the first of them."""
+    line = unwrapped(candidate)
+    in_a_sentence = re.search(r"[^\d\s] *\Z", candidate.before[-8:])
+    if not line or not (in_a_sentence or cued(candidate, _CUES)):
+        return 0.0
+    return max((part.value for part in _check(line) if part[:2] == (0, len(line.text))), default=0)
+
+
+def _check_in_a_form(candidate: Candidate) -> list[Part]:
+    """A form writes each space as `+`."""
+    return _check(candidate) if cued(candidate, _CUES, within=3) else []
+
+
+PATTERNS = (
+    Pattern("credit_card", _RUN, _check),
+    Pattern("credit_card", _WRAPPED, _check_wrapped),
+    Pattern("credit_card", _IN_A_FORM, _check_in_a_form),
+)

@@ -14,12 +14,22 @@ DASHES = "\u2010\u2011\u2012\u2013-"
 RUNS_ON = r"(?:[A-Za-z0-9]|[.-][0-9])?"
 """Right context that matches where a number is only the start of something longer."""
 
+WRAP = r" ?\r?\n[ \t]{0,8}"
+"""A line break in place of the space between two groups of a number."""
+
+_PATH_DATA = r"[MmLlHhVvCcSsQqTtAaZz\d., -]"
+_DRAWING = re.compile(
+    rf"""(?:\bd|[pP]ath(?:Data|2D)?)\\?["']? ?[=:(] ?\\?["'{{]+[Mm](?:{_PATH_DATA}|\s)*\Z"""
+    r"""|\b(?:points|viewBox|transform|dasharray)=\\?["'](?:[a-z]+\()?[\d.,\s-]*\Z"""
+    rf"|\A(?=.*\d[A-Za-z]-?[\d.])(?=.*\.\d){_PATH_DATA}{{80,}}\Z"
+)
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _ESCAPE = re.compile(r"\\[nrt]")
 _JOINED = re.compile(r"(?:[A-Za-z0-9]|[0-9][.-]|[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-|[0-9a-fA-F]{8}-)\Z")
 _IN_URL = re.compile(
     r"(?:://|www\.|\.(?:com|org|net|io)/|(?<![\w/])/[a-z]+/)[!#-&(*-;=?-\\^-{}~]*\Z"
 )
+_PERSONAL_PARAMETER = re.compile(r"(?i)[?&]\w*(?:phone|mobile|tel)(?:_?number)?=\Z")
 _WORD = re.compile(r"[A-Z]?[a-zß-ÿ]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _ID_PREFIX = re.compile(r"\b(?!SSN|TEL|FAX|CC|PH)[A-Z]{2,5}-\Z")
 
@@ -54,11 +64,26 @@ def joined_to_previous(candidate: Candidate) -> bool:
 
 
 def stands_alone(candidate: Candidate) -> bool:
-    return not candidate.after and not joined_to_previous(candidate)
+    return not candidate.after and not joined_to_previous(candidate) and not in_drawing(candidate)
+
+
+def in_drawing(candidate: Candidate) -> bool:
+    """Whether the candidate is among the coordinates of an SVG shape."""
+    return _DRAWING.search(candidate.before) is not None
+
+
+def unwrapped(candidate: Candidate) -> Candidate | None:
+    """The candidate on one line, if it is a number on two. A column of figures is not."""
+    lines = candidate.text.splitlines()
+    if len(lines) != 2 or all(line.strip().isdigit() for line in lines):
+        return None
+    return candidate._replace(text=" ".join(line.strip() for line in lines))
 
 
 def in_url(candidate: Candidate) -> bool:
-    return _IN_URL.search(preceding(candidate)) is not None
+    """Whether the candidate is an id in a link. A parameter such as `phone=` says otherwise."""
+    before = preceding(candidate)
+    return _IN_URL.search(before) is not None and not _PERSONAL_PARAMETER.search(before)
 
 
 def last_words(text: str, count: int) -> list[str]:

@@ -8,7 +8,7 @@ from gateway.scorers.pii.context import PLACEHOLDER, cued, in_url, preceding, wo
 # Scripts written without spaces are left out: a whole sentence would pass for a name.
 _LETTERS = r"A-Za-z0-9\x{C0}-\x{24F}\x{370}-\x{52F}"
 _ADDRESS = (
-    rf"(?:\\[nrt])?([{_LETTERS}._%+'-]{{1,64}}@(?:[{_LETTERS}-]+\.)+[A-Za-z]{{2,}})(?::[\w~/])?"
+    rf"(?:\\[nrt])?([{_LETTERS}._%+'-]{{1,64}}@(?:[{_LETTERS}-]+\.)+[A-Za-z]{{2,}})(?::[\w~/]|\()?"
 )
 
 _LONGEST_HOST = 253
@@ -25,8 +25,33 @@ _MADE_UP_NAME = re.compile(
 # Each of these is real on its own. Together they are a template's.
 _STOCK_NAME = re.compile(r"(?:john|jane|j)[._]?(?:doe|smith)?|alice|bob|test\d*|admin|info|foo|abc")
 _STOCK_HOSTS = frozenset({"email.com", "mail.com", "doe.com", "address.com", "provider.com"})
-_FILE_TYPES = frozenset({"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "service"})
-_URL_LOGIN = re.compile(r"://[^\s/\"',]*\Z|\b(?:ssh|scp|sftp|ssh-copy-id) (?:-\w \S+ )*\Z")
+# File types, systemd's units, private networks, and what a matrix product's right side ends with.
+_NOT_DOMAINS = words(
+    "png jpg jpeg gif svg webp avif pdf js css json yaml yml txt html ts tsx jsx conf patch tgz"
+    " service socket timer target mount slice scope device path internal lan svc cluster"
+    " weight weights bias grad shape transpose reshape conj inv view values matrix float cuda"
+)
+_NOT_A_MAILBOX = re.compile(
+    r"@(?:self|this|cls|np|jnp|torch|tf|numpy)\.(?!(?:com|org|net|edu|io|[a-z]{2})$)"
+    r"|[@.](?:gserviceaccount\.com|amazonaws\.com|cloudapp\.azure\.com|database\.azure\.com"
+    r"|database\.windows\.net|calendar\.google\.com)$"
+    r"|[\d-].*@(?:openssh\.(?:com|org)|libssh\.org|ssh\.com|lysator\.liu\.se)$"
+    r"|^(?:zlib|hardlink|statvfs|fsync|keepalive|limits)@openssh\.com$"
+    r"|^(?:ec2-user|ubuntu|azureuser|centos)@|@v?\d+\.\d+\.[a-z\d.-]*[a-z]{4,}$"
+)
+_URL_LOGIN = re.compile(
+    r"""://[^\s/"',]*\Z|\b(?:ssh|scp|sftp|ssh-copy-id|mosh|autossh) (?:-\w \S+ |-\w+ )*\Z"""
+    r"|(?i:message-id|in-reply-to|content-id): ?<\Z|\bcid:\Z"
+)
+_PRODUCT = re.compile(r"[a-z_]\w{0,7}@\w+\.(?!(?:com|org|net|edu|gov|[a-z]{2})$)[a-z]+")
+_CREDIT = re.compile(
+    r"(?:Copyright (?:\([cC]\)|©|\d{4})|:copyright:|SPDX-FileCopyrightText:"
+    r"|__(?:author|email|maintainer|contact|credits)\w* ?=|(?:author|maintainer)_email ?="
+    r"|@author\b|\.\. \w*author::|(?:\A|\n) *(?:#|//|/?\*) ?:?(?i:authors?|maintainers?) ?:)"
+    r"[^\n]*(?:\n *# {3,}[^\n]*)*\Z"
+)
+_PUBLISHED = 0.4
+"""The score of an address that its owner put in a source file's credits, for anyone to read."""
 
 _OPEN, _CLOSE = r" ?[\[({<] ?", r" ?[\])}>] ?"
 _AT = f"(?:{_OPEN}(?:at|AT|At|@){_CLOSE}| (?:at|AT|@|-at-|_at_) |@)"
@@ -65,12 +90,22 @@ def _address_value(address: str) -> float:
 def _check(candidate: Candidate) -> list[Part]:
     address = candidate.text.lstrip("._%+'-")
     name, _, host = address.lower().partition("@")
-    if not name or name == "git" or host.rpartition(".")[2] in _FILE_TYPES:
+    if not name or name == "git" or host.rpartition(".")[2] in _NOT_DOMAINS:
+        return []
+    in_a_formula = candidate.after == "(" or candidate.before.endswith((" = ", "return "))
+    if _NOT_A_MAILBOX.search(f"{name}@{host[-_LONGEST_HOST:]}") or (
+        in_a_formula and _PRODUCT.fullmatch(address.lower())
+    ):
         return []
     if candidate.after in (":/", ":~") or _URL_LOGIN.search(preceding(candidate)):
         return []
     end = len(candidate.text)
-    return [Part(end - len(address), end, _address_value(address))]
+    return [Part(end - len(address), end, _value_in_place(address, candidate))]
+
+
+def _value_in_place(address: str, candidate: Candidate) -> float:
+    value = _address_value(address)
+    return min(value, _PUBLISHED) if _CREDIT.search(preceding(candidate)) else value
 
 
 def plain(text: str) -> str:
@@ -88,7 +123,7 @@ def _check_spelled(candidate: Candidate) -> list[Part]:
         if address == part.text:  # not disguised, so it is the plain detector's
             return []
         if _is_address(part, address.lower(), signs[index][0]):
-            return [Part(start, end, min(_address_value(address), 0.8))]
+            return [Part(start, end, min(_value_in_place(address, part), 0.8))]
     return []
 
 

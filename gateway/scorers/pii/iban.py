@@ -26,7 +26,7 @@ _COUNTRIES_BY_LENGTH = {
 
 # Each length has its own branch, so that the match ends with the number and not in the next word.
 _BRANCHES = "|".join(
-    rf"(?i:{countries.replace(' ', '|')})\d\d(?:[{SPACES}{DASHES}]?[A-Za-z0-9]){{{length - 4}}}"
+    rf"(?i:{countries.replace(' ', '|')})\d\d(?:[\n{SPACES}{DASHES}]?[A-Za-z0-9]){{{length - 4}}}"
     for length, countries in _COUNTRIES_BY_LENGTH.items()
 )
 

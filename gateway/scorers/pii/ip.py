@@ -4,7 +4,7 @@ import re
 from ipaddress import ip_address
 
 from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Pattern
-from gateway.scorers.pii.context import PLACEHOLDER, cued, preceding, words
+from gateway.scorers.pii.context import PLACEHOLDER, cued, in_drawing, preceding, words
 
 _HEX = "[0-9A-Fa-f]"
 _V4 = rf"{BOUNDARY}(\d{{1,3}}(?:\.\d{{1,3}}){{3}})(?:[A-Za-z0-9]|\.\d)?"
@@ -17,8 +17,17 @@ _V6 = (
 
 _NUMBERED_THINGS = words(
     "version versions v ver release build section clause chapter paragraph firmware oid chrome"
-    " driver kernel patch update upgrade"
+    " driver kernel patch update upgrade identifier"
 )
+_RELEASE_TALK = words(
+    "version versions release released upgrade upgraded upgrading downgrade downgraded bump bumped"
+    " install installed pin pinned requires changelog update updated package sdk section rule"
+)
+_NETWORK_TALK = words(
+    "ip ips ipv address addr host server client dns record firewall gateway proxy route ping ssh"
+    " allow block blocked deny login connection connect traffic request peer node src dst remote"
+)
+_HEADING = re.compile(r"(?:\A|\n)#{1,6} \[?\Z")
 _CUES = words("ip ips ipv address addr host server client")
 # A requirement's `>=`, a product's `Name/`, a package's `name-`, or the rest of a dotted number.
 _VERSION_MARK = re.compile(r"(?:[=<>~]=|\b[A-Z][a-z]\w*/|[a-z]{3}-|\d\.|§ ?)\Z")
@@ -35,7 +44,7 @@ _EVERYBODYS = words(
 def _check(candidate: Candidate) -> float:
     text = candidate.text
     lead = _MORE_GROUPS if ":" in text else _VERSION_MARK
-    if candidate.after or lead.search(preceding(candidate)[-24:]):
+    if candidate.after or lead.search(preceding(candidate)[-24:]) or in_drawing(candidate):
         return 0.0
     try:
         address = ip_address(text)
@@ -49,9 +58,13 @@ def _check(candidate: Candidate) -> float:
     if address.version == 6:
         return 0.75
     # A whole network, or small numbers, which are more often a version or a section.
-    first, second, *_ = address.packed
-    small = max(address.packed) < 10 or (first < 20 and second == 0)
-    doubtful = small and not cued(candidate, _CUES, within=3)
+    first, second, third, _ = address.packed
+    if max(address.packed) < 10 or (first < 20 and second == 0):
+        doubtful = not cued(candidate, _CUES, within=3)
+    else:
+        introduced = cued(candidate, _RELEASE_TALK) or _HEADING.search(candidate.before)
+        small = max(first, second) < 32 if introduced else max(first, second, third) < 16
+        doubtful = small and not cued(candidate, _NETWORK_TALK)
     return 0.4 if text.endswith(".0") or doubtful else 0.75
 
 

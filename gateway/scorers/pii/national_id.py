@@ -58,9 +58,10 @@ class _Scheme:
         text = candidate.text
         before = preceding(candidate)[-_NAME_WITHIN:]
         named = re.search(f"(?i)(?<![a-z])(?:{self.names})(?:s|number|no)?(?![a-z])", before)
-        if not named and not (self.telling and re.fullmatch(self.telling, text)):
+        in_capitals = text[:-1] == text[:-1].upper() and (len(text) > 16 or not text.islower())
+        if not named and not (self.telling and in_capitals and re.fullmatch(self.telling, text)):
             return 0.0
-        if not stands_alone(candidate) or not self.is_valid(text):
+        if not stands_alone(candidate) or not self.is_valid(text.upper()):
             return 0.0
         if not named and (in_url(candidate) or names_another_id(candidate)):
             return 0.0
@@ -145,6 +146,6 @@ _SCHEMES = (
 )
 
 PATTERNS = tuple(
-    Pattern(scheme.category, f"{BOUNDARY}({scheme.shape}){RUNS_ON}", scheme.check)
+    Pattern(scheme.category, f"{BOUNDARY}((?i:{scheme.shape})){RUNS_ON}", scheme.check)
     for scheme in _SCHEMES
 )

@@ -12,12 +12,15 @@ from gateway.scorers.pii.context import (
     PLACEHOLDER,
     RUNS_ON,
     SPACES,
+    WRAP,
     digits_of,
+    in_drawing,
     in_url,
     joined_to_previous,
     last_words,
     names_another_id,
     preceding,
+    unwrapped,
     words,
 )
 
@@ -35,6 +38,15 @@ _VERBS = words(
 )
 # Sales are "reached" and functions are "called", so these need to lead up to the number.
 _LOOSE_VERBS = words("calls called callback ring text contact contacted reach reached")
+_CALLS = words("call calls called calling callback")
+# Beside one of these, a call is a program's.
+_PROGRAMMING = words(
+    "tool function method api rpc grpc system syscall library recursive stack subroutine contract"
+    " procedure async http return returns returned returning result results output outputs yields"
+    " yielded produces produced prints printed gives gave took takes failed fails threw throws"
+    " raised evaluates value count counter bytes offset argument arguments args param parameter"
+    " hash duration latency ms ns pid handle pointer trace allocated allocates consumed code"
+)
 _LEADS_UP = words("at on to from via me us him her them text contact ring callback")
 _TOPICS = words("answering message messages voicemail helpline")
 _LINKS = words("number numbers no nr num is was are at on es est ist è é lautet")
@@ -67,6 +79,8 @@ _INTERNATIONAL = (
 )
 _IN_A_ROW = rf"(?:0[1-9](?:{_GAP}?\d){{7,9}} )*"
 _NATIONAL = rf"({_IN_A_ROW}\(?(?:0\d{{1,4}} ?/ ?)?\d{_NEXT_DIGIT}{{6,14}}{_EXTENSION}){_AFTER}"
+
+_WRAPPED = rf"([+(0]\d[\d() .-]{{0,14}}[\d)]{WRAP}\d\d[\d .-]{{0,12}}\d){RUNS_ON}"
 
 _LAST_GROUP = re.compile(rf"[{SPACES}]\(?[^{SPACES}]*\Z")
 _EXTENSION_AT_END = re.compile(r" ?[Ee]?x.*")
@@ -119,6 +133,8 @@ def _cue(candidate: Candidate) -> Cue:
     label = next((word for word in reversed(recent[-4:]) if word not in _LINKS), "")
     if label in _NAMES:
         return Cue.NAME
+    if not _PROGRAMMING.isdisjoint(recent[-5:]) and recent[-1] not in _CALLS | _LEADS_UP:
+        recent = [word for word in recent if word not in _CALLS] or [""]
     if not _VERBS.isdisjoint(recent[-4:]) or not _NAMES.isdisjoint(recent[-6:]):
         return Cue.VERB
     if not _LOOSE_VERBS.isdisjoint(recent[-5:]) and recent[-1] in _LEADS_UP:
@@ -180,9 +196,8 @@ def _unless_made_up(digits: str, value: float) -> float:
 
 def _is_part_of_something(candidate: Candidate) -> bool:
     runs_on = bool(candidate.after) and not _labelled(candidate)
-    return (
-        runs_on or joined_to_previous(candidate) or in_url(candidate) or names_another_id(candidate)
-    )
+    tests = (joined_to_previous, in_url, names_another_id, in_drawing)
+    return runs_on or any(test(candidate) for test in tests)
 
 
 def _north_american(candidate: Candidate) -> float:
@@ -304,7 +319,25 @@ def _fits_a_plan(number: str, groups: list[str]) -> bool:
     return False
 
 
+def _wrapped(candidate: Candidate) -> float:
+    """A number on two lines, the first of which is too short to be one."""
+    line = unwrapped(candidate)
+    if not line or _is_part_of_something(line):
+        return 0.0
+    digits, first = digits_of(line.text), digits_of(candidate.text.splitlines()[0])
+    if line.text[0] == "+":
+        whole = international_fit(digits) is PlanMatch.ASSIGNED
+        fits = whole and (len(first) < 10 or international_fit(first) is not PlanMatch.ASSIGNED)
+    elif line.text[0] == "(":
+        fits = len(digits) == 10 and fit_in(1, digits) is PlanMatch.ASSIGNED
+    else:
+        cued = _cue(line) >= Cue.VERB and len(first) < 9 <= len(digits) <= 12
+        fits = cued and assigned_after_trunk_zero(digits)
+    return _unless_made_up(digits, 0.85) if fits else 0.0
+
+
 PATTERNS = (
+    Pattern("phone", _WRAPPED, _wrapped),
     Pattern("phone", _NORTH_AMERICAN, _north_american),
     Pattern("phone", _INTERNATIONAL, _international),
     Pattern("phone", _NATIONAL, _national),

@@ -6,6 +6,7 @@ from gateway.scorers.pii.context import (
     PLACEHOLDER,
     RUNS_ON,
     SPACES,
+    WRAP,
     cued,
     digits_of,
     in_url,
@@ -13,7 +14,7 @@ from gateway.scorers.pii.context import (
     stands_alone,
 )
 
-_GAP = f"[.{SPACES}{DASHES}]"
+_GAP = f"(?:{WRAP}|[.{SPACES}{DASHES}])"
 _NUMBER = rf"{BOUNDARY}(\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}|\d{{9}}){RUNS_ON}"
 _CUES = frozenset({"ssn", "ssns", "ss", "social", "itin", "taxpayer", "tin"})
 
@@ -22,6 +23,8 @@ def _check(candidate: Candidate) -> float:
     if not stands_alone(candidate):
         return 0.0
     text = candidate.text
+    if text.count("\n") > 1:
+        return 0.0
     has_cue = cued(candidate, _CUES)
     dashed = text[3] in DASHES and text[6] in DASHES
     if not has_cue and (not dashed or in_url(candidate) or names_another_id(candidate)):

@@ -4,7 +4,7 @@ import base64
 import re
 
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
-from gateway.scorers.secrets.shape import PLACEHOLDER, is_placeholder, is_wordy
+from gateway.scorers.secrets.shape import PLACEHOLDER, is_identifier, is_placeholder, is_wordy
 
 _JWT = r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]{8,}\.[\w-]{8,})?"
 
@@ -17,8 +17,11 @@ _SCHEME = r"""(?:(?i:bearer)|(?i:authorization)["']?: ["']?(?:Basic|Token))"""
 _HEADER = _SCHEME + r" ([\w.~+/-]{15,}[\w+/-]=*)"
 
 _NAME = (
-    "(?i:(?:pass(?:word|wd|phrase)|_pass|pwd|secret|token|credentials?"
-    "|(?:api|access|auth|app|private|secret|signing|encryption|master|license)[ _-]?key|_key)"
+    "(?i:(?:pass(?:word|wd|phrase|code)|[_.]pass|pwd|_pw|_pat|psk|token|credentials?|creds"
+    "|secret(?:string|value|text|binary|data)?|auth(?:orization)?"
+    "|(?:api|access|auth|app|private|secret|signing|encryption|master|license)[ ._-]?key|[_-]key"
+    "|(?:subscription|client|consumer|service|shared|admin|session|storage|hmac|deploy"
+    "|application|server|write|integration|crypto|aes|jwt|ssh|sas|function|host)key)"
     "(?:[_-][a-z0-9_]{1,16})?)"
 )
 _ASSIGNS = r"""(?:\\?["'])?[`*\]]{0,3}(?: *(?::=|=>|: ?str =|[:=])| is:?)\** *"""
@@ -39,8 +42,27 @@ def _in_quotes(stop: str, closed: bool) -> str:
 # Separate patterns, so that a quote that opens no value cannot swallow the next assignment.
 _QUOTED_WORD = _in_quotes(r"\s", closed=False)
 _QUOTED_PHRASE = _in_quotes(r"\r\n", closed=True)
+# A declaration with a type, another operator, a line break or a wrapper before its quoted value.
+_TYPE = (
+    r"(?: ?: ?[&A-Za-z][\w.<>\[\]?!|&' ]{0,24}|\[\d*\]| (?:As )?[sS]tring| (?i:n?varchar2?)\(\d+\))"
+)
+_OPERATOR = r"(?:(?::{1,3}|[?+]|\|\||\?\?)?=>?|:|<-|\|\||\?\?|\bor\b)"
+_DECLARES = (
+    rf"""["']?[\])]?{_TYPE}?[ \t]*{_OPERATOR}[ \t]*(?:[(\\]?\r?\n[ \t]*)?"""
+    r"""(?:(?:new )?(?:Secret\w*|String(?:::from)?|\[\]byte|Some|Buffer\.from)\(|[bruL@]|\()?"""
+    r"""(?:"{3}|["'`])"""
+)
+# A YAML block scalar, a Makefile's operators, and a value in the field after its name's.
+_BLOCK = r": *[|>][+-]?\r?\n[ \t]+|[ \t]*(?::{2,3}|[?+])=[ \t]*|\t+=[ \t]*| *=\t+"
+_NEXT_FIELD = (
+    r"""(?:\\?["'])?(?:</\w+>|[,>])?\s*(?:"Type": ?"\w+",\s*)?(?:<(?i:value|string)>"""
+    r"""|(?:\\?["']|--?)?(?i:(?:parameter|default)?_?value)(?:\\?["'])?(?: *[:=] *| ))"""
+    r"""(?:\\?["'])?"""
+)
+_SEPARATED = f"{_NAME}(?:{_DECLARES}|{_BLOCK}|{_NEXT_FIELD})"
+_SEPARATED_VALUE = r"""([^\s"'`<\\\x1b]{6,})"""
 # Chinese, Japanese and Korean prose follows a value with no space.
-_GAP = "\\s\u00a0\u3000-\u9fff\uac00-\ud7a3"
+_GAP = "\\s\\x1b\u00a0\u3000-\u9fff\uac00-\ud7a3"
 # Reads on after `: `, in case the run ends in another name.
 _BARE = rf"{_NAME}{_ASSIGNS}([\w!#$%*+./=?@^~-](?:[:=] |[^{_GAP}]){{7,}})"
 # Looser ways to give a value, in which it must look random: a sentence, the next line, a table's
@@ -62,13 +84,26 @@ _STOCK_PASSWORD = re.compile(
     r"|(?:admin|root|guest|postgres|mysql|user|test|qwerty|abc|token)\d*"
 )
 _LEET = str.maketrans("013457@$", "oieastas", "!#")
-_NAMES_A_PASSWORD = re.compile(r"(?i)(?:pass|pwd)[\w-]*\W*(?:is\W*|str\W*)?\Z")
+_NAMES_A_PASSWORD = re.compile(r"(?i)(?:pass|pwd|_pw)[\w-]*\W*(?:is\W*|str\W*)?\Z")
 _NAMES_SOMETHING_ELSE = re.compile(
-    r"(?i)(?:[_-](?:id|url|uri|name|path|file|type|hash|address|arn|endpoint|regex|pattern)"
-    r"|(?:public|cache|primary|foreign|partition|sort|object|idempotency|s3)_key"
-    r"|(?:page|next|continuation)_?token)\W*\Z"
+    r"(?i)(?:[_-](?:id|url|uri|name|path|file|type|hash|address|arn|endpoint|regex|pattern"
+    r"|ref|version|sha\d*|digest|checksum|fingerprint|thumbprint|uuid|class|etag|format|re)"
+    r"|(?:public|cache|primary|foreign|partition|sort|object|idempotency|s3|row|routing|site|dedup"
+    r"|publishable|websocket|surrogate|data|gpg|pub|lock|file|issue|project)[_-]key"
+    r"|(?:page|next|continuation|pagination|paging|cursor|sync|resume|delta|skip|forward|backward"
+    r"|sequence|change|lock|request|idempotency|idempotence|public_?key|cancellation|concurrency"
+    r"|creation|marker|scroll|prev|previous|starting)[_-]?token)\W*\Z"
 )
-_LOCATION = re.compile(r"[a-z]+://|arn:|\.{0,2}/[a-z]+/|~/|0x[0-9a-fA-F]{40}$")
+# Amazon's name for the id that makes a request safe to repeat.
+_CLIENT_TOKEN = re.compile(r"(?i)client[_-]?token\W*\Z")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_SEPARATED_NAME = re.compile(rf"({_NAME})(?:{_DECLARES}|{_BLOCK}|{_NEXT_FIELD})\Z", re.ASCII)
+# `_separated` reads these, and leaves the prefix and the quote out of the span.
+_PREFIXED_STRING = re.compile(r"""[bruL@]["'][^"'`<\\]*""")
+_REFERENCE = re.compile(r"[@~$*&!:]{0,2}([\w.:>?!&-]+?)[.:?!]*(?:[,;(\[<|)\]}].*)?")
+_LOCATION = re.compile(
+    r"[a-z]+://|arn:|sha\d+[:-]|projects/[\w-]+/|\.{0,2}/[a-z]+/|~/|0x[0-9a-fA-F]{40}$"
+)
 _PORT = re.compile(r"(?:\d*|(?i:\w*port)|[$%{\[][^/]*)[/?#]")
 _IN_URL = re.compile(r"(?:[?&][\w.\[\]-]+=|://\S*)\Z")
 _NEXT_ASSIGNMENT = re.compile(rf"{_NAME}{_ASSIGNS}(?=[\w!#$%*+./?@^~-])", re.ASCII)
@@ -189,6 +224,8 @@ def _bare_score(value: str, before: str) -> float:
     """Code may follow the first comma or bracket, so that part counts only if it is noise."""
     if _DJANGO_KEY.match(value):
         return _score(value, before, quoted=False)
+    if _is_reference(value, before) or _PREFIXED_STRING.fullmatch(value):
+        return 0.0
     call = _CALL.match(value)
     if call and _is_identifier(call[1]):
         return 0.0
@@ -199,8 +236,43 @@ def _bare_score(value: str, before: str) -> float:
     return score
 
 
+def _is_reference(value: str, before: str) -> bool:
+    """Whether a bare value names a variable, an attribute or a type."""
+    if not (reference := _REFERENCE.fullmatch(value)):
+        return False
+    name = reference[1]
+    if _NAMES_A_PASSWORD.search(before[-40:]):
+        # People make passwords of words too, so it takes a path or the word itself.
+        like_code = re.search(r"(?i)[._]|->|::|password", name) and not _DIGIT.search(name)
+        return bool(like_code) and is_identifier(name)
+    return is_identifier(name) or (name == value.lstrip("@~$*&") and is_wordy(name))
+
+
+def _separated(candidate: Candidate) -> list[Part]:
+    before, value = candidate.before, candidate.text
+    name = _SEPARATED_NAME.search(before)
+    label = before[: name.end(1)] + "=" if name else ""
+    if before.endswith(('"', "'", "`", ">")):
+        return [Part(0, len(value), _score(value, label, quoted=True))]
+    value = _bare_value(value, label)
+    return [Part(0, len(value), _bare_score(value, label))]
+
+
+def password_score(value: str) -> float:
+    """The score of a value that stands where a password belongs."""
+    if len(value) < 6 or re.fullmatch(r"\$[A-Za-z_]\w*|(?:env|file):.*", value):
+        return 0.0
+    return _score(value, "password=", quoted=True)
+
+
+def _names_something_else(before: str, value: str) -> bool:
+    if _CLIENT_TOKEN.search(before) and _UUID.match(value):
+        return True
+    return _NAMES_SOMETHING_ELSE.search(before) is not None
+
+
 def _score(value: str, before: str, quoted: bool) -> float:
-    if _NAMES_SOMETHING_ELSE.search(before[-32:]) or _LOCATION.match(value):
+    if _names_something_else(before[-32:], value) or _LOCATION.match(value):
         return 0.0
     if value.startswith("eyJ") and "." in value:
         return 0.0
@@ -216,7 +288,7 @@ def _score(value: str, before: str, quoted: bool) -> float:
 def _introduced(candidate: Candidate) -> float:
     value, before = _leading(_INTRODUCED_VALUE, candidate.text), candidate.before[-64:]
     in_code = candidate.after and value == candidate.text
-    if in_code or _NAMES_SOMETHING_ELSE.search(before) or value.startswith("0x"):
+    if in_code or _names_something_else(before, value) or value.startswith("0x"):
         return 0.0
     least = 12 if "pass" in before.lower() else 20
     if len(value) < least or not _looks_random(value):
@@ -265,4 +337,5 @@ PATTERNS = (
     Pattern("generic", _QUOTED_PHRASE, _quoted_phrase),
     Pattern("generic", _BARE, _bare),
     Pattern("generic", _INTRODUCED, _introduced),
+    Pattern("generic", _SEPARATED + _SEPARATED_VALUE, _separated),
 )

@@ -18,6 +18,10 @@ _PUBLISHED = re.compile(
 )
 _SEPARATORS = re.compile(r"[-_./:]+")
 _WORD = re.compile(r"(?:[a-z]{0,15}|[A-Z]{1,15}|[a-z]*(?:[A-Z][a-z]{2,}){1,8})[0-9]{0,4}")
+_NAME = re.compile(r"[A-Za-z_]\w*(?:(?:[?!&]?\.|::|->)[A-Za-z_]\w*)*", re.ASCII)
+_NAME_WORDS = re.compile(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z])")
+_NUMBERS = re.compile(r"[0-9]+")
+_VOWELS = re.compile(r"[aeiouyAEIOUY]")
 
 
 def is_placeholder(value: str) -> bool:
@@ -27,3 +31,13 @@ def is_placeholder(value: str) -> bool:
 def is_wordy(value: str) -> bool:
     """Whether it reads like `learn-pipeline-tutorial-2` or `config.accessToken`."""
     return all(len(piece) < 48 and _WORD.fullmatch(piece) for piece in _SEPARATORS.split(value))
+
+
+def is_identifier(value: str) -> bool:
+    """Whether it reads like `AzureADTokenProvider` or `s3transfer.crt.CRTCredentials`."""
+    if not _NAME.fullmatch(value) or len(_NUMBERS.findall(value)) > 2:
+        return False
+    words = _NAME_WORDS.findall(value)
+    letters = "".join(words)
+    spoken = 4 * len(_VOWELS.findall(letters)) >= len(letters) and all(len(w) < 16 for w in words)
+    return spoken and 10 * len(letters) >= 7 * sum(map(str.isalnum, value))
