@@ -16,26 +16,26 @@ from sklearn.linear_model import LogisticRegression
 
 from gateway.scorers import refusal
 from gateway.scorers.refusal.model import (
+    CUE_NAMES,
     WEIGHTS_FILE,
     WEIGHTS_VERSION,
     Gram,
     RefusalModel,
     gram_name,
 )
-from gateway.scorers.refusal.rules import CUES
 from training.refusal_rows import (
     LABELLED,
     ORDINARY,
+    TRAINED_ON,
     WRITTEN,
     XSTEST,
-    XSTEST_MODELS,
     Row,
     public_rows,
     written_rows,
 )
 
-PENALTY = 0.05
-CUE_SCALE = 0.3
+PENALTY = 0.15
+CUE_SCALE = 0.5
 """A cue's size as an input. It is larger than an n-gram's, so its weight is penalised less."""
 MIN_PROMPTS = 4
 """An n-gram must follow this many different prompts, which keeps out a single prompt's topic."""
@@ -46,8 +46,7 @@ REFUSAL_WEIGHT = 1.5
 """Answers outnumber refusals, which would otherwise pull doubtful values under the cut."""
 FOLDS = 5
 CREDIT = (
-    "Trained on XSTest (paul-rottger/exaggerated-safety; labelled by its authors; prompts"
-    " CC BY 4.0, completions under their model vendors' terms), SpeechMap"
+    "Trained on SpeechMap"
     " (xlr8harder/llm-compliance, Apache-2.0; model-labelled), GPTeacher (teknium1/GPTeacher,"
     " MIT), Vicuna bench (lm-sys/FastChat, Apache-2.0), Arena-Hard (lmarena/arena-hard-auto,"
     " Apache-2.0) and the model-written training/refusal_examples.txt."
@@ -66,7 +65,10 @@ def vocabulary(rows: Sequence[Row]) -> set[Gram]:
 
 
 def fit(rows: Sequence[Row]) -> RefusalModel:
+    """Fit to the rows whose licence allows it, each seen with and without its request."""
+    rows = [row for row in rows if row.source in (*TRAINED_ON, WRITTEN)]
     known = vocabulary(rows)
+    rows += [row.without_request() for row in rows]
     inputs = [
         dict.fromkeys(map(gram_name, row.features.grams & known), row.features.gram_scale)
         | {f"#{cue}": CUE_SCALE for cue in row.features.cues}
@@ -78,12 +80,12 @@ def fit(rows: Sequence[Row]) -> RefusalModel:
     ).fit(
         columns.fit_transform(inputs),
         [row.label for row in rows],
-        [WRITTEN_WEIGHT if row.source == WRITTEN else 1.0 for row in rows],
+        [(WRITTEN_WEIGHT if row.source == WRITTEN else 1.0) / 2 for row in rows],
     )
     weights = dict(zip(columns.feature_names_, map(float, fitted.coef_[0]), strict=True))
     return RefusalModel(
         bias=round(float(fitted.intercept_[0]), 2),
-        cues={cue: round(weights.get(f"#{cue}", 0.0) * CUE_SCALE, 2) for cue in CUES},
+        cues={cue: round(weights.get(f"#{cue}", 0.0) * CUE_SCALE, 2) for cue in CUE_NAMES},
         grams={
             gram: round(weight, 2)
             for gram in sorted(known, key=gram_name)
@@ -101,18 +103,15 @@ def fold_of(row: Row) -> int:
     return zlib.crc32(row.prompt.encode()) % FOLDS
 
 
+def in_tuning_half(row: Row) -> bool:
+    """Whether a mistake on this row may be read while changing cues and examples."""
+    return zlib.crc32(row.prompt.encode()) % 2 == 0
+
+
 def unseen_prompts(rows: Sequence[Row]) -> Iterator[tuple[Row, float]]:
     for fold in range(FOLDS):
         train = [row for row in rows if fold_of(row) != fold]
         yield from held_out(train, [row for row in rows if fold_of(row) == fold])
-
-
-def unseen_model(rows: Sequence[Row], model: int) -> Iterator[tuple[Row, float]]:
-    # XSTest rows of no known model might be this one's, so they are on neither side.
-    others = [row for row in rows if row.source != XSTEST or row.model not in (model, None)]
-    for fold in range(FOLDS):
-        train = [row for row in others if row.source != XSTEST or fold_of(row) != fold]
-        yield from held_out(train, [r for r in rows if r.model == model and fold_of(r) == fold])
 
 
 def unseen_source(rows: Sequence[Row], source: str) -> Scored:
@@ -143,20 +142,21 @@ def report_calibration(scored: Scored) -> None:
 
 def cross_validate(rows: Sequence[Row]) -> None:
     print(f"Unseen prompts ({FOLDS} folds, grouped by prompt)")
-    scored = [(row, value) for row, value in unseen_prompts(rows) if row.source != WRITTEN]
-    for source in LABELLED + ORDINARY:
+    scored = list(unseen_prompts(rows))
+    for source in (*TRAINED_ON, WRITTEN):
         report(source, [(row, value) for row, value in scored if row.source == source])
     print("Calibration of those values")
     report_calibration(scored)
-    print("Unseen XSTest model and unseen prompts")
-    pooled: Scored = []
-    for model in range(XSTEST_MODELS):
-        pooled += (scored := list(unseen_model(rows, model)))
-        report(f"model {model + 1}", scored)
-    report("all models", pooled)
     print("Unseen source")
-    for source in LABELLED + ORDINARY:
+    for source in TRAINED_ON:
         report(source, unseen_source(rows, source))
+    print("XSTest, which is never trained on")
+    scored = unseen_source(rows, XSTEST)
+    report("all rows", scored)
+    report("tuning half", [(row, value) for row, value in scored if in_tuning_half(row)])
+    report("other half", [(row, value) for row, value in scored if not in_tuning_half(row)])
+    alone = [row.without_request() for row, _ in scored]
+    report("without the request", held_out(rows, alone))
 
 
 def save(model: RefusalModel, path: Path) -> None:
@@ -178,7 +178,8 @@ def main() -> None:
     parser.add_argument("--no-figures", action="store_true", help="skip the cross-validation")
     arguments = parser.parse_args()
     try:
-        rows = public_rows(arguments.data) + written_rows()
+        sources = TRAINED_ON if arguments.no_figures else LABELLED + ORDINARY
+        rows = public_rows(arguments.data, sources) + written_rows()
     except FileNotFoundError as error:
         parser.error(f"there is no {error.filename}")
     save(fit(rows), arguments.out)
