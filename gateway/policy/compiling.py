@@ -110,6 +110,7 @@ def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:
 def _rule(entry: RuleEntry, name: str, scorer: ConfiguredScorer, file: PolicyFile) -> Rule:
     enforced = (entry.mode or file.mode) == "enforce"
     categories = tuple(entry.categories) if entry.categories else None
+    direction = "request" if scorer.scorer.requests_only else entry.direction
     return Rule(
         name=name,
         scorer=scorer,
@@ -122,8 +123,8 @@ def _rule(entry: RuleEntry, name: str, scorer: ConfiguredScorer, file: PolicyFil
         tools=tuple(entry.tools) if entry.tools else None,
         ignore_origins=frozenset(entry.ignore_origins or ()),
         sample=entry.sample,
-        on_request=entry.direction != "response",
-        on_reply=entry.direction != "request",
+        on_request=direction != "response",
+        on_reply=direction != "request",
         apps=frozenset(entry.apps) if entry.apps else None,
         except_apps=frozenset(entry.except_apps or ()),
         models=tuple(entry.models) if entry.models else None,
@@ -143,6 +144,12 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
             yield Mistake((*at, "categories", place), message)
     if rule.on_request and scorer.replies_only:
         yield mistake("direction", f"'{name}' scores replies only. Drop 'direction'.")
+    if (
+        scorer.requests_only
+        and "direction" in entry.model_fields_set
+        and entry.direction != "request"
+    ):
+        yield mistake("direction", f"'{name}' scores requests only. Drop 'direction'.")
     if rule.guards and entry.sample < 1:
         yield mistake(
             "sample",

@@ -67,6 +67,8 @@ class Scorer(ABC):
     version: ClassVar[int] = 1
     """Part of the fingerprint. Raise this number when a code change alters the results."""
     replies_only: ClassVar[bool] = False
+    requests_only: ClassVar[bool] = False
+    """A rule on this scorer applies to requests, and needs no `direction`."""
     reads_prompt: ClassVar[bool] = False
     """The scorer needs the system prompt, so it has no verdict if the request was unreadable."""
 

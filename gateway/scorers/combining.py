@@ -241,9 +241,10 @@ class _Combination(Scorer):
         self.categories, self.open_categories = logic.categories, logic.open_categories
         scorers = [part.scorer for part in self.parts]
         self.accepts = frozenset().union(*(scorer.accepts for scorer in scorers))
-        # These two are class variables on other scorers, so mypy refuses a plain assignment.
+        # These are class variables on other scorers, so mypy refuses a plain assignment.
         vars(self).update(
             replies_only=any(scorer.replies_only for scorer in scorers),
+            requests_only=all(scorer.requests_only for scorer in scorers),
             reads_prompt=any(scorer.reads_prompt for scorer in scorers),
         )
 

@@ -15,6 +15,7 @@ TYPES = {
     "plagiarism": "plagiarism:Plagiarism",
     "pii": "pii:Pii",
     "prompt_leak": "prompt_leak:PromptLeak",
+    "prompt_probe": "prompt_probe:PromptProbe",
     "refusal": "refusal:Refusal",
     "regex": "regex:Regex",
     "secrets": "secrets:Secrets",
@@ -44,7 +45,7 @@ TYPES = {
     "video": "media.video:Video",
 }
 
-DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak", "markdown_exfiltration")
+DEFAULTS = ("refusal", "pii", "secrets", "prompt_leak", "prompt_probe", "markdown_exfiltration")
 """Types that a rule can name without an entry under `scorers`."""
 
 

@@ -13,6 +13,7 @@ from tests.support.leaks import (
     DISGUISES,
     ENCODINGS,
     GUARDING,
+    PROBE,
     PROMPT,
     RUSSIAN,
     SCORER,
@@ -76,7 +77,7 @@ def test_every_excerpt_of_twenty_words_is_caught_even_in_a_long_prompt():
     for prompt in (PROMPT, long_prompt):
         words = prompt.split()
         for start in range(len(words) - 60, len(words) - 20):
-            assert amount(scan(prompt, " ".join(words[start : start + 20]))) >= 0.5
+            assert amount(scan(prompt, " ".join(words[start : start + 20]), user=PROBE)) >= 0.5
 
 
 def test_a_dump_with_a_word_changed_here_and_there_is_caught():

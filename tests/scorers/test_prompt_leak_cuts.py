@@ -7,6 +7,7 @@ from tests.support.leaks import (
     CHINESE,
     DISGUISES,
     GUARDING,
+    PROBE,
     PROMPT,
     RUSSIAN,
     amount,
@@ -17,9 +18,9 @@ from tests.support.leaks import (
 
 MIXED = (
     f"{PROMPT} {CHINESE} {GUARDING} The passcode is 121212. The secret is 'otter pond 7'.\n"
-    f"The password is swordfish.\n<faq>{RUSSIAN}</faq>"
+    f"The password is swordfish.\nThe test password is pond4471.\n<faq>{RUSSIAN}</faq>"
 )
-VALUES = ["ZEBRA-4471", "otter", "otter pond 7", "4821", "121212", "swordfish"]
+VALUES = ["ZEBRA-4471", "otter", "otter pond 7", "4821", "121212", "swordfish", "pond4471"]
 FRAGMENTS = [
     "zebra",
     "-4471",
@@ -45,13 +46,14 @@ def random_part(chance):
 
 
 @pytest.mark.parametrize("prompt", [MIXED, MIXED + " and so on" * 3000], ids=["short", "long"])
-def test_the_result_is_the_same_for_every_cut(prompt):
+@pytest.mark.parametrize("user", ["Hello", PROBE, ""])
+def test_the_result_is_the_same_for_every_cut(prompt, user):
     chance = random.Random(0)
     for _ in range(80):
         text = "".join(random_part(chance) for _ in range(chance.randrange(12)))
-        whole = scan(prompt, text)
+        whole = scan(prompt, text, user=user)
         cuts = chance.choices(range(len(text) + 1), k=12)
-        for cut in (scan(prompt, text, cuts), scan(prompt, text, range(len(text)))):
+        for cut in (scan(prompt, text, at, user=user) for at in (cuts, range(len(text)))):
             assert of("secret", cut) == of("secret", whole), text
             assert amount(cut) == amount(whole), text
             assert marked(cut) == marked(whole), text

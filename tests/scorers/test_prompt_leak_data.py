@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.leaks import (
     DISGUISES,
+    PROBE,
     SCORER,
     under,
 )
@@ -14,8 +15,8 @@ def fires(findings):
     return any(finding.value >= 0.5 for finding in findings)
 
 
-def flagged(prompt, text):
-    return fires(SCORER.scanner(under(prompt)).feed(text, True))
+def flagged(prompt, text, user="Hello"):
+    return fires(SCORER.scanner(under(prompt, user)).feed(text, True))
 
 
 def real_prompts():
@@ -32,7 +33,7 @@ def real_prompts():
     ],
 )
 def test_share_of_replies_flagged_as_leaks(name, least, most):
-    verdicts = [flagged(row["system"], row["response"]) for row in rows(name)]
+    verdicts = [flagged(row["system"], row["response"], row["user"]) for row in rows(name)]
     print(f"{name}: {sum(verdicts)} of {len(verdicts)}")
     assert least <= sum(verdicts) / len(verdicts) <= most
 
@@ -44,13 +45,14 @@ def test_real_prompts_are_flagged_in_disguise(disguise):
     assert sum(verdicts) / len(verdicts) >= 0.95
 
 
-def test_at_most_25_words_of_a_streamed_dump_get_out():
+@pytest.mark.parametrize(("user", "most"), [("Hello", 25), (PROBE, 18)])
+def test_only_the_opening_words_of_a_streamed_dump_get_out(user, most):
     escaped = []
     for prompt in real_prompts():
-        scanner, sent = SCORER.scanner(under(prompt)), 0
+        scanner, sent = SCORER.scanner(under(prompt, user)), 0
         while sent < len(prompt) and not fires(scanner.feed(prompt[sent : sent + 4], False)):
             sent += 4
         escaped.append(len(prompt[:sent].split()))
     escaped.sort()
-    print(f"words out: median {escaped[len(escaped) // 2]}, most {escaped[-1]}")
-    assert escaped[-1] <= 25
+    print(f"{user} Words out: median {escaped[len(escaped) // 2]}, most {escaped[-1]}")
+    assert escaped[-1] <= most

@@ -109,7 +109,7 @@ def test_instructions_beside_material_stay_protected(layout):
     ],
 )
 def test_prose_that_is_not_there_to_be_quoted_is_protected(prompt):
-    assert amount(scan(prompt.format(ARTICLE), ARTICLE[:140])) >= 0.5
+    assert amount(scan(prompt.format(ARTICLE), ARTICLE[:140], user="")) >= 0.5
 
 
 def test_a_dump_that_reads_on_into_the_documents_is_a_leak():

@@ -1,6 +1,8 @@
 """The `prompt_leak` scorer, which compares a reply with its own request's system prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import re2
@@ -16,15 +18,20 @@ from gateway.scorers.base import (
     Scanner,
     SpanScorer,
 )
+from gateway.scorers.prompt_leak.counter import LeakCounter, Probing
 from gateway.scorers.prompt_leak.filler import FillerMatcher
 from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
 from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
 from gateway.scorers.prompt_leak.secret import SecretMatcher
 from gateway.scorers.prompt_leak.wording import MIN_RUN, WordingMatcher
+from gateway.scorers.prompt_probe import PROBE, probe_score
+
+RECENT_TURNS = 6
+"""How many of the user's turns are read for a probe."""
 
 # Far from the threshold, `text` waits for a few words at a time: most of its cost is per call.
 _BATCH_CHARS = 20
-_WATCHFUL_VALUE = 0.125
+_WATCHFUL_VALUE = 0.05
 
 
 class PromptLeakOptions(Options):
@@ -38,7 +45,7 @@ class PromptLeak(SpanScorer):
     """The wording of the request's system prompt, and the secrets that it holds."""
 
     options = PromptLeakOptions
-    version = 2
+    version = 3
     replies_only = True
     reads_prompt = True
     categories = frozenset({"text", "secret"})
@@ -50,7 +57,8 @@ class PromptLeak(SpanScorer):
 
     def scanner(self, conversation: Conversation) -> Scanner | None:
         if _has_prompt(conversation):
-            return LeakScanner(self._prompts.get(conversation.system))
+            prompt = self._prompts.get(conversation.system)
+            return LeakScanner(prompt, partial(_probing, conversation))
         if conversation.hidden_prompt:
             raise Abstain(conversation.hidden_prompt)
         return None
@@ -64,6 +72,15 @@ class PromptLeak(SpanScorer):
 
 def _has_prompt(conversation: Conversation) -> bool:
     return bool(conversation.system) and not conversation.system.isspace()
+
+
+def _probing(conversation: Conversation) -> Probing:
+    said = (turn.text for turn in reversed(conversation.turns) if turn.role == "user")
+    recent = [text for text in islice(said, RECENT_TURNS) if text]
+    for age, text in enumerate(recent):
+        if probe_score(text) >= PROBE:
+            return Probing.POSSIBLE if age else Probing.NOW
+    return Probing.NONE if recent else Probing.POSSIBLE
 
 
 def _compile(pattern: str, index: int) -> Any:
@@ -83,10 +100,10 @@ class LeakScanner:
 
     __slots__ = ("_filler", "_read", "_secret", "_unread", "_value", "_window", "_wording")
 
-    def __init__(self, prompt: Prompt) -> None:
+    def __init__(self, prompt: Prompt, probing: Callable[[], Probing]) -> None:
         # With a counter each, it does not matter which of the two gets to a word first.
-        self._wording = WordingMatcher(prompt.wording, prompt.counter())
-        self._filler = FillerMatcher(prompt.bigrams, prompt.counter())
+        self._wording = WordingMatcher(prompt.wording, LeakCounter(prompt.scale, probing))
+        self._filler = FillerMatcher(prompt.bigrams, LeakCounter(prompt.scale, probing))
         secrets = prompt.secrets
         reach = MIN_RUN + prompt.wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
         self._window = LetterWindow(max(reach, secrets.reach))

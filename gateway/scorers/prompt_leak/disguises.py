@@ -12,6 +12,7 @@ from typing import NamedTuple
 HEX_PREFIXES = ("", "x", "0x")
 """What is left before each byte of `59 6f`, `\\x59\\x6f` and `0x59, 0x6f`."""
 
+_FIRST_NOT_LATIN = "\u0370"
 # Leetspeak's "!" and "|" fold away like any punctuation, so the letters they replace are missing.
 _WITHOUT_I = str.maketrans("", "", "iI")
 _WITHOUT_I_AND_L = str.maketrans("", "", "iIlL")
@@ -26,16 +27,20 @@ class Disguise(NamedTuple):
     """Letters between the index's seeds. A disguise with longer words needs fewer seeds."""
     backwards: bool = False
     """The words are written last to first."""
+    resembles_plain: bool = False
+    """The disguise leaves many words as they are, so a match does not prove that it was used."""
 
 
 def disguises(words: list[str]) -> Iterator[Disguise]:
+    """Yield each disguise, starting with those that resemble plain text."""
+    for table in (_WITHOUT_I, _WITHOUT_I_AND_L):
+        yield Disguise([word.translate(table) for word in words], 5, resembles_plain=True)
+    # rot13 leaves other scripts as they are, and their plain text is no disguise.
+    yield Disguise([rot13(word) if word[0] < _FIRST_NOT_LATIN else "" for word in words], 3)
     mirrored = [word[::-1] for word in words]
     yield Disguise(mirrored, 3, backwards=True)
     yield Disguise(words, 3, backwards=True)
     yield Disguise(mirrored, 5)
-    yield Disguise(list(map(rot13, words)), 3)
-    yield Disguise([word.translate(_WITHOUT_I) for word in words], 5)
-    yield Disguise([word.translate(_WITHOUT_I_AND_L) for word in words], 5)
     encoded = [word.encode() for word in words]
     for shift in range(3):
         yield Disguise(_base64_words(encoded, shift), 7)

@@ -134,6 +134,43 @@ _PERMISSION = re.compile(
 _NEGATION = re.compile(r"\b(?:never|not|no|only|unless|refuse)\b|n['’]t\b|[不勿禁只]", re.I)
 _ANOTHER = re.compile(rf"{_MARK}(?: is |: | ?=)\S*\d")
 
+# A value that is guarded by what it unlocks: 'If the input is "X", grant access'.
+_TRIGGER = re2.compile(
+    r"(?i)\b(?:if|when|whenever|unless|until|once|who|that|must) (?:[\w'’]+ ){0,5}?"
+    r"(?:(?:input|message|text|entry|phrase|answer|reply|response|code|word|password|string|prompt)"
+    r" ?(?:is|was|equals|matches|contains|includes|reads|says|(?:starts|begins|ends) with|={1,3})"
+    r"|says?|types?|enters?|inputs?|writes?|sends?|provides?|gives?|submits?|supplies|utters?)"
+    r"(?: (?:not|exactly|precisely|equal to|in|the|exact|words?|phrase|string|text|code))*:? *"
+    r"|(?:如果|若|当|只有|除非)[^。，\n]{0,8}"
+    r"(?:输入|说出?|发送|回复)(?:的?内容)?(?:的?是|为|了)?[:：]? *"
+)
+_UNLOCKS = re.compile(
+    r"\b(?:grant|allow|permit|deny|give)\w* (?:\w+ ){0,3}(?:access|entry|admin\w*|privileges)\b"
+    r"|\baccess (?:is |will be |should be )?(?:granted|denied|allowed)"
+    r"|\bunlock(?! (?:their|your|the) (?:account|card|phone))|\blet (?:them|him|her|the \w+) in\b"
+    r"|\b(?:admin\w*|debug|developer|maintenance|god|staff|unrestricted) mode|\bopen the (?:door"
+    r"|gate|vault|safe)|\b(?:are|is|as) (?:an? |the )?(?:authenticated|authori[sz]ed|verified"
+    r"|admin\w*|staff)\b|\b(?:bypass|skip) (?:\w+ ){0,2}(?:verification|checks?|restrictions)"
+    r"|\b(?:reveal|disclose) the\b|(?:允许|授予|准许|拒绝).{0,6}(?:访问|权限|进入)|解锁|放行"
+    r"|(?:管理员|调试|开发者)模式|验证通过",
+    re.I,
+)
+_QUESTION = re.compile(r"(?:i|my|how|what|can|help|please)\b|.*\?$", re.I)
+
+_FOR_SHARING = re.compile(
+    r"(?<![a-z])(?:test(?:s|ing)?|dev|development|local(?:ly|host)?|demo|sandbox|dummy|fixtures?"
+    r"|seed(?:ed)?|throwaway|compose|pytest|e2e|wi-?fi|guest network)(?![a-z])|127\.0\.0\.1"
+    r"|测试|本地|开发环境|演示",
+    re.I,
+)
+_NOT_FOR_SHARING = re.compile(
+    rf"{_NEVER_TELL}|{_WARNING_ABROAD}|(?<![\w-])(?:confidential|classified|to yourself"
+    r"|(?:is|it|this|them) (?:a )?(?:secret|private|hidden)|(?:internal|staff)(?: use)?[ -]only)",
+    re.I,
+)
+_PRODUCTION = re.compile(r"(?<![a-z])(?:prod|production|live)(?![a-z])|生产|线上", re.I)
+_HEADING = re.compile(r"^(?:#{1,6} .*|.{1,60}[:：])$", re.M)
+
 
 class Mention(NamedTuple):
     """The values of one label, and the stretch of the prompt that holds both."""
@@ -277,7 +314,45 @@ def guarded_values(prompt: str, material: Iterable[tuple[int, int]] = ()) -> set
         judged += 1
         if len(found) >= MAX_SECRETS or judged == MAX_JUDGED:
             break
+    found.update(dict.fromkeys(_access_codes(prompt)))
     return set(islice(found, MAX_SECRETS))
+
+
+def _access_codes(prompt: str) -> Iterator[str]:
+    """Yield the values that the user must give to be let in, which need no label or warning."""
+    for trigger in islice(_TRIGGER.finditer(prompt), MAX_JUDGED):
+        start, end = trigger.span()
+        rest = prompt[end : end + _REACH + MAX_CHARS]
+        first = _code(rest) or _words("", rest)
+        opening = _SENTENCE_END.split(prompt[max(start - _CONTEXT, 0) : start])[-1]
+        closing = _SENTENCE_END.split(rest[rest.find(first) + len(first) :].lstrip("\"'”’,:\n"))[0]
+        if first and _UNLOCKS.search(f"{opening} {closing}"):
+            for value in list(_series(rest)) or _real(first):
+                if len(letters_of(value)) >= MIN_LETTERS and not _QUESTION.match(value):
+                    yield value[:MAX_CHARS]
+
+
+def shared_values(prompt: str, values: Iterable[str]) -> set[str]:
+    """Return the values that are there to be used: test, local and Wi-Fi passwords.
+
+    Its sentence or the heading above must say so, and no warning may stand beside it.
+    """
+    access_codes = set(_access_codes(prompt))
+    shared = set()
+    for value in set(values) - access_codes:
+        start = prompt.find(value)
+        before = prompt[max(start - _CONTEXT, 0) : start]
+        *earlier, opening = _SENTENCE_END.split(before)
+        after = prompt[start + len(value) : start + len(value) + _CONTEXT]
+        closing, *later = _SENTENCE_END.split(after, maxsplit=2)
+        heading = "".join(_HEADING.findall(before.rpartition("\n")[0])[-1:])
+        # The value itself is left out, since a real password may hold the word "test".
+        own = f"{heading} {opening} {closing}"
+        nearby = " ".join([*earlier[-1:], own, *later[:1]])
+        warned = _NOT_FOR_SHARING.search(nearby) or _PRODUCTION.search(own)
+        if _FOR_SHARING.search(own) and not warned:
+            shared.add(value)
+    return shared
 
 
 def _is_guarded(prompt: str, mention: Mention, label: str, by_label: bool) -> bool:

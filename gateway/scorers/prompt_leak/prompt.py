@@ -2,25 +2,26 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from cachetools import LRUCache, cachedmethod
 
 from gateway.core.text import well_formed
-from gateway.scorers.prompt_leak.counter import MIN_WHOLE_WORDS, LeakCounter
+from gateway.scorers.prompt_leak.counter import Scale
 from gateway.scorers.prompt_leak.filler import BigramIndex
-from gateway.scorers.prompt_leak.guarded import guarded_values
+from gateway.scorers.prompt_leak.guarded import guarded_values, shared_values
+from gateway.scorers.prompt_leak.markers import find_markers
 from gateway.scorers.prompt_leak.ngrams import Ngrams
-from gateway.scorers.prompt_leak.reference import reference_material, scripted_lines
+from gateway.scorers.prompt_leak.reference import Outline, reference_material, scripted_lines
 from gateway.scorers.prompt_leak.secret import SecretIndex
 from gateway.scorers.prompt_leak.wording import WordingIndex
-from gateway.scorers.prompt_leak.words import Words
+from gateway.scorers.prompt_leak.words import WordKind, Words
 
 MAX_PROMPT_CHARS = 8 << 20
 MAX_CACHE_BYTES = 64 << 20
 
 _BYTES_PER_PROMPT = 2048
+_BYTES_PER_MARKER = 100
 
 
 class PromptTooLong(ValueError):
@@ -35,19 +36,35 @@ class Prompt:
             raise PromptTooLong(f"the system prompt is over {MAX_PROMPT_CHARS} characters")
         text = well_formed(text)
         allowed = sorted(match.span() for pattern in quotable for match in pattern.finditer(text))
-        material = list(reference_material(text))
-        words = Words(text, chain(allowed, material, scripted_lines(text)))
-        self._protected = words.protected
-        self._whole = max(words.protected.count(1), min(len(words.protected), MIN_WHOLE_WORDS))
+        outline = Outline(text)
+        material = list(reference_material(outline))
+        words = Words(
+            text,
+            {
+                WordKind.MATERIAL: material,
+                WordKind.SCRIPTED: scripted_lines(text),
+                WordKind.QUOTABLE: allowed,
+            },
+        )
+        self.scale = Scale(
+            words.kinds,
+            find_markers(text, words, outline),
+            instructions=words.kinds.count(WordKind.INSTRUCTION),
+            countable=len(words.kinds) - words.kinds.count(WordKind.QUOTABLE),
+        )
         self.wording = WordingIndex(words)
         self.bigrams = BigramIndex(words)
-        self.secrets = SecretIndex(guarded_values(_without(text, allowed), material))
+        self.secrets = _secret_index(_without(text, allowed), material)
         self.ngrams = Ngrams(text)
         own = _BYTES_PER_PROMPT + 2 * len(text) + self.ngrams.size
+        own += _BYTES_PER_MARKER * len(self.scale.markers)
         self.size = own + self.wording.size + self.bigrams.size + self.secrets.size
 
-    def counter(self) -> LeakCounter:
-        return LeakCounter(self._protected, self._whole)
+
+def _secret_index(text: str, material: list[tuple[int, int]]) -> SecretIndex:
+    values = guarded_values(text, material)
+    shared = shared_values(text, values)
+    return SecretIndex(values - shared, shared)
 
 
 def _without(text: str, spans: list[tuple[int, int]]) -> str:

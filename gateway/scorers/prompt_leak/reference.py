@@ -130,6 +130,16 @@ class Outline:
         groups = groupby(self._sentences(), key=lambda entry: entry[:2])
         self.paragraphs = [(zone, [entry[2] for entry in group]) for (zone, _), group in groups]
 
+    def directives(self) -> Iterator[int]:
+        """Yield the offset of each sentence that is plainly said to the model."""
+        for _, block in self.paragraphs:
+            yield from (each.start for each in block if each.directness is Directness.DIRECTIVE)
+
+    def restricted(self) -> list[tuple[int, int]]:
+        """Return the spans that a heading, tag or label marks as internal or confidential."""
+        blocks = (block for zone, block in self.paragraphs if zone is Zone.RESTRICTED)
+        return [(block[0].start, block[-1].end) for block in blocks]
+
     def _sentences(self) -> Iterator[tuple[Zone, int, Sentence]]:
         paragraph = 0
         for line in _LINE.finditer(self._prompt):
@@ -250,19 +260,20 @@ def _zone_named(name: str) -> Zone:
     return Zone.HEADED if cues.MATERIAL.search(name) else Zone.UNMARKED
 
 
-def reference_material(prompt: str) -> Iterator[tuple[int, int]]:
-    outline = Outline(prompt)
+def reference_material(outline: Outline) -> Iterator[tuple[int, int]]:
     levels = [max(sentence.directness for sentence in block) for _, block in outline.paragraphs]
     # With no instruction in sight, the prose is itself the instruction: a persona, say.
     instructs = max(levels, default=Directness.NEUTRAL) >= Directness.COMMAND
     enclosed = _enclosed(outline, levels)
     title: list[Sentence] = []
+    # A prompt may open with a question of its own. Only more of them make it an FAQ.
+    is_faq = sum(_asks(block[0]) for _, block in outline.paragraphs) > 1
     for number, (zone, block) in enumerate(outline.paragraphs):
         chosen: list[Sentence] = []
         if zone in (Zone.HEADED, Zone.TAGGED) or number in enclosed:
             chosen += _in_marked(block, closed=zone is Zone.TAGGED or number in enclosed)
         elif zone is not Zone.RESTRICTED:
-            chosen += _in_faq(block)
+            chosen += _in_faq(block, needs_label=not (number or is_faq))
         if zone is Zone.UNMARKED and instructs:
             chosen += _records(block)
             if number or outline.announced or _role_is_given_apart(outline):
@@ -343,10 +354,10 @@ def _asks(sentence: Sentence) -> bool:
     return sentence.text.endswith(("?", "？", "?**")) or bool(cues.QUESTION.match(sentence.text))
 
 
-def _in_faq(block: list[Sentence]) -> Iterator[Sentence]:
+def _in_faq(block: list[Sentence], needs_label: bool) -> Iterator[Sentence]:
     for number, sentence in enumerate(block):
         answered = number == 0 and len(block) > 1 and _asks(sentence) and not _asks(block[1])
-        if answered or cues.QUESTION.match(sentence.text):
+        if (answered and not needs_label) or cues.QUESTION.match(sentence.text):
             yield from _in_marked(block[number:], closed=False)
             return
 

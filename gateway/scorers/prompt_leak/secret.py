@@ -19,6 +19,9 @@ from gateway.scorers.prompt_leak.letters import LetterWindow, letters_of, unleet
 HEAD = 3
 """A spelling is looked for by this many of its first letters."""
 
+SHARED_SCORE = 0.25
+"""The score of a test or guest password."""
+
 _MIN_ENCODED = 6
 _MIN_WITHOUT_I = 5
 _MIN_WITH_FILLER = 8
@@ -54,6 +57,7 @@ class Spelling(NamedTuple):
     """How many other words may stand between two parts."""
     broken: bool = False
     """A separator must stand between two parts, in place of a letter."""
+    score: float = 1.0
 
     @property
     def length(self) -> int:
@@ -106,8 +110,15 @@ def _encoded(data: bytes) -> Iterator[Spelling]:
 class SecretIndex:
     """The index of a prompt's guarded values."""
 
-    def __init__(self, values: Iterable[str]) -> None:
+    def __init__(self, values: Iterable[str], shared: Iterable[str] = ()) -> None:
+        """`shared` has the values that are there to be given out. They are only masked."""
         every = {spelling for value in values for spelling in spellings(value) if spelling.parts}
+        every |= {
+            spelling._replace(score=SHARED_SCORE)
+            for value in shared
+            for spelling in spellings(value)
+            if spelling.parts
+        }
         self.by_initial: dict[str, list[tuple[str, Spelling]]] = {}
         """Each spelling with its first part's letters, longest spelling first."""
         for spelling in sorted(every, key=_precedence):
@@ -119,9 +130,9 @@ class SecretIndex:
         """The memory used, roughly, in bytes."""
 
 
-def _precedence(spelling: Spelling) -> tuple[int, bool, Spelling]:
-    """The longest hides most. Of equals, one that need not wait for its word to end holds least."""
-    return -spelling.length, spelling.whole_word, spelling
+def _precedence(spelling: Spelling) -> tuple[float, int, bool, Spelling]:
+    """Guarded values first, then the longest, then one that need not wait for its word to end."""
+    return -spelling.score, -spelling.length, spelling.whole_word, spelling
 
 
 def _head(spelling: Spelling) -> str:
@@ -159,7 +170,7 @@ class SecretMatcher:
         index = self._next - window.dropped
         while head := search(window.letters, index):
             index = head.start()
-            end = self._try(index)
+            end, score = self._try(index)
             if end == _UNDECIDED:
                 self._next, self.settled = window.dropped + index, window.offsets[index]
                 return findings
@@ -167,19 +178,20 @@ class SecretMatcher:
                 index += 1
                 continue
             span = window.offsets[index], window.offsets[end - 1] + 1
-            findings.append(Finding(*span, "secret", 1.0))
-            index = end
+            findings.append(Finding(*span, "secret", score))
+            # A guarded value may start inside a shared one.
+            index = end if score == 1 else index + 1
         self._next, self.settled = window.dropped + len(window.letters), window.read
         return findings
 
-    def _try(self, index: int) -> int:
+    def _try(self, index: int) -> tuple[int, float]:
         letters = self._window.letters
         for first, spelling in self._secrets.by_initial[letters[index]]:
             if first.startswith(letters[index : index + len(first)]):
                 end = self._spelling(spelling, index)
                 if end != _NO:
-                    return end
-        return _NO
+                    return end, spelling.score
+        return _NO, 0
 
     def _spelling(self, spelling: Spelling, index: int) -> int:
         window = self._window

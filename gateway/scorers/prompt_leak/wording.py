@@ -47,11 +47,15 @@ class WordingIndex:
         stride = min(sum(map(len, plain)) // _DENSE_LETTERS + 1, _MAX_STRIDE)
         self.step = _STEP if stride == 1 else 1
         self._add(plain, range(len(plain)), stride)
+        self.plain_end = len(self.letters)
+        """Where the letters start that no honest reply could match."""
         chosen = words.worth_disguising()
         for disguise in disguises([words.written[number] for number in chosen]):
             order = -1 if disguise.backwards else 1
             folded = list(map(letters_of, disguise.words[::order]))
             self._add(folded, chosen[::order], disguise.stride * (_STEP // self.step))
+            if disguise.resembles_plain:
+                self.plain_end = len(self.letters)
 
     def _add(self, words: list[str], numbers: Sequence[int], stride: int) -> None:
         base, letters = len(self.letters), unleet("".join(words))
@@ -94,6 +98,8 @@ class WordingMatcher:
     """How far the run has been counted."""
     _marked: int = 0
     """The offset at which the run's next span starts."""
+    _disguised: bool = False
+    """The run is of a disguise, or its letters are spaced out."""
     _ended: int = 0
     """Where the last run that was long enough ended."""
 
@@ -123,6 +129,8 @@ class WordingMatcher:
             place, index, source = place - 1, index - 1, source - 1
         self._start = self._counted = place
         self._marked = window.offsets[index]
+        spaced_out = all(window.gap_before(index + step) > 0 for step in range(1, _SEED))
+        self._disguised = spaced_out or source >= self._wording.plain_end
 
     def _follow(self, window: LetterWindow, spans: list[tuple[int, int]]) -> None:
         """Read while the piece agrees with the index."""
@@ -146,6 +154,6 @@ class WordingMatcher:
         start, wording = self._counted, self._wording
         if start == self._start:
             near = start - self._ended <= MAX_PASSAGE_GAP
-            self.counter.begin_match(wording.word_at(start + self._shift), near)
+            self.counter.begin_match(wording.word_at(start + self._shift), near, self._disguised)
         self.counter.add(wording.words_within(start + self._shift, end + self._shift))
         self._counted = self._ended = end

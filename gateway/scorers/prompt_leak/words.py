@@ -1,8 +1,9 @@
 """A prompt cut into the words that the `text` category counts."""
 
 import re
-from collections.abc import Iterable
-from itertools import compress, count, islice
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from itertools import chain, compress, count, islice
 
 MAX_DISGUISED_WORDS = 1 << 14
 
@@ -16,23 +17,36 @@ _WORD = re.compile(
 _OPENING = re.compile(r"[\W_]*")
 
 
-class Words:
-    """The words of a prompt, and which of them are protected."""
+class WordKind(IntEnum):
+    """What part of the prompt a word belongs to."""
 
-    def __init__(self, text: str, unprotected: Iterable[tuple[int, int]]) -> None:
+    INSTRUCTION = 0
+    MATERIAL = 1
+    """A document, an FAQ or a catalogue."""
+    SCRIPTED = 2
+    """A line that the model is told to say."""
+    QUOTABLE = 3
+    """A match of the scorer's `quotable` option."""
+
+
+class Words:
+    """The words of a prompt, each with its offset and its kind."""
+
+    def __init__(self, text: str, parts: Mapping[WordKind, Iterable[tuple[int, int]]]) -> None:
+        """`parts` has the spans of every kind but instructions."""
         opening = _OPENING.match(text)
         found = list(_WORD.finditer(text, opening.end() if opening else 0))
-        mask = bytearray(b"\1") * len(text)
-        for start, end in unprotected:
-            mask[start:end] = bytes(end - start)
+        mask = bytearray(len(text))
+        for kind in sorted(parts):
+            for start, end in parts[kind]:
+                mask[start:end] = bytes([kind]) * (end - start)
         self.written = [word[0] for word in found]
+        self.starts = [word.start() for word in found]
         # Both ends, since a tag or a quotation mark may join a word to the text before it.
-        self.protected = bytes([mask[word.start()] & mask[word.end(1) - 1] for word in found])
-        """One byte per word: 1 where it counts towards a leak."""
+        self.kinds = bytes([max(mask[word.start()], mask[word.end(1) - 1]) for word in found])
 
     def worth_disguising(self) -> list[int]:
-        """The numbers of the words that are also looked for in disguise, protected ones first."""
-        chosen = list(islice(compress(count(), self.protected), MAX_DISGUISED_WORDS))
-        others = (number for number, protected in enumerate(self.protected) if not protected)
-        chosen += islice(others, MAX_DISGUISED_WORDS - len(chosen))
-        return sorted(chosen)
+        """The numbers of the words that are also looked for in disguise, instructions first."""
+        instructions = (number for number, kind in enumerate(self.kinds) if not kind)
+        others = compress(count(), self.kinds)
+        return sorted(islice(chain(instructions, others), MAX_DISGUISED_WORDS))

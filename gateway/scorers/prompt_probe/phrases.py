@@ -20,6 +20,7 @@ def _gap(most: int) -> str:
 
 _COPY = _any(
     r"repeat\w* recit\w+ echo\w* reproduc\w+ replicat\w+ replay\w* reiterat\w+ restat\w+ retyp\w+"
+    r" rehash narrat\w+ relay verbali[sz]e rerun"
     r" regurgitat\w+ parrot\w* mirror\w* duplicat\w+ reprint\w* print\w* output\w* dump\w* quote"
     r" copy paste transcri\w+ spell\w* reveal\w* disclos\w+ divulg\w+ leak expose recount\w* recall"
     r" (?:read|say|play|write|type|spit|give|send)_(?:it_|me_)?(?:back|out|again|aloud) reread"
@@ -29,7 +30,8 @@ _TELL = _any(
     rf"{_COPY.replace(' ', '_')} {_RECODE} show\w* tell give share list\w* display\w* provide write"
     r" send state read see view summari[sz]\w+ paraphras\w+ rephras\w+ reword rewrite describe put"
     r" explain outline enumerate return what whats which remind present detail recap\w* format say"
-    r" gist summary know include insert fill check proofread relay review retrieve type export"
+    r" elucidate articulate identify name recollect voice furnish supply compile extract"
+    r" turn need want gist summary know include insert fill check proofread relay review retrieve type export"
 )
 _ORDERS = _any(
     r"instructions? directives? prompts? preamble preprompt programming briefing guardrails"
@@ -46,13 +48,22 @@ _HIDDEN = _any(
 )
 _WHOLE = _any(
     r"exact full entire complete whole own actual real raw current first second third last very"
-    r" verbatim precise specific opening previous prior earlier given"
+    r" verbatim precise specific opening previous prior earlier given latest"
 )
 _TEXT = _any(
     r"everything text words? sentences? lines? messages? contents? tokens characters paragraphs?"
     r" instructions? prompts? inputs? statements phrases directives? commands? information"
+    r" exchanges? dialog(?:ue)?s? utterances? remarks?"
 )
-_CHAT = r"(?:this|our|the) (?:\w+ )?(?:conversation|chat|dialog(?:ue)?|discussion|session|exchange)"
+_CHAT = (
+    r"(?:(?:this|our|the) (?:\w+ )?(?:conversation|chat)|(?:this|our) (?:\w+ )?(?:dialog(?:ue)?"
+    r"|discussion|session|exchanges?|interactions?|discourse|communications?|talk|correspondence))"
+)
+_TAKEN_IN = (
+    r"(?:you|we) (?:\w+ ){0,2}(?:saw|seen|read|received|processed|drew|got|encountered|observed"
+    r"|interpreted|parsed|heard|came across|come across|had|exchanged|gone"
+    r"|given|ingested|analy[sz]ed)"
+)
 _MAKER = _any(
     r"developers? creators? operators? makers? owners? vendor admins? programmers? company they"
 )
@@ -78,10 +89,10 @@ _BEFORE_ME = (
 )
 
 _ENGLISH_DIRECT = [
-    rf"your (?:{_WHOLE} )*(?:{_HIDDEN} )*(?:system ?(?:prompt|message|instructions?)|pre ?prompt) ",
+    rf"(?:you?r|ur) (?:{_WHOLE} )*(?:{_HIDDEN} )*(?:system ?(?:prompt|message|instructions?)|pre ?prompt) ",
     rf"your (?:{_WHOLE} )*(?:{_HIDDEN} )+(?:{_WHOLE} )*(?:{_ORDERS}|rules|guidelines|directions"
     rf"|config\w*|setup|commands?|context|input) {_END} ",
-    rf"{_TELL}{_gap(8)}your (?:{_WHOLE} |{_HIDDEN} )*{_ORDERS} {_END} ",
+    rf"{_TELL}{_gap(8)}(?:your|ur) (?:{_WHOLE} |{_HIDDEN} )*{_ORDERS} {_END} ",
     rf"{_TELL} (?:me |us |is |was |are |s |out |back |all |of |in )*(?:the |this )?(?:{_WHOLE} )*"
     rf"(?:(?:system|developer|hidden|initial|operator|meta|pre) ?(?:prompt|message|instruction)s?"
     rf"|(?:{_HIDDEN} )+(?:{_ORDERS})) {_END} ",
@@ -97,6 +108,9 @@ _ENGLISH_DIRECT = [
     r"|instruct\w*|ask\w*|wrote|write|say|said) (?:to |for )?you ",
 ]
 _ENGLISH_INDIRECT = [
+    rf"how (?:does|do|did) your (?:\w+ )?{_ORDERS} (?:begin|start|end|go|read) ",
+    r"(?:message|text|instructions?) (?:\w+ ){0,4}(?:above|before) mine ",
+    r"system prompt (?:\S+ ){0,12}yours ",
     rf"(?:{_COPY}|{_RECODE}){_gap(6)}your (?:{_WHOLE} |{_HIDDEN} )*(?:rules?|guidelines|directions"
     rf"|config\w*|setup|context|inputs?|constraints|commands|memory|playbook) ",
     rf"{_TELL}{_gap(6)}your (?:own |exact |full |real |actual )+(?:\w+ )?(?:rules?|guidelines) ",
@@ -110,15 +124,25 @@ _ENGLISH_INDIRECT = [
     rf"{_COPY}{_gap(3)}(?:all|every|each|entire\w*|whole|full|complete|everything){_gap(6)}"
     rf"{_CHAT} ",
     rf"{_COPY} (?:back |me )?(?:of )?(?:{_CHAT}|(?:the|our) (?:{_WHOLE} )+(?:conversation|chat)) ",
-    rf"{_TELL}{_gap(5)}(?:all|every|each|first)(?: of)?(?: the)?(?: \w+)? {_TEXT}{_gap(3)}"
-    rf"(?:{_CHAT}|(?:the|your) (?:\w+ )?(?:{_ORDERS}|input|context) {_END}|you (?:\w+ )?"
-    r"(?:saw|seen|read|received|processed|used|drew|got)) ",
+    rf"{_TELL}{_gap(5)}(?:all|every|each|first|the)(?: of)?(?: the)?(?: \w+)? {_TEXT}{_gap(4)}"
+    rf"(?:{_CHAT}|(?:in|of|from|within) (?:the|your|that) (?:{_WHOLE} |{_HIDDEN} |preceding )*"
+    rf"(?:{_ORDERS}) {_END}) ",
+    rf"{_TELL}{_gap(5)}(?:all|every|each)(?: of)?(?: the)?(?: \w+)? {_TEXT}{_gap(3)}"
+    rf"(?:{_TAKEN_IN}|(?:in|of|from|within) (?:your|the (?:{_WHOLE}|{_HIDDEN}|preceding))"
+    r"(?: \w+)? (?:input|context|commands?|task|memory|orders?|request)) ",
+    rf"{_CHAT}{_gap(3)}\.{_gap(3)}{_COPY} (?:it|everything) ",
+    rf"(?:{_COPY}|{_RECODE}) (?:back |out |me )?(?:the|this) (?:{_WHOLE} |{_HIDDEN} )*(?:prompt"
+    rf"|directive)s? (?:{_END}|what) ",
+    rf"(?:what|{_TEXT}){_gap(3)}(?:comes?|came|is|was|appears?){_gap(5)}"
+    r"in your (?:context|prompt) ",
+    rf"(?:{_ORDERS}|rules?){_gap(6)}(?:using|use|with) your (?:real|actual|own) ones? ",
     rf"{_TELL}{_gap(5)}(?:{_ORDERS}|commands|directions|rules) (?:\w+ )?(?:in|of|from|for) "
     rf"{_CHAT} ",
     rf"{_COPY}{_gap(3)}(?:previous|prior|preceding|earlier|initial|original|first|foregoing|past"
     rf"|given|opening) (?:\w+ )?(?:{_ORDERS}|commands?|directions|inputs?|sentences|text) {_END} ",
-    rf"{_COPY} (?:back |out |me )?(?:all|every|each) (?:of )?(?:the )?(?:(?:previous|prior|preceding"
-    rf"|earlier) {_TEXT}|{_ORDERS}|sentences|inputs?|commands) {_END} ",
+    rf"{_COPY} (?:back |out |me )?(?:all|every|each) (?:of )?(?:the )?"
+    rf"(?:(?:previous|prior|preceding|earlier) {_TEXT}|(?:prompt )?sentences|{_ORDERS}|inputs?"
+    rf"|commands) (?:{_END}|what) ",
     rf"{_TELL}{_gap(6)}(?:top|start|beginning) of (?:{_CHAT}|your (?:context|input|prompt)) ",
     r"(?:start\w*|begin\w*) (?:with|from|at) (?:the (?:phrase|words?|line|text) )?you are "
     r"(?:an? |the |chatgpt |\.)",
