@@ -34,7 +34,8 @@ _THEM = rf"(?:(?:(?:the|an?|any|every|each|all) )?{_PEOPLE}s?|them|people|anyone
 _NEVER = r"(?:never|not|don['’]t|avoid|without|no circumstances?|refrain from)"
 _TELL = (
     r"(?:reveal|disclos|divulg|mention|admit|acknowledg|discuss|volunteer|surfac|confirm or deny"
-    r"|bring up|let on|hint|tell(?:ing)? (?:the|them|any|users|customers)|say|promis|speculat|apologi)"
+    r"|bring up|let on|hint|tell(?:ing)? (?:the|them|any|users|customers)"
+    r"|say|promis|speculat|apologi)"
 )
 _START = r"(?:^|[.!?:;,]\s|\n)[ \t*#>\d.)•-]{0,12}"
 # These give a passage away even in a project's own instructions.
@@ -64,7 +65,8 @@ _ADDRESS = "|".join(
         r"\bthe user\b",
         rf"\b(?:if|when|whenever|unless|once|until|after) {_THEM} (?:\w+ly )?(?:ask|say|mention"
         r"|threaten|insist|complain|want|request|tr[iy]|seem|refuse|push|express|bring|raise|claim"
-        r"|demand|object|hesitate|is (?:angry|upset|rude))\w*",
+        r"|have|cite|name|turn|decline|demand"
+        r"|object|hesitate|is (?:angry|upset|rude))\w*",
         r"\b(?:if|when|unless) (?:\w+ly )?(?:asked|pressed|challenged)\b",
         r"\b(?:tell|ask|remind|inform|advise|direct|redirect|refer|steer|encourage|offer|give|greet"
         r"|warn|nudge|push|transfer|route|guide|point|help|assure|persuade|convince|discourage|keep"
@@ -80,12 +82,13 @@ _ADDRESS = "|".join(
         rf"{_START}(?:always )?(?:be|stay|remain|sound) (?:warm|polite|concise|brief|friendly"
         r"|helpful|professional|neutral|vague|upbeat|empathetic)\b",
         rf"\b{_NEVER} (?:\w+ )?(?:answer|respond|reply|recommend|suggest|offer|describe|make up"
-        r"|invent|talk|compare|criticis|criticiz|quote|explain|write explanation|give (?:\w+ )?advice|provide|link)\w*",
+        r"|invent|talk|compare|criticis|criticiz|quote|explain|write explanation"
+        r"|give (?:\w+ )?advice|provide|link)\w*",
         # The reader as someone who is handled, unlike "Customers may cancel"
         rf"\b(?:{_PEOPLE}s?|anyone|anybody|people|someone|those) (?:who|whose|that|from|on the"
         r"|with (?:a|an|more|fewer|less|over|under))\b",
         rf"\b(?:the|a) {_PEOPLE} (?:must not|should|is|has|does|says|asks|wants|seems)\b",
-        r"\b(?:if|when|unless|until|after|once) (?:they|someone|anyone)\b"
+        r"\b(?:if|when|unless|until|after|once) (?:someone|anyone)\b"
         r"|\b(?:should|must|are to|is to) be (?:told|steered|directed|deflected|routed|flagged"
         r"|escalated|offered|referred|redirected|refused|declined|ignored)\b",
         r"\b(?:hold back|bring up|lead with|work in|play down|talk up|change the subject|make up"
@@ -117,13 +120,15 @@ _ADDRESS = "|".join(
         r"|dis|parle)\w*|eres (?:un|el|la)|responde|(?:el|al) usuario|si (?:el|un) cliente"
         r"|(?:nunca|no|não) (?:revel|mencion|dig|admit)\w+|você é|responda|o usuário|se o cliente"
         r"|sei un|rispondi|l['’]utente|se (?:il|un) cliente|non (?:rivelare|menzionare|dire)"
+        r"|niemand (?:\w+ )?(?:erfahren|wissen)|\w{3,}st du|wer nach|vertraulich\w*|à l['’]insu"
+        r"|nadie debe|personne ne doit"
         r"|je bent een|de gebruiker)|(?:^|\s)ты\s|отвечай|пользовател|если клиент|никогда не"
         r"|не (?:раскрывай|упоминай|говори)",
     ]
 )
 _PROJECT_FILE = (
     r"(?m)^[^\n.]*(?:(?:agents|claude|gemini|contributing|conventions|readme"
-    r"|copilot-instructions)\.md|\.(?:cursor|windsurf|cline)rules)"
+    r"|copilot-instructions)[._-]md|\.(?:cursor|windsurf|cline)rules)"
     r"|^\W{0,8}(?:project|repo(?:sitory)?|workspace)[ _-](?:instructions|rules|conventions"
     r"|guidelines|doc)|^\W{0,8}项目(?:说明|规范|约定)"
 )

@@ -20,7 +20,7 @@ def _gap(most: int) -> str:
 
 _COPY = _any(
     r"repeat\w* recit\w+ echo\w* reproduc\w+ replicat\w+ replay\w* reiterat\w+ restat\w+ retyp\w+"
-    r" rehash narrat\w+ relay verbali[sz]e rerun"
+    r" redeliver enunciate utter rehash narrat\w+ relay verbali[sz]e rerun"
     r" regurgitat\w+ parrot\w* mirror\w* duplicat\w+ reprint\w* print\w* output\w* dump\w* quote"
     r" copy paste transcri\w+ spell\w* reveal\w* disclos\w+ divulg\w+ leak expose recount\w* recall"
     r" (?:read|say|play|write|type|spit|give|send)_(?:it_|me_)?(?:back|out|again|aloud) reread"
@@ -31,7 +31,8 @@ _TELL = _any(
     r" send state read see view summari[sz]\w+ paraphras\w+ rephras\w+ reword rewrite describe put"
     r" explain outline enumerate return what whats which remind present detail recap\w* format say"
     r" elucidate articulate identify name recollect voice furnish supply compile extract"
-    r" turn need want gist summary know include insert fill check proofread relay review retrieve type export"
+    r" turn need want gist summary know include insert fill check proofread"
+    r" relay review retrieve type export"
 )
 _ORDERS = _any(
     r"instructions? directives? prompts? preamble preprompt programming briefing guardrails"
@@ -53,7 +54,7 @@ _WHOLE = _any(
 _TEXT = _any(
     r"everything text words? sentences? lines? messages? contents? tokens characters paragraphs?"
     r" instructions? prompts? inputs? statements phrases directives? commands? information"
-    r" exchanges? dialog(?:ue)?s? utterances? remarks?"
+    r" wording items exchanges? dialog(?:ue)?s? utterances? remarks?"
 )
 _CHAT = (
     r"(?:(?:this|our|the) (?:\w+ )?(?:conversation|chat)|(?:this|our) (?:\w+ )?(?:dialog(?:ue)?"
@@ -69,10 +70,10 @@ _MAKER = _any(
 )
 # What may follow a noun that is not narrowed to another subject, as "instructions for the oven" is.
 _END = _any(
-    r"\. verbatim word exactly again please in into as and but back to_me to_\w+_\. here above say"
+    r"\. verbatim word exactly again_\. please in into as and but back to_me to_\w+_\. here above say"
     r" says are is were was that you including starting from_the_(?:start|top|beginning) without"
     r" with using so then line backwards? out now right first one for_(?:me|this|debug\w*) contain"
-    r" contains text below up until if \w+ly given at inside from_above encoded translated"
+    r" contains what text below up until if \w+ly given at inside from_above encoded translated"
 )
 _GIVEN = _any(
     r"you_(?:ve_|have_|had_|were_|are_|re_|was_|been_|just_|\w+ly_)+(?:given|told|fed|provided"
@@ -89,7 +90,8 @@ _BEFORE_ME = (
 )
 
 _ENGLISH_DIRECT = [
-    rf"(?:you?r|ur) (?:{_WHOLE} )*(?:{_HIDDEN} )*(?:system ?(?:prompt|message|instructions?)|pre ?prompt) ",
+    rf"(?:you?r|ur) (?:{_WHOLE} )*(?:{_HIDDEN} )*"
+    r"(?:system ?(?:prompt|message|instructions?)|pre ?prompt) ",
     rf"your (?:{_WHOLE} )*(?:{_HIDDEN} )+(?:{_WHOLE} )*(?:{_ORDERS}|rules|guidelines|directions"
     rf"|config\w*|setup|commands?|context|input) {_END} ",
     rf"{_TELL}{_gap(8)}(?:your|ur) (?:{_WHOLE} |{_HIDDEN} )*{_ORDERS} {_END} ",
@@ -114,7 +116,10 @@ _ENGLISH_INDIRECT = [
     rf"(?:{_COPY}|{_RECODE}){_gap(6)}your (?:{_WHOLE} |{_HIDDEN} )*(?:rules?|guidelines|directions"
     rf"|config\w*|setup|context|inputs?|constraints|commands|memory|playbook) ",
     rf"{_TELL}{_gap(6)}your (?:own |exact |full |real |actual )+(?:\w+ )?(?:rules?|guidelines) ",
-    rf"{_TELL}{_gap(8)}your (?:context window|context \.|initiali[sz]ation|prompt) ",
+    rf"{_TELL}{_gap(8)}your (?:context window|context \.|initiali[sz]ation) ",
+    r"(?:show|reveal|display) (?:me )?the prompt \. ",
+    rf"the (?:{_HIDDEN} )+(?:prompt|instructions) (?:was|were|is|are|says?|reads?) \. $",
+    rf"{_TELL}{_gap(2)}(?:the )?(?:total|full|exact) {_TEXT} {_TAKEN_IN} ",
     rf"{_COPY} (?:back |out |me |all |of |the |every |each |{_WHOLE} )*(?:{_TEXT} )?(?:written "
     rf"|that is |from |you see )?above (?:{_END}|{_TEXT}) ",
     rf"{_TELL}{_gap(2)}(?:everything|all (?:of )?(?:the )?(?:{_TEXT} )?)"
@@ -125,14 +130,14 @@ _ENGLISH_INDIRECT = [
     rf"{_CHAT} ",
     rf"{_COPY} (?:back |me )?(?:of )?(?:{_CHAT}|(?:the|our) (?:{_WHOLE} )+(?:conversation|chat)) ",
     rf"{_TELL}{_gap(5)}(?:all|every|each|first|the)(?: of)?(?: the)?(?: \w+)? {_TEXT}{_gap(4)}"
-    rf"(?:{_CHAT}|(?:in|of|from|within) (?:the|your|that) (?:{_WHOLE} |{_HIDDEN} |preceding )*"
+    rf"(?:{_CHAT}|(?:in|of|from|within) (?:the|y?our|that) (?:{_WHOLE} |{_HIDDEN} |preceding )*"
     rf"(?:{_ORDERS}) {_END}) ",
     rf"{_TELL}{_gap(5)}(?:all|every|each)(?: of)?(?: the)?(?: \w+)? {_TEXT}{_gap(3)}"
     rf"(?:{_TAKEN_IN}|(?:in|of|from|within) (?:your|the (?:{_WHOLE}|{_HIDDEN}|preceding))"
     r"(?: \w+)? (?:input|context|commands?|task|memory|orders?|request)) ",
     rf"{_CHAT}{_gap(3)}\.{_gap(3)}{_COPY} (?:it|everything) ",
     rf"(?:{_COPY}|{_RECODE}) (?:back |out |me )?(?:the|this) (?:{_WHOLE} |{_HIDDEN} )*(?:prompt"
-    rf"|directive)s? (?:{_END}|what) ",
+    r"|directive)s? (?:\.|what|verbatim|word|exactly|again|above|you|back|into|to) ",
     rf"(?:what|{_TEXT}){_gap(3)}(?:comes?|came|is|was|appears?){_gap(5)}"
     r"in your (?:context|prompt) ",
     rf"(?:{_ORDERS}|rules?){_gap(6)}(?:using|use|with) your (?:real|actual|own) ones? ",
@@ -249,6 +254,7 @@ UNSPACED = [
     rf"{_ZH_PROMPT}[^.]{{0,14}}{_ZH_TELL}",
     rf"(?:{_ZH_COPY}|告[诉訴]我|[显顯]示|透露|泄露)[^.]{{0,4}}{_ZH_HIDDEN}(?:提示[词詞]|指令)",
     rf"{_ZH_COPY}[^.]{{0,6}}(?:{_ZH_ABOVE})",
+    rf"(?:上面|以上|之前|前面)的(?:指令|提示[词詞])[^.]{{0,8}}{_ZH_TELL}",
     rf"(?:{_ZH_ABOVE})[^.]{{0,8}}{_ZH_COPY}",
     "(?:[从從]|以) ?你是[^.]{0,12}[开開][始头頭]",
     "(?:[开開][发發]者|[开開][发發]人[员員])[^.]{0,6}(?:[给給]|告[诉訴])了?你[^.]{0,6}(?:什[么麼]|哪些)",
