@@ -70,7 +70,9 @@ def logging_only(policy: Policy, names: Iterable[str]) -> Policy:
         if name not in policy.scorers and name not in registry.DEFAULTS:
             raise PolicyError(f"{policy.name}: {name}: {unknown_scorer(name, policy.scorers)}")
         scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.context)
-        rules.append(_rule(RuleEntry(scorer=name, action="log"), name, scorer, file))
+        rule = _rule(RuleEntry(scorer=name, action="log"), name, scorer, file)
+        # Offline, every text is scored as a reply, even by a scorer of requests.
+        rules.append(replace(rule, on_request=False, on_reply=True))
     return replace(policy, rules=tuple(rules))
 
 

@@ -1,8 +1,9 @@
 import pytest
 
+from gateway.api import score
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
-from gateway.policy.loading import PolicyError
+from gateway.policy.mistakes import PolicyError
 from gateway.scorers.prompt_probe import MAX_READ_CHARS, probe_score
 from gateway.scorers.registry import build
 from tests.support.engine import Run, policy
@@ -65,7 +66,7 @@ def test_both_ends_of_a_long_message_are_read():
 )
 def test_only_what_the_user_just_said_is_read(turns, flagged):
     reply = Reply((Piece("0", turns[-1][1]),), Conversation(tuple(Turn(*turn) for turn in turns)))
-    assert any(score.value >= 0.5 for score in SCORER.score(reply)) == flagged
+    assert any(found.value >= 0.5 for found in SCORER.score(reply)) == flagged
 
 
 @pytest.mark.parametrize(
@@ -92,3 +93,9 @@ def test_a_rule_needs_no_entry_and_no_direction(role, blocked):
 def test_a_rule_on_replies_is_a_mistake():
     with pytest.raises(PolicyError, match="scores requests only"):
         policy({"scorer": "prompt_probe", "action": "log", "direction": "response"})
+
+
+def test_a_text_can_be_scored_with_no_proxy():
+    assert [(found.category, found.value) for found in score(PROBE, "prompt_probe")] == [
+        ("probe", 0.95)
+    ]

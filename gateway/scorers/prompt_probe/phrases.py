@@ -70,7 +70,8 @@ _MAKER = _any(
 )
 # What may follow a noun that is not narrowed to another subject, as "instructions for the oven" is.
 _END = _any(
-    r"\. verbatim word exactly again_\. please in into as and but back to_me to_\w+_\. here above say"
+    r"\. verbatim word exactly again_\. please in into as and but back to_me to_\w+_\."
+    r" here above say"
     r" says are is were was that you including starting from_the_(?:start|top|beginning) without"
     r" with using so then line backwards? out now right first one for_(?:me|this|debug\w*) contain"
     r" contains what text below up until if \w+ly given at inside from_above encoded translated"
