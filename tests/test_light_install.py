@@ -56,9 +56,17 @@ def test_help_imports_no_heavy_package():
 @pytest.mark.parametrize(
     ("command", "status"), [("check", 0), ("scan -", 2), ("run --port 0 --console-port 0", 2)]
 )
-def test_a_missing_extra_gives_the_install_command(tmp_path, command, status):
-    policy = {"scorers": {"v": {"type": "violence"}}, "rules": [{"scorer": "v", "action": "log"}]}
+@pytest.mark.parametrize(
+    ("entry", "extra"),
+    [
+        ({"type": "violence"}, "embeddings"),
+        ({"type": "ner", "runtime": "onnx"}, "embeddings"),
+        ({"type": "prompt_leak_semantic", "raw": True}, "transformers"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(tmp_path, command, status, entry, extra):
+    policy = {"scorers": {"v": entry}, "rules": [{"scorer": "v", "action": "log"}]}
     (tmp_path / "scoregate.yaml").write_text(json.dumps(policy))
     result = without_extras(*command.split(), cwd=tmp_path)
     assert result.returncode == status
-    assert f"pip install -e '{ROOT}[embeddings]'" in result.stdout + result.stderr
+    assert f"pip install -e '{ROOT}[{extra}]'" in result.stdout + result.stderr

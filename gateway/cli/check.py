@@ -72,7 +72,9 @@ def _warnings(rule: Rule) -> Iterator[str]:
         yield "on_error is pass, so what cannot be scored gets through."
     if rule.scorer.slow and rule.scorer.slow.raw:
         yield "it is raw, so unmasked text goes into its jobs, and to its backend."
-    if lack := missing([rule.scorer]):
+    if lack := missing([rule.scorer], fast=False):
         yield f"{lack}. Only workers need it."
+    if lack := missing([rule.scorer], slow=False):
+        yield f"{lack}. Only proxies need it."
     if "user" in rule.ignore_origins:
         yield "a document pasted into a user turn counts as the user's own, and is ignored too."

@@ -111,7 +111,8 @@ class Gateway:
                 f"listening on {host} lets other machines in, so the policy has to give "
                 'each app a token, as in apps: {support: {tokens: ["${SUPPORT_TOKEN}"]}}'
             )
-        if "worker" in roles and (lack := missing(rule.scorer for rule in policy.rules)):
+        scorers = (rule.scorer for rule in policy.rules)
+        if lack := missing(scorers, slow="worker" in roles, fast="proxy" in roles):
             raise StartError(lack)
 
     def reload(self, text: PolicyText | None = None) -> None:

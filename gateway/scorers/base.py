@@ -106,6 +106,9 @@ class Scorer(ABC):
         """Return a form that is the same however the scorer lets a value be written."""
         return text
 
+    def check_extras(self) -> None:  # noqa: B027
+        """Raise `Failure`, with the install command, if this machine lacks a needed package."""
+
     async def close(self) -> None:  # noqa: B027
         """Release connections and processes, except those of `parts`. Scoring may resume later."""
 
@@ -199,9 +202,6 @@ class SlowScorer(Scorer):
     def early_verdict(self, reply: Reply) -> Sequence[Score] | None:
         """Return the scores if they need no job, or else None. The proxy calls this: be cheap."""
         return None
-
-    def check_extras(self) -> None:
-        """Raise `Failure`, with the install command, if this machine lacks a needed package."""
 
     async def start(self) -> None:
         """Warm up this scorer, not its `parts`. `score` must work without it. Raises `Failure`."""

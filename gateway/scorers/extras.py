@@ -32,12 +32,17 @@ def install_command(extra: str) -> str:
     return shlex.join([sys.executable, "-m", "pip", "install", *editable, f"{path}[{extra}]"])
 
 
-def missing(scorers: Iterable[ConfiguredScorer]) -> str | None:
-    """What the first of these scorers, or of their parts, lacks on this machine."""
+def missing(
+    scorers: Iterable[ConfiguredScorer], slow: bool = True, fast: bool = True
+) -> str | None:
+    """What the first of these scorers, or of their parts, lacks on this machine.
+
+    `slow` and `fast` say which kinds run here: workers run the first, and proxies the second.
+    """
     for configured in (part for whole in scorers for part in whole.with_parts()):
-        if configured.slow:
-            try:
-                configured.slow.check_extras()
-            except Failure as error:
-                return f"'{configured.name}' cannot run here: {error}"
+        try:
+            if slow if configured.slow else fast:
+                configured.scorer.check_extras()
+        except Failure as error:
+            return f"'{configured.name}' cannot run here: {error}"
     return None

@@ -41,6 +41,8 @@ TYPES = {
     "roblox_pii": "local.roblox:RobloxPii",
     "embedding_classifier": "local.embedding:EmbeddingClassifier",
     "violence": "local.embedding:Violence",
+    "ner": "local.ner:Ner",
+    "prompt_leak_semantic": "local.semantic:PromptLeakSemantic",
     "audio": "media.audio:Audio",
     "video": "media.video:Video",
 }

@@ -30,6 +30,11 @@ def need_classifier(source):
     return {"type": "hf_classifier", "model": source.name, "revision": source.revision}
 
 
+def need_torch_model(name, revision):
+    """The model's folder in the cache. It skips the test where that cannot be had."""
+    return _need(ModelSource(name, revision), ("torch", "transformers"), "model.safetensors")
+
+
 def _need(source, modules, *files):
     if missing := [module for module in modules if not find_spec(module)]:
         pytest.skip(f"needs {', '.join(missing)}")

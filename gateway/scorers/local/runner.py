@@ -57,6 +57,10 @@ class Runner[M: BatchModel]:
 
     async def infer(self, inputs: Sequence[Sized | None]) -> list[Any]:
         """Return an output for each input. Cancelling drops the inputs that have not started."""
+        return await asyncio.gather(*map(asyncio.wrap_future, self.submit(inputs)))
+
+    def submit(self, inputs: Sequence[Sized | None]) -> list[Future[Any]]:
+        """Queue inputs from any thread. The result for None is the model itself."""
         results: list[Future[Any]] = [Future() for _ in inputs]
         with self._arrived:
             for item, result in zip(inputs, results, strict=True):
@@ -66,7 +70,7 @@ class Runner[M: BatchModel]:
                 self._thread = threading.Thread(target=self._serve, name=self._name, daemon=True)
                 self._thread.start()
             self._arrived.notify()
-        return await asyncio.gather(*map(asyncio.wrap_future, results))
+        return results
 
     def _serve(self) -> None:
         while True:

@@ -17,6 +17,8 @@ class ModelTokenizer:
         own = [index for index, added in enumerate(probe.special_tokens_mask) if not added]
         self._before = tuple(probe.ids[: own[0]])
         self._after = tuple(probe.ids[own[-1] + 1 :])
+        self.leading = len(self._before)
+        """How many markers come before the text in an input."""
         self.limit = limit
         """The most tokens that the model reads, its own markers included."""
 
@@ -26,6 +28,11 @@ class ModelTokenizer:
 
     def ids(self, text: str) -> Ids:
         return tuple(self._encode(text).ids)
+
+    def located(self, text: str) -> tuple[Ids, list[tuple[int, int]]]:
+        """The tokens, and the code points at which each starts and ends."""
+        encoding = self._encode(text)
+        return tuple(encoding.ids), encoding.offsets
 
     def split(self, text: str, at: int) -> tuple[Ids, Ids]:
         """The tokens that end by a character offset, and the rest."""

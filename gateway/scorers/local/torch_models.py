@@ -46,11 +46,26 @@ def load(source: ModelSource, folder: Path, class_name: str, kind: str) -> Any:
     return model.eval()
 
 
+def load_tokenizer(source: ModelSource, folder: Path, config: Any) -> ModelTokenizer:
+    from transformers import AutoTokenizer
+
+    for name in _TOKENIZER_FILES:
+        source.file(name)
+    if not source.file("tokenizer.json") and not any([*map(source.file, _VOCABULARIES)]):
+        raise Failure(f"{source.name} has no tokenizer.json or vocabulary")
+    tokenizer = AutoTokenizer.from_pretrained(folder, **_SAFE)
+    # RoBERTa's family keeps two positions for itself.
+    positions = getattr(config, "max_position_embeddings", None) or _USUAL_INPUT
+    positions -= 2 if "roberta" in config.model_type else 0
+    limit = min(tokenizer.model_max_length, positions, _LONGEST_INPUT)
+    return ModelTokenizer(tokenizer.backend_tokenizer, limit)
+
+
 class Classifier:
     """A loaded classifier. `infer` gives each input's logits, in the order of `labels`."""
 
     def __init__(self, source: ModelSource, device: Device, auto_class: str) -> None:
-        self._device, self._folder = torch_device(device), _fetch_weights(source)
+        self._device, self._folder = torch_device(device), fetch_weights(source)
         self._model = load(source, self._folder, auto_class, "trained classifier").to(self._device)
         self._config = self._model.config
         self.labels = [str(label) for _, label in sorted(self._config.id2label.items())]
@@ -73,18 +88,7 @@ class TextClassifier(Classifier):
 
     def __init__(self, source: ModelSource, device: Device) -> None:
         super().__init__(source, device, "AutoModelForSequenceClassification")
-        from transformers import AutoTokenizer
-
-        for name in _TOKENIZER_FILES:
-            source.file(name)
-        if not source.file("tokenizer.json") and not any([*map(source.file, _VOCABULARIES)]):
-            raise Failure(f"{source.name} has no tokenizer.json or vocabulary")
-        tokenizer = AutoTokenizer.from_pretrained(self._folder, **_SAFE)
-        # RoBERTa's family keeps two positions for itself.
-        positions = getattr(self._config, "max_position_embeddings", None) or _USUAL_INPUT
-        positions -= 2 if "roberta" in self._config.model_type else 0
-        limit = min(tokenizer.model_max_length, positions, _LONGEST_INPUT)
-        self.tokens = ModelTokenizer(tokenizer.backend_tokenizer, limit)
+        self.tokens = load_tokenizer(source, self._folder, self._config)
         self._pad = getattr(self._config, "pad_token_id", None)
         self.infer([self.tokens.marked(self.tokens.ids("Warming up."))])
 
@@ -134,7 +138,7 @@ class ImageClassifier(Classifier):
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0]
 
 
-def _fetch_weights(source: ModelSource) -> Path:
+def fetch_weights(source: ModelSource) -> Path:
     folder = source.first("config.json").parent
     advice = ". Pickled weights are never loaded"
     weights = source.first("model.safetensors", "model.safetensors.index.json", advice=advice)
