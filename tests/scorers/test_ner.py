@@ -18,8 +18,10 @@ SENTENCE = "Yesterday Marta Okonkwo flew to Lisbon to visit Siemens."
 
 
 @pytest.fixture(scope="module")
-def folder():
-    return need_torch_model(ner.MODEL, ner.REVISION)
+def loaded():
+    """Loading can outlast the default deadline on a busy machine."""
+    need_torch_model(ner.MODEL, ner.REVISION)
+    names("Warming up.", deadline=170)
 
 
 def names(text, **options):
@@ -29,7 +31,7 @@ def names(text, **options):
     return [(category, text[start:end]) for start, end, category in found]
 
 
-def test_people_are_found_by_default_and_the_rest_by_option(folder):
+def test_people_are_found_by_default_and_the_rest_by_option(loaded):
     assert names(SENTENCE) == [("person", "Marta Okonkwo")]
     assert names(SENTENCE, categories=["location", "organization"]) == [
         ("location", "Lisbon"),
@@ -44,23 +46,23 @@ def test_people_are_found_by_default_and_the_rest_by_option(folder):
 @pytest.mark.parametrize(
     "name", ["Zoë Müller", "Rene\u0301 Dupre\u0301", "Anne-Marie O'Brien", "John F. Whit\u00adlock"]
 )
-def test_a_span_is_the_whole_name_whatever_comes_before(folder, before, name):
+def test_a_span_is_the_whole_name_whatever_comes_before(loaded, before, name):
     assert names(f"{before}I spoke with {name}, who agreed.") == [("person", name)]
 
 
-def test_every_name_in_a_long_text_is_found_once(folder, monkeypatch):
+def test_every_name_in_a_long_text_is_found_once(loaded, monkeypatch):
     monkeypatch.setattr(ner, "WINDOW_TOKENS", 48)
     text = "".join(f"Then Marta Okonkwo signed{' it' * (n % 5)}. " for n in range(30))
     assert names(text) == [("person", "Marta Okonkwo")] * 30
 
 
-def test_spans_name_their_piece(folder):
+def test_spans_name_their_piece(loaded):
     reply = Reply((Piece("a", "Nothing here."), Piece("b", SENTENCE)))
     (score,) = run_fast(build("ner", {"type": "ner"}), reply)
     assert [(span.piece, span.start, span.end) for span in score.spans] == [("b", 10, 23)]
 
 
-def test_threads_get_their_own_results(folder):
+def test_threads_get_their_own_results(loaded):
     people = ["Marta Okonkwo", "Peter Lindqvist", "Aiko Tanaka", "Omar Haddad"] * 2
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(names, (f"We met {name} today." for name in people))
@@ -75,7 +77,7 @@ def test_threads_get_their_own_results(folder):
         ({"deadline": 1e-9}, "no answer in"),
     ],
 )
-def test_failures_say_why(folder, options, error):
+def test_failures_say_why(loaded, options, error):
     (score,) = run_fast(build("ner", {"type": "ner", **options}), reply_of(SENTENCE))
     assert score.value is None and error in score.error
 
@@ -87,7 +89,7 @@ def test_a_model_of_another_kind_is_refused():
     assert "no category 'person'" in score.error
 
 
-def test_the_gateway_redacts_requests_with_their_history_and_replies(folder, tmp_path):
+def test_the_gateway_redacts_requests_with_their_history_and_replies(loaded, tmp_path):
     with Provider() as provider:
         policy = {
             "upstreams": {"mock": {"url": provider.url}},
