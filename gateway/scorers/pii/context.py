@@ -27,7 +27,8 @@ _NOT_DIGIT = re.compile(r"[^0-9]")
 _ESCAPE = re.compile(r"\\[nrt]")
 _JOINED = re.compile(r"(?:[A-Za-z0-9]|[0-9][.-]|[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-|[0-9a-fA-F]{8}-)\Z")
 _IN_URL = re.compile(
-    r"(?:://|www\.|\.(?:com|org|net|io)/|(?<![\w/])/[a-z]+/)[!#-&(*-;=?-\\^-{}~]*\Z"
+    r"(?:://|www\.|\b10\.\d{4}/|\.(?:com|org|net|io)/|(?<![\w/])/[a-z]+/)"
+    r"[!#-&(*-;=?-\\^-{}~]*\Z"
 )
 _PERSONAL_PARAMETER = re.compile(r"(?i)[?&]\w*(?:phone|mobile|tel)(?:_?number)?=\Z")
 _WORD = re.compile(r"[A-Z]?[a-zß-ÿ]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")

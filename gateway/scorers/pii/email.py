@@ -47,6 +47,7 @@ _PRODUCT = re.compile(r"[a-z_]\w{0,7}@\w+\.(?!(?:com|org|net|edu|gov|[a-z]{2})$)
 _CREDIT = re.compile(
     r"(?:Copyright (?:\([cC]\)|©|\d{4})|:copyright:|SPDX-FileCopyrightText:"
     r"|__(?:author|email|maintainer|contact|credits)\w* ?=|(?:author|maintainer)_email ?="
+    r"|Contributed by |(?:\A|\n) *# (?:\w+ )?(?i:written|reported|contributed) by "
     r"|@author\b|\.\. \w*author::|(?:\A|\n) *(?:#|//|/?\*) ?:?(?i:authors?|maintainers?) ?:)"
     r"[^\n]*(?:\n *# {3,}[^\n]*)*\Z"
 )

@@ -22,11 +22,13 @@ _NUMBERED_THINGS = words(
 _RELEASE_TALK = words(
     "version versions release released upgrade upgraded upgrading downgrade downgraded bump bumped"
     " install installed pin pinned requires changelog update updated package sdk section rule"
+    " fixed patched since affects affected deprecated introduced shipped ships supports compatible"
 )
 _NETWORK_TALK = words(
     "ip ips ipv address addr host server client dns record firewall gateway proxy route ping ssh"
     " allow block blocked deny login connection connect traffic request peer node src dst remote"
 )
+_OBJECT_IDS = ("1.3.", "2.5.")
 _HEADING = re.compile(r"(?:\A|\n)#{1,6} \[?\Z")
 _CUES = words("ip ips ipv address addr host server client")
 # A requirement's `>=`, a product's `Name/`, a package's `name-`, or the rest of a dotted number.
@@ -59,7 +61,7 @@ def _check(candidate: Candidate) -> float:
         return 0.75
     # A whole network, or small numbers, which are more often a version or a section.
     first, second, third, _ = address.packed
-    if max(address.packed) < 10 or (first < 20 and second == 0):
+    if max(address.packed) < 10 or (first < 20 and second == 0) or text.startswith(_OBJECT_IDS):
         doubtful = not cued(candidate, _CUES, within=3)
     else:
         introduced = cued(candidate, _RELEASE_TALK) or _HEADING.search(candidate.before)

@@ -46,6 +46,7 @@ _PROGRAMMING = words(
     " yielded produces produced prints printed gives gave took takes failed fails threw throws"
     " raised evaluates value count counter bytes offset argument arguments args param parameter"
     " hash duration latency ms ns pid handle pointer trace allocated allocates consumed code"
+    " costs cost uses used timestamp size length sum total"
 )
 _LEADS_UP = words("at on to from via me us him her them text contact ring callback")
 _TOPICS = words("answering message messages voicemail helpline")
@@ -80,7 +81,7 @@ _INTERNATIONAL = (
 _IN_A_ROW = rf"(?:0[1-9](?:{_GAP}?\d){{7,9}} )*"
 _NATIONAL = rf"({_IN_A_ROW}\(?(?:0\d{{1,4}} ?/ ?)?\d{_NEXT_DIGIT}{{6,14}}{_EXTENSION}){_AFTER}"
 
-_WRAPPED = rf"([+(0]\d[\d() .-]{{0,14}}[\d)]{WRAP}\d\d[\d .-]{{0,12}}\d){RUNS_ON}"
+_WRAPPED = rf"([+(\d]\d[\d() .-]{{0,14}}[\d)]{WRAP}\d\d[\d .-]{{0,12}}\d){RUNS_ON}"
 
 _LAST_GROUP = re.compile(rf"[{SPACES}]\(?[^{SPACES}]*\Z")
 _EXTENSION_AT_END = re.compile(r" ?[Ee]?x.*")
@@ -123,6 +124,12 @@ def _labelled(candidate: Candidate) -> bool:
     return _LABELLED.fullmatch(candidate.after) is not None
 
 
+def _asks_for_a_call(recent: list[str]) -> bool:
+    """Whether the words end as "if it fails, call" or "call me at" do, and "call stack at" not."""
+    last = next((word for word in reversed(recent) if word not in _LEADS_UP), "")
+    return last not in _PROGRAMMING and (last in _CALLS or recent[-1] in _LEADS_UP)
+
+
 def _cue(candidate: Candidate) -> Cue:
     before = preceding(candidate)
     if _UNSPACED_NAME.search(before[-16:]) or _DIRECT_LABEL.search(before[-32:]):
@@ -133,7 +140,7 @@ def _cue(candidate: Candidate) -> Cue:
     label = next((word for word in reversed(recent[-4:]) if word not in _LINKS), "")
     if label in _NAMES:
         return Cue.NAME
-    if not _PROGRAMMING.isdisjoint(recent[-5:]) and recent[-1] not in _CALLS | _LEADS_UP:
+    if not _PROGRAMMING.isdisjoint(recent[-5:]) and not _asks_for_a_call(recent):
         recent = [word for word in recent if word not in _CALLS] or [""]
     if not _VERBS.isdisjoint(recent[-4:]) or not _NAMES.isdisjoint(recent[-6:]):
         return Cue.VERB
@@ -328,8 +335,9 @@ def _wrapped(candidate: Candidate) -> float:
     if line.text[0] == "+":
         whole = international_fit(digits) is PlanMatch.ASSIGNED
         fits = whole and (len(first) < 10 or international_fit(first) is not PlanMatch.ASSIGNED)
-    elif line.text[0] == "(":
-        fits = len(digits) == 10 and fit_in(1, digits) is PlanMatch.ASSIGNED
+    elif line.text[0] != "0":
+        marked = len(digits) == 10 and (line.text[0] == "(" or _cue(line) >= Cue.VERB)
+        fits = marked and len(first) < 7 and fit_in(1, digits) is PlanMatch.ASSIGNED
     else:
         cued = _cue(line) >= Cue.VERB and len(first) < 9 <= len(digits) <= 12
         fits = cued and assigned_after_trunk_zero(digits)

@@ -21,7 +21,7 @@ _NAME = (
     "|secret(?:string|value|text|binary|data)?|auth(?:orization)?"
     "|(?:api|access|auth|app|private|secret|signing|encryption|master|license)[ ._-]?key|[_-]key"
     "|(?:subscription|client|consumer|service|shared|admin|session|storage|hmac|deploy"
-    "|application|server|write|integration|crypto|aes|jwt|ssh|sas|function|host)key)"
+    "|application|server|write|integration|connection|crypto|aes|jwt|ssh|sas|function|host)key)"
     "(?:[_-][a-z0-9_]{1,16})?)"
 )
 _ASSIGNS = r"""(?:\\?["'])?[`*\]]{0,3}(?: *(?::=|=>|: ?str =|[:=])| is:?)\** *"""
@@ -44,7 +44,8 @@ _QUOTED_WORD = _in_quotes(r"\s", closed=False)
 _QUOTED_PHRASE = _in_quotes(r"\r\n", closed=True)
 # A declaration with a type, another operator, a line break or a wrapper before its quoted value.
 _TYPE = (
-    r"(?: ?: ?[&A-Za-z][\w.<>\[\]?!|&' ]{0,24}|\[\d*\]| (?:As )?[sS]tring| (?i:n?varchar2?)\(\d+\))"
+    r"(?:\?? ?: ?[&A-Za-z][\w.<>\[\]?!|&' ]{0,24}|\[\d*\]"
+    r"| (?:As )?[sS]tring| (?i:n?varchar2?)\(\d+\))"
 )
 _OPERATOR = r"(?:(?::{1,3}|[?+]|\|\||\?\?)?=>?|:|<-|\|\||\?\?|\bor\b)"
 _DECLARES = (
@@ -57,7 +58,7 @@ _BLOCK = r": *[|>][+-]?\r?\n[ \t]+|[ \t]*(?::{2,3}|[?+])=[ \t]*|\t+=[ \t]*| *=\t
 _NEXT_FIELD = (
     r"""(?:\\?["'])?(?:</\w+>|[,>])?\s*(?:"Type": ?"\w+",\s*)?(?:<(?i:value|string)>"""
     r"""|(?:\\?["']|--?)?(?i:(?:parameter|default)?_?value)(?:\\?["'])?(?: *[:=] *| ))"""
-    r"""(?:\\?["'])?"""
+    r"""(?:\\?["'])?|">"""
 )
 _SEPARATED = f"{_NAME}(?:{_DECLARES}|{_BLOCK}|{_NEXT_FIELD})"
 _SEPARATED_VALUE = r"""([^\s"'`<\\\x1b]{6,})"""
@@ -100,6 +101,7 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SEPARATED_NAME = re.compile(rf"({_NAME})(?:{_DECLARES}|{_BLOCK}|{_NEXT_FIELD})\Z", re.ASCII)
 # `_separated` reads these, and leaves the prefix and the quote out of the span.
 _PREFIXED_STRING = re.compile(r"""[bruL@]["'][^"'`<\\]*""")
+_QUALIFIED_TYPE = re.compile(r"[a-z]\w{0,15}\.\w{0,12}(?:Private|Public|Signing|Secret)Key")
 _REFERENCE = re.compile(r"[@~$*&!:]{0,2}([\w.:>?!&-]+?)[.:?!]*(?:[,;(\[<|)\]}].*)?")
 _LOCATION = re.compile(
     r"[a-z]+://|arn:|sha\d+[:-]|projects/[\w-]+/|\.{0,2}/[a-z]+/|~/|0x[0-9a-fA-F]{40}$"
@@ -117,6 +119,8 @@ _ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|.)")
 _SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 _CHANGE_OF_KIND = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
+_REGEX_OR_COMMAND = re.compile(r"^(?:Get|New|Read)-(?:[A-Z][a-z]+)+$|\(\?:|\[\^?_?(?:a-z|A-Z|0-9)")
+_QUALIFIER = re.compile(r"::|\w\.\w+#|^\.| \w+ \w+ ")
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -245,6 +249,8 @@ def _is_reference(value: str, before: str) -> bool:
         # People make passwords of words too, so it takes a path or the word itself.
         like_code = re.search(r"(?i)[._]|->|::|password", name) and not _DIGIT.search(name)
         return bool(like_code) and is_identifier(name)
+    if _QUALIFIED_TYPE.fullmatch(name):
+        return True
     return is_identifier(name) or (name == value.lstrip("@~$*&") and is_wordy(name))
 
 
@@ -280,9 +286,18 @@ def _score(value: str, before: str, quoted: bool) -> float:
         plausible = _could_be_password(value, quoted)
     else:
         plausible = len(value) >= 16 and value.isascii() and not is_wordy(value)
+        plausible = plausible and not _is_code(value)
     if not plausible:
         return 0.0
     return PLACEHOLDER if _is_stand_in(value) else 0.7
+
+
+def _is_code(value: str) -> bool:
+    """Whether it is a regex, a qualified name, a command's name or a sentence."""
+    if _REGEX_OR_COMMAND.search(value):
+        return True
+    qualified = _QUALIFIER.search(value)
+    return bool(qualified) and is_identifier("_" + re.sub(r"\W", "_", value))
 
 
 def _introduced(candidate: Candidate) -> float:
@@ -291,7 +306,7 @@ def _introduced(candidate: Candidate) -> float:
     if in_code or _names_something_else(before, value) or value.startswith("0x"):
         return 0.0
     least = 12 if "pass" in before.lower() else 20
-    if len(value) < least or not _looks_random(value):
+    if len(value) < least or not _looks_random(value) or (least > 12 and is_identifier(value)):
         return 0.0
     return PLACEHOLDER if _is_stand_in(value) else 0.6
 

@@ -1,6 +1,6 @@
 """Credentials known by where they stand: in a command, a cookie or a signed link.
 
-Each regex starts at a sign, and its check looks back for the command or the name. Looking back
+Most regexes start at a sign, and the check looks back for the command or the name. Looking back
 holds nothing, so words such as "session" and "mysql" do not delay a stream.
 """
 
@@ -23,6 +23,15 @@ _LOGIN_PAIR = r"""(?:auth ?= ?|[bB]asic_?[aA]uth|Credentials?|\.login)\(["'][^"'
 _LOGIN_PAIR += r"""('[^'\s]{6,}'|"[^"\s]{6,}")"""
 _AFTER_EQUALS = r"=([\w%.:~+/|!-]{15,}[\w+/-]=*)"
 _TOKEN_IN_URL = r"://([\w-]{20,}):?@"
+_NAMED_SESSION = r"""["'](?i:session(?:id)?|sid)["']: ?["']([\w%.:+/=-]{16,})"""
+_USER_TOOL = (
+    r"(?:htpasswd -\w*b\w* \S+ \S+ |net user \S+ |(?:sqlplus|expdp|impdp) (?:-\w )?\w+/)"
+    r"""['"]?([^\s'"`@/]{6,})"""
+)
+_PIPED = (
+    r"""echo (?:-n )?['"]?([^\s'"`]{6,128})['"]? ?\| ?"""
+    r"(?:sudo -S|(?:docker|podman|helm registry) login|gh auth login)"
+)
 _DRIVER_LOGIN = r":([^\s:@,'\"]{6,64})@(?:tcp|unix)\("
 
 _ON_THE_LINE = r"\b(?:[^\n|;&]|\\\n)* "
@@ -88,11 +97,22 @@ def _after_equals(candidate: Candidate) -> float:
     return _random(candidate.text) if named else 0.0
 
 
+def _in_cookie_jar(candidate: Candidate) -> float:
+    return _random(candidate.text) if "cookie" in candidate.before.lower() else 0.0
+
+
+def _password(candidate: Candidate) -> float:
+    return password_score(candidate.text)
+
+
 PATTERNS = (
+    Pattern("generic", _NAMED_SESSION, _in_cookie_jar),
+    Pattern("generic", _USER_TOOL, _password),
+    Pattern("generic", _PIPED, _password),
     Pattern("generic", _FLAG, _flag),
     Pattern("generic", _STATEMENT, _argument),
     Pattern("generic", _LOGIN_PAIR, _argument),
     Pattern("generic", _AFTER_EQUALS, _after_equals),
     Pattern("generic", _TOKEN_IN_URL, lambda candidate: _random(candidate.text)),
-    Pattern("generic", _DRIVER_LOGIN, lambda candidate: password_score(candidate.text)),
+    Pattern("generic", _DRIVER_LOGIN, _password),
 )

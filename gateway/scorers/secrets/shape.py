@@ -20,6 +20,7 @@ _SEPARATORS = re.compile(r"[-_./:]+")
 _WORD = re.compile(r"(?:[a-z]{0,15}|[A-Z]{1,15}|[a-z]*(?:[A-Z][a-z]{2,}){1,8})[0-9]{0,4}")
 _NAME = re.compile(r"[A-Za-z_]\w*(?:(?:[?!&]?\.|::|->)[A-Za-z_]\w*)*", re.ASCII)
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z])")
+_ACRONYMS = re.compile(r"[A-Z][A-Z0-9]+(?=[A-Z][a-z]{3})")
 _NUMBERS = re.compile(r"[0-9]+")
 _VOWELS = re.compile(r"[aeiouyAEIOUY]")
 
@@ -37,6 +38,7 @@ def is_identifier(value: str) -> bool:
     """Whether it reads like `AzureADTokenProvider` or `s3transfer.crt.CRTCredentials`."""
     if not _NAME.fullmatch(value) or len(_NUMBERS.findall(value)) > 2:
         return False
+    value = _ACRONYMS.sub("_", value, count=1)
     words = _NAME_WORDS.findall(value)
     letters = "".join(words)
     spoken = 4 * len(_VOWELS.findall(letters)) >= len(letters) and all(len(w) < 16 for w in words)
