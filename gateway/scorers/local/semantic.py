@@ -25,7 +25,7 @@ from gateway.scorers.local.encoder import Encoder
 from gateway.scorers.local.hub import Device, locate
 from gateway.scorers.local.networks import Runtime, require_runtime
 from gateway.scorers.local.runner import shared
-from gateway.scorers.prompt_leak.reference import reference_material, scripted_lines
+from gateway.scorers.prompt_leak.reference import Outline, reference_material, scripted_lines
 from gateway.scorers.prompt_probe import probe_score
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -280,7 +280,7 @@ class PromptLeakSemantic(SlowScorer):
 
 def _protected(prompt: str, probed: bool) -> str:
     """The prompt without the lines that it says to say. Its documents count only after a probe."""
-    documents = () if probed else reference_material(prompt)
+    documents = () if probed else reference_material(Outline(prompt))
     kept, position = [], 0
     for start, end in sorted(chain(documents, scripted_lines(prompt))):
         kept.append(prompt[position:start])
