@@ -1,6 +1,6 @@
 """Building a policy's rules, and refusing those that cannot be honoured."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from gateway.policy.alerts import alert_mistakes
 from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
-from gateway.policy.scorer_builder import ScorerBuilder, unknown_scorer
+from gateway.policy.scorer_builder import ScorerBuilder, unknown_scorer, with_categories
 from gateway.policy.upstreams import BUILT_IN, Upstreams
 from gateway.scorers import registry
 from gateway.scorers.base import ConfiguredScorer
@@ -23,7 +23,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
     mistakes += builder.mistakes
 
     rules: list[Rule] = []
-    for place, entry in enumerate(file.rules):
+    for place, entry in enumerate(builder.rules):
         at = ("rules", place)
         if entry.scorer in scorers:
             rule = _rule(entry, _rule_name(entry, rules), scorers[entry.scorer], file)
@@ -63,17 +63,20 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
     )
 
 
-def logging_only(policy: Policy, names: Iterable[str]) -> Policy:
+def logging_only(policy: Policy, names: Iterable[str], categories: Sequence[str] = ()) -> Policy:
     """The policy with no rules but one that logs each of these scorers. Raises `PolicyError`."""
     file, rules = PolicyFile(rules=[]), []
     for name in names:
         if name not in policy.scorers and name not in registry.DEFAULTS:
             raise PolicyError(f"{policy.name}: {name}: {unknown_scorer(name, policy.scorers)}")
         scorer = policy.scorers.get(name) or registry.build(name, {"type": name}, policy.context)
+        scorer = with_categories(scorer, categories, policy.context)
         rule = _rule(RuleEntry(scorer=name, action="log"), name, scorer, file)
         # Offline, every text is scored as a reply, even by a scorer of requests.
         rules.append(replace(rule, on_request=False, on_reply=True))
-    return replace(policy, rules=tuple(rules))
+    added = [rule.scorer for rule in rules if categories and rule.scorer.span]
+    maskers = {masker.fingerprint: masker for masker in (*policy.maskers, *added)}
+    return replace(policy, rules=tuple(rules), maskers=tuple(maskers.values()))
 
 
 def _upstream_mistakes(file: PolicyFile) -> Iterator[Mistake]:
@@ -142,7 +145,8 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
 
     for place, category in enumerate(entry.categories or ()):
         if category not in scorer.categories and not scorer.open_categories:
-            message = f"'{name}' has no such category. {suggest(category, scorer.categories)}"
+            known = {*scorer.categories, *scorer.optional_categories}
+            message = f"'{name}' has no such category. {suggest(category, known)}"
             yield Mistake((*at, "categories", place), message)
     if rule.on_request and scorer.replies_only:
         yield mistake("direction", f"'{name}' scores replies only. Drop 'direction'.")

@@ -21,6 +21,8 @@ class ScorerBuilder:
     def __init__(self, file: PolicyFile, folder: Path) -> None:
         used = {entry.scorer for entry in file.rules}
         self.specs = {n: {"type": n} for n in registry.DEFAULTS if n in used} | file.scorers
+        self.rules = list(file.rules)
+        """The file's rules. `build_all` keeps each from categories that only another turned on."""
         self.mistakes: list[Mistake] = []
         self._maskers: list[ConfiguredScorer] = []
         self.context = BuildContext(file.judges, folder, self._part, self._maskers)
@@ -32,11 +34,25 @@ class ScorerBuilder:
         for name in list(self.specs):
             self._get(name)
         scorers = {name: configured for name, configured in self._built.items() if configured}
+        scorers = {name: self._for_rules(configured) for name, configured in scorers.items()}
         # The defaults mask too, so that narrowing a scorer for the rules cannot widen what is kept.
         maskers = [registry.build(name, {"type": name}) for name in _ALWAYS_MASK]
         maskers += [configured for configured in scorers.values() if configured.span]
         self._maskers += {configured.fingerprint: configured for configured in maskers}.values()
         return scorers
+
+    def _for_rules(self, configured: ConfiguredScorer) -> ConfiguredScorer:
+        """Turn on the optional categories that rules name. Wrappers keep the scorer as it was."""
+        own = [rule for rule in self.rules if rule.scorer == configured.name]
+        named = [category for rule in own for category in rule.categories or ()]
+        widened = with_categories(configured, named, self.context)
+        if widened is not configured:
+            usual = {"categories": sorted(configured.scorer.categories)}
+            self.rules = [
+                rule.model_copy(update=usual) if rule in own and not rule.categories else rule
+                for rule in self.rules
+            ]
+        return widened
 
     def _part(self, name: str) -> ConfiguredScorer:
         if name in self._building:
@@ -84,6 +100,19 @@ def build_scorer(
         raise Mistakes(translate(error, registry.scorer_class(spec["type"]).options, at)) from None
     except OptionError as error:
         raise Mistakes([Mistake((*at, *error.key), str(error))]) from None
+
+
+def with_categories(
+    configured: ConfiguredScorer, names: Iterable[str], context: BuildContext
+) -> ConfiguredScorer:
+    """Return the scorer with those of its optional categories that are among `names` turned on."""
+    scorer, spec = configured.scorer, configured.spec
+    if not (added := set(names) & set(scorer.optional_categories) - scorer.categories):
+        return configured
+    listed = spec.get("categories", scorer.options.model_fields["categories"].default)
+    return registry.build(
+        configured.name, spec | {"categories": [*listed, *sorted(added)]}, context
+    )
 
 
 def unknown_scorer(name: str, entries: Iterable[str]) -> str:

@@ -77,6 +77,8 @@ class Scorer(ABC):
 
     categories: frozenset[str]
     """Every category that the scorer can give with its options."""
+    optional_categories: ClassVar[tuple[str, ...]] = ()
+    """Categories that are off until a rule or the scorer's `categories` option names them."""
     open_categories: bool = False
     """The scorer can also give categories that are not known when the policy loads."""
     accepts: frozenset[Media] = frozenset({"text"})
@@ -101,6 +103,10 @@ class Scorer(ABC):
     def spellings(self, category: str, value: str) -> Sequence[str]:
         """Return the texts to follow for a flagged value: itself, and any part as sensitive."""
         return [value]
+
+    def is_distinctive(self, category: str, spelling: str) -> bool:
+        """Return True to have a spelling followed though it is as short as an ordinary word."""
+        return False
 
     def canonical(self, category: str, text: str) -> str:
         """Return a form that is the same however the scorer lets a value be written."""

@@ -66,7 +66,7 @@ class ValueIndex:
             words = [token[0].casefold() for token in tokens]
             words[1:-1] = [word for word in words[1:-1] if word not in _SPELLED_SIGNS]
             skeleton, core = "".join(words), spelling[start:end]
-            if _is_ordinary(skeleton, spelling):
+            if _is_ordinary(skeleton, spelling) and not self._scorer.is_distinctive(category, core):
                 continue
             lead, trail = spelling[:start].strip()[-_GAP:], spelling[end:].strip()[:_GAP]
             entry = _Entry(self._scorer.canonical(category, core), category, lead, trail)

@@ -35,7 +35,7 @@ def main(arguments: Namespace) -> int:
                 "--plot should name a .png, .svg or .pdf file in a folder that exists."
             )
     policy = read_policy(Settings.from_variables(flags=vars(arguments)).config, offline=True)
-    policy = logging_only(policy, _listed(arguments.scorer))
+    policy = logging_only(policy, _listed(arguments.scorer), _listed(arguments.categories or ""))
     cases = asyncio.run(_score(policy, arguments))
     if not cases:
         raise StartError("there are no rows to measure.")

@@ -9,10 +9,11 @@ from pydantic import Field
 
 from gateway.core.conversation import Conversation
 from gateway.core.text import normalise, well_formed
-from gateway.scorers.base import BuildContext, OptionError, Options
+from gateway.scorers.base import BuildContext, OptionError, Options, Scanner
 from gateway.scorers.patterns.allow import Allow
+from gateway.scorers.patterns.scanner import MergedScanner
 from gateway.scorers.patterns.scorer import PatternScorer, own_patterns
-from gateway.scorers.pii import card, email, iban, ip, national_id, phone, ssn
+from gateway.scorers.pii import card, email, iban, ip, names, national_id, people, phone, ssn
 from gateway.scorers.secrets import Secrets, SecretsOptions
 
 _DETECTORS = (email, phone, ssn, card, iban, ip, national_id)
@@ -32,23 +33,42 @@ class PiiOptions(Options):
 
 
 class Pii(PatternScorer):
-    """Emails, phone numbers, cards, IBANs, IP addresses and national ids."""
+    """Emails, phone numbers, cards, IBANs, IP addresses and national ids; on request, names too."""
 
     options = PiiOptions
-    version = 2
+    version = 3
+    optional_categories = people.CATEGORIES
 
     def __init__(self, options: PiiOptions, context: BuildContext) -> None:
-        known = [*CATEGORIES, *options.patterns]
+        known = [*CATEGORIES, *people.CATEGORIES, *options.patterns]
         for index, name in enumerate(options.categories):
             if name not in known:
                 raise OptionError(_unknown(name, known), "categories", index)
         patterns = [pattern for pattern in BUILT_IN if pattern.category in options.categories]
         own = own_patterns(options.patterns)
-        if not patterns and not own:
+        # A pattern of the operator's that is called `address`, say, keeps that name to itself.
+        named = set(people.CATEGORIES) & set(options.categories) - set(options.patterns)
+        if not patterns and not own and not named:
             raise OptionError("name at least one category, or add `patterns`", "categories")
         self._look_for(folded=patterns, written=own, allow=options.allow)
+        self._has_patterns = bool(patterns or own)
+        self._people = people.People(named, options.allow) if named else None
+        self._named = frozenset(named)
+        self.categories |= self._named
+
+    def scanner(self, conversation: Conversation) -> Scanner:
+        if not self._people:
+            return super().scanner(conversation)
+        if not self._has_patterns:
+            return self._people.scanner()
+        return MergedScanner([super().scanner(conversation), self._people.scanner()])
+
+    def is_distinctive(self, category: str, spelling: str) -> bool:
+        return category == "person" and category in self._named and names.is_distinctive(spelling)
 
     def spellings(self, category: str, value: str) -> Sequence[str]:
+        if category in self._named:
+            return people.spellings(category, value)
         if category == "email":
             return [email.plain(value)]
         national = category == "phone" and _COUNTRY_CODE.match(value)
@@ -59,7 +79,8 @@ class Pii(PatternScorer):
             return email.plain(text).lower()
         # The other built-in kinds are numbers, which people group as they please. A short one,
         # grouped in another way, is more likely a date or a price.
-        regrouped = category in CATEGORIES and category != "ip_address" and _GROUPS.fullmatch(text)
+        number = category in CATEGORIES or category in self._named & {"bank_account", "passport"}
+        regrouped = number and category != "ip_address" and _GROUPS.fullmatch(text)
         return plain if regrouped and len(plain := normalise(text)) >= _SHORTEST_REGROUPED else text
 
 

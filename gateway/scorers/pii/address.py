@@ -1,0 +1,148 @@
+"""Postal addresses in prose: by the shapes used in the US, the UK and Europe, or after a cue."""
+
+import re
+
+from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Pattern
+from gateway.scorers.pii.context import joined_to_previous, last_words, preceding, words
+from gateway.scorers.pii.names import LETTER, UPPER
+
+
+def _any_case(listed: str) -> str:
+    """Alternatives that match each word capitalised or in capitals."""
+    return "|".join(
+        f"{word.title()}|{word.upper()}" for word in sorted(listed.split(), key=len)[::-1]
+    )
+
+
+_WORD = rf"[{UPPER}][{LETTER}'’-]*"
+_HOUSE = r"\d{1,6}(?:[A-Za-z]|[-/]\d{1,4}| 1/2)?\b"
+_ORDINAL = r"\d{1,3}(?i:st|nd|rd|th)"
+_COMPASS = r"(?:[NS]\.[EW]|[NS][EW]?|[EW]|North|South|East|West)"
+_SHORT_TYPES = (
+    "st ave av rd blvd dr ln ct pl pkwy hwy cir ter trl sq cres expy expwy fwy cswy tpke pky plz"
+)
+_TYPES = _any_case(
+    "street avenue road boulevard drive lane court place parkway highway circle terrace trail way"
+    " square crescent close gardens grove mews row walk plaza alley pike turnpike broadway loop"
+    " hill park green quay wharf parade esplanade crossing heights ridge rise expressway freeway "
+    + _SHORT_TYPES
+)
+_UNIT = (
+    r"(?:(?i:apt|apartment|suite|ste|unit|flat|floor|fl|room|rm|bldg|building|lot)\.? #?|# ?)"
+    rf"(?:[A-Za-z]?-?\d+-?[A-Za-z]|[A-Za-z]?-?\d+|[A-Z])\b|{_ORDINAL} (?i:floor|flr|fl)\b"
+)
+_UK_CODE = r"[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}"
+_STATES = (
+    "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|P[AR]|RI"
+    "|S[CD]|T[NX]|UT|V[AT]|W[AIVY]"
+)
+_CODE = rf"(?:{_UK_CODE}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{{4}} ?[A-Z]{{2}}|\d{{4,6}}(?:-\d{{3,4}})?)\b"
+_PLACE = rf"(?:St\.? )?{_WORD}(?: (?:(?:upon|on|am|an der|de|do|sur) )?{_WORD}){{0,2}}"
+_BREAK = r",? *(?:\r?\n|\\n)[> ]*"
+_GAP = rf"(?:,? |{_BREAK})"
+_UNITS = rf"(?:\.?{_GAP}(?:{_UNIT})){{0,2}}"
+# A place on a new line or after a bare space is part of the address only beside a postcode.
+_TOWN = (
+    rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}|{_GAP}(?:{_CODE}|\d\d-\d{{3}}) {_PLACE}"
+    rf"|{_GAP}{_CODE})?(?:\.?, {_PLACE}){{0,2}}"
+)
+_REST = _UNITS + _TOWN
+
+_NUMBER_FIRST = (
+    rf"(?:(?:{_UNIT}),? )?{_HOUSE},? (?:(?:{_WORD}|{_ORDINAL}|[A-Z]\.|(?:St|Dr|Mt|Jr)\.) ){{0,5}}"
+    rf"(?:{_TYPES}|street|avenue|road)\b(?: \d{{1,3}}\b)?(?:\.? {_COMPASS}\b)?"
+)
+_LOWER_CASE = (
+    rf"\d{{2,5}} (?:[nsew]\.? )?(?:(?:[a-z]+|{_ORDINAL}) ){{1,2}}"
+    r"(?:street|avenue|road|lane|boulevard|parkway|st|ave|rd|blvd|ln|dr|ct|cir|pkwy|hwy)\b"
+    r"(?: [ns]?[nsew]\b)?"
+)
+_GRID = rf"\d{{2,5}} (?:[NSEW]\.|[NS]o\.?|North|South|East|West) (?:{_WORD}|{_ORDINAL})(?: {_WORD}){{0,2}}"
+_ROUTE = r"\d{2,5} (?:(?:State|County|US|Old) )?(?i:route|rte?|hwy|fm|county road)\.? \d+\b"
+_WITH_STATE = (
+    rf"{_HOUSE} (?:(?:{_WORD}|\d+[a-zA-Z]*)\.?,? ){{2,8}}[A-Z]{{2}},? \d{{5}}(?:-\d{{4}})?\b"
+)
+_LINK = r"(?:(?:de|du|des|del|della|di|da|do|dos|das|la|le|los|las) |[dl]['’])*"
+_FRENCH = (
+    rf"{_HOUSE}(?: bis| ter)?,? (?:[Rr]ue|[Aa]venue|[Bb]oulevard|[Aa]llée|[Cc]hemin|[Ii]mpasse"
+    rf"|[Qq]uai|place|bd|av\.) {_LINK}{_WORD}(?: {_LINK}{_WORD}){{0,3}}"
+)
+_TYPE_FIRST = (
+    r"(?:Via|Viale|Piazza|Corso|Calle|Carrer|Avenida|Avda\.|Paseo|Plaza|Rua|Praça|Rue|Strada"
+    rf"|[Uu]l\.|[Uu]lica|C/) {_LINK}{_WORD}(?: {_LINK}{_WORD}){{0,3}},? (?:n[º°.] ?)?{_HOUSE}"
+)
+_COMPOUND = (
+    rf"{_WORD}(?:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee|damm|ufer|straat|laan|gracht|plein|kade"
+    r"|gatan|vägen|gata|veien|vegen|vej|gade|katu|ntie|kuja|vegur"
+    rf"| (?:Stra(?:ß|ss)e|Str\.|Weg|Allee|Platz|utca|u\.|út)) {_HOUSE}"
+)
+_BOX = r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|(?:rr|hc) ?\d+,? box) #?\d+[A-Za-z]?\b"
+_MILITARY = (
+    rf"(?:(?:PSC|Unit|CMR) \d+,? Box \d+|US(?:S|NS|NV|CGC) {_WORD}){_GAP}[AFD]PO A[AEP] \d{{5}}\b"
+)
+# With no known type of street, a flat's number or a postcode has to vouch for the line.
+_UNTYPED = (
+    rf"(?:{_HOUSE} {_WORD}(?: {_WORD}){{0,2}}(?: {_HOUSE})?|{_WORD} {_HOUSE})"
+    rf"{_GAP}(?:Apt\.?|Suite|Ste\.?|Apartment) \d+[A-Z]?\b|(?:Apt\.? \d+[A-Z]?|Suite \d{{3,4}})\b"
+)
+_CUE = (
+    r"(?:[Aa]ddress (?:is|to)|(?:[Ll]ives?|living|resides?|residing|located) at"
+    r"|(?:[Ss]hip|[Ss]hipped|[Dd]eliver|[Dd]elivered|[Mm]ailed|[Ss]ent|moved) to) "
+)
+_AFTER_CUE = (
+    rf"(?:{_HOUSE} ){{1,2}}{_WORD}(?: {_WORD}){{0,3}}(?: {_HOUSE})?|{_WORD} {_HOUSE}, \d{{4,5}}"
+)
+
+_STREET_NAME = re.compile(r"[^\W\d_]{2,}\.? \w|\d(?:st|nd|rd|th) |\b[A-Z]\.? \w|(?i:broadway)")
+_NOT_STREETS = words(
+    "the a an of in on to for and or per by is are was with from your mile miles km meter metre"
+    " foot minute hour year lane way point off into down along cars vehicles new major"
+)
+# These also end the names of things, so the address needs more than its first line.
+_WEAK_TYPE = re.compile(r"(?i:park|green|hill|row|walk|loop|rise|close|ridge|heights|crossing)\Z")
+_DEVICE = re.compile(r"(?i:\b(?:[gmt]b|ssd|hard|usb|flash|disk|wheel|google) drive|supreme court)")
+_LEADS_TO_PLACE = words("at to is on from address")
+
+
+def _shaped(candidate: Candidate) -> float:
+    return 0.0 if joined_to_previous(candidate) else 0.8
+
+
+def _street(candidate: Candidate) -> float:
+    text = candidate.text
+    if not _STREET_NAME.search(text) or not _NOT_STREETS.isdisjoint(text.split()[1:3]):
+        return 0.0
+    if _DEVICE.search(text):
+        return 0.0
+    if _WEAK_TYPE.search(text) and _LEADS_TO_PLACE.isdisjoint(last_words(preceding(candidate), 1)):
+        return 0.0
+    return _shaped(candidate)
+
+
+def _cued(candidate: Candidate) -> float:
+    month = re.match(
+        r"\d+ (?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[A-Z]+$)", candidate.text
+    )
+    return 0.0 if month else 0.75
+
+
+PATTERNS = (
+    Pattern(
+        "address",
+        rf"{BOUNDARY}((?:{_NUMBER_FIRST}|{_LOWER_CASE}|{_GRID}|{_ROUTE}){_REST})",
+        _street,
+    ),
+    Pattern(
+        "address",
+        rf"(?:^|[^{LETTER}0-9]|\\[nrt])((?:\d{{2,5}} )?(?:{_FRENCH}|{_TYPE_FIRST}|{_COMPOUND}"
+        rf"|{_BOX}|{_UNTYPED}){_REST})",
+        _shaped,
+    ),
+    Pattern("address", rf"{BOUNDARY}({_WITH_STATE}|{_MILITARY})", _shaped),
+    Pattern("address", rf"{BOUNDARY}{_CUE}((?:{_AFTER_CUE}){_REST})", _cued),
+    Pattern(
+        "address",
+        rf"{BOUNDARY}({_UK_CODE}|{_WORD}(?: {_WORD})?, (?:{_STATES}) \d{{5}}(?:-\d{{4}})?)\b",
+        _shaped,
+    ),
+)

@@ -1,0 +1,150 @@
+"""People's names: their shape, the cues that give one away in prose, and the parts to follow."""
+
+import re
+from collections.abc import Sequence
+
+from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
+from gateway.scorers.pii.context import preceding, words
+from gateway.scorers.pii.name_words import GIVEN, NOT_NAMES, ORDINARY
+
+# Latin, Greek and Cyrillic, as ranges: Unicode's whole classes make a far larger automaton.
+UPPER = "A-ZÀ-ÖØ-ÞĀ-țΆ-ΫЀ-Я"
+LETTER = "A-Za-zÀ-ÖØ-öø-țΆ-ώЀ-џḀ-ỿ"
+
+_PARTICLES = words("van von der den de del della di da dos du la le bin ibn al el ter ten")
+_TITLES = words("mr mrs ms mx miss dr prof professor doctor sir dame herr frau mme mlle sra rev")
+_SUFFIXES = words("jr sr ii iii iv md phd esq rn")
+_WORD = rf"[{UPPER}][{LETTER}]*(?:['’-][{UPPER}][{LETTER}]+|-[a-z]+)*"
+_NAME = rf"(?:[A-Z]\. ?)*{_WORD}(?: (?:[A-Z]\. |(?:{'|'.join(sorted(_PARTICLES))}) )*{_WORD})*"
+_TOKEN = re.compile(r"[^\W\d_]+(?:(?:['’](?!s\b)|-|[\u0300-\u036f]+)[^\W\d_]*)*")
+_BETWEEN = re.compile(r"\.? |\.")
+_UNICODE_ESCAPE = re.compile(r"\\+u([0-9a-fA-F]{4})")
+_MOST_WORDS = 6
+_HOUSE_NUMBER = re.compile(r"\d+ (?:[A-Z]\w*\.? ){1,3}\Z")
+
+
+def unescaped(text: str) -> str:
+    """The text with JSON's written-out code points as the letters that they stand for."""
+    return _UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+
+
+def leading_name(text: str) -> tuple[int, int]:
+    """The span of the capitalised name that opens `text`, less its title. It may be empty."""
+    start = end = place = count = 0
+    for token in _TOKEN.finditer(text):
+        word, gap = token[0], text[place : token.start()]
+        lower = word.lower()
+        if gap and not (place and _BETWEEN.fullmatch(gap)):
+            break
+        if "." in gap and count and text[max(end - 2, 0) : end - 1].isalpha():
+            break  # A full stop after a whole word ends the sentence.
+        place = token.end()
+        if (lower in _TITLES and not count) or (word in _PARTICLES and count):
+            continue
+        if word[0].islower() or count == _MOST_WORDS or (lower in NOT_NAMES and len(word) > 1):
+            break
+        if word == "I" and text[place : place + 1] != ".":
+            break
+        start, end, count = start if count else token.start(), place, count + 1
+    return (start, end) if end - start > 1 else (0, 0)
+
+
+def is_name(text: str) -> bool:
+    """Whether all of a field's value could be a name, in any case and either order."""
+    parts = [token.lower() for token in _TOKEN.findall(text)]
+    leftover = _TOKEN.sub("", text).strip(" .,()\"'\\·")
+    return (
+        0 < len(parts) <= _MOST_WORDS
+        and len(text) > 1
+        and not leftover
+        and not all(part in NOT_NAMES for part in parts)
+        and parts[0] not in ("your", "the", "enter", "not", "n")
+        and not re.search(r"[a-z]\.[a-z]|\w\(", text)
+    )
+
+
+def has_thing_word(text: str) -> bool:
+    """Whether a word such as "Ltd" or "Server" shows that this is not a person's name."""
+    return any(len(word) > 2 and word.lower() in NOT_NAMES for word in _TOKEN.findall(text))
+
+
+def has_given_name(text: str) -> bool:
+    """Whether a name opens with a title or a common given name, or has one after its comma."""
+    first = _TOKEN.search(text.rpartition(",")[2])
+    return first is not None and (first[0].lower() in GIVEN or first[0].lower() in _TITLES)
+
+
+def spellings(name: str) -> list[str]:
+    """A name and each of its parts, less those that could be an ordinary word."""
+    plain = unescaped(name)
+    tokens = _TOKEN.findall(plain)
+    parts = [part for token in tokens for part in dict.fromkeys([token, *token.split("-")])]
+    parts = [part for part in parts if is_distinctive(part)]
+    # A record may be in one case throughout, where prose capitalises.
+    parts = [part.title() if part.islower() or part.isupper() else part for part in parts]
+    parts += [part.upper() for part in parts if plain.isupper() and len(part) > 3]
+    last, _, first = plain.partition(", ")
+    whole = [name, plain, *([f"{first} {last}"] if first else [])] if len(tokens) > 1 else []
+    return list(dict.fromkeys([*whole, *parts]))
+
+
+def is_distinctive(part: str) -> bool:
+    """Whether part of a name, standing alone with its capital, is unlikely to be anything else."""
+    lower = part.lower()
+    shortest = 2 if part >= "\u2e80" else 3
+    return len(part) >= shortest and not any(
+        lower in listed for listed in (ORDINARY, NOT_NAMES, _TITLES, _SUFFIXES, _PARTICLES)
+    )
+
+
+def _after_cue(candidate: Candidate) -> Sequence[Part]:
+    start, end = leading_name(candidate.text)
+    return [Part(start, end, 0.85)] if end else []
+
+
+def _after_title(candidate: Candidate) -> Sequence[Part]:
+    # In "12 Elm Dr Springfield", the title is a street's type.
+    if _HOUSE_NUMBER.search(preceding(candidate)):
+        return []
+    start, end = leading_name(candidate.text)
+    return [Part(start, end, 0.8)] if end else []
+
+
+def _after_weak_cue(candidate: Candidate) -> Sequence[Part]:
+    start, end = leading_name(candidate.text)
+    known = end and has_given_name(candidate.text[:end])
+    return [Part(start, end, 0.7)] if known and not has_thing_word(candidate.text[:end]) else []
+
+
+def _after_sign_off(candidate: Candidate) -> Sequence[Part]:
+    return [] if has_thing_word(candidate.text) else _after_cue(candidate)
+
+
+def _declarant(candidate: Candidate) -> Sequence[Part]:
+    return _after_cue(candidate) if " " in candidate.text else _after_weak_cue(candidate)
+
+
+_BREAK = r" *(?:\r?\n|\\n)"
+_TITLE = r"(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Professor|Herr|Frau|Mme|Mlle|Sra)\.? "
+_STATED = (
+    r"(?i:(?:my|his|her|(?:customer|patient|client)['’]s) (?:(?:full|first|last|maiden) )?"
+    r"(?:sur)?name(?: is|['’]s| was)|ich heiße|mein name ist|je m['’]appelle|me llamo|mi chiamo) "
+)
+_HINTED = (
+    r"(?:Dear|Hi|Hello|Hey|Thanks|Thank you|I am|I['’]m|[Tt]his is|[Cc]all me"
+    r"|(?:patient|customer|client|employee|user) named|[Ss]igned by"
+    r"|[Pp]atient|[Cc]ustomer|[Cc]lient|[Ee]mployee|[Cc]ontact|Attn:?|on behalf of"
+    r"|[Mm]y (?:wife|husband|son|daughter|mother|father|brother|sister|friend|colleague)),? "
+)
+_SIGN_OFF = (
+    r"(?:[Rr]egards|[Ss]incerely|faithfully|truly|Best|[Ww]ishes|Cheers|[Tt]hanks|Warmly),"
+    rf"{_BREAK}(?:{_BREAK})?"
+)
+
+PATTERNS = (
+    Pattern("person", rf"{BOUNDARY}({_TITLE}{_NAME})", _after_title),
+    Pattern("person", rf"{BOUNDARY}{_STATED}({_NAME})", _after_cue),
+    Pattern("person", rf"{BOUNDARY}{_HINTED}({_NAME})", _after_weak_cue),
+    Pattern("person", rf"{BOUNDARY}{_SIGN_OFF}({_NAME})", _after_sign_off),
+    Pattern("person", rf"{BOUNDARY}I, ({_NAME}),", _declarant),
+)
