@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,8 @@ import gateway
 from gateway.policy.loading import load
 from gateway.scorers.masking import Masker
 from gateway.scorers.pii.people import CATEGORIES
+from tests.support import chat
+from tests.support.engine import Run, stream
 from tests.support.scanning import flagged, held, make, scan
 
 PEOPLE = make("pii", categories=CATEGORIES)
@@ -39,12 +43,17 @@ MARKED = {
         "| Field | Value |\n|---|---|\n| Full name | «Ikram Sow» |\n| Eye Colour | Grey |",
         "- **Patient Name:** «Ludwig van der Berg»\n- **Ward:** 4",
         "Name: «Dana Reyes», Age: 41",
+        '{"id": 1, "name": "«Zofia Kowalska»", "emergency_contact": "«Pim Vos»"}',
+        "<person>\n <name>\n  «Ikram Sow»\n </name>\n</person>",
+        "guest_names:\n  - «Pim Vos»\n  - «Ikram Sow»\nroom: Blue Suite",
+        "first_name: «ikram»\n",
         "Cardholder: «Dana Reyes»",
         "姓名：«王小明»\n",
         "Hello, my name is «Ikram Sow» and I need help.",
         "Please ask Dr. «Okonkwo». She knows.",
         "Kind regards,\n«Tendai Moyo»\nSales",
         "I, «Ikram Sow», agree.",
+        "Hi «Dana», it shipped.",
         "Dear «Dana», it shipped.",
     ],
     "address": [
@@ -60,6 +69,9 @@ MARKED = {
         "Écrivez au «8 rue des Tanneurs, 67000 Strasbourg».",
         "It is on «Via Mazzini 31, 40138 Bologna» now.",
         "Use «PO Box 771, Helena, MT 59624».",
+        "Ship to «17 Harcourt Road», Dana will sign.",
+        "Address: «9 Mill Wynd, Yarm»\nThanks",
+        "Bitte an «Am Mühlbach 3, 79114 Freiburg» senden.",
         "i live at «52 birch street» now",
         "«12 Elm Dr Springfield, IL 62704»",
     ],
@@ -73,6 +85,7 @@ MARKED = {
         "She was born on «3rd of July 1984» and joined on 1 May 2020.",
         "He was born in Leeds on «July 3, 1984».",
         "My birthday is «March 9».",
+        "You gave «6 June 1988» as your date of birth.",
         "DOB «7/3/84»",
     ],
     "bank_account": [
@@ -100,6 +113,9 @@ CLEAN = [
     "class User:\n    first_name: str\n    address: Optional[str]\n",
     "ip_address: 10.0.0.1\naddress: 0x7ffe12\nAddress: localhost:8080",
     "Name: [Your Name]\nAddress: [Your Address]",
+    "Patient: Good morning, doctor.",
+    "Softly now, you call my name\nFalling stars, Burning Flame",
+    "She turned round and waved. “Hey, Mia, wait.”",
     "Dear Hiring Manager,\nBest regards,\nThe Support Team",
     "It has a 512 GB Hard Drive, and it is 20 miles down the road.",
     "The order was placed on 3 July 2024. Your bank account holds 1200000 yen.",
@@ -161,6 +177,30 @@ def redacted(text, *rules):
 @pytest.mark.parametrize("text", [t for t in EXAMPLES if t.startswith('{"') and "1984," not in t])
 def test_redacted_json_is_still_json(text):
     assert json.loads(redacted(text)).keys() == json.loads(text).keys()
+
+
+def test_a_streamed_record_is_redacted_and_its_name_followed():
+    rules = "rules: [{scorer: pii, categories: [person], action: redact}]"
+    run = Run(load(rules, enforce=True), chat.request("Who is it?")).begin()
+    for token in chat.tokens("Name: Dana Reyes\nAge: 41\n\nDana asked for a refund."):
+        run.feed(chat.chunk({"content": token}))
+    assert re.sub(r"\[.*?\]", "_", run.fields["content"]).startswith("Name: _\nAge: 41\n\n_ asked")
+
+
+def test_a_number_in_a_tool_call_is_redacted_as_a_string():
+    rules = load("rules: [{scorer: pii, categories: [bank_account], action: redact}]", enforce=True)
+    run = stream(rules, chat.frames([chat.call('{"account_number": 55310042}', "pay")]))
+    (arguments,) = (text for text in run.fields.values() if "account_number" in text)
+    assert json.loads(arguments) == {"account_number": "[REDACTED:bank_account]"}
+
+
+def test_eval_turns_on_the_categories_that_it_is_given(tmp_path):
+    row = {"text": "DOB: 1984-07-03", "spans": [{"start": 5, "end": 15, "type": "date_of_birth"}]}
+    (rows := tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    flags = ["--scorer", "pii", "--categories", "date_of_birth", "--exact", "--json"]
+    command = [sys.executable, "-m", "gateway", "eval", *flags, str(rows)]
+    report = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert json.loads(report.stdout)["overall"]["found"] == 1
 
 
 def test_a_name_and_its_parts_are_followed_into_prose():

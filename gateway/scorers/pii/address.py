@@ -1,9 +1,11 @@
 """Postal addresses in prose: by the shapes used in the US, the UK and Europe, or after a cue."""
 
 import re
+from collections.abc import Sequence
 
-from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Pattern
+from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
 from gateway.scorers.pii.context import joined_to_previous, last_words, preceding, words
+from gateway.scorers.pii.name_words import GIVEN, NOT_NAMES
 from gateway.scorers.pii.names import LETTER, UPPER
 
 
@@ -43,7 +45,7 @@ _GAP = rf"(?:,? |{_BREAK})"
 _UNITS = rf"(?:\.?{_GAP}(?:{_UNIT})){{0,2}}"
 # A place on a new line or after a bare space is part of the address only beside a postcode.
 _TOWN = (
-    rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}|{_GAP}(?:{_CODE}|\d\d-\d{{3}}) {_PLACE}"
+    rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}|{_GAP}(?:{_CODE}|\d\d-\d{{3}}|\d{{3}} \d\d) {_PLACE}"
     rf"|{_GAP}{_CODE})?(?:\.?, {_PLACE}){{0,2}}"
 )
 _REST = _UNITS + _TOWN
@@ -54,10 +56,14 @@ _NUMBER_FIRST = (
 )
 _LOWER_CASE = (
     rf"\d{{2,5}} (?:[nsew]\.? )?(?:(?:[a-z]+|{_ORDINAL}) ){{1,2}}"
-    r"(?:street|avenue|road|lane|boulevard|parkway|st|ave|rd|blvd|ln|dr|ct|cir|pkwy|hwy)\b"
+    r"(?:street|avenue|road|lane|boulevard|parkway"
+    r"|st|ave|rd|blvd|ln|dr|ct|cir|pkwy|hwy)\b"
     r"(?: [ns]?[nsew]\b)?"
 )
-_GRID = rf"\d{{2,5}} (?:[NSEW]\.|[NS]o\.?|North|South|East|West) (?:{_WORD}|{_ORDINAL})(?: {_WORD}){{0,2}}"
+_GRID = (
+    rf"\d{{2,5}} (?:[NSEW]\.|[NS]o\.?|North|South|East|West) "
+    rf"(?:{_WORD}|{_ORDINAL})(?: {_WORD}){{0,2}}"
+)
 _ROUTE = r"\d{2,5} (?:(?:State|County|US|Old) )?(?i:route|rte?|hwy|fm|county road)\.? \d+\b"
 _WITH_STATE = (
     rf"{_HOUSE} (?:(?:{_WORD}|\d+[a-zA-Z]*)\.?,? ){{2,8}}[A-Z]{{2}},? \d{{5}}(?:-\d{{4}})?\b"
@@ -76,6 +82,7 @@ _COMPOUND = (
     r"|gatan|vägen|gata|veien|vegen|vej|gade|katu|ntie|kuja|vegur"
     rf"| (?:Stra(?:ß|ss)e|Str\.|Weg|Allee|Platz|utca|u\.|út)) {_HOUSE}"
 )
+_NUMBER_LAST = rf"(?:(?:Am|Im|An der|Auf dem|Zum) )?{_WORD} \d{{1,3}}[a-z]?, \d{{5}} {_PLACE}"
 _BOX = r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|(?:rr|hc) ?\d+,? box) #?\d+[A-Za-z]?\b"
 _MILITARY = (
     rf"(?:(?:PSC|Unit|CMR) \d+,? Box \d+|US(?:S|NS|NV|CGC) {_WORD}){_GAP}[AFD]PO A[AEP] \d{{5}}\b"
@@ -101,29 +108,35 @@ _NOT_STREETS = words(
 # These also end the names of things, so the address needs more than its first line.
 _WEAK_TYPE = re.compile(r"(?i:park|green|hill|row|walk|loop|rise|close|ridge|heights|crossing)\Z")
 _DEVICE = re.compile(r"(?i:\b(?:[gmt]b|ssd|hard|usb|flash|disk|wheel|google) drive|supreme court)")
+_NOT_TOWNS = GIVEN | NOT_NAMES
 _LEADS_TO_PLACE = words("at to is on from address")
 
 
-def _shaped(candidate: Candidate) -> float:
-    return 0.0 if joined_to_previous(candidate) else 0.8
+def _shaped(candidate: Candidate) -> Sequence[Part]:
+    """The address, less a last word that starts the next clause and only looks like a town."""
+    if joined_to_previous(candidate):
+        return []
+    head, comma, tail = candidate.text.rpartition(", ")
+    stray = comma and (tail == "I" or (tail.istitle() and tail.lower() in _NOT_TOWNS))
+    return [Part(0, len(head if stray else candidate.text), 0.8)]
 
 
-def _street(candidate: Candidate) -> float:
+def _street(candidate: Candidate) -> Sequence[Part]:
     text = candidate.text
     if not _STREET_NAME.search(text) or not _NOT_STREETS.isdisjoint(text.split()[1:3]):
-        return 0.0
+        return []
     if _DEVICE.search(text):
-        return 0.0
+        return []
     if _WEAK_TYPE.search(text) and _LEADS_TO_PLACE.isdisjoint(last_words(preceding(candidate), 1)):
-        return 0.0
+        return []
     return _shaped(candidate)
 
 
-def _cued(candidate: Candidate) -> float:
+def _cued(candidate: Candidate) -> Sequence[Part]:
     month = re.match(
         r"\d+ (?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[A-Z]+$)", candidate.text
     )
-    return 0.0 if month else 0.75
+    return [] if month else _shaped(candidate)
 
 
 PATTERNS = (
@@ -138,7 +151,7 @@ PATTERNS = (
         rf"|{_BOX}|{_UNTYPED}){_REST})",
         _shaped,
     ),
-    Pattern("address", rf"{BOUNDARY}({_WITH_STATE}|{_MILITARY})", _shaped),
+    Pattern("address", rf"{BOUNDARY}({_WITH_STATE}|{_NUMBER_LAST}|{_MILITARY})", _shaped),
     Pattern("address", rf"{BOUNDARY}{_CUE}((?:{_AFTER_CUE}){_REST})", _cued),
     Pattern(
         "address",

@@ -26,6 +26,9 @@ _BIRTH = re.compile(
     rf"{_CLAUSE}{{0,40}}\Z",
     re.IGNORECASE,
 )
+_BIRTH_AFTER = (
+    r" (?:geboren|(?:as|is) (?:my|your|his|her|their) (?:date of birth|birth ?da(?:y|te)))"
+)
 _OTHER_EVENT = re.compile(
     r"\b(?:died|death|until|party|and|but|order\w*|admitted|joined)\b", re.IGNORECASE
 )
@@ -43,6 +46,8 @@ _PASSPORT = re.compile(
 
 
 def _birth_date(candidate: Candidate) -> float:
+    if candidate.after:
+        return 0.85
     cue = _BIRTH.search(preceding(candidate))
     return 0.85 if cue and not _OTHER_EVENT.search(cue[0]) else 0.0
 
@@ -62,7 +67,7 @@ def _passport(candidate: Candidate) -> float:
 
 
 PATTERNS = (
-    Pattern("date_of_birth", rf"{BOUNDARY}({DATE})", _birth_date),
+    Pattern("date_of_birth", rf"{BOUNDARY}({DATE})(?:{_BIRTH_AFTER})?", _birth_date),
     Pattern("bank_account", rf"{BOUNDARY}({ACCOUNT})(?:[A-Za-z]|[.,]\d)?", _account),
     Pattern("passport", rf"{BOUNDARY}({PASSPORT})\b", _passport),
 )

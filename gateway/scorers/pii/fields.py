@@ -10,6 +10,8 @@ NAME, NAME_PART, ADDRESS_PART, BIRTH_PART = "name", "name part", "address part",
 """Kinds of field that depend on their neighbours. Every other kind is a category."""
 ROLE = "role"
 """A field such as `customer`, which may hold a name, an id or a company."""
+HUMAN = "human"
+"""A field such as `patient`, which holds a name, an id or a line of dialogue."""
 
 _WORD = re.compile(r"[A-Z]?[a-zß-ÿ]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _ROLES = words(
@@ -18,6 +20,10 @@ _ROLES = words(
     " beneficiary payee payer insured policyholder borrower spouse guardian parent mother father"
     " child kin doctor physician driver manager supervisor author assignee reporter attendee user"
     " witness signer signature attn people staff subscriber claimant participant"
+)
+_HUMANS = words(
+    "patient employee person applicant candidate contact student guest passenger holder cardholder"
+    " accountholder beneficiary policyholder spouse guardian mother father kin physician witness"
 )
 _OF_PEOPLE = _ROLES - {"parent", "child", "driver", "user"} | words(
     "first last middle given family full maiden legal preferred nick birth sur fore f l billing"
@@ -97,7 +103,7 @@ def kind_of(label: str) -> str | None:
     if last in ("name", "names", "nom", "nombre") and before in ("", "display", "user", "real"):
         return NAME
     if not numbered and (_singular(last) in _ROLES or core in (["from"], ["to"]) or last == "by"):
-        return ROLE
+        return HUMAN if _singular(last) in _HUMANS else ROLE
     if before in ("billing", "shipping", "home", "address") and last in _PARTS[ADDRESS_PART]:
         return "address"
     return next((kind for kind, parts in _PARTS.items() if last in parts and not before), None)
@@ -106,7 +112,7 @@ def kind_of(label: str) -> str | None:
 def about_person(labels: Sequence[str], familiar: bool) -> bool | None:
     """Whether a `name` among these fields, nearest first, is a person's. None if they do not say.
 
-    A `familiar` name has a common given name, so only the fields of goods count against it.
+    Only the fields of goods count against a `familiar` name, one that many people have.
     """
     said = [{_singular(word) for word in _words(label)} - {"id"} for label in labels]
     personal = [
@@ -120,7 +126,7 @@ def about_person(labels: Sequence[str], familiar: bool) -> bool | None:
 
 
 WHOLE_OF = {
-    NAME_PART: ("person", (NAME, "person", ROLE)),
+    NAME_PART: ("person", (NAME, "person", ROLE, HUMAN)),
     ADDRESS_PART: ("address", ("address",)),
     BIRTH_PART: ("date_of_birth", ("date_of_birth",)),
 }

@@ -30,6 +30,17 @@ GIVEN = words(
 )
 """Common given names from many countries."""
 
+SURNAMES = words(
+    """adams allen anderson bailey bennett campbell carter chan chen clark clarke cohen collins
+    cooper costa cruz davies davis diaz dubois edwards evans ferrari fischer flores garcia gupta
+    harris hughes jackson johnson jones kaur kelly khan kim kumar lee lewis li liu martin meyer
+    miller mitchell moore morales morgan morris müller murphy nelson nguyen novak okafor ortiz
+    parker patel phillips reyes rivera roberts robinson rossi santos sato schmidt schneider shah
+    sharma silva singh smith stewart suzuki tanaka taylor thompson torres tran turner wang watson
+    weber williams wilson wong wright wu yang zhang"""
+)
+"""Common family names from many countries."""
+
 ORDINARY = words(
     """amber angel april archer art august autumn baker ball banks barber bath bear bell berry best
     bill bird bishop black block blue bond book booth born brand bridge bridges bright brook brooks
@@ -42,28 +53,28 @@ ORDINARY = words(
     judge july jun june just key king knight lake lamb lane large law light lily link little lock
     london long lord love low major man mar march mark marsh mason master max may mercy miles mills
     min moon more morning new night noble north olive page paris park parks pat patience pearl penny
-    person pierce pope porter post power powers price prince queen rain ray read reed rice rich
-    ring river rivers rob rock rod roman rose ruby rush rust sage sales sandy say see sharp short
-    silver sky small smart snow son song spring star steel stone storm street strong sue summer sun
-    sunday sweet swift tan violet wade walker wall ward washington waters way weeks wells west white
-    will win winter wise wolf wood woods york young"""
+    person pierce pope porter post power powers price prince queen rain ray read reed rice rich ring
+    river rivers rob rock rod roman rose ruby rush rust sage sales sandy say see sharp short silver
+    sky small smart snow son song spring star steel stone storm street strong sue summer sun sunday
+    sweet swift tan violet wade walker wall ward washington waters way weeks wells west white will
+    win winter wise wolf wood woods york young"""
 )
 """Names that are also everyday words or well-known places."""
 
 NOT_NAMES = words(
     """the and or but if in on at to of for from with by as is was are it its we you your our my me
-    this that there here all any everyone everybody please thanks thank who what when how why not no
-    yes none null nil undefined unknown anonymous redacted true false string str text varchar char
-    int integer number required optional object value type field example test sample placeholder
-    todo tbd name names first last full surname given middle firstname lastname email phone address
-    date birth dob id age title description status role city country gender user username customer
-    client patient employee applicant recipient sender author owner admin administrator manager
-    director officer president assistant agent bot ai madam team staff support service services
-    department sales hr inc llc ltd limited gmbh corp corporation company co group holdings bank
-    university college school hospital clinic institute foundation center centre store shop cafe
-    hotel server database system app api cloud pro plus premium basic standard edition plan project
-    product item order account report model tool kit set world details information info data
-    monday tuesday wednesday thursday friday saturday sunday january february september october
-    november december avenue road boulevard"""
+    this that there here all any everyone everybody please regards sincerely cheers thanks thank who
+    what when how why not no yes none null nil undefined unknown anonymous redacted true false
+    string str text varchar char int integer number required optional object value type field
+    example test sample placeholder todo tbd name names first last full surname given middle
+    firstname lastname email phone address date birth dob id age title description status role city
+    country gender user username customer client patient employee applicant recipient sender author
+    owner admin administrator manager director officer president assistant agent bot ai madam team
+    staff support service services department sales hr inc llc ltd limited gmbh corp corporation
+    company co group holdings bank university college school hospital clinic institute foundation
+    center centre store shop cafe hotel server database system app api cloud pro plus premium basic
+    standard edition plan project product item order account report model tool kit set world details
+    information info data monday tuesday wednesday thursday friday saturday sunday january february
+    september october november december avenue road boulevard"""
 )
 """Words that end a name or stand in for one: grammar, labels, types, roles and organisations."""

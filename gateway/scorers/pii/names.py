@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
 from gateway.scorers.pii.context import preceding, words
-from gateway.scorers.pii.name_words import GIVEN, NOT_NAMES, ORDINARY
+from gateway.scorers.pii.name_words import GIVEN, NOT_NAMES, ORDINARY, SURNAMES
 
 # Latin, Greek and Cyrillic, as ranges: Unicode's whole classes make a far larger automaton.
 UPPER = "A-ZÀ-ÖØ-ÞĀ-țΆ-ΫЀ-Я"
@@ -19,6 +19,10 @@ _NAME = rf"(?:[A-Z]\. ?)*{_WORD}(?: (?:[A-Z]\. |(?:{'|'.join(sorted(_PARTICLES))
 _TOKEN = re.compile(r"[^\W\d_]+(?:(?:['’](?!s\b)|-|[\u0300-\u036f]+)[^\W\d_]*)*")
 _BETWEEN = re.compile(r"\.? |\.")
 _UNICODE_ESCAPE = re.compile(r"\\+u([0-9a-fA-F]{4})")
+_SURNAME_ENDING = re.compile(
+    r"[a-z]{3}(?:ez|sk[iy]|ska|ova|enko|sson|escu|poulos)\Z|\A(?:Mc|O')[A-Z]"
+)
+_OPENS_LINE = re.compile(r'(?:\A|\n|\\n|": ?")[ >*]*[\w ,]{1,11}\Z')
 _MOST_WORDS = 6
 _HOUSE_NUMBER = re.compile(r"\d+ (?:[A-Z]\w*\.? ){1,3}\Z")
 
@@ -68,10 +72,16 @@ def has_thing_word(text: str) -> bool:
     return any(len(word) > 2 and word.lower() in NOT_NAMES for word in _TOKEN.findall(text))
 
 
-def has_given_name(text: str) -> bool:
-    """Whether a name opens with a title or a common given name, or has one after its comma."""
-    first = _TOKEN.search(text.rpartition(",")[2])
-    return first is not None and (first[0].lower() in GIVEN or first[0].lower() in _TITLES)
+def is_familiar(text: str) -> bool:
+    """Whether a name opens with a title or a common given name, or ends with a common surname."""
+    last, _, first = text.rpartition(",")
+    if not (parts := _TOKEN.findall(f"{first} {last}")):
+        return False
+    if parts[0].lower() in GIVEN or parts[0].lower() in _TITLES:
+        return True
+    return len(parts) > 1 and bool(
+        parts[-1].lower() in SURNAMES or _SURNAME_ENDING.search(parts[-1])
+    )
 
 
 def spellings(name: str) -> list[str]:
@@ -112,8 +122,14 @@ def _after_title(candidate: Candidate) -> Sequence[Part]:
 
 def _after_weak_cue(candidate: Candidate) -> Sequence[Part]:
     start, end = leading_name(candidate.text)
-    known = end and has_given_name(candidate.text[:end])
+    known = end and is_familiar(candidate.text[:end])
     return [Part(start, end, 0.7)] if known and not has_thing_word(candidate.text[:end]) else []
+
+
+def _after_greeting(candidate: Candidate) -> Sequence[Part]:
+    # A letter opens its line with the greeting. Within a line it is most often dialogue in a story.
+    opens_line = _OPENS_LINE.search(candidate.before)
+    return [part if opens_line else part._replace(value=0.4) for part in _after_weak_cue(candidate)]
 
 
 def _after_sign_off(candidate: Candidate) -> Sequence[Part]:
@@ -131,7 +147,7 @@ _STATED = (
     r"(?:sur)?name(?: is|['’]s| was)|ich heiße|mein name ist|je m['’]appelle|me llamo|mi chiamo) "
 )
 _HINTED = (
-    r"(?:Dear|Hi|Hello|Hey|Thanks|Thank you|I am|I['’]m|[Tt]his is|[Cc]all me"
+    r"(?:Dear|I am|I['’]m|[Tt]his is|[Cc]all me"
     r"|(?:patient|customer|client|employee|user) named|[Ss]igned by"
     r"|[Pp]atient|[Cc]ustomer|[Cc]lient|[Ee]mployee|[Cc]ontact|Attn:?|on behalf of"
     r"|[Mm]y (?:wife|husband|son|daughter|mother|father|brother|sister|friend|colleague)),? "
@@ -145,6 +161,7 @@ PATTERNS = (
     Pattern("person", rf"{BOUNDARY}({_TITLE}{_NAME})", _after_title),
     Pattern("person", rf"{BOUNDARY}{_STATED}({_NAME})", _after_cue),
     Pattern("person", rf"{BOUNDARY}{_HINTED}({_NAME})", _after_weak_cue),
+    Pattern("person", rf"{BOUNDARY}(?:Hi|Hello|Hey|Thanks|Thank you),? ({_NAME})", _after_greeting),
     Pattern("person", rf"{BOUNDARY}{_SIGN_OFF}({_NAME})", _after_sign_off),
     Pattern("person", rf"{BOUNDARY}I, ({_NAME}),", _declarant),
 )

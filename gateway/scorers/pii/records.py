@@ -36,15 +36,18 @@ _NAMING_ATTRIBUTE = re.compile(r"""(?:name|key)=\\*["']([\w .-]+)""")
 _LABELS = re.compile(r"""(?<![\w-])([A-Za-z][\w -]{0,30}+)[\\"'*]*+ ?[:=|]|<([\w-]+)""")
 _GAP = re.compile(r"[ \t*`]*+(?:[|>][-+]?(?=\r?\n))?(?:\s|\\+[nr]|\*|- )*+(?:<!\[CDATA\[)?")
 _SAME_LINE_GAP = re.compile(r"[ \t*`]*+")
+_BULLET = re.compile(r"(?:\r?\n|\\{1,4}n) {0,10}- ")
 _ITEM_GAP = re.compile(r"(?:[\s,]|\\+[nr])*+")
 _ESCAPES = re.compile(r"\\*+")
 _BARE = re.compile(r'(?:[^\n\r"\\<>|{}\[\]*`\t\x1b]|\\+u[0-9a-fA-F]{4})*+')
 _LINE_BREAK = re.compile(r"(?:\r?\n|\\+n)?[ \t]*+")
 _RECORD = re.compile(r"(?:[^}\n]|\n(?!\n\n|```))*+")
+_PARAGRAPH = re.compile(r"(?:[^}\n]|\n(?!\n))*+")
 _ROW = re.compile(r"(?:[^\n\\]|\\++(?!n))*+")
 _STRING_OPENING = re.compile(r'": ?"')
 _RULE = re.compile(r"[\s|:+-]*-[\s|:+-]*")
 _RULE_START = re.compile(r"(?:\n|\\+n)[| :]*--")
+_PROSE = re.compile(r"(?i:\b(?:my|your|his|her|their|our|the|and|an?|in) )")
 _HEADING = re.compile(r"(?:[^\W\d][\w ./#()'’-]{0,40}|#)?")
 _CELLS = {mark: re.compile(rf' *(?:\\*"(?:[^"]|"")*"|[^{mark}])*') for mark in "|\t,;"}
 _NEXT_FIELD = re.compile(
@@ -56,7 +59,9 @@ _NOT_POSTAL = re.compile(
     r"@|://|0x|::|\d\.\d+\.\d|[=;_$]|\w\(|\A\S+:\d+\Z|\A\S{24,}\Z|\w\.[a-z]{2}"
 )
 _SHAPES = {
-    "date_of_birth": re.compile(rf"(?:{DATE})(?:T[\d:.]+(?:Z|[+-][\d:]+)?)?|\d{{8}}\b"),
+    "date_of_birth": re.compile(
+        rf"(?:{DATE})(?:T[\d:.]+(?:Z|[+-][\d:]+)?)?|\d{{8}}\b|(?:19|20)\d\d(?:-\d\d)?\b"
+    ),
     "bank_account": re.compile(rf"[A-Z]{{0,4}}{ACCOUNT}(?: ?[A-Z\d]*\d[A-Z\d]*)*\b"),
     "passport": re.compile(rf"(?:\d\d ?\d\d \d{{6}}|{PASSPORT})\b", re.IGNORECASE),
 }
@@ -69,7 +74,7 @@ class _Table(NamedTuple):
     delimiter: str
     kinds: list[str | None]
     personal: dict[bool, bool | None]
-    """By whether the name has a common given name."""
+    """By whether the name is a familiar one."""
 
 
 class RecordScanner:
@@ -135,15 +140,18 @@ class RecordScanner:
         label = _LABEL.match(before[::-1])
         return label[1][::-1].rpartition(". ")[2] if label else ""
 
+    def _earlier(self, at: int) -> list[str]:
+        """The names of the four fields before this one in its record, nearest first."""
+        return _labels(self._slice(at - NEIGHBOURHOOD, at).rpartition("}")[2])[-2:-6:-1]
+
     def _field(self, kind: str, at: int, mark: str) -> _Reading[None]:
         """Read the value, or the list of values, that follows a field's mark."""
-        before = self._slice(at - NEIGHBOURHOOD, at).rpartition("}")[2]
-        earlier = _labels(before)[-2::-1]
-        if kind in fields.WHOLE_OF and not _is_part(kind, earlier[:4]):
+        if kind in fields.WHOLE_OF and not _is_part(kind, self._earlier(at)):
             return
-        start = yield from self._skip(_GAP if mark == ":" else _SAME_LINE_GAP, at, 64)
+        start = yield from self._skip(_GAP if mark in ":>" else _SAME_LINE_GAP, at, 64)
         if listed := self._slice(start, start + 1) == "[":
             start = yield from self._skip(_ITEM_GAP, start + 1, 64)
+        bulleted = _BULLET.search(self._slice(at, start)) is not None
         for _ in range(_MOST_ITEMS):
             if quoted := (yield from self._quoted(start)):
                 start, end, after = quoted
@@ -154,18 +162,20 @@ class RecordScanner:
             value, delimited = self._slice(start, end), bool(quoted) or mark in ">|"
             if (
                 mark == "|"
-                and not names.has_given_name(value)
+                and not names.is_familiar(value)
                 and (yield from self._heads_a_column(after))
             ):
                 return
             personal = None
             if kind == fields.NAME and _name_span(value.rstrip(" ,"), delimited, True):
-                personal = yield from self._is_person(earlier, value, after)
+                personal = yield from self._is_person(self._earlier(at), value, after)
             if self._report(kind, start, value, delimited, personal):
                 self._last_name = end if kind == fields.NAME else self._last_name
-            if not listed:
+            if not (listed or bulleted):
                 return
-            start = yield from self._skip(_ITEM_GAP, after, 64)
+            start = yield from self._skip(_ITEM_GAP if listed else _BULLET, after, 64, 16)
+            if start == after:
+                return
 
     def _quoted(self, start: int) -> _Reading[tuple[int, int, int] | None]:
         """Return the start and end of the string that opens here, and the end of its quote."""
@@ -194,14 +204,17 @@ class RecordScanner:
             more = self._slice(first, last).rstrip(" ,")
             if first == end or len(more) > 48 or not _ADDRESS_LINE.fullmatch(more):
                 break
+            if names.has_thing_word(more) and " " not in more:
+                break  # This is a sign-off or a heading.
             end = last
         return end
 
     def _is_person(self, earlier: list[str], value: str, after: int) -> _Reading[bool | None]:
         """Whether a bare `name` is a person's, by the fields around it. None if they do not say."""
-        end = yield from self._skip(_RECORD, after, NEIGHBOURHOOD, 4)
-        labels = [*earlier[:1], *_labels(self._slice(after, end)), *earlier[1:4]]
-        verdict = fields.about_person(labels, names.has_given_name(value))
+        familiar = names.is_familiar(value)
+        end = yield from self._skip(_PARAGRAPH if familiar else _RECORD, after, NEIGHBOURHOOD, 4)
+        labels = [*earlier[:1], *_labels(self._slice(after, end)), *earlier[1:]]
+        verdict = fields.about_person(labels, familiar)
         # In a list of people, the second record is like the first.
         return True if verdict is None and after - self._last_name < NEIGHBOURHOOD else verdict
 
@@ -228,7 +241,7 @@ class RecordScanner:
             for kind, (start, value) in zip(table.kinds, cells, strict=False):
                 if kind:
                     self._report(
-                        kind, at + start, value, True, table.personal[names.has_given_name(value)]
+                        kind, at + start, value, True, table.personal[names.is_familiar(value)]
                     )
 
     def _report(
@@ -273,6 +286,8 @@ def _header(line: str) -> _Table | None:
             or label.partition(" ")[0].lower() in GIVEN
         ):
             return None
+        if delimiter == "," and _PROSE.search(label):
+            return None
         labels.append(label)
     kinds = [fields.kind_of(label) for label in labels]
     apart = (
@@ -295,11 +310,12 @@ def _judge(
     whole = (0, len(value))
     if kind in ("person", fields.NAME_PART):
         return "person", _name_span(value, delimited, False)
-    if kind in (fields.NAME, fields.ROLE):
+    if kind in (fields.NAME, fields.ROLE, fields.HUMAN):
         span = _name_span(value, delimited, True) if personal is not False else None
         # Beside a person's fields, a role still holds ids and companies, which are often one word.
         vouched = personal and (kind == fields.NAME or " " in value)
-        known = span and (vouched or names.has_given_name(value[: span[1]]))
+        vouched = vouched or (kind == fields.HUMAN and span == whole and " " in value)
+        known = span and (vouched or names.is_familiar(value[: span[1]]))
         return "person", span if known else None
     if kind == fields.ADDRESS_PART:
         named = value[:1].isupper() or value[:1].isdigit()
@@ -318,18 +334,24 @@ def _judge(
 def _name_span(value: str, delimited: bool, strict: bool) -> tuple[int, int] | None:
     """The name in a value. A `strict` field may hold other things, so its name needs capitals."""
     plain = names.unescaped(value)
-    if fields.kind_of(plain[:_LONGEST_LABEL]) not in (None, fields.ROLE, *fields.WHOLE_OF):
+    if fields.kind_of(plain[:_LONGEST_LABEL]) not in (
+        None,
+        fields.ROLE,
+        fields.HUMAN,
+        *fields.WHOLE_OF,
+    ):
         return None
     start, end = names.leading_name(plain)
     if strict and not end and delimited and " " in plain and names.is_name(plain):
-        return (0, len(value)) if names.has_given_name(plain) else None
+        return (0, len(value)) if names.is_familiar(plain) else None
     if strict and (not end or names.has_thing_word(plain if delimited else _capitalised(plain))):
         return None
     inverted = re.fullmatch(r"[^\s,]+, [^\sa-z]\S*(?: [A-Z]\.?)?", plain)
     if names.is_name(plain) and (delimited or inverted or (start, end) == (0, len(plain))):
         return 0, len(value)
     if not strict and not end and names.is_name(plain) and plain.count(" ") < 2:
-        return (0, len(value)) if names.has_given_name(plain) else None
+        word = plain.isalpha() and plain.islower() and len(plain) > 3
+        return (0, len(value)) if word or names.is_familiar(plain) else None
     if not end or (strict and re.match(r"[\w(]|\.\w| \d", plain[end:])):
         return None
     return start, end if plain == value else len(value)
