@@ -45,7 +45,8 @@ _GAP = rf"(?:,? |{_BREAK})"
 _UNITS = rf"(?:\.?{_GAP}(?:{_UNIT})){{0,2}}"
 # A place on a new line or after a bare space is part of the address only beside a postcode.
 _TOWN = (
-    rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}|{_GAP}(?:{_CODE}|\d\d-\d{{3}}|\d{{3}} \d\d) {_PLACE}"
+    rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}"
+    rf"|{_GAP}(?:{_CODE}|\d\d-\d{{3}}|\d{{3}} \d\d) {_PLACE}"
     rf"|{_GAP}{_CODE})?(?:\.?, {_PLACE}){{0,2}}"
 )
 _REST = _UNITS + _TOWN
@@ -107,6 +108,7 @@ _NOT_STREETS = words(
 )
 # These also end the names of things, so the address needs more than its first line.
 _WEAK_TYPE = re.compile(r"(?i:park|green|hill|row|walk|loop|rise|close|ridge|heights|crossing)\Z")
+_REGION = re.compile(r"\d+ (?:North|South|East|West) \w+")
 _DEVICE = re.compile(r"(?i:\b(?:[gmt]b|ssd|hard|usb|flash|disk|wheel|google) drive|supreme court)")
 _NOT_TOWNS = GIVEN | NOT_NAMES
 _LEADS_TO_PLACE = words("at to is on from address")
@@ -125,9 +127,11 @@ def _street(candidate: Candidate) -> Sequence[Part]:
     text = candidate.text
     if not _STREET_NAME.search(text) or not _NOT_STREETS.isdisjoint(text.split()[1:3]):
         return []
-    if _DEVICE.search(text):
+    # After "the", a number is a year or a count: "the 1989 Market Square protest".
+    if _DEVICE.search(text) or last_words(preceding(candidate), 1) == ["the"]:
         return []
-    if _WEAK_TYPE.search(text) and _LEADS_TO_PLACE.isdisjoint(last_words(preceding(candidate), 1)):
+    weak = _WEAK_TYPE.search(text) or _REGION.fullmatch(text)
+    if weak and _LEADS_TO_PLACE.isdisjoint(last_words(preceding(candidate), 1)):
         return []
     return _shaped(candidate)
 

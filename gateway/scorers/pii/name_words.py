@@ -75,6 +75,7 @@ NOT_NAMES = words(
     center centre store shop cafe hotel server database system app api cloud pro plus premium basic
     standard edition plan project product item order account report model tool kit set world details
     information info data monday tuesday wednesday thursday friday saturday sunday january february
-    september october november december avenue road boulevard"""
+    september october november december avenue road boulevard
+    office commission ministry agency committee council press"""
 )
 """Words that end a name or stand in for one: grammar, labels, types, roles and organisations."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from gateway.scorers.base import Finding, Scanner
 from gateway.scorers.patterns.allow import Allow, AllowList
 from gateway.scorers.patterns.compiled import compile_set
+from gateway.scorers.patterns.escapes import UnescapingScanner
 from gateway.scorers.patterns.folding import FoldingScanner
 from gateway.scorers.patterns.scanner import MergedScanner, PatternScanner
 from gateway.scorers.pii import address, cued, names
@@ -24,7 +25,7 @@ class People:
 
     def scanner(self) -> Scanner:
         records = RecordScanner(self.categories, self._allow)
-        prose = PatternScanner(self._prose, self._allow)
+        prose = UnescapingScanner(PatternScanner(self._prose, self._allow), False)
         return FoldingScanner(_JoiningScanner(MergedScanner([records, prose])))
 
 
