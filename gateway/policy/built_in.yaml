@@ -23,6 +23,7 @@ rules:
   - {name: log-secrets, scorer: secrets, action: log}
   - {name: log-pii, scorer: pii, action: log}
   - {name: log-refusal, scorer: refusal, action: log}
+#  - {scorer: prompt_probe, action: log}
 #  - {scorer: staff_code, action: redact}
 #  - {scorer: misinfo, threshold: 0.75, action: log, sample: 0.1}
 
