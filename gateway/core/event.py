@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gateway.core.conversation import Turn
+from gateway.core.ids import Subject
 from gateway.core.reply import Channel, Media, Reply
 from gateway.core.score import Direction, Score
 from gateway.core.verdict import Action, Trigger
@@ -94,6 +95,13 @@ class Event:
     turns_intact: bool = False
     """`turns` is the whole conversation, unmasked."""
     provider_refused: bool = False
+    user: str | None = None
+    conversation: str | None = None
+    conversation_inferred: bool = False
+    """No id named the conversation, so it is a guess from its opening words."""
+    trace_id: str | None = None
+    lockout: str | None = None
+    """The id of the lockout that the request met, whether or not that was enforced."""
 
     @property
     def escaped(self) -> bool:
@@ -131,6 +139,8 @@ class Job:
     """The stream of the proxy that is holding a reply for this."""
     expires: float | None = None
     """When that proxy stops waiting, in seconds since the epoch."""
+    subjects: tuple[Subject, ...] = ()
+    """The user and the conversation that a late verdict counts against."""
 
     def report(self, scores: Iterable[Score]) -> "Report":
         kept = tuple(replace(score, direction=self.direction) for score in scores)

@@ -149,7 +149,7 @@ def _excerpt(pieces: list[PieceBuffer], masker: Masker) -> Work[str]:
 def _is_listed(piece: PieceBuffer) -> bool:
     """Whether the event lists this piece by itself."""
     if piece.source.repeats_request or not piece.received:
-        return False
+        return bool(piece.first_sights)
     return not piece.source.extra or bool(piece.findings)
 
 
@@ -157,7 +157,7 @@ def _escaped_chars(pieces: list[PieceBuffer], decision: Decision) -> int:
     """Characters that a `redact` or `block` rule matched, and that left all the same."""
     fired = {rule for rule in decision.fired if rule.action != "log"}
     total = 0
-    for piece in content(pieces) if fired else ():
+    for piece in (*content(pieces), *(p for p in pieces if p.first_sights)) if fired else ():
         reach = 0
         for start, end, *_ in sorted(_matched(piece, fired)):
             total += piece.escaped(max(start, reach), end)
@@ -172,5 +172,6 @@ def _matched(piece: PieceBuffer, fired: set[Rule]) -> Iterator[Finding]:
         for finding, origin in findings.items():
             # The opening of a leak counts too, though it scored low when it passed.
             judged = finding._replace(value=1) if finding.category in amounts else finding
-            if any(applies(rule, judged, origin) for rule in rules):
+            counts = piece.source.kind == "content" or finding in piece.first_sights
+            if counts and any(applies(rule, judged, origin) for rule in rules):
                 yield finding

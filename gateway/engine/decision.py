@@ -10,13 +10,15 @@ from typing import NamedTuple
 from gateway.core.event import Check
 from gateway.core.score import Origin, Score
 from gateway.core.text import marker
-from gateway.core.verdict import Action, strongest
+from gateway.core.verdict import Action, Trigger, strongest
 from gateway.engine.pieces import PieceBuffer, Replacement
 from gateway.policy.policy import Rule
 from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import occurrences
 
 SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
+MASKED_NOTE = "a value in an earlier turn was masked"
+FIRST_SIGHT_NOTE = "a value in an earlier turn was new to this conversation"
 
 
 @dataclass(slots=True)
@@ -34,7 +36,7 @@ class Decision:
     without_verdict: set[Rule] = field(default_factory=set)
     """The rules that fired by `on_error`."""
     masked_history: bool = False
-    """An earlier turn of the request was edited, which fires no rule."""
+    """An earlier turn of the request was edited, which need not fire a rule."""
     leak: bool = False
     highest: dict[Rule, float] = field(default_factory=dict)
     """The highest value that counted for each rule that was given any."""
@@ -56,6 +58,11 @@ class Decision:
     def error_code(self) -> str:
         """The code that the client is given for a block."""
         return "content_unscanned" if self.failed_closed else "content_blocked"
+
+    def verdicts(self) -> list[Trigger]:
+        """The rules that fired on a verdict, and not for want of one."""
+        scored = ((rule.trigger, self.highest.get(rule, -1)) for rule in self.fired)
+        return [trigger for trigger, value in scored if value >= trigger.threshold]
 
     def check(self, rule: Rule, sampled: bool) -> Check:
         value = self.highest.get(rule)
@@ -145,20 +152,27 @@ def on_findings(
     flagged: dict[tuple[ConfiguredScorer, PieceBuffer, Finding], None] = {}
     for finding, origin in findings.items():
         for rule in rules:
-            # History, echoes and spellings of another channel are masked, but fire no rule.
+            # Echoes and spellings of another channel are masked, but fire no rule. So is history,
+            # but for a value that the conversation has not seen before.
             silent = source.repeats_request or not rule.covers(source.channel, source.tool)
-            if not silent and origin not in rule.ignore_origins:
+            first_sight = finding in piece.first_sights
+            if (first_sight or not silent) and origin not in rule.ignore_origins:
                 decision._weigh(rule, finding.category, finding.value, span=True)
             if not applies(rule, finding, origin):
                 continue
             flagged[rule.scorer, piece, finding] = None
-            redacts = silent or rule.action == "redact"
+            redacts = rule.action == "redact" or (silent and rule.action != "log")
+            if silent and not (first_sight or rule.guards):
+                continue
             if redacts and source.signed:
                 decision._fire(rule, "block", SIGNED_NOTE)
                 continue
             if source.kind == "history":
-                decision.masked_history = True
-                decision.notes = ["a value in an earlier turn was masked"]
+                if rule.guards and not decision.masked_history:
+                    decision.masked_history = True
+                    decision.notes.append(MASKED_NOTE)
+                if first_sight:
+                    decision._fire(rule, "redact" if redacts else "log", FIRST_SIGHT_NOTE)
             elif not silent:
                 decision._fire(rule, rule.action)
             if redacts and rule.enforced:

@@ -11,6 +11,7 @@ from gateway.core.work import Stop, TimeSlice
 from gateway.engine.cache import ScanCache, key_of
 from gateway.engine.decision import Decision, Ruling, combined, on_findings, on_scores
 from gateway.engine.events import ScoreRequest, ScoreResult
+from gateway.engine.history import ConversationHistory
 from gateway.engine.media import File
 from gateway.engine.pieces import PieceBuffer, content, metadata
 from gateway.engine.scanning import reads
@@ -118,6 +119,7 @@ class DeferredScoring:
     spans: SpanBuilder
     time_slice: TimeSlice
     cache: ScanCache
+    history: ConversationHistory
     has_room: Callable[[], bool]
     """Says whether the exchange may stay in memory to wait for a scorer that only logs."""
     running: dict[Task, Scoring[None]] = field(default_factory=dict)
@@ -190,8 +192,16 @@ class DeferredScoring:
         for piece in (piece for piece in task.pieces if found.get(piece)):
             origins = {finding: self.spans.origin(piece, *finding[:2]) for finding in found[piece]}
             flagged |= {piece.text(f.start, f.end): f.category for f in origins}
+            if piece.source.repeats_request:
+                piece.first_sights.update(
+                    f
+                    for f in origins
+                    if self.history.is_first_sight(configured, piece.text(*f[:2]))
+                )
             rulings.append(on_findings(task.rules, piece, origins))
-            if not piece.source.repeats_request:
+            if piece.source.repeats_request:
+                origins = {f: origin for f, origin in origins.items() if f in piece.first_sights}
+            if origins:
                 new += [
                     (f, self.spans.span(piece, *f[:2], origin)) for f, origin in origins.items()
                 ]

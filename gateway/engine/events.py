@@ -1,7 +1,7 @@
 """What a driver tells an exchange (inputs), and what the exchange has it do (outputs)."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.core.event import Event, Job
 from gateway.core.reply import Reply
@@ -29,6 +29,8 @@ class RequestHead:
     """False where only the request holds text, as when counting tokens."""
     from_scorer: Callable[[bytes], bool] | None = None
     """Tells by its body whether a request that claims to be a judge's own call is one."""
+    id_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those of `identity.HEADERS` that the request has."""
 
 
 @dataclass(slots=True)

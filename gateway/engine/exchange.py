@@ -17,6 +17,7 @@ from enum import Enum
 
 from gateway.core.event import Event, Job
 from gateway.core.limits import PastLimit, Unreadable
+from gateway.core.state import SharedState
 from gateway.core.work import Stop
 from gateway.engine import events as ev
 from gateway.engine.audit import KeptText, stored_scores
@@ -25,9 +26,12 @@ from gateway.engine.buffers import BodyBuffer
 from gateway.engine.cache import cache_of
 from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
 from gateway.engine.events import Input, Output, Steps
+from gateway.engine.history import ConversationHistory
+from gateway.engine.identity import BodyIds, Identifier, Identity
 from gateway.engine.inspection import ExchangeContext, Inspection
-from gateway.engine.request import RequestBody, edits, read_body, repairs, scan_body
+from gateway.engine.request import RequestBody, RequestInspector, read_body, repairs
 from gateway.engine.response import ResponseFilter, error_response
+from gateway.policy.lockouts import Lockout, Lockouts
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.formats.base import Format
 from gateway.wire.request import Request
@@ -48,16 +52,26 @@ class Exchange:
     """Owns the state of one request and its response."""
 
     def __init__(
-        self, policy: Policy, head: ev.RequestHead, budget: Budget, hash_key: bytes = b""
+        self,
+        policy: Policy,
+        head: ev.RequestHead,
+        budget: Budget,
+        hash_key: bytes = b"",
+        state: SharedState | None = None,
     ) -> None:
         self.id = os.urandom(16).hex()
         self.head = head
         self.state = State.RECEIVING
         self._policy, self._limits = policy, policy.limits
         self._reservation = Reservation(budget, policy.limits.memory_bytes)
-        self._context = ExchangeContext(
-            policy, self.id, hash_key, self._reservation.reserve_waiting
-        )
+        state = state or SharedState()
+        self._identifier = Identifier(head.app, hash_key, state, cache_of(policy).label)
+        self._identity = Identity()
+        history = ConversationHistory(state, hash_key, head.app)
+        has_room = self._reservation.reserve_waiting
+        self._context = ExchangeContext(policy, self.id, hash_key, has_room, history)
+        self._lockouts = Lockouts(policy.lockouts, state)
+        self._lockout: Lockout | None = None
         self._matched = [r for r in policy.rules_for(head.app) if head.reads_reply or r.on_request]
         self._rules = [rule for rule in self._matched if rule.sample > random.random()]
         self._decision = Decision()
@@ -173,6 +187,8 @@ class Exchange:
             elif type(output) is ev.Close:
                 self.state = State.CLOSED
                 self._mark("closed")
+                if self._response and (reply_id := self._response.api.reply_id):
+                    self._identifier.link(reply_id, self._identity)
             self._outputs.append(output)
 
     def _mark(self, moment: str) -> None:
@@ -208,6 +224,7 @@ class Exchange:
 
     def _take_request(self) -> Steps[None]:
         head, limits = self.head, self._limits
+        self._identify(BodyIds())  # By its headers, in case the body is never read.
         if head.api is None:
             yield self._unknown_route()
             return
@@ -225,7 +242,12 @@ class Exchange:
                 self._decision.add(Decision(unscanned="the request did not arrive whole"))
                 return
             raw = self._body.take()
-            yield from self._inspect_request((yield from self._read_request(raw)), raw)
+            body = yield from self._read_request(raw)
+            self._identify(body.ids)
+            if refusal := self._locked_out():
+                yield refusal
+            else:
+                yield from self._inspect_request(body, raw)
         except Unreadable as reason:
             yield self._unreadable(reason, raw)
         except OverBudget:
@@ -244,26 +266,30 @@ class Exchange:
 
     def _inspect_request(self, body: RequestBody, raw: bytes) -> Steps[None]:
         policy, request, signed = self._policy, body.request, self.head.signed
-        side, changes = None, []
+        side, inspector, changes = None, None, []
         if rules := [rule for rule in self._rules if rule.on_request]:
             side = Inspection(self._context, "request", rules, request.conversation)
             self._request_side = side
-            written = yield from scan_body(body, side, cache_of(policy), signed)
+            inspector = RequestInspector(side, cache_of(policy), self._context.history, signed)
+            yield from inspector.scan(body)
             if hidden := request.hidden_text:
                 side.apply(Ruling(on_unreadable(f"the request cannot be read: {hidden}", rules)))
             if any(rule.holds_whole_text for rule in rules):
                 yield from side.conclude(set())
                 yield from side.await_guards()
-            changes = edits(written)
+            changes = inspector.edits()
         if not signed and any(rule.guards for rule in self._rules):
             changes += repairs(request, policy)
-        if side and side.decision.blocked:
-            yield self._blocked_request(side.decision)
+        if side and inspector and side.decision.blocked:
+            self._strike()
+            yield self._blocked_request(side.decision, inspector.refuse())
         else:
             yield [ev.Forward(body.rewrite(changes), edited=True) if changes else ev.Forward(raw)]
-        if side:  # The scorers that do not guard run while the upstream works.
+        if side and inspector:  # The scorers that do not guard run while the upstream works.
             yield Stop.PAUSE
             yield from side.conclude(set())
+            inspector.remember_clean()
+            self._strike()
             if "forwarded" in self._times:
                 side.mark_delivered()
 
@@ -309,10 +335,36 @@ class Exchange:
                     side.apply(Ruling(Decision(flagged=other.decision.flagged)))
             yield from side.finish()
             jobs += side.deferred.jobs
+        self._strike()
+        if self._policy.lockouts:
+            jobs = [replace(job, subjects=self._identity.subjects) for job in jobs]
         decision = self._overall()
         for side in sides:
             yield from kept.take(side, decision)
         yield [self._record(decision, kept, jobs)]
+
+    # Users and conversations.
+
+    def _identify(self, ids: BodyIds) -> None:
+        found = self._identifier.identify(self.head.id_headers, ids, self._request, self.id)
+        self._identity, history = found, self._context.history
+        history.conversation, history.opening = found.conversation, found.opening
+
+    def _locked_out(self) -> Sequence[Output]:
+        """The refusal of a request that an enforced lockout stops, or else nothing."""
+        self._lockout = lockout = self._lockouts.find(self._identity.subjects)
+        if lockout is None:
+            return ()
+        self._decision.add(Decision(notes=[f"its {lockout.per} is locked out"]))
+        if not lockout.enforced:
+            return ()
+        until = datetime.fromtimestamp(lockout.until, UTC).isoformat(timespec="seconds")
+        reason = f"this {lockout.per} is locked out until {until} (event {self.id})"
+        return self._refusal(403, "locked_out", reason, {"x-scoregate-action": "block"})
+
+    def _strike(self) -> None:
+        if self._policy.lockouts and self._identity.subjects:
+            self._lockouts.strike(self._identity.subjects, self.id, self._overall().verdicts())
 
     # A request that is not inspected.
 
@@ -361,10 +413,10 @@ class Exchange:
 
     def _forward_unread(self, raw: bytes | None) -> Sequence[Output]:
         body = self._body.take() if raw is None else raw
-        return [ev.Forward(body, complete="request ended" in self._times)]
+        return self._locked_out() or [ev.Forward(body, complete="request ended" in self._times)]
 
-    def _blocked_request(self, decision: Decision) -> Sequence[Output]:
-        return self._answer(403, decision.error_code, self._policy.notice_for(self.id), {})
+    def _blocked_request(self, decision: Decision, why: str = "") -> Sequence[Output]:
+        return self._answer(403, decision.error_code, self._policy.notice_for(self.id) + why, {})
 
     def _refusal(
         self, status: int, code: str, reason: object, headers: Mapping[str, str] = {}
@@ -403,7 +455,9 @@ class Exchange:
 
     def _record(self, decision: Decision, kept: KeptText, jobs: list[Job]) -> ev.Record:
         policy, response = self._policy, self._response
-        action, model = decision.action, self._request.model
+        action, applied, model = decision.action, decision.applied, self._request.model
+        if lockout := self._lockout:
+            action, applied = "block", "block" if lockout.enforced else applied
         event = Event(
             id=self.id,
             time=self._time.isoformat(timespec="microseconds"),
@@ -414,8 +468,8 @@ class Exchange:
             stream=response.streams if response else self._request.stream,
             status=self._response_head.status if self._response_head else None,
             action=action,
-            enforced=decision.applied == action if action != "pass" else policy.enforced,
-            applied=decision.applied,
+            enforced=applied == action if action != "pass" else policy.enforced,
+            applied=applied,
             scanned=decision.unscanned is None,
             unscanned_reason=decision.unscanned,
             error=response.error if response else self._error,
@@ -431,6 +485,11 @@ class Exchange:
             turns=kept.turns,
             turns_intact=kept.turns_intact,
             provider_refused=bool(response and response.api.refused),
+            user=self._identity.user,
+            conversation=self._identity.conversation,
+            conversation_inferred=self._identity.inferred,
+            trace_id=self._identity.trace_id,
+            lockout=lockout.id if lockout else None,
             leak=decision.leak,
             checks=tuple(
                 decision.check(r, sampled=r in self._rules)

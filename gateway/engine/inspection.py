@@ -6,7 +6,7 @@ following values, then deciding, then the deferred scorers. Each stage returns i
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -20,6 +20,7 @@ from gateway.engine.decision import Decision, Ruling, on_findings, on_scores, on
 from gateway.engine.deferred import JOB_CHARS, DeferredScoring, Task, plan_tasks
 from gateway.engine.events import ScoreRequest, Steps
 from gateway.engine.following import Copies, ValueFollower, completions
+from gateway.engine.history import ConversationHistory
 from gateway.engine.learning import SaidText, read_values
 from gateway.engine.media import Files
 from gateway.engine.origins import Origins
@@ -50,6 +51,7 @@ class ExchangeContext:
     hash_key: bytes = b""
     has_room: Callable[[], bool] = lambda: True
     """Says whether the exchange may stay in memory to wait for a scorer that only logs."""
+    history: ConversationHistory = field(default_factory=ConversationHistory)
     values: FlaggedValues = field(init=False)
     """The values that rules act on wherever they recur."""
     sensitive: FlaggedValues = field(init=False)
@@ -99,7 +101,8 @@ class Inspection:
         """The normalised text of each span that a rule acted on."""
         self._follower = ValueFollower(self.values, rules)
         self._searches: set[object] = set()  # The full searches made, so that none is repeated.
-        self._keys = Counter[str]()
+        self._request_scorers = {rule.scorer for rule in context.policy.rules if rule.on_request}
+        self._keys, self._history = Counter[str](), context.history
         self.deferred = DeferredScoring(
             event_id=context.event_id,
             direction=direction,
@@ -108,6 +111,7 @@ class Inspection:
             pieces=self.pieces,
             masker=Masker(context.policy.maskers, conversation, self.decision.flagged, followed),
             spans=self._spans,
+            history=context.history,
             time_slice=self.time_slice,
             cache=cache_of(context.policy),
             has_room=context.has_room,
@@ -130,6 +134,8 @@ class Inspection:
             if not is_amount and piece.source.kind != "echo":
                 self.fired_values.add(normalise(value := piece.text(finding.start, finding.end)))
                 self.values.add(configured, value, finding)
+                if configured in self._request_scorers:  # Its next request will hold the value.
+                    self._history.is_first_sight(configured, value)
 
     # While text arrives.
 
@@ -319,6 +325,8 @@ class Inspection:
         findings: Sequence[Finding],
     ) -> None:
         known = piece.findings.get(configured, ())
+        if piece.source.kind == "history":
+            piece.first_sights.update(self._first_sights(piece, configured, rules, findings))
         found = {f: self._origin(piece, configured, rules, f) for f in findings if f not in known}
         self.time_slice.effort += _FINDING_COST * len(findings)
         if not found:
@@ -329,6 +337,18 @@ class Inspection:
             if finding.value >= SENSITIVE:
                 self._sensitive.add(configured, piece.text(finding.start, finding.end), finding)
 
+    def _first_sights(
+        self,
+        piece: PieceBuffer,
+        configured: ConfiguredScorer,
+        rules: Sequence[Rule],
+        findings: Iterable[Finding],
+    ) -> Iterator[Finding]:
+        for finding in findings:
+            fires = any(rule.trigger.fires(finding.category, finding.value) for rule in rules)
+            if fires and self._history.is_first_sight(configured, piece.text(*finding[:2])):
+                yield finding
+
     def _origin(
         self,
         piece: PieceBuffer,
@@ -338,6 +358,7 @@ class Inspection:
     ) -> Origin:
         # A finding in history is not recorded, so its origin matters only to a rule that asks.
         recorded = piece.source.kind != "history" or piece.source.signed
+        recorded |= found in piece.first_sights
         asked = recorded or any(rule.ignore_origins for rule in rules)
         if not asked or (configured.span and found.category in configured.span.amounts):
             return "system"

@@ -59,6 +59,8 @@ class PieceBuffer:
         self.scanner = scanner
         self.decoder = JsonDecoder() if source.json else PlainDecoder()
         self.findings: dict[ConfiguredScorer, dict[Finding, Origin]] = {}
+        self.first_sights: set[Finding] = set()
+        """In history, the findings whose values are new to the conversation."""
         self.atomic = False
         """None of the piece leaves until all of it is cleared."""
         self.state = PieceState.OPEN
@@ -136,7 +138,8 @@ class PieceBuffer:
         return ready
 
     def is_clean(self) -> bool:
-        return not self.suspect and all(state.complete for state in self.scanner.guards)
+        """Whether every span scorer has read the piece, and found nothing for a rule to act on."""
+        return not self.suspect and all(state.complete for state in self.scanner.states)
 
     def released_offset(self) -> int:
         """The decoded offset of the first character that has not begun to leave."""

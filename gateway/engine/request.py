@@ -1,24 +1,37 @@
 """Reading what the app sends, and editing it by the request rules.
 
-Only what follows the last assistant turn can fire a rule. Findings before it are masked the same
-way every time, so the provider's prompt cache keeps hitting. A turn's mask changes only when a
-later turn flags a value that it repeats.
+Only the newest turn, which is what follows the last assistant turn, can be blocked. Findings before
+it are masked the same way every time, so the provider's prompt cache keeps hitting. A turn's mask
+changes only when a later turn flags a value that it repeats. A text that was blocked becomes an
+earlier turn once the app has added something after it.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits, Unreadable
+from gateway.core.text import marker
 from gateway.core.work import Stop, Work
 from gateway.engine.budget import OverBudget
 from gateway.engine.cache import ScanCache, key_of
+from gateway.engine.decision import (
+    MASKED_NOTE,
+    SIGNED_NOTE,
+    Decision,
+    Ruling,
+    applies,
+    on_uneditable,
+)
 from gateway.engine.events import RequestHead
+from gateway.engine.history import BlockedText, ConversationHistory, Mask
+from gateway.engine.identity import BodyIds, ids_in
 from gateway.engine.inspection import Inspection
-from gateway.engine.pieces import PieceBuffer
-from gateway.policy.policy import Policy
+from gateway.engine.pieces import PieceBuffer, Replacement
+from gateway.engine.scanning import reads
+from gateway.policy.policy import Policy, Rule
 from gateway.wire.compression import Inflater
 from gateway.wire.content import FrameContent, Kind, Text
 from gateway.wire.document import (
@@ -37,6 +50,17 @@ _SMALL_BYTES = 1 << 20
 """Up to this size, a request's memory is not worth working out."""
 _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
+_REASONS = 5
+_GO_ON = (
+    "To go on, add a new message: this one is then masked. Sent unchanged, it is blocked again."
+)
+_PLACES: dict[Role | None, str] = {
+    None: "the request's settings",
+    "system": "the system prompt",
+    "user": "a user turn",
+    "assistant": "an assistant turn",
+    "tool": "a tool result",
+}
 
 type Change = tuple[Path, Any]
 """A value to put at a path in the request's JSON."""
@@ -51,6 +75,7 @@ class RequestBody:
     rest: Object
     """What the format did not take: tool definitions, metadata, fields that it does not know."""
     opaque: frozenset[str]
+    ids: BodyIds
 
     def footprint(self) -> int:
         """The bytes that are kept until the response is over."""
@@ -104,60 +129,150 @@ def read_body(
     document = parse(plain, limits) if plain else {}
     if type(document) is not dict:
         raise Unreadable("its JSON is not an object")
-    request = head.api.read_request(document, head.path)
-    return RequestBody(plain, request, document, head.api.request_opaque)
+    ids, request = ids_in(document), head.api.read_request(document, head.path)
+    return RequestBody(plain, request, document, head.api.request_opaque, ids)
 
 
-def scan_body(
-    body: RequestBody, inspection: Inspection, cache: ScanCache, signed: bool
-) -> Work[list[tuple[Text, PieceBuffer]]]:
-    """Run the span scorers that guard the request, and return its pieces. Raises `PastLimit`."""
-    guards = [rule.name for rule in inspection.rules if rule.guards]
-    ruleset = repr(guards)
-    needs_all = any(rule.guards and rule.redacts_by_turn for rule in inspection.rules)
-    written: list[tuple[Text, PieceBuffer]] = []
-    known_clean: list[Text] = []
+class _Written(NamedTuple):
+    """A text of the request, with its piece."""
 
-    def write(item: Text, kind: Kind) -> Work[PieceBuffer]:
-        source = item.source
-        source = replace(
-            source, key=f"request.{source.key}", kind=kind, signed=source.signed or signed
+    role: Role | None
+    item: Text
+    piece: PieceBuffer
+    followed_by: int
+    cache_key: bytes
+
+
+class RequestInspector:
+    """Takes a request's texts through its inspection, and says how to edit or why to refuse it."""
+
+    def __init__(
+        self, inspection: Inspection, cache: ScanCache, history: ConversationHistory, signed: bool
+    ) -> None:
+        self._inspection, self._cache, self._history = inspection, cache, history
+        self._signed = signed
+        self._written: list[_Written] = []
+
+    def scan(self, body: RequestBody) -> Work[None]:
+        """Run the span scorers that guard the request. Raises `PastLimit`."""
+        inspection, texts = self._inspection, list(body.texts())
+        ruleset = repr([rule.name for rule in inspection.rules])
+        needs_all = any(rule.guards and rule.redacts_by_turn for rule in inspection.rules)
+        reads_history = needs_all or any(rule.scorer.span for rule in inspection.rules)
+        blocks = any(rule.guards and rule.action == "block" for rule in inspection.rules)
+        blocked = self._history.blocked_texts() if blocks else {}
+        known_clean: list[tuple[Role | None, Text]] = []
+        for place, (role, item, kind) in enumerate(texts):
+            source, followed_by = item.source, len(texts) - 1 - place
+            if role:
+                inspection.origins.add(role, item.text)
+            earlier = blocked.get(self._history.digest(item.text)) if blocked else None
+            if earlier and followed_by > earlier.followed_by:
+                kind = "history"
+            masks = earlier.masks if earlier and kind == "history" else ()
+            # The provider wrote signed history itself, and would reject it if it were masked.
+            if kind == "history" and (source.signed or not (reads_history or masks)):
+                continue
+            # An agent sends its whole history with every turn. What was clean stays clean.
+            key = key_of(item.text, f"{ruleset}{source.channel}{source.json}{source.tool!r}")
+            if kind == "history" and not (needs_all or masks) and self._cache.clean.get(key):
+                known_clean.append((role, item))
+            else:
+                piece = yield from self._write(role, item, kind, followed_by, key)
+                self._mask(piece, masks)
+            if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
+                yield Stop.PAUSE
+        yield from self._write_copies(known_clean)
+        yield from inspection.follow_all(guards_only=True)
+
+    def edits(self) -> list[Change]:
+        edited = ((w.item, w.piece.edited(w.item.text, 0)) for w in self._written)
+        return [(item.path, item.restore(text)) for item, text in edited if text is not None]
+
+    def remember_clean(self) -> None:
+        """Call this once every span scorer has read the request."""
+        for written in self._written:
+            if written.cache_key and written.piece.is_clean():
+                self._cache.clean[written.cache_key] = True
+
+    def refuse(self) -> str:
+        """Note the texts that got the request blocked. Returns why, and how to go on."""
+        reasons: dict[str, None] = {}
+        can_go_on = not self._signed
+        for role, item, piece, followed_by, _ in self._written:
+            masks: list[Mask] = []
+            if not (found := list(self._blocking(piece))):
+                continue
+            place = _place(role, piece, self._inspection.deferred.masker.label)
+            for rule, mask in found:
+                reasons[f"rule '{rule.name}' found {mask[2]} in {place}"] = None
+                masks += [] if rule.scorer.span else [mask]  # A span scorer reads history itself.
+            can_go_on &= not piece.source.signed
+            self._history.note_blocked(item.text, BlockedText(followed_by, masks))
+        if not reasons:
+            return ""
+        why = "; ".join(list(reasons)[:_REASONS])
+        advice = (
+            _GO_ON if can_go_on else "It is signed and cannot be masked, so remove it to go on."
         )
-        piece, _ = yield from inspection.write(item._replace(source=source))
-        written.append((item, piece))
-        inspection.time_slice.effort += _TEXT_COST
+        return f" {why[0].upper()}{why[1:]}. {advice}"
+
+    def _blocking(self, piece: PieceBuffer) -> Iterator[tuple[Rule, Mask]]:
+        """The rules that blocked on this piece, each with what it found."""
+        decision, source = self._inspection.decision, piece.source
+        verdicts = decision.verdicts()
+        for rule, action in decision.fired.items():
+            if action != "block" or not rule.enforced or not reads(rule, source):
+                continue
+            if source.repeats_request and not source.signed:
+                continue
+            findings = piece.findings.get(rule.scorer, {})
+            yield from ((rule, f[:3]) for f, origin in findings.items() if applies(rule, f, origin))
+            tasks = [task for task in self._inspection.tasks if rule in task.rules]
+            if rule.trigger in verdicts and any(piece in task.pieces for task in tasks):
+                for score in decision.scores:  # A verdict with no span is on the whole text.
+                    fires = rule.trigger.fires(score.category, score.least)
+                    if score.scorer == rule.scorer.name and fires and not score.spans:
+                        yield rule, (0, piece.length, score.category or score.scorer)
+
+    def _write(
+        self, role: Role | None, item: Text, kind: Kind, followed_by: int = 0, key: bytes = b""
+    ) -> Work[PieceBuffer]:
+        source = item.source
+        signed = source.signed or self._signed
+        source = replace(source, key=f"request.{source.key}", kind=kind, signed=signed)
+        piece, _ = yield from self._inspection.write(item._replace(source=source))
+        self._written.append(_Written(role, item, piece, followed_by, key))
+        self._inspection.time_slice.effort += _TEXT_COST
         return piece
 
-    for role, item, kind in body.texts():
-        source, old = item.source, kind == "history"
-        if role:
-            inspection.origins.add(role, item.text)
-        # The provider wrote signed history itself, and would reject it if it were masked.
-        if old and (source.signed or not guards):
-            continue
-        # An agent sends its whole history with every turn. What was clean stays clean.
-        how = f"{ruleset}{source.channel}{source.json}{source.tool!r}"
-        key = key_of(item.text, how) if guards else b""
-        if old and not needs_all and cache.clean.get(key):
-            known_clean.append(item)
-        elif (yield from write(item, kind)).is_clean() and guards:
-            cache.clean[key] = True
-        if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
-            yield Stop.PAUSE
-    # A text that is clean by itself can still repeat a value from another.
-    for item in known_clean if (indexes := list(inspection.values.indexes.values())) else ():
-        escaped = item.source.json and "\\u" in item.text
-        if escaped or any(index.may_occur_in(item.text) for index in indexes):
-            yield from write(item, "history")
-        if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
-            yield Stop.PAUSE
-    yield from inspection.follow_all(guards_only=True)
-    return written
+    def _write_copies(self, known_clean: list[tuple[Role | None, Text]]) -> Work[None]:
+        """A text that is clean by itself can still repeat a value from another."""
+        indexes = list(self._inspection.values.indexes.values())
+        for role, item in known_clean if indexes else ():
+            escaped = item.source.json and "\\u" in item.text
+            if escaped or any(index.may_occur_in(item.text) for index in indexes):
+                yield from self._write(role, item, "history")
+            if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
+                yield Stop.PAUSE
+
+    def _mask(self, piece: PieceBuffer, masks: Sequence[Mask]) -> None:
+        """Hide what got an earlier request blocked, which its scorer will not read again."""
+        if masks and piece.source.signed:
+            rules = [rule for rule in self._inspection.rules if rule.action == "block"]
+            self._inspection.apply(Ruling(on_uneditable(rules, SIGNED_NOTE)))
+        elif masks:
+            flagged = {piece.text(start, end): category for start, end, category in masks}
+            decision = Decision(masked_history=True, notes=[MASKED_NOTE], flagged=flagged)
+            hidden = [Replacement(start, end, marker(category)) for start, end, category in masks]
+            self._inspection.apply(Ruling(decision, {piece: hidden}))
+            piece.settle()
 
 
-def edits(written: list[tuple[Text, PieceBuffer]]) -> list[Change]:
-    edited = ((item, piece.edited(item.text, 0)) for item, piece in written)
-    return [(item.path, item.restore(text)) for item, text in edited if text is not None]
+def _place(role: Role | None, piece: PieceBuffer, label: Callable[[str], str]) -> str:
+    """Where a text stands, for the app's user to read."""
+    place = _PLACES[role] + (f" ({label(piece.source.tool)})" if piece.source.tool else "")
+    return f"{place}, at {piece.source.key.removeprefix('request.')}"
 
 
 def repairs(request: Request, policy: Policy) -> list[Change]:

@@ -133,8 +133,8 @@ def reads(rule: Rule, source: Source) -> bool:
     match source.kind:
         case "spelling":
             return covered or rule.guards
-        case "history":
-            return covered and rule.guards
+        case "history":  # Scorers of whole texts are too dear to read it only for the record.
+            return covered and (rule.guards or rule.scorer.span is not None)
         case "echo":
             return covered and rule.guards and not rule.scorer.scorer.reads_prompt
     return covered

@@ -83,9 +83,10 @@ def _findings(
     for piece in pieces:
         source = piece.source
         for finding, origin in sorted(piece.findings.get(configured, {}).items()):
-            # What the app has sent before is recorded only if it blocks, as signed text does.
+            # What the app has sent before is recorded only if it is new or blocks.
             blocks = source.signed and any(applies(rule, finding, origin) for rule in rules)
-            if (blocks or not source.repeats_request) and not _is_part(piece, configured, finding):
+            recorded = blocks or finding in piece.first_sights or not source.repeats_request
+            if recorded and not _is_part(piece, configured, finding):
                 yield piece, finding, origin
 
 

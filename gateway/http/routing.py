@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.engine.events import RequestHead
+from gateway.engine.identity import HEADERS
 from gateway.http.request import Refused, Request, canonical_path
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
@@ -65,6 +66,7 @@ def route(
         path=path,
         encoding=request.headers.get("content-encoding", ""),
         length=int(length) if length.isdecimal() else None,
+        id_headers={name: request.headers[name] for name in HEADERS if name in request.headers},
     )
     return Route(head, drop, address)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gateway.core.verdict import Trigger
 from gateway.policy.alerts import alert_mistakes
+from gateway.policy.lockouts import lockout_mistakes
 from gateway.policy.mistakes import Key, Mistake, Mistakes, PolicyError, suggest
 from gateway.policy.policy import Policy, Rule, token_digest
 from gateway.policy.schema import PolicyFile, RuleEntry
@@ -35,6 +36,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
             mistakes.append(Mistake((*at, "scorer"), unknown_scorer(entry.scorer, file.scorers)))
     if len(rules) == len(file.rules):
         mistakes += alert_mistakes(file.alerts, [rule.name for rule in rules])
+        mistakes += lockout_mistakes(file.lockouts, [rule.name for rule in rules])
     if mistakes:
         raise Mistakes(mistakes)
 
@@ -60,6 +62,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         record=file.record,
         retention=file.retention,
         alerts=tuple(file.alerts),
+        lockouts=tuple(e.model_copy(update={"mode": e.mode or file.mode}) for e in file.lockouts),
     )
 
 

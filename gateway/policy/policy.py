@@ -11,6 +11,7 @@ from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.core.verdict import Action, Trigger
 from gateway.policy.alerts import AlertEntry
+from gateway.policy.lockouts import LockoutEntry
 from gateway.policy.schema import Retention
 from gateway.policy.upstreams import Upstreams
 from gateway.scorers.base import BuildContext, ConfiguredScorer
@@ -99,6 +100,7 @@ class Policy:
     record: Recording
     retention: Retention
     alerts: tuple[AlertEntry, ...]
+    lockouts: tuple[LockoutEntry, ...]
     text: str = field(default="", repr=False)
     """The policy file as it was written. It can hold credentials."""
 

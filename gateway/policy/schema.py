@@ -18,6 +18,7 @@ from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.policy.alerts import AlertEntry, is_http_url
+from gateway.policy.lockouts import LockoutEntry
 from gateway.scorers.judging.settings import JudgeSettings
 
 VERSION = 1
@@ -131,3 +132,4 @@ class PolicyFile(Section):
     record: Recording = "excerpt"
     retention: Retention = Retention()
     alerts: list[AlertEntry] = []
+    lockouts: list[LockoutEntry] = []

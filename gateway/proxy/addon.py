@@ -16,6 +16,7 @@ from OpenSSL import SSL
 
 from gateway.engine.events import Record
 from gateway.engine.exchange import Exchange
+from gateway.engine.identity import OWN_HEADERS
 from gateway.http import access, routing
 from gateway.http.access import Caller
 from gateway.http.request import Refused, Request
@@ -202,7 +203,7 @@ class Scoregate:
     def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | http.Response | None:
         """Admit and route a request. Returns its exchange, an answer, or None to relay it."""
         request, policy, client = plain_request(flow.request), self.policy, flow.client_conn
-        drop_headers(flow.request, (*access.CREDENTIAL_HEADERS, JUDGE_HEADER))
+        drop_headers(flow.request, (*access.CREDENTIAL_HEADERS, JUDGE_HEADER, *OWN_HEADERS))
         in_tunnel = self._session(client).tunnel is not None
         as_proxy = not in_tunnel and (not by_base_url or "proxy-authorization" in request.headers)
         caller = self._admit(request, client, as_proxy, own_address=by_base_url)
@@ -224,7 +225,9 @@ class Scoregate:
         signature = request.headers.get(JUDGE_HEADER)
         verify = partial(self._gateway.judge_key.verify, signature) if signature else None
         head = replace(route.head, app=caller.app, from_scorer=verify)
-        exchange = Exchange(policy, head, self._stats.budget, self._gateway.hash_key)
+        exchange = Exchange(
+            policy, head, self._stats.budget, self._gateway.hash_key, self._gateway.state
+        )
         self._stats.open_exchanges += 1
         if caller.run:
             self._run_of_exchange[exchange.id] = caller.run

@@ -65,7 +65,7 @@ class Gateway:
             settings, policy, self.console_token, parent.send_status if parent else None
         )
         self.judge_key = self.services.judge_key
-        self.stats = self.services.stats
+        self.stats, self.state = self.services.stats, self.services.state
         self.proxy_ready = self.services.proxy_ready
 
     @property

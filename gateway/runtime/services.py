@@ -22,6 +22,7 @@ from gateway.bus.retrying import pause
 from gateway.bus.rpc import RpcClient
 from gateway.console.live_state import LiveState
 from gateway.core.event import Event, Job, Report
+from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
 from gateway.policy.policy import Policy
@@ -75,6 +76,7 @@ class Services:
         self._settings, self._policy = settings, policy
         self._console_token, self._is_child = console_token, parent is not None
         self.stats = ProcessStats(policy.hash)
+        self.state = SharedState()
         self.live_state = LiveState(policy)
         self._worker: Worker | None = None
         self._outbox = Outbox()

@@ -50,6 +50,8 @@ class Request:
     choices: int = 1
     enveloped: bool = False
     """The request stands inside an envelope, and its reply is expected in one."""
+    chains: bool = False
+    """A later request can carry on from the reply by naming its id."""
     audio_format: str = ""
     """The encoding that spoken answers are asked for in."""
     hidden_prompt: str | None = None

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from gateway.core.state import SharedState
 from tests.support import chat, claude, fakes, shared
 from tests.support.engine import JSON, Run, policy
 
@@ -51,12 +52,14 @@ def test_every_text_in_a_request_is_redacted_but_a_tool_servers_credentials_are_
 
 
 @pytest.mark.parametrize("action", ["redact", "block"])
-def test_an_old_hit_is_masked_and_fires_nothing(action):
+def test_an_old_hit_is_masked_and_fires_only_at_first_sight(action):
     request = turns(("user", "env?"), ("tool", f"KEY={KEY}"), ("assistant", "Ok"), ("user", "Next"))
-    run = Run(policy(rule("secrets", action)), request)
-    assert json.loads(run.forwarded)["messages"][1]["content"] == "KEY=[REDACTED:openai]"
-    event = finish(run)
-    assert (event.action, event.rules, event.scores[0].value) == ("redact", (), 0)
+    state = SharedState()
+    for rules, value in (((f"secrets:{action}",), 0.95), ((), 0)):
+        run = Run(policy(rule("secrets", action)), request, state=state)
+        assert json.loads(run.forwarded)["messages"][1]["content"] == "KEY=[REDACTED:openai]"
+        event = finish(run)
+        assert (event.action, event.rules, event.scores[0].value) == ("redact", rules, value)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +67,8 @@ def test_an_old_hit_is_masked_and_fires_nothing(action):
 )
 def test_without_a_guard_a_request_is_scored_and_unchanged(settings):
     request = turns(("user", KEY), ("assistant", "Ok"), ("user", f"Again {KEY}"))
-    run = Run(settings, request)
+    finish(Run(settings, turns(("user", KEY)), state=(state := SharedState())))
+    run = Run(settings, request, state=state)
     assert json.loads(run.forwarded) == request
     assert len(finish(run).scores[0].spans) == 1
 

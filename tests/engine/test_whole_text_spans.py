@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pytest
 
 from gateway.core.score import Score, Span
+from gateway.core.state import SharedState
 from gateway.engine.budget import Budget
 from gateway.engine.events import ClientLeft, ScoreResult, Tick
 from gateway.scorers.running import run_fast
@@ -156,13 +157,14 @@ def test_it_redacts_a_request_and_its_history_and_scores_each_text_once(own, mon
         "tests.support.engine.run_fast",
         lambda scorer, reply: scored.append(reply.text) or run_fast(scorer, reply),
     )
-    first = buffered(rules, chat.completion("Late."), conversation("How is Bluebird?"))
+    state = SharedState()
+    first = Run(rules, conversation("How is Bluebird?"), state=state)
+    first.begin(JSON).feed(chat.completion("Late.")).end()
     assert sent(first) == [f"Mind {MARK}.", f"How is {MARK}?"]
     assert first.event.rules == ("names:redact",) and not first.event.escaped
     scored.clear()
-    later = buffered(
-        rules, chat.completion("Ok"), conversation("How is Bluebird?", "Late.", "Why?")
-    )
+    later = Run(rules, conversation("How is Bluebird?", "Late.", "Why?"), state=state)
+    later.begin(JSON).feed(chat.completion("Ok")).end()
     assert sent(later) == [*sent(first), "Late.", "Why?"]
     assert (later.event.applied, later.event.rules, scored) == ("redact", (), ["Late.\nWhy?"])
     assert "Bluebird" not in json.dumps([asdict(first.event), asdict(later.event)])

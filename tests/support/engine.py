@@ -42,6 +42,7 @@ class Run:
         budget=None,
         method="POST",
         hash_key=b"",
+        state=None,
         **call,
     ):
         self.budget = budget or Budget()
@@ -53,7 +54,7 @@ class Run:
         """Score requests that were left unanswered."""
         api, reads_reply = format_for(method, path) or (None, True)
         call = events.RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
-        self.exchange = Exchange(policy, call, self.budget, hash_key)
+        self.exchange = Exchange(policy, call, self.budget, hash_key, state)
         request = chat.request() if request is None else request
         body = request if isinstance(request, bytes) else json.dumps(request).encode()
         self.receive(events.RequestData(body), events.RequestEnd())

@@ -73,6 +73,8 @@ class Format(ABC):
         self.numbers = ChoiceNumbers(request.choices)
         self.refused: set[int] = set()
         """Choices that the provider itself refused or filtered."""
+        self.reply_id = ""
+        """The id by which a later request can carry on from this reply, if any."""
         self.finished = False
         """The reply has said that it is over."""
         self.finish_in_doubt = False

@@ -154,6 +154,7 @@ class OpenAIResponses(Format):
             self._read_item(int(node_at[-1]), node, node_at, "response", out, closing)
 
     def _keep_envelope(self, response: Object) -> None:
+        self.reply_id = self.reply_id or string(response, "id")
         for key in ("id", "model", "created_at"):
             if type(response.get(key)) in (str, int, float):
                 self._envelope.setdefault(key, response[key])

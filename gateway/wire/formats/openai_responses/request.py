@@ -37,6 +37,7 @@ def wants_json(body: Object) -> bool:
 
 def read_request(body: Object) -> Request:
     request = new_request(body, wants_json(body))
+    request.chains = True
     # Fetching or cancelling a stored response sends no body.
     if not body or any(body.get(key) for key in _STORED):
         request.hidden_prompt = "the prompt is stored at the provider"

@@ -1,0 +1,84 @@
+"""A process's copy of the state that all processes share.
+
+Reads and writes go to memory, so they never wait. `gateway.bus` sends each write to the backend,
+and merges in those of other processes. Keys are keyed digests, and no flagged value is ever stored.
+"""
+
+import threading
+import time
+from collections import OrderedDict, deque
+from typing import Literal, NamedTuple
+
+type Table = Literal["seen", "blocked", "chains", "strikes", "lockouts"]
+
+SIZES: dict[Table, int] = {
+    "seen": 100_000,  # Values that have fired a rule in a conversation.
+    "blocked": 20_000,  # Texts for which a request was blocked.
+    "chains": 50_000,  # The conversation that a stored response belongs to.
+    "strikes": 50_000,  # Firings that count towards a lockout.
+    "lockouts": 20_000,
+}
+"""The keys that each table keeps. Past that, the one written longest ago goes."""
+FIELDS = 100
+"""The fields that one key keeps. Past that, the oldest goes."""
+UNSENT = 20_000
+"""The writes that wait for the backend. Past that, the oldest is known to this process alone."""
+
+
+class Entry(NamedTuple):
+    """One write. Of two to the same field, the later `written` wins. Times are Unix seconds."""
+
+    table: Table
+    key: str
+    field: str
+    value: str
+    written: float
+    expires: float
+
+
+class SharedState:
+    """Tables of keys, each with one or more fields that expire. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self.unsent: deque[Entry] = deque(maxlen=UNSENT)
+        self._tables: dict[Table, OrderedDict[str, tuple[Entry, ...]]]
+        self._tables = {table: OrderedDict() for table in SIZES}
+        self._lock = threading.Lock()
+
+    def get(self, table: Table, key: str) -> Entry | None:
+        """The newest field of a key."""
+        entries = self.fields(table, key)
+        return entries[-1] if entries else None
+
+    def fields(self, table: Table, key: str) -> list[Entry]:
+        """The fields of a key that have not expired, oldest first."""
+        entries = self._tables[table].get(key, ())
+        return [entry for entry in entries if entry.expires > time.time()]
+
+    def entries(self, table: Table) -> list[Entry]:
+        with self._lock:
+            keys = list(self._tables[table])
+        return [entry for key in keys for entry in self.fields(table, key)]
+
+    def put(self, table: Table, key: str, value: str, seconds: float, field: str = "") -> None:
+        now = time.time()
+        # A write has to win over the one that it replaces, even if another clock is ahead.
+        written = max(
+            [now, *(e.written + 1e-6 for e in self.fields(table, key) if e.field == field)]
+        )
+        self.merge(entry := Entry(table, key, field, value, written, now + seconds))
+        self.unsent.append(entry)
+
+    def merge(self, entry: Entry) -> bool:
+        """Take a write from any process. Returns False if it changes nothing."""
+        with self._lock:
+            table, known = self._tables[entry.table], self.fields(entry.table, entry.key)
+            newer = any(e.field == entry.field and e.written >= entry.written for e in known)
+            if newer or entry.expires <= time.time():
+                return False
+            others = [e for e in known if e.field != entry.field]
+            table[entry.key] = tuple(sorted([*others, entry], key=lambda e: e.written)[-FIELDS:])
+            table.move_to_end(entry.key)
+            if len(table) > SIZES[entry.table]:
+                table.popitem(last=False)
+            return True
