@@ -14,10 +14,12 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import structlog
+from pydantic import TypeAdapter
 
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
+from gateway.bus.replicator import Replicator, open_store
 from gateway.bus.retrying import pause
 from gateway.bus.rpc import RpcClient
 from gateway.console.live_state import LiveState
@@ -25,6 +27,7 @@ from gateway.core.event import Event, Job, Report
 from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
+from gateway.policy.lockouts import Lockout
 from gateway.policy.policy import Policy
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.settings import Settings
@@ -40,6 +43,8 @@ FLUSH_TIMEOUT = 4.0
 """Seconds for the last flush: enough to give up on a frozen Redis, and then to spool."""
 WIND_DOWN_TIMEOUT = 1.0
 STOP_TIMEOUT = 8.0
+LOAD_TIMEOUT = 2.0
+"""Seconds that the start waits for the shared state. The rest of it loads in the background."""
 _STATUS_INTERVAL = 0.5
 
 log = structlog.get_logger()
@@ -170,6 +175,7 @@ class Services:
         async with AsyncExitStack() as stack:
             bus = Bus(self._settings.data_dir, self._policy.redis_url, self._policy.limits)
             stack.push_async_callback(bus.close)
+            await self._replicate(stack)
             console = None if self._is_child else await self._serve(bus, stack)
 
             self._rpc = RpcClient(bus)
@@ -190,6 +196,13 @@ class Services:
             await self._stop_requested.wait()
             self._send_status(replace(self._status(bus), stopped=True))
             await self._wind_down(flushing)
+
+    async def _replicate(self, stack: AsyncExitStack) -> None:
+        store = open_store(self._settings.data_dir, self._policy.redis_url)
+        replicator = Replicator(self.state, store, {"lockouts": TypeAdapter(Lockout).validate_json})
+        stack.push_async_callback(replicator.close)
+        stack.callback(self._spawn(replicator.run(self._stop_requested)).cancel)
+        await pause(LOAD_TIMEOUT, replicator.settled)
 
     async def _serve(self, bus: Bus, stack: AsyncExitStack) -> "Console | None":
         # Imported here, since a proxy process under a parent needs none of it.

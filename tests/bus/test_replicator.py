@@ -1,0 +1,119 @@
+"""The shared state between processes. Each test runs on the data folder and on a real Redis."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+from structlog.testing import capture_logs
+
+from gateway.bus.database import StoreError
+from gateway.bus.replicator import BATCH, Replicator, open_store
+from gateway.bus.state_store import FILE_NAME
+from gateway.core.state import SIZES, Entry, SharedState
+
+
+class Process:
+    """A copy of the state, with its own connection to the store."""
+
+    def __init__(self, folder, url, checks=None):
+        self.state, self.store = SharedState(), open_store(folder, url)
+        self.replicator = Replicator(self.state, self.store, checks)
+
+    async def sync(self):
+        while await self.replicator.sync():
+            pass
+        return self
+
+    def values(self, table):
+        return [entry.value for entry in self.state.entries(table)]
+
+
+@pytest.fixture
+async def connect(tmp_path):
+    opened = []
+
+    def connect(url, checks=None):
+        opened.append(Process(tmp_path, url, checks))
+        return opened[-1]
+
+    yield connect
+    for process in opened:
+        await process.store.close()
+
+
+@pytest.fixture
+def process(redis_url, connect):
+    return lambda checks=None: connect(redis_url, checks)
+
+
+async def test_writes_go_both_ways(process):
+    one, two = process(), process()
+    one.state.put("strikes", "k", "first", 60, field="a")
+    two.state.put("strikes", "k", "second \u00e9", 60, field="b")
+    for each in (one, two, one):
+        await each.sync()
+    assert one.values("strikes") == two.values("strikes") == ["first", "second \u00e9"]
+
+
+async def test_the_later_write_wins_even_if_it_arrives_first(process):
+    one, two = process(), process()
+    one.state.put("lockouts", "k", "locked", 60)
+    two.state.put("lockouts", "k", "lifted", 60)
+    for each in (two, one, two):
+        await each.sync()
+    for each in (one, two, await process().sync()):
+        assert each.values("lockouts") == ["lifted"]
+
+
+async def test_a_new_process_loads_all_that_another_flushed_as_it_stopped(process):
+    old, values = process(), [str(n) for n in range(2 * BATCH + 1)]
+    for value in values:
+        old.state.put("seen", value, value, 60)
+    await old.replicator.close()
+    assert (await process().sync()).values("seen") == values
+
+
+async def test_a_flood_is_bounded_in_the_store_and_evicts_no_other_table(process, monkeypatch):
+    one = process()
+    one.state.put("lockouts", "k", "locked", 60)
+    for n in range(30):
+        one.state.put("strikes", str(n), str(n), 60)
+    monkeypatch.setitem(SIZES, "strikes", 3)
+    await one.sync()
+    assert len(await one.store.read("strikes", 0, 100)) == 3
+    two = await process().sync()
+    assert (two.values("strikes"), two.values("lockouts")) == (["27", "28", "29"], ["locked"])
+
+
+async def test_expired_entries_leave_the_store(process):
+    store, now = process().store, time.time()
+    entries = [Entry("seen", "old", "", "", 1, now - 5), Entry("seen", "new", "", "", 1, now + 60)]
+    await store.write("seen", entries)
+    await store.write("seen", [])
+    assert [json.loads(body)[1] for _, body in await store.read("seen", 0, 9)] == ["new"]
+
+
+async def test_damaged_and_unknown_entries_are_skipped(process):
+    good = Entry("lockouts", "good", "", "{}", time.time(), time.time() + 60)
+    bad = [
+        good._replace(key="a", table="of-a-later-release"),
+        good._replace(key="b", value=None),
+        good._replace(key="c", value="{cut"),
+    ]
+    await process().store.write("lockouts", [*bad, good])
+    with capture_logs() as logs:
+        reader = await process({"lockouts": json.loads}).sync()
+        await reader.sync()
+    assert reader.state.entries("lockouts") == [good]
+    assert [line["count"] for line in logs] == [3]
+
+
+async def test_a_file_of_a_later_format_is_refused(tmp_path):
+    await open_store(tmp_path, None).close()
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(StoreError, match="format version 2"):
+        open_store(tmp_path, None)
