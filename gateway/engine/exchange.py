@@ -272,6 +272,7 @@ class Exchange:
             self._request_side = side
             inspector = RequestInspector(side, cache_of(policy), self._context.history, signed)
             yield from inspector.scan(body)
+            request.conversation = side.deferred.conversation = inspector.conversation()
             if hidden := request.hidden_text:
                 side.apply(Ruling(on_unreadable(f"the request cannot be read: {hidden}", rules)))
             if any(rule.holds_whole_text for rule in rules):
@@ -347,8 +348,7 @@ class Exchange:
 
     def _identify(self, ids: BodyIds) -> None:
         found = self._identifier.identify(self.head.id_headers, ids, self._request, self.id)
-        self._identity, history = found, self._context.history
-        history.conversation, history.opening = found.conversation, found.opening
+        self._identity, self._context.history.opening = found, found.opening
 
     def _locked_out(self) -> Sequence[Output]:
         """The refusal of a request that an enforced lockout stops, or else nothing."""

@@ -37,15 +37,15 @@ class ConversationHistory:
     state: SharedState = field(default_factory=SharedState)
     hash_key: bytes = b""
     app: str | None = None
-    conversation: str | None = None
     opening: str = ""
+    """What the conversation is known by, which is its identity's `opening`."""
     _writes: int = 0
     _verdicts: dict[str, bool] = field(default_factory=dict)
 
     def is_first_sight(self, configured: ConfiguredScorer, value: str) -> bool:
         """Whether no earlier exchange saw this value. From now on, one has."""
         plain = normalise(value) or value
-        key = keyed(self.hash_key, self.app, self.conversation, configured.name, plain)
+        key = keyed(self.hash_key, self.app, self.opening, configured.name, plain)
         if key not in self._verdicts:
             seen = self.state.get("seen", key)
             self._verdicts[key] = seen is None

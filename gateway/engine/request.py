@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from gateway.core.conversation import Role
+from gateway.core.conversation import Conversation, Role, Turn
 from gateway.core.limits import Limits, Unreadable
 from gateway.core.text import marker
 from gateway.core.work import Stop, Work
@@ -152,6 +152,7 @@ class RequestInspector:
         self._inspection, self._cache, self._history = inspection, cache, history
         self._signed = signed
         self._written: list[_Written] = []
+        self._masked: dict[str, PieceBuffer] = {}
 
     def scan(self, body: RequestBody) -> Work[None]:
         """Run the span scorers that guard the request. Raises `PastLimit`."""
@@ -179,11 +180,20 @@ class RequestInspector:
                 known_clean.append((role, item))
             else:
                 piece = yield from self._write(role, item, kind, followed_by, key)
-                self._mask(piece, masks)
+                self._mask(item, piece, masks)
             if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
                 yield Stop.PAUSE
         yield from self._write_copies(known_clean)
         yield from inspection.follow_all(guards_only=True)
+
+    def conversation(self) -> Conversation:
+        """The conversation without what got earlier requests blocked, which is not judged again."""
+        conversation = self._inspection.conversation
+        for text, piece in self._masked.items():
+            masked = piece.edited(text, 0) or text
+            turns = (Turn(t.role, t.text.replace(text, masked)) for t in conversation.turns)
+            conversation = replace(conversation, turns=tuple(turns))
+        return conversation
 
     def edits(self) -> list[Change]:
         edited = ((w.item, w.piece.edited(w.item.text, 0)) for w in self._written)
@@ -256,7 +266,7 @@ class RequestInspector:
             if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
                 yield Stop.PAUSE
 
-    def _mask(self, piece: PieceBuffer, masks: Sequence[Mask]) -> None:
+    def _mask(self, item: Text, piece: PieceBuffer, masks: Sequence[Mask]) -> None:
         """Hide what got an earlier request blocked, which its scorer will not read again."""
         if masks and piece.source.signed:
             rules = [rule for rule in self._inspection.rules if rule.action == "block"]
@@ -267,6 +277,7 @@ class RequestInspector:
             hidden = [Replacement(start, end, marker(category)) for start, end, category in masks]
             self._inspection.apply(Ruling(decision, {piece: hidden}))
             piece.settle()
+            self._masked[item.text] = piece
 
 
 def _place(role: Role | None, piece: PieceBuffer, label: Callable[[str], str]) -> str:
