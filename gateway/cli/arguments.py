@@ -75,6 +75,14 @@ def parser() -> ArgumentParser:
 
     _dead(command("dead", "List, retry or drop the jobs and messages that were set aside."))
 
+    _lockouts(
+        command(
+            "lockouts",
+            "List the users and conversations that are locked out, or lift a lockout.",
+            "It asks a running console. Set SCOREGATE_CONSOLE_TOKEN to that console's token.",
+        )
+    )
+
     scorers = command("scorers", "List every scorer type, with its kind and options.")
     scorers.add_argument("type", nargs="?", help="show only this one")
     scorers.add_argument("--json", action="store_true", help="print the list as JSON")
@@ -94,6 +102,15 @@ def _dead(command: ArgumentParser) -> None:
         action.add_argument("--json", action="store_true", help="one line of JSON per letter")
         action.add_argument("--data-dir", metavar="DIR", help="default: .scoregate")
         _config(action)
+
+
+def _lockouts(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("action", nargs="?", choices=("list", "lift"), default="list", help="default: list")
+    add("ids", nargs="*", metavar="ID", help="the lockouts to lift, as `list` shows them")
+    add("--console", metavar="URL", help="default: the console's port on 127.0.0.1")
+    add("--console-port", metavar="PORT", help="default: 8081")
+    add("--json", action="store_true", help="one line of JSON per lockout")
 
 
 def _replaying(command: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from gateway.policy.lockouts import LockoutEntry
 from gateway.policy.policy import Rule
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
@@ -20,7 +21,30 @@ def main(arguments: Namespace) -> int:
         print(f"  {_holding(rule)}")
         for warning in _warnings(rule):
             print(f"  Warning: {warning}")
+    for place, entry in enumerate(policy.lockouts):
+        rules = [rule for rule in policy.rules if entry.counts(rule.name)]
+        print(f"\nlockouts[{place}]: " + "\n  ".join(_lockout(entry, rules)))
     return 0
+
+
+def _lockout(entry: LockoutEntry, rules: list[Rule]) -> Iterator[str]:
+    strikes = "1 exchange" if entry.after == 1 else f"{entry.after} exchanges"
+    yield (
+        f"lock a {entry.per} out for {_duration(entry.duration)} after {strikes} within "
+        f"{_duration(entry.within)} that fired {' or '.join(rule.name for rule in rules)}"
+    )
+    yield f"Requests that name no {entry.per} are never locked out."
+    if entry.mode != "enforce":
+        yield "In shadow mode, it is recorded and refuses nothing."
+    elif shadow := [rule.name for rule in rules if not rule.enforced]:
+        yield f"Warning: firings of rules in shadow mode lock nobody out: {', '.join(shadow)}."
+
+
+def _duration(seconds: float) -> str:
+    """A duration in the largest unit that divides it."""
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    unit, size = next((pair for pair in units if seconds % pair[1] == 0), ("s", 1))
+    return f"{seconds / size:g}{unit}"
 
 
 def _summary(rule: Rule) -> str:

@@ -10,7 +10,9 @@ from cachetools import FIFOCache
 
 from gateway.bus.transport import Backlog
 from gateway.console.store import EventChange
+from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
+from gateway.policy.lockouts import Lockouts
 from gateway.policy.policy import Policy
 
 _MAX_PROCESSES = 1000
@@ -30,7 +32,8 @@ class AlertCounts:
 class LiveState:
     """The policy, the processes and the queues as they are now. Use it on the console's loop."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, state: SharedState | None = None) -> None:
+        self._state = state or SharedState()
         self.policy = policy
         """This process's policy. A reload replaces it."""
         self.setup_lines: list[str] = []
@@ -44,6 +47,11 @@ class LiveState:
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""
         self._statuses = FIFOCache[str, tuple[Status, float]](_MAX_PROCESSES)
+
+    @property
+    def lockouts(self) -> Lockouts:
+        """The lockouts of the policy in force. Any thread may use them."""
+        return Lockouts(self.policy.lockouts, self._state)
 
     def processes(self) -> list[Status]:
         """The latest status of each running process."""

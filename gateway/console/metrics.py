@@ -96,6 +96,7 @@ class Metrics(Collector):
                 yield self._histograms[timing].family(name, meaning)
             yield from self._of_queues()
             yield from self._of_alerts()
+            yield self._of_lockouts()
         for name, (meaning, *labels) in _COUNTERS.items():
             yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
 
@@ -187,6 +188,15 @@ class Metrics(Collector):
         )
         dead = backlog.get(DEAD, empty).messages
         yield _gauge("dead_letters", "Messages that were set aside.", dead)
+
+    def _of_lockouts(self) -> Metric:
+        samples: dict[tuple[str, ...], float] = {
+            (per, enforced): 0 for per in ("user", "conversation") for enforced in ("true", "false")
+        }
+        for lockout in self._live_state.lockouts.active():
+            samples[lockout.per, _flag(lockout.enforced)] += 1
+        labels = ["per", "enforced"]
+        return _family(GaugeMetricFamily, "lockouts", "Lockouts in force.", labels, samples)
 
     def _of_alerts(self) -> Iterator[Metric]:
         alerts = self._live_state.alerts

@@ -17,6 +17,7 @@ from gateway.console.filters import BadRequest
 from gateway.console.json_http import problem
 from gateway.console.live import LiveFeed
 from gateway.console.live_state import LiveState
+from gateway.console.lockouts import lockout_routes
 from gateway.console.metrics import Metrics
 from gateway.console.role import Console
 
@@ -81,6 +82,7 @@ def application(
         app.add_routes(guard.routes())
         app.add_routes(Api(console, guard).routes())
         app.add_routes(Exports(console.store, guard).routes())
+        app.add_routes(lockout_routes(live_state))
         app.add_routes(_page())
     return app
 

@@ -14,7 +14,7 @@ ALL_RULES = "all"
 
 type Rate = Literal["refusals", "unscanned", "leaks", "blocks"]
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?) *"
 _MAKE_SECRET = "`openssl rand -base64 32` makes one."
 _KINDS = {
@@ -25,13 +25,13 @@ _KINDS = {
 """Each key that says when to alert, and the keys that go with it."""
 
 
-def _seconds(value: Any) -> float:
-    found = re.fullmatch(_NUMBER + "([smh]?)", str(value).strip())
+def _seconds(value: Any, longest: str) -> float:
+    found = re.fullmatch(_NUMBER + "([smhd]?)", str(value).strip())
     if not found:
         raise ValueError("should be a duration, such as 30s, 5m or 1h")
     seconds = float(found[1]) * _UNITS[found[2]]
-    if not 1 <= seconds <= 86400:
-        raise ValueError("should be from 1s to 24h")
+    if not 1 <= seconds <= int(longest[:-1]) * _UNITS[longest[-1]]:
+        raise ValueError(f"should be from 1s to {longest}")
     return seconds
 
 
@@ -80,7 +80,8 @@ def _secret(value: SecretStr) -> SecretStr:
     return value
 
 
-type Duration = Annotated[float, BeforeValidator(_seconds)]
+type Duration = Annotated[float, BeforeValidator(lambda value: _seconds(value, "24h"))]
+type LongDuration = Annotated[float, BeforeValidator(lambda value: _seconds(value, "7d"))]
 type Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 type Url = Annotated[SecretStr, AfterValidator(_url)]
 

@@ -88,7 +88,7 @@ def _keys_at(model: type[BaseModel], key: Key) -> Iterable[str]:
     for part in key:
         if part in model.model_fields:
             model = next(_models_in(model.model_fields[str(part)].annotation), model)
-    return model.model_fields
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -82,7 +82,7 @@ class Services:
         self._console_token, self._is_child = console_token, parent is not None
         self.stats = ProcessStats(policy.hash)
         self.state = SharedState()
-        self.live_state = LiveState(policy)
+        self.live_state = LiveState(policy, self.state)
         self._worker: Worker | None = None
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
@@ -187,7 +187,9 @@ class Services:
             for work in console.work(self._winding_down) if console else ():
                 self._spawn(work)
             if "worker" in self._settings.roles:
-                self._worker = Worker(bus, self.judge_key, self._policy, self._stop_requested)
+                self._worker = Worker(
+                    bus, self.judge_key, self.state, self._policy, self._stop_requested
+                )
                 self._spawn(self._worker.run())
             shortcut = console.take if console and not self._policy.redis_url else None
             flushing = self._spawn(self._outbox.run(bus, shortcut))

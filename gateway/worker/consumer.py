@@ -39,6 +39,7 @@ class Consumer:
     stopping: asyncio.Event
     concurrency: int
     waiting: bool = False
+    on_scored: Callable[[Job, Report], None] = lambda job, report: None
 
     def __post_init__(self) -> None:
         self._stream = job_stream(self.queue, self.waiting)
@@ -102,7 +103,8 @@ class Consumer:
             await self._publish(job, job.failed(cause))
         # Otherwise a backlog of jobs that nobody waits for would make every new one late too.
         elif job.expires is None or time.time() < job.expires + CLOCK_SLACK:
-            await self._publish(job, report := await self._score(job))
+            self.on_scored(job, report := await self._score(job))
+            await self._publish(job, report)
             cause = _failure(report) if _worth_keeping(job, report) else None
         if cause:
             await self.bus.set_aside(delivery, cause, job)

@@ -7,6 +7,9 @@ import structlog
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.retrying import pause
+from gateway.core.event import Job, Report
+from gateway.core.state import SharedState
+from gateway.policy.lockouts import Lockouts
 from gateway.policy.policy import Policy
 from gateway.scorers.base import ConfiguredScorer
 from gateway.scorers.quota import quota
@@ -22,8 +25,10 @@ log = structlog.get_logger()
 class Worker:
     """Keeps consumers running for the slow scorers of the policy in force."""
 
-    def __init__(self, bus: Bus, key: JudgeKey, policy: Policy, stopping: asyncio.Event) -> None:
-        self._bus, self._stopping = bus, stopping
+    def __init__(
+        self, bus: Bus, key: JudgeKey, state: SharedState, policy: Policy, stopping: asyncio.Event
+    ) -> None:
+        self._bus, self._state, self._stopping = bus, state, stopping
         self._quota = SharedQuota(bus, key)
         self._runner = JobRunner((), policy.context)
         self._consumers: dict[tuple[str, bool], Consumer] = {}
@@ -40,6 +45,7 @@ class Worker:
 
     def adopt(self, policy: Policy) -> None:
         quota.set(self._quota)  # The tasks below inherit it.
+        self._lockouts = Lockouts(policy.lockouts, self._state)
         used = dict.fromkeys(rule.scorer for rule in policy.rules)
         slow = {configured: configured.slow for configured in used if configured.slow}
         self._runner.adopt(slow, policy.context)
@@ -54,7 +60,9 @@ class Worker:
                 if known := self._consumers.get((queue, waiting)):
                     known.concurrency = slots
                     continue
-                consumer = Consumer(self._bus, self._runner, queue, self._stopping, slots, waiting)
+                consumer = Consumer(
+                    self._bus, self._runner, queue, self._stopping, slots, waiting, self._strike
+                )
                 self._consumers[queue, waiting] = consumer
                 self._consuming.append(asyncio.create_task(consumer.run()))
 
@@ -68,6 +76,10 @@ class Worker:
                 task.cancel()
             await self._quota.close()
             await self._runner.close()
+
+    def _strike(self, job: Job, report: Report) -> None:
+        """Count a late verdict towards a lockout. The proxy counts those that it waited for."""
+        self._lockouts.strike(job.subjects, job.event_id, report.fired)
 
     async def _warm_up(self, configured: ConfiguredScorer) -> None:
         while configured.slow and not self._stopping.is_set():

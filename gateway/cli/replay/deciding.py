@@ -49,7 +49,11 @@ class Outcome:
     @property
     def not_replayable(self) -> str | None:
         """Why the outcome is unknown, if a rule with no verdict could have made it stronger."""
-        after = self.after
+        event, after = self.event, self.after
+        if event.lockout and event.applied == "block" and not event.rules:
+            return "it was locked out"
+        if event.lockout and event.rules and not self.enforcing:
+            return "a shadow lockout's block was recorded in place of its rules' action"
         return next((why for own, why in self.unknown if strongest((own, after)) != after), None)
 
     def action_of(self, rule: Rule) -> Action:

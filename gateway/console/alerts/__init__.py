@@ -8,6 +8,7 @@ from typing import Any
 from gateway.bus.retrying import Outage, pause
 from gateway.console.alerts.firings import RuleHistory, RuleMonitor
 from gateway.console.alerts.levels import QueueMonitor, RateMonitor
+from gateway.console.alerts.lockouts import LockoutMonitor
 from gateway.console.alerts.messages import Alert, Destination, destinations
 from gateway.console.alerts.sending import Sender
 from gateway.console.live_state import LiveState
@@ -16,6 +17,7 @@ from gateway.policy.alerts import AlertEntry
 from gateway.policy.policy import Policy
 
 TICK = 0.25
+_LOCKOUT_INTERVAL = 1.0
 _LAST_EVENTS = 0.6
 """Seconds after the stop for which the store may still announce events."""
 _LAST_SENDS = 0.3
@@ -46,16 +48,18 @@ class Alerts:
 
     async def run(self, stopping: asyncio.Event) -> None:
         outage = Outage("raising alerts")
+        watching = asyncio.create_task(self._watch_lockouts(stopping))
         try:
             while not stopping.is_set():
                 async with outage.attempt(stopping):
                     self._dispatch()
                 await pause(TICK, stopping)
+            await watching
             await self._flush()
         finally:
-            for task in self._tasks:
+            for task in (watching, *self._tasks):
                 task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.gather(watching, *self._tasks, return_exceptions=True)
 
     def due(self, flush: bool = False) -> list[tuple[AlertEntry, Alert]]:
         """What is to be sent now. `flush` adds the repeats that are still being counted."""
@@ -65,6 +69,15 @@ class Alerts:
         for entry, monitor in self._monitors.items():
             ready += ((entry, alert) for alert in monitor.due(now, flush))
         return ready
+
+    async def _watch_lockouts(self, stopping: asyncio.Event) -> None:
+        monitor, outage = LockoutMonitor(self._live_state), Outage("looking for new lockouts")
+        while not stopping.is_set():
+            if self._live_state.policy.lockouts:
+                async with outage.attempt(stopping):
+                    alerts = await asyncio.to_thread(monitor.poll)
+                    self._ready += alerts
+            await pause(_LOCKOUT_INTERVAL, stopping)
 
     def _on_stored(self, changes: Sequence[EventChange]) -> None:
         self._follow_policy()

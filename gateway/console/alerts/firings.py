@@ -22,7 +22,7 @@ BURST_RATE = 10
 """The repeats a second that make a burst. An alert does not wait for a slower run to end."""
 MAX_NAMES = 10
 _MAX_POLICIES = 16
-_COUNTED = ("apps", "models", "categories", "digests")
+_COUNTED = ("apps", "models", "categories", "digests", "users", "conversations", "trace_ids")
 
 
 class RuleInfo(NamedTuple):
@@ -92,6 +92,10 @@ class _Repeats:
             self.events.append(event.id)
         _count(self.names["apps"], event.app)
         _count(self.names["models"], event.model)
+        # Ids are bounded already, and cutting one would keep a filter from finding it.
+        _count(self.names["users"], event.user, cut=False)
+        _count(self.names["conversations"], event.conversation, cut=False)
+        _count(self.names["trace_ids"], event.trace_id, cut=False)
         scores = [
             score
             for score in event.scores
@@ -157,7 +161,7 @@ class RuleMonitor:
         )
 
 
-def _count(counts: Counter[str], name: str | None) -> None:
+def _count(counts: Counter[str], name: str | None, cut: bool = True) -> None:
     if name:
-        name = name if name in counts else short(name)
+        name = short(name) if cut and name not in counts else name
         counts[name if name in counts or len(counts) < MAX_NAMES else OTHER] += 1

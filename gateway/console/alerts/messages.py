@@ -79,7 +79,7 @@ def _for_webhook(alert: Alert) -> dict[str, Any]:
 
 
 def _for_slack(alert: Alert) -> dict[str, Any]:
-    """Slack's payload, in plain text since callers choose the names of models and apps."""
+    """Slack's payload, in plain text since callers choose the names of models, and ids."""
     state = "Resolved. " if alert.type.endswith(".resolved") else ""
     headline = f"{alert.name or 'Scoregate'}: {state}{alert.summary}"
     lines = [headline]
@@ -89,10 +89,14 @@ def _for_slack(alert: Alert) -> dict[str, Any]:
         lines.append(f"Characters that got out past a redact or block rule: {characters:,}")
     if events := alert.facts.get("events"):
         lines.append(f"First events: {', '.join(events[:3])}")
-    for key in ("apps", "categories", "digests", "models"):
+    if alert.type == "lockout.started":
+        lines.append(f"Last event: {alert.facts['event_id']}")
+        lines.append(f"To lift it: scoregate lockouts lift {alert.facts['id']}")
+    for key in ("apps", "categories", "digests", "models", "users", "conversations", "trace_ids"):
         if counts := list(alert.facts.get(key, {}).items()):
             listed = ", ".join(f"{name} ({count:,})" for name, count in counts[:_SLACK_NAMES])
-            lines.append(f"{key.title()}: {listed}{', ...' * (len(counts) > _SLACK_NAMES)}")
+            title = key.replace("_", " ").capitalize()
+            lines.append(f"{title}: {listed}{', ...' * (len(counts) > _SLACK_NAMES)}")
     text = html.escape("\n".join(lines), quote=False)
     if len(text) > _SLACK_SECTION:
         text = re.sub(r"&\w*$", "", text[:_SLACK_SECTION])

@@ -6,6 +6,7 @@ import { showConnect } from "./connect.js";
 import { badge, el, empty, fill } from "./dom.js";
 import { showEvent } from "./event.js";
 import { showFeed } from "./feed.js";
+import { showLockouts } from "./lockouts.js";
 import { showOverview } from "./overview.js";
 import { current } from "./route.js";
 import { showRules } from "./rules.js";
@@ -17,6 +18,7 @@ const VIEWS = new Map([
   ["feed", ["Live feed", showFeed]],
   ["event", ["Event", showEvent]],
   ["rules", ["Rules", showRules]],
+  ["lockouts", ["Lockouts", showLockouts]],
   ["connect", ["Connect", showConnect]],
 ]);
 const find = (selector) => document.querySelector(selector);
