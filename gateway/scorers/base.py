@@ -85,6 +85,8 @@ class Scorer(ABC):
     """The media that the scorer reads. It is not called for a reply that has none of them."""
     finds_spans: bool = False
     """The scorer's scores can carry spans, so a rule can redact with it."""
+    decodes: ClassVar[bool] = False
+    """The scorer reads through escapes and base64, so its values are followed through them too."""
     parts: tuple["ConfiguredScorer", ...] = ()
     """The other scorers that this one wraps."""
 

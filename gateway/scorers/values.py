@@ -5,13 +5,18 @@ whole tokens with that skeleton, and the value's scorer then says whether it is 
 work is linear in the text, and barely grows with the number of values.
 """
 
+import html
 import re
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import quote, quote_plus
 
+from gateway.core.conversation import Conversation
 from gateway.core.text import normalise
-from gateway.scorers.base import SLICE, ConfiguredScorer, Finding, Scorer
+from gateway.scorers.base import SLICE, ConfiguredScorer, Finding, Scorer, SpanScorer
+from gateway.scorers.patterns import base64_text
+from gateway.scorers.patterns.escapes import unescape
 from gateway.scorers.patterns.folding import INVISIBLE, fold
 
 LONGEST = 1024
@@ -59,7 +64,34 @@ class ValueIndex:
     def add(self, value: str, category: str, score: float) -> bool:
         """Returns True if the value is new, and can be told from ordinary words."""
         added = False
-        for spelling in self._scorer.spellings(category, fold(value)):
+        for plain in self._plain_forms(fold(value), category):
+            for spelling in self._scorer.spellings(category, plain):
+                if self._add([spelling], category, score):
+                    added = True
+                    if self._scorer.decodes:
+                        self._add(_escaped_forms(spelling), category, score)
+        return added
+
+    def _plain_forms(self, value: str, category: str) -> list[str]:
+        """The value as it was written, and what it stands for if that was in an encoding."""
+        if not (self._scorer.decodes and isinstance(self._scorer, SpanScorer)):
+            return [value]
+        forms, encoded = [value, unescape(value)], [value]
+        for _ in range(base64_text.MAX_DEPTH):
+            runs = (run for run in encoded if base64_text.ONE_LINE.fullmatch("".join(run.split())))
+            encoded = [
+                text[found.start : found.end]
+                for text in map(base64_text.decode, runs)
+                if (scanner := self._scorer.scanner(Conversation()))
+                for found in scanner.feed(text, True)
+                if found.category == category
+            ]
+            forms += encoded
+        return list(dict.fromkeys(forms))
+
+    def _add(self, spellings: Sequence[str], category: str, score: float) -> bool:
+        added = False
+        for spelling in spellings:
             if not (tokens := list(_TOKEN.finditer(spelling))):
                 continue
             start, end = tokens[0].start(), tokens[-1].end()
@@ -85,7 +117,9 @@ class ValueIndex:
         """A quick test that rules out most texts while the values are few."""
         if len(self._longest_tokens) > _FEW:
             return True
-        letters = normalise(fold(text))
+        text = fold(text)
+        runs = base64_text.ONE_LINE.findall(text) if self._scorer.decodes else ()
+        letters = normalise(" ".join([text, *(fold(base64_text.decode(run)) for run in runs)]))
         return any(token in letters for token in self._longest_tokens)
 
     def search(
@@ -109,7 +143,10 @@ class ValueIndex:
             near = seams[bisect_left(seams, base) : bisect_left(seams, stop + 1)]
             text, offsets = _view(read(base, stop), base, near)
             first = bisect_left(offsets, start)
-            found, settled = self._search(text, first, final and stop == end)
+            last = final and stop == end
+            found, settled = self._search(text, first, last)
+            if self._scorer.decodes:
+                found, settled = self._with_base64(text, first, last, found, settled)
             start = max(start, offsets[settled])
             yield (
                 [f._replace(start=offsets[f.start], end=offsets[f.end - 1] + 1) for f in found],
@@ -143,6 +180,22 @@ class ValueIndex:
             settled -= 1
         return found, settled
 
+    def _with_base64(
+        self, text: str, first: int, final: bool, plain: list[Finding], settled: int
+    ) -> tuple[list[Finding], int]:
+        """Add to a search's result each run of base64 that holds a value, and hold an open run."""
+        found: list[Finding] = []
+        if not final and (begun := base64_text.OPENING.search(text, max(first, len(text) - _GAP))):
+            settled = min(settled, begun.start())
+        for run in base64_text.ONE_LINE.finditer(text, first):
+            if run.start() >= settled or (run.end() == len(text) and not final):
+                settled = min(settled, run.start())
+                break
+            inside, _ = self._search(fold(base64_text.decode(run[0])), 0, True)
+            found += {copy._replace(start=run.start(), end=run.end()) for copy in inside}
+        plain = [copy for copy in plain if copy.start < settled]
+        return sorted(plain + found, key=lambda copy: copy.start), settled
+
     def _match(self, text: str, first: re.Match[str], final: bool) -> tuple[list[Finding], bool]:
         """The values that start at this token, and whether more text could change them."""
         found: list[Finding] = []
@@ -174,6 +227,12 @@ class ValueIndex:
     def _starts_a_value(self, skeleton: str, longer: bool = False) -> bool:
         place = bisect_left(self._sorted, skeleton) + (longer and skeleton in self._entries)
         return place < len(self._sorted) and self._sorted[place].startswith(skeleton)
+
+
+def _escaped_forms(spelling: str) -> list[str]:
+    """The other ways in which a URL or a web page writes a value."""
+    forms = {quote(spelling), quote(spelling, safe=""), quote_plus(spelling), html.escape(spelling)}
+    return sorted(forms - {spelling})
 
 
 def _is_ordinary(skeleton: str, value: str) -> bool:
