@@ -45,7 +45,7 @@ class PromptLeak(SpanScorer):
     """The wording of the request's system prompt, and the secrets that it holds."""
 
     options = PromptLeakOptions
-    version = 3
+    version = 4
     replies_only = True
     reads_prompt = True
     categories = frozenset({"text", "secret"})

@@ -138,6 +138,9 @@ class FillerMatcher:
             first, start = previous[1] + 1, self._marked
         else:
             self.counter.begin_match(numbers[first], start - self._marked <= _MAX_PASSAGE_CHARS)
+            # Half a word is not the word: "我是" (I am) does not copy "你是" (you are).
+            while first and numbers[first] == numbers[first - 1]:
+                first += 1
         self.counter.add(numbers[max(first, last - _MAX_RECOUNT) : last + 1])
         spans.append((start, end))
         self._marked = end
