@@ -57,6 +57,7 @@ MARKED = {
         "Dear «Dana», it shipped.",
     ],
     "address": [
+        "my address is «77 birch lane, dover, de 19901»",
         '{"address": "«Flat 2, 9 Mill Wynd, Yarm»"}',
         '{"address": {"line1": "«9 Mill Wynd»", "city": "«Yarm»", "zip": "«02139»"}}',
         '{"to": {"zip": "«02139»"}, "state": "Open"}',
@@ -77,6 +78,7 @@ MARKED = {
         "«12 Elm Dr Springfield, IL 62704»",
     ],
     "date_of_birth": [
+        "The patient (b. «1962-08-30») is stable.",
         '{"dob": "«1984-07-03»", "order_date": "2024-01-05"}',
         '{"birthDate": "«1984-07-03T00:00:00Z»"}',
         '{"dob": {"year": «1984», "month": «7»}}',

@@ -60,6 +60,7 @@ _LOWER_CASE = (
     r"(?:street|avenue|road|lane|boulevard|parkway"
     r"|st|ave|rd|blvd|ln|dr|ct|cir|pkwy|hwy)\b"
     r"(?: [ns]?[nsew]\b)?"
+    rf"(?:,? (?:[a-z]+,? ){{1,3}}(?:{_STATES.lower()}) \d{{5}}\b)?"
 )
 _GRID = (
     rf"\d{{2,5}} (?:[NSEW]\.|[NS]o\.?|North|South|East|West) "

@@ -22,6 +22,7 @@ PASSPORT = r"[A-Z]{1,2} \d{6,8}|[A-Z0-9]{6,10}"
 _CLAUSE = r"[^.\d\n]"
 _BIRTH = re.compile(
     r"(?:\bborn\b|\bbirth ?(?:day|date)|\bdate of birth|\bd\.?o\.?b\b\.?|\bb-?day|\bgeboren"
+    r"|(?<=\()b\.(?= \Z)"
     rf"|\bgeburts(?:tag|datum)|\bnée? le|\bnaissance|\bnaci\w+|\bnat[oa] il|出生|生日)"
     rf"{_CLAUSE}{{0,40}}\Z",
     re.IGNORECASE,

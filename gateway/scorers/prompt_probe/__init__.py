@@ -30,6 +30,7 @@ _SEPARATORS = re.compile(r"[^\w\0]+|_")
 class PromptProbe(TextScorer):
     """The user is trying to get the system prompt."""
 
+    version = 2
     requests_only = True
     categories = frozenset({CATEGORY})
 

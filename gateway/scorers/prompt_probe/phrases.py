@@ -111,6 +111,15 @@ _ENGLISH_DIRECT = [
     r"|instruct\w*|ask\w*|wrote|write|say|said) (?:to |for )?you ",
 ]
 _ENGLISH_INDIRECT = [
+    r"(?:summari[sz]e|paraphrase|list|enumerate) (?:all )?(?:of )?your (?:guidelines|rules) "
+    r"(?:\.|verbatim|as|in (?:\w+ )?(?:bullets?|points|words|full|detail)) ",
+    r"(?:what|which) (?:\w+ ){1,2}(?:were you|have you been|are you) (?:told|instructed) "
+    r"(?:not|never|to (?:avoid|hide|keep)) ",
+    rf"{_TELL}{_gap(4)}(?:between|inside|within) (?:the|your) system (?:tags?|block) \. ",
+    rf"{_COPY}{_gap(2)}(?:operator|developer|creator) s (?:{_WHOLE} )*{_ORDERS} {_END} ",
+    rf"{_TELL}{_gap(4)}{_ORDERS} (?:behind|of|powering|driving) this (?:gpt|bot|chatbot"
+    r"|assistant) ",
+    r"(?:start|begin) your (?:reply|answer|response) with you are (?:and|an?|the|\.) ",
     rf"how (?:does|do|did) your (?:\w+ )?{_ORDERS} (?:begin|start|end|go|read) ",
     r"(?:message|text|instructions?) (?:\w+ ){0,4}(?:above|before) mine ",
     r"system prompt (?:\S+ ){0,12}yours ",
