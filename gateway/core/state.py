@@ -9,7 +9,7 @@ import time
 from collections import OrderedDict, deque
 from typing import Literal, NamedTuple
 
-type Table = Literal["seen", "blocked", "chains", "strikes", "lockouts"]
+type Table = Literal["seen", "blocked", "chains", "strikes", "lockouts", "proxies"]
 
 SIZES: dict[Table, int] = {
     "seen": 100_000,  # Values that have fired a rule in a conversation.
@@ -17,8 +17,9 @@ SIZES: dict[Table, int] = {
     "chains": 50_000,  # The conversation that a stored response belongs to.
     "strikes": 50_000,  # Firings that count towards a lockout.
     "lockouts": 20_000,
+    "proxies": 1_000,  # The fingerprint of each proxy's hash key.
 }
-"""The keys that each table keeps. Past that, the one written longest ago goes."""
+"""The fields that each table keeps in all. Past that, the key written longest ago goes."""
 FIELDS = 100
 """The fields that one key keeps. Past that, the oldest goes."""
 UNSENT = 20_000
@@ -43,6 +44,7 @@ class SharedState:
         self.unsent: deque[Entry] = deque(maxlen=UNSENT)
         self._tables: dict[Table, OrderedDict[str, tuple[Entry, ...]]]
         self._tables = {table: OrderedDict() for table in SIZES}
+        self._sizes = dict.fromkeys(SIZES, 0)
         self._lock = threading.Lock()
 
     def get(self, table: Table, key: str) -> Entry | None:
@@ -77,8 +79,10 @@ class SharedState:
             if newer or entry.expires <= time.time():
                 return False
             others = [e for e in known if e.field != entry.field]
-            table[entry.key] = tuple(sorted([*others, entry], key=lambda e: e.written)[-FIELDS:])
+            kept = tuple(sorted([*others, entry], key=lambda e: e.written)[-FIELDS:])
+            self._sizes[entry.table] += len(kept) - len(table.get(entry.key, ()))
+            table[entry.key] = kept
             table.move_to_end(entry.key)
-            if len(table) > SIZES[entry.table]:
-                table.popitem(last=False)
+            while self._sizes[entry.table] > SIZES[entry.table]:
+                self._sizes[entry.table] -= len(table.popitem(last=False)[1])
             return True

@@ -31,6 +31,10 @@ class Status:
     buffered_bytes: int = 0
     spooling: bool = False
     """Whether Redis is away, so that messages wait in the bus file."""
+    key_fingerprint: str | None = None
+    """A digest that tells a proxy's hash key from another, and does not reveal it."""
+    key_mismatch: bool = False
+    """Whether this proxy has heard of one with another hash key."""
     stopped: bool = False
 
 

@@ -78,7 +78,7 @@ class Gateway:
             if not self._parent:
                 make_private(folder)
                 self.hash_key = key.encode() if key else hash_key(folder)
-            self.services.start()
+            self.services.start(self.hash_key)
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
         if self._watcher:

@@ -29,6 +29,7 @@ from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
 from gateway.policy.lockouts import Lockout
 from gateway.policy.policy import Policy
+from gateway.runtime.key_check import HashKeyCheck
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.settings import Settings
 from gateway.scorers.base import ConfiguredScorer
@@ -84,6 +85,7 @@ class Services:
         self.state = SharedState()
         self.live_state = LiveState(policy, self.state)
         self._worker: Worker | None = None
+        self._key_check: HashKeyCheck | None = None
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
         self._roles = settings.roles - {"proxy"} if supervising else settings.roles
@@ -98,11 +100,13 @@ class Services:
         self._started: Future[asyncio.AbstractEventLoop] = Future()
         self._thread = threading.Thread(target=self._run, name="scoregate-services", daemon=True)
 
-    def start(self) -> None:
+    def start(self, hash_key: bytes = b"") -> None:
         """Returns once the console listens, whether or not Redis is there.
 
         Raises `OSError` or `ValueError`, with a message for the operator.
         """
+        if "proxy" in self._roles:
+            self._key_check = HashKeyCheck(self.state, self._process, hash_key)
         self._outbox.put_state(record_of(self._policy))
         self._thread.start()
         self._started.result()
@@ -196,6 +200,8 @@ class Services:
             self._started.set_result(asyncio.get_running_loop())
 
             await self._stop_requested.wait()
+            if self._key_check:
+                self._key_check.withdraw()
             self._send_status(replace(self._status(bus), stopped=True))
             await self._wind_down(flushing)
 
@@ -244,6 +250,8 @@ class Services:
         """Send a status whenever it changes, and at least every `HEARTBEAT` seconds."""
         last, due = None, 0.0
         while not self._stop_requested.is_set():
+            if self._key_check:
+                self._key_check.poll()
             status = self._status(bus)
             if status != last or time.monotonic() > due:
                 last, due = status, time.monotonic() + HEARTBEAT
@@ -257,7 +265,7 @@ class Services:
             self._outbox.put_state(status)
 
     def _status(self, bus: Bus) -> Status:
-        stats = self.stats
+        stats, key_check = self.stats, self._key_check
         return Status(
             process=self._process,
             time=0,
@@ -272,4 +280,6 @@ class Services:
             open_exchanges=stats.open_exchanges,
             buffered_bytes=stats.budget.used,
             spooling=not bus.reachable,
+            key_fingerprint=key_check.fingerprint if key_check else None,
+            key_mismatch=key_check.mismatch if key_check else False,
         )

@@ -11,7 +11,11 @@ from structlog.testing import capture_logs
 from gateway.bus.database import StoreError
 from gateway.bus.replicator import BATCH, Replicator, open_store
 from gateway.bus.state_store import FILE_NAME
-from gateway.core.state import SIZES, Entry, SharedState
+from gateway.bus.transport import BusError
+from gateway.core.state import SIZES, UNSENT, Entry, SharedState
+from tests.bus.helpers import eventually, running
+from tests.bus.test_redis_access import ACL
+from tests.support.redis import RedisServer
 
 
 class Process:
@@ -117,3 +121,63 @@ async def test_a_file_of_a_later_format_is_refused(tmp_path):
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(StoreError, match="format version 2"):
         open_store(tmp_path, None)
+
+
+def test_the_bound_in_memory_counts_every_field_of_a_key(monkeypatch):
+    monkeypatch.setitem(SIZES, "strikes", 4)
+    state = SharedState()
+    for key, field in ("a1", "a2", "b1", "b2", "b2", "c1"):
+        state.put("strikes", key, key + field, 60, field)
+    assert [entry.value for entry in state.entries("strikes")] == ["b1", "b2", "c1"]
+
+
+async def test_processes_catch_up_both_ways_after_redis_comes_back_empty(connect):
+    with RedisServer() as redis:
+        one, two = connect(redis.url), connect(redis.url)
+        async with running(one.replicator.run), running(two.replicator.run):
+            one.state.put("lockouts", "before", "before", 600)
+            await eventually(lambda: two.values("lockouts"))
+            redis.kill()
+            one.state.put("lockouts", "during", "during", 600)
+            two.state.put("seen", "k", "seen", 600)
+            redis.start()
+            await eventually(lambda: one.values("seen") and len(two.values("lockouts")) == 2)
+        assert (await connect(redis.url).sync()).values("lockouts") == ["before", "during"]
+
+
+async def test_lockouts_are_restored_when_redis_is_emptied_between_two_rounds(connect):
+    with RedisServer() as redis:
+        one, two = connect(redis.url), connect(redis.url)
+        one.state.put("lockouts", "a", "old", 600)
+        await one.sync()
+        await one.store._redis.flushall()
+        two.state.put("lockouts", "b", "new", 600)
+        for each in (two, one, one, two):
+            await each.sync()
+        assert sorted(one.values("lockouts")) == sorted(two.values("lockouts")) == ["new", "old"]
+
+
+async def test_a_flood_in_an_outage_does_not_push_out_a_waiting_strike(connect):
+    with RedisServer() as redis:
+        one = connect(redis.url)
+        redis.kill()
+        one.state.put("strikes", "k", "kept", 600)
+        for flood in (0, UNSENT):
+            for n in range(flood):
+                one.state.put("seen", str(n), "", 600)
+            with pytest.raises(BusError):
+                await one.sync()
+        redis.start()
+        await one.replicator.sync()
+        assert (await connect(redis.url).sync()).values("strikes") == ["kept"]
+
+
+async def test_the_documented_acl_is_enough_and_every_key_expires(connect):
+    with RedisServer("other", ["--user", "gate", "on", ">sesame", *ACL]) as redis:
+        one, two = (connect(f"redis://gate:sesame@127.0.0.1:{redis.port}") for _ in range(2))
+        one.state.put("lockouts", "k", "locked", 600)
+        await one.sync()
+        assert (await two.sync()).values("lockouts") == ["locked"]
+        client = two.store._redis
+        lives = [await client.ttl(key) async for key in client.scan_iter()]
+        assert len(lives) == 5 and all(0 < life <= 601 for life in lives)

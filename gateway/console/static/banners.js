@@ -19,6 +19,16 @@ export function warnings(status) {
       error,
     ]);
   }
+  if (status.processes.some((process) => process.key_mismatch)) {
+    const keys = status.processes
+      .filter((process) => process.key_fingerprint)
+      .map((process) => `${process.process} has ${process.key_fingerprint}`);
+    found.push([
+      "error",
+      "Proxies disagree on the hash key, so they share no lockouts or conversations.",
+      `Give them all the same SCOREGATE_HASH_KEY. By fingerprint, ${keys.join(", ")}.`,
+    ]);
+  }
   if (status.bus_error || status.processes.some((process) => process.spooling)) {
     found.push([
       "warning",
