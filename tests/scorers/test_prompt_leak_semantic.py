@@ -133,6 +133,7 @@ def monitoring(redis):
         yield commands
 
 
+@pytest.mark.timeout(480)  # The gateway loads the model while other tests use the cores.
 def test_through_the_gateway_only_its_own_jobs_hold_the_prompt(scorer, tmp_path):
     with (
         Provider() as provider,
@@ -156,7 +157,7 @@ def test_through_the_gateway_only_its_own_jobs_hold_the_prompt(scorer, tmp_path)
             def ask(model, user, text):
                 provider.stream(chat.frames(chat.tokens(text)))
                 response = gateway.post(chat.request(user, PROMPT, model=model, stream=True))
-                return response.text, gateway.event(response, settled=True)
+                return response.text, gateway.event(response, settled=True, seconds=240)
 
             ask("other", PROBE, FRENCH)
             without = b"".join(commands())

@@ -138,7 +138,7 @@ class Running:
             s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
         )
 
-    def event(self, response, settled=False):
+    def event(self, response, settled=False, seconds=30):
         """The stored event of a response, or of an id."""
         event_id = response if isinstance(response, str) else response.headers["x-scoregate-id"]
 
@@ -147,7 +147,7 @@ class Running:
             event = found.json() if found.status_code == 200 else None
             return event if event and not (settled and event["pending"]) else None
 
-        return until(stored, f"event {event_id}")
+        return until(stored, f"event {event_id}", seconds)
 
     def everything_kept(self):
         files = (path for path in self.data.iterdir() if path.is_file())
