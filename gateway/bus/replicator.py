@@ -46,9 +46,9 @@ class Replicator:
         self,
         state: SharedState,
         store: StateStore,
-        checks: Mapping[Table, Callable[[str], object]] | None = None,
+        checks: Mapping[Table, Callable[[Entry], object]] | None = None,
     ) -> None:
-        """A table's check raises `ValueError` for a value that is to be skipped as damaged."""
+        """A table's check raises `ValueError` for an entry that is to be skipped as damaged."""
         self._state, self._store, self._checks = state, store, checks or {}
         # A queue for each table, so that in an outage a flood of one kind drops no other.
         self._pending = {
@@ -138,7 +138,7 @@ class Replicator:
             try:
                 entry = _ENTRY.validate_json(body)
                 if check := self._checks.get(entry.table):
-                    check(entry.value)
+                    check(entry)
             except ValueError:
                 skipped += 1
             else:

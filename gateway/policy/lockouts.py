@@ -18,9 +18,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from gateway.core.ids import Per, Subject
 from gateway.core.state import FIELDS, Entry, SharedState
@@ -29,6 +29,14 @@ from gateway.policy.alerts import ALL_RULES, LongDuration, Names, stands_for
 from gateway.policy.mistakes import Mistake, suggest
 
 _MODES = ("enforce", "shadow")
+_RECORD_SLACK = 60
+"""Extra seconds for which a record is kept, so that the console sees even a short lockout."""
+
+
+def _count(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number of strikes, such as 3")
+    return value
 
 
 class LockoutEntry(BaseModel):
@@ -38,7 +46,7 @@ class LockoutEntry(BaseModel):
 
     rules: Names
     per: Per
-    after: int = Field(ge=1, le=FIELDS, strict=True)
+    after: Annotated[int, Field(ge=1, le=FIELDS), BeforeValidator(_count)]
     within: LongDuration
     duration: LongDuration = Field(alias="for")
     mode: Literal["enforce", "shadow"] | None = None
@@ -78,8 +86,7 @@ class Lockout:
 
     @classmethod
     def parse(cls, stored: str) -> "Lockout":
-        fields = {k: v for k, v in json.loads(stored).items() if k in cls.__dataclass_fields__}
-        return replace(cls(**fields), rules=tuple(fields["rules"]))
+        return _LOCKOUT.validate_json(stored)
 
 
 class _Strike(NamedTuple):
@@ -93,8 +100,24 @@ class _Strike(NamedTuple):
 
     @classmethod
     def parse(cls, stored: Entry) -> "_Strike":
-        subject, rules, enforced = json.loads(stored.value)
-        return cls(stored.field, stored.written, Subject(*subject), rules, enforced)
+        return cls(stored.field, stored.written, *_STRIKE.validate_json(stored.value))
+
+
+_LOCKOUT = TypeAdapter(Lockout)
+_STRIKE = TypeAdapter(tuple[Subject, list[str], bool])
+_ANNOUNCED = TypeAdapter(tuple[float, float])
+
+
+def check_stored(stored: Entry) -> None:
+    """Raise `ValueError` if a strike, or a field of `lockouts`, could not be read."""
+    if stored.table == "strikes":
+        _Strike.parse(stored)
+    elif stored.field in _MODES:
+        Lockout.parse(stored.value)
+    elif stored.field == "lifted":
+        float(stored.value)
+    else:
+        _ANNOUNCED.validate_json(stored.value)
 
 
 def lockout_mistakes(entries: Sequence[LockoutEntry], rules: Sequence[str]) -> Iterator[Mistake]:
@@ -157,6 +180,7 @@ class Lockouts:
                 struck = (stored.written for stored in self._state.fields("strikes", lockout_id))
                 moment = max(time.time(), lockout.since, *struck)
                 seconds = max(lockout.until - time.time(), entry.duration) + entry.within
+                seconds += _RECORD_SLACK
                 self._state.put("lockouts", lockout_id, repr(moment), seconds, field="lifted")
                 return lockout
         return None
@@ -167,7 +191,7 @@ class Lockouts:
         for _, lockout, stored in self._records():
             if mark := self._field(lockout.id, f"announced {stored.field}"):
                 # Two processes can draw one lockout from different strikes, so its times may move.
-                since, until = json.loads(mark.value)
+                since, until = _ANNOUNCED.validate_json(mark.value)
                 if lockout.since < until and not since <= self._lifted(lockout.id) < lockout.since:
                     continue
             found.append(lockout)
@@ -177,7 +201,7 @@ class Lockouts:
         mode = "enforce" if lockout.enforced else "shadow"
         if record := self._field(lockout.id, mode):
             # The mark outlasts the record, even if another process writes that again.
-            seconds = record.expires - lockout.since + 60
+            seconds = record.expires - lockout.since + _RECORD_SLACK
             value = json.dumps([lockout.since, lockout.until])
             self._state.put("lockouts", lockout.id, value, seconds, field=f"announced {mode}")
 
@@ -220,7 +244,7 @@ class Lockouts:
             entry=entry.signature,
         )
         # The record is kept past its end for as long as one of its strikes could still count.
-        seconds = max(0, lockout.until - now) + entry.within
+        seconds = max(0, lockout.until - now) + entry.within + _RECORD_SLACK
         self._state.put("lockouts", key, json.dumps(asdict(lockout)), seconds, field=mode)
 
     def _in_force(self, entry: LockoutEntry, key: str) -> Lockout | None:

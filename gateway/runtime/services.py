@@ -14,7 +14,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import structlog
-from pydantic import TypeAdapter
 
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
@@ -27,7 +26,7 @@ from gateway.core.event import Event, Job, Report
 from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
-from gateway.policy.lockouts import Lockout
+from gateway.policy.lockouts import check_stored
 from gateway.policy.policy import Policy
 from gateway.runtime.key_check import HashKeyCheck
 from gateway.runtime.policy_record import record_of
@@ -207,7 +206,9 @@ class Services:
 
     async def _replicate(self, stack: AsyncExitStack) -> None:
         store = open_store(self._settings.data_dir, self._policy.redis_url)
-        replicator = Replicator(self.state, store, {"lockouts": TypeAdapter(Lockout).validate_json})
+        replicator = Replicator(
+            self.state, store, {"lockouts": check_stored, "strikes": check_stored}
+        )
         stack.push_async_callback(replicator.close)
         stack.callback(self._spawn(replicator.run(self._stop_requested)).cancel)
         await pause(LOAD_TIMEOUT, replicator.settled)

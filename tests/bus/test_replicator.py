@@ -108,7 +108,7 @@ async def test_damaged_and_unknown_entries_are_skipped(process):
     ]
     await process().store.write("lockouts", [*bad, good])
     with capture_logs() as logs:
-        reader = await process({"lockouts": json.loads}).sync()
+        reader = await process({"lockouts": lambda entry: json.loads(entry.value)}).sync()
         await reader.sync()
     assert reader.state.entries("lockouts") == [good]
     assert [line["count"] for line in logs] == [3]

@@ -88,6 +88,23 @@ def test_a_slow_judge_stops_a_conversation(tmp_path, policy, apart):
             assert ask(gateway, conversation="bystander").is_success
 
 
+def test_a_lockout_and_its_lift_reach_another_proxy(tmp_path, policy):
+    (tmp_path / "other").mkdir()
+    with RedisServer() as redis:
+        policy["redis_url"] = redis.url
+        with (
+            Running(tmp_path, policy, SCOREGATE_HASH_KEY="k") as one,
+            Running(tmp_path / "other", policy, "--roles", "proxy", SCOREGATE_HASH_KEY="k") as two,
+        ):
+            assert ask(one).is_success and ask(two).is_success
+            (lockout,) = until(lambda: listed(one), "the lockout")
+            until(lambda: ask(two).status_code == 403, "the other proxy to refuse")
+            assert ask(two, "bystander").is_success
+            url = f"{one.console}/api/lockouts/{lockout['id']}"
+            assert one.http.delete(url, headers={"authorization": f"Bearer {TOKEN}"}).is_success
+            until(lambda: ask(two).is_success, "the other proxy to hear of the lift")
+
+
 def test_only_an_admin_lifts_a_lockout_by_the_api_or_the_command(tmp_path, policy):
     with Running(tmp_path, policy, SCOREGATE_CONSOLE_READ_TOKEN=READ_TOKEN) as gateway:
 

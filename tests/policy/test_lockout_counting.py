@@ -9,7 +9,7 @@ from gateway.core.ids import Subject, keyed
 from gateway.core.state import SharedState
 from gateway.core.verdict import Trigger
 from gateway.policy.loading import load
-from gateway.policy.lockouts import Lockouts
+from gateway.policy.lockouts import Lockouts, check_stored
 from gateway.policy.mistakes import PolicyError
 
 RULES = [{"scorer": "secrets", "action": "block"}, {"scorer": "pii", "action": "log"}]
@@ -53,6 +53,7 @@ def process(clock):
 
         def tell(self, other):
             for write in self.state.unsent:
+                check_stored(write)
                 other.state.merge(write)
 
     return Process
@@ -187,6 +188,17 @@ def test_each_lockout_is_announced_once(process, clock):
     assert one.unannounced() == [later]
 
 
+def test_every_kind_of_write_passes_the_check_and_a_damaged_one_does_not(process):
+    one = process({"after": "1"})  # A variable in the policy gives text.
+    one.mark_announced(found := one.fire())
+    one.lift(found.id)
+    assert len(one.state.unsent) == 4
+    for write in one.state.unsent:
+        check_stored(write)
+        with pytest.raises(ValueError):
+            check_stored(write._replace(value="{}"))
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -195,6 +207,7 @@ def test_each_lockout_is_announced_once(process, clock):
         ([{"rules": "secret"}], "no rule is named 'secret'. Did you mean 'secrets:block'"),
         ([{"per": "users"}], "Did you mean 'user'"),
         ([{"after": 0}], "after: should be greater than or equal to 1"),
+        ([{"after": True}], "after: should be a number of strikes"),
         ([{"duration": "1m"}], "duration: unknown key. Choose from: after, for, "),
         ([{}, {"for": "1h"}], r"lockouts\[1\]: has the same .* as lockouts\[0\]"),
     ],
