@@ -1,6 +1,7 @@
-"""python -m benchmarks.store DATA_DIR [EVENTS]
+"""python -m benchmarks.store DATA_DIR [EVENTS [COPIES]]
 
 Fills a store with a million events, unless the folder has one, and times the API over HTTP.
+With COPIES, only that fraction of the events is stored one by one, and SQLite copies the rest.
 """
 
 import asyncio
@@ -11,17 +12,27 @@ import time
 from contextlib import closing
 from itertools import combinations
 from pathlib import Path
+from urllib.parse import quote
 
 import aiohttp
 
-from benchmarks.store_traffic import COMMON_DIGEST, DAYS, traffic
+from benchmarks.store_traffic import (
+    BUSY_CONVERSATION,
+    BUSY_USER,
+    COMMON_DIGEST,
+    COPY,
+    DAYS,
+    traffic,
+)
 from gateway.bus.bus import Bus
 from gateway.console.access import Access
 from gateway.console.bodies import timestamp
+from gateway.console.filters import IDS
 from gateway.console.live_state import LiveState
 from gateway.console.overview import WINDOWS
 from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
+from gateway.console.store.rollups import KEYS
 from gateway.console.store.sqlite import SqliteStore
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.runtime.policy_file import read_policy
@@ -48,21 +59,55 @@ async def fill(folder: Path, count: int, batch: int, days: float) -> float:
     return spent / count * 1e6
 
 
-def requests() -> dict[str, list[str]]:
+def multiply(folder: Path, copies: int) -> None:
+    """Repeat every event at its own time, under new ids but for the busy user and conversation."""
+    user, conversation, trace, body = (
+        f"replace({column}, '{COPY}', :copy)"
+        for column in ("user", "conversation", "trace_id", "body")
+    )
+    columns = {
+        "events": f"seq + :by, :copy || id, time, kind, replace({body}, id, :copy || id)",
+        "identities": f"seq + :by, time, kind, leak, {user}, {conversation}, {trace}, inferred",
+        "sightings": "digest, time, seq + :by, kind",
+    }
+    with closing(sqlite3.connect(folder / FILE_NAME)) as db, db:
+        for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -500000"):
+            db.execute(f"PRAGMA {setting}")
+        (last,) = db.execute("SELECT max(seq) FROM events").fetchone()
+        for n in range(1, copies):
+            for table, copied in columns.items():
+                db.execute(
+                    f"INSERT INTO {table} SELECT {copied} FROM {table} WHERE seq <= {last}",
+                    {"by": n * last, "copy": f"copy{n}-"},
+                )
+        for table in KEYS:
+            db.execute(f"UPDATE {table} SET n = n * {copies}")
+        db.execute(f"UPDATE digests SET count = count * {copies}")
+
+
+def requests(ordinary: dict[str, str]) -> dict[str, list[str]]:
+    """`ordinary` is an event whose ids are like most."""
+    ids = [f"{name}={value}" for name in IDS for value in (ordinary[name], "absent")]
+    ids += [f"user={BUSY_USER}", f"conversation={BUSY_CONVERSATION}"]
+    id_pairs = [
+        f"{a}&{b}" for a, b in combinations(ids, 2) if a.partition("=")[0] != b.partition("=")[0]
+    ]
     pairs = [
         f"{a}&{b}"
         for a, b in combinations(FILTERS, 2)
         if a.partition("=")[0] != b.partition("=")[0] and (a, b) != ("since=7d", "until=20d")
     ]
-    deep = f"cursor={timestamp(time.time() - 29 * 86400)}_1"
+    deep = f"cursor={quote(timestamp(time.time() - 29 * 86400))}_1"
     nothing = "app=support&model=claude&leak=false&scanned=true&action=pass&label=none"
     return {
         "overview": [f"overview?window={w}{app}" for w in WINDOWS for app in ("", "&app=support")],
         "rules": [f"rules?window={window}" for window in WINDOWS],
         "one filter": [f"events?{query}" for query in ("", *FILTERS)],
         "two filters": [f"events?{query}" for query in (*pairs, nothing)],
-        "29 days deep": [f"events?{query}&{deep}" for query in FILTERS],
-        "pages of 1,000": [f"events?{query}&limit=1000" for query in FILTERS],
+        "ids": [f"events?{query}" for query in (*ids, *id_pairs)],
+        "id and filter": [f"events?{a}&{b}" for a in ids for b in (*FILTERS, nothing)],
+        "29 days deep": [f"events?{query}&{deep}" for query in (*FILTERS, *ids)],
+        "pages of 1,000": [f"events?{query}&limit=1000" for query in (*FILTERS, *ids)],
         "status": ["status"],
     }
 
@@ -73,8 +118,9 @@ async def measure(client: aiohttp.ClientSession) -> float:
     for event in flagged:
         label = {"rule": "secrets", "label": "false_alarm"}
         (await client.post(f"events/{event['id']}/labels", json=label)).release()
+    ordinary = next(e for e in flagged if all(e[name].startswith("copy") for name in IDS))
     worst = 0.0
-    for group, paths in requests().items():
+    for group, paths in requests(ordinary).items():
         times = []
         for path in paths * RUNS:
             began = time.perf_counter()
@@ -87,9 +133,10 @@ async def measure(client: aiohttp.ClientSession) -> float:
     return worst
 
 
-async def main(folder: Path, count: int) -> bool:
+async def main(folder: Path, count: int = 1_000_000, copies: int = 1) -> bool:
     if not (folder / FILE_NAME).exists():
-        await fill(folder, count, 5000, DAYS)
+        await fill(folder, count // copies, 5000, DAYS)
+        multiply(folder, copies)
     for batch in (200, 10, 1):
         cost = await fill(folder, 2000, batch, 10 / 86400)
         print(f"Storing more, in batches of {batch}: {cost:.0f} µs of CPU an event")
@@ -98,6 +145,9 @@ async def main(folder: Path, count: int) -> bool:
         query = "SELECT (SELECT count(*) FROM events), count(*) FROM kinds"
         with closing(sqlite3.connect(folder / FILE_NAME)) as db:
             events, kinds = db.execute(query).fetchone()
+            distinct = "SELECT count(DISTINCT {0}) FROM identities WHERE {0} IS NOT NULL"
+            for name in IDS:
+                print(f"{db.execute(distinct.format(name)).fetchone()[0]:,} values of {name}")
         size = (folder / FILE_NAME).stat().st_size
         print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
         server = await serve(
@@ -116,7 +166,6 @@ async def main(folder: Path, count: int) -> bool:
 
 
 if __name__ == "__main__":
-    if not 2 <= len(sys.argv) <= 3 or not all(map(str.isdecimal, sys.argv[2:])):
+    if not 2 <= len(sys.argv) <= 4 or not all(map(str.isdecimal, sys.argv[2:])):
         sys.exit(__doc__)
-    total = int(sys.argv[2]) if len(sys.argv) == 3 else 1_000_000
-    sys.exit(not asyncio.run(main(Path(sys.argv[1]), total)))
+    sys.exit(not asyncio.run(main(Path(sys.argv[1]), *map(int, sys.argv[2:]))))

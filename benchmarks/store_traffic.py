@@ -17,6 +17,10 @@ MODELS = {"gpt-4o": "openai", "gpt-4o-mini": "openai", "claude": "anthropic", "g
 _MODELS_OF = {"support": ["gpt-4o", "gpt-4o-mini"], "search": ["claude", "gemini"]}
 """The two busiest apps share no model, so that a pair of common values can match nothing."""
 COMMON_DIGEST = f"{0:016x}"
+COPY = "copy0-"
+"""The start of each id that a copy of the traffic has to change."""
+BUSY_USER, BUSY_CONVERSATION = "batch-job", "endless"
+"""A tenth of the events have this user. A twentieth have this conversation, and another user."""
 _FINDERS: dict[str, tuple[Action, tuple[str, ...]]] = {
     "secrets": ("block", ("aws_access_key", "github_token", "private_key")),
     "pii": ("redact", ("email", "phone", "card", "iban")),
@@ -99,8 +103,21 @@ def _event(
         applied=verdict["action"] if enforced else "pass",
         scanned=rng.random() > 0.005,
         policy=policy,
+        **_ids(rng, when),
         **verdict,
     )
+
+
+def _ids(rng: random.Random, when: float) -> dict[str, Any]:
+    """Most users are seen once, and most conversations a few times."""
+    share = rng.random()
+    user = BUSY_USER if share < 0.1 else f"{COPY}user-{rng.getrandbits(20)}"
+    conversation = f"{COPY}conversation-{int(when // 600)}-{rng.randrange(4)}"
+    return {
+        "user": user,
+        "conversation": BUSY_CONVERSATION if share > 0.95 else conversation,
+        "trace_id": f"{COPY}{rng.getrandbits(104):026x}",
+    }
 
 
 def _report(rng: random.Random, event: Event) -> Report:

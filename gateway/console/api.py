@@ -50,7 +50,8 @@ class Api:
         if not (re.fullmatch("[0-9]{1,9}", limit) and 1 <= int(limit) <= MAX_LIMIT):
             raise BadRequest(f"limit must be a whole number from 1 to {MAX_LIMIT}")
         after = Cursor.parse(given["cursor"]) if "cursor" in given else None
-        rows, last = await self._store.page(Filter.parse(given), after, int(limit))
+        wanted = Filter.parse(given, self._live_state.hash_key)
+        rows, last = await self._store.page(wanted, after, int(limit))
         events, cursor = ",".join(row.body for row in rows), json.dumps(str(last) if last else None)
         return web.json_response(text=f'{{"events":[{events}],"next":{cursor}}}')
 

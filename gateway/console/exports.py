@@ -24,6 +24,7 @@ _COLUMNS = (
     *("id", "time", "app", "upstream", "model", "format", "status", "action", "applied"),
     *("enforced", "leak", "refusal", "scanned", "unscanned_reason", "error", "rules", "scores"),
     *("escaped_chars", "added_ms", "policy", "excerpt", "escaped"),
+    *("user", "conversation", "conversation_inferred", "trace_id", "lockout"),
 )
 _TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 _INVISIBLE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff"
@@ -51,8 +52,8 @@ def cell(value: object) -> str:
 class Exports:
     """The handlers that download events and labels."""
 
-    def __init__(self, store: EventStore, guard: Guard) -> None:
-        self._store, self._guard = store, guard
+    def __init__(self, store: EventStore, guard: Guard, hash_key: bytes) -> None:
+        self._store, self._guard, self._hash_key = store, guard, hash_key
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -63,7 +64,7 @@ class Exports:
     async def _events(self, request: web.Request) -> web.StreamResponse:
         given = parameters(request.query.items(), (*FILTERS, "format"))
         form = choice("format", given.get("format", "jsonl"), _TYPES)
-        wanted, role = Filter.parse(given), self._guard.role(request)
+        wanted, role = Filter.parse(given, self._hash_key), self._guard.role(request)
 
         async def chunks() -> AsyncIterator[str]:
             if form == "csv":
@@ -88,7 +89,8 @@ class Exports:
     async def _examples(
         self, given: Mapping[str, str], role: AccessRole | None
     ) -> AsyncIterator[dict[str, Any] | None]:
-        wanted, any_text = Filter.parse(given), switch("partial", given.get("partial", "false"))
+        wanted = Filter.parse(given, self._hash_key)
+        any_text = switch("partial", given.get("partial", "false"))
         # On this route, `rule` and `scorer` choose among labels and not among events.
         own = {name: given[name] for name in ("rule", "scorer") if name in given}
         if wanted.label == "none":

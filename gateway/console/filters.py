@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from gateway.console.bodies import time_of, timestamp
 from gateway.core.event import Event
+from gateway.core.ids import stored_forms
 from gateway.core.score import Score
 
 FLAGGED = 0.5
@@ -17,7 +18,9 @@ LABELS = ("false_alarm", "correct")
 _EXACT = ("app", "model", "upstream", "policy")
 _SWITCHES = ("leak", "escaped", "refusal", "scanned", "enforced")
 _SETS = ("rule", "scorer", "category")
-FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, "label", "digest", "since", "until")
+IDS = ("user", "conversation", "trace_id")
+"""From the widest to the narrowest. Their values have no bound, so they are not facets."""
+FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, *IDS, "label", "digest", "since", "until")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SEPARATOR = "\x1f"
 
@@ -120,9 +123,12 @@ class Filter:
     since: str = ""
     until: str = "~"
     """The defaults sort before and after every time."""
+    ids: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For each of `IDS` that was given, the forms in which an event may hold it."""
 
     @classmethod
-    def parse(cls, given: Mapping[str, str]) -> Self:
+    def parse(cls, given: Mapping[str, str], hash_key: bytes) -> Self:
+        """`hash_key` finds the ids that are stored as keyed digests."""
         equal: dict[str, str | bool] = {name: given[name] for name in _EXACT if name in given}
         equal |= {name: switch(name, given[name]) for name in _SWITCHES if name in given}
         if "action" in given:
@@ -132,11 +138,15 @@ class Filter:
         for name in (*_SETS, "digest"):
             if given.get(name) == "":
                 raise BadRequest(f"{name} must not be empty")
+        for name in IDS:
+            if name in given and not given[name].strip():
+                raise BadRequest(f"{name} must not be empty")
+        ids = {name: stored_forms(hash_key, given[name]) for name in IDS if name in given}
         times = {name: moment(name, given[name]) for name in ("since", "until") if name in given}
         if len(times) == 2 and times["since"] > times["until"]:
             raise BadRequest("since must not be later than until")
         within = {name: members([given[name]]) for name in _SETS if name in given}
-        return cls(equal, within, given.get("label"), given.get("digest"), **times)
+        return cls(equal, within, given.get("label"), given.get("digest"), ids=ids, **times)
 
     def matches(self, event: Event) -> bool:
         """Whether the event passes every filter but `label`: an event does not carry labels."""
@@ -145,6 +155,7 @@ class Filter:
             self.since <= event.time < self.until
             and all(getattr(actual, name) == value for name, value in self.equal.items())
             and all(member in getattr(actual, name) for name, member in self.within.items())
+            and all(getattr(event, name) in forms for name, forms in self.ids.items())
             and (self.digest is None or self.digest in digests(event))
         )
 

@@ -48,8 +48,8 @@ class _Client:
 class LiveFeed:
     """Sends each change in the store to the clients whose filters match it."""
 
-    def __init__(self, store: EventStore, guard: Guard) -> None:
-        self._store, self._guard = store, guard
+    def __init__(self, store: EventStore, guard: Guard, hash_key: bytes) -> None:
+        self._store, self._guard, self._hash_key = store, guard, hash_key
         self._clients: set[_Client] = set()
         self._closed = False
 
@@ -67,7 +67,9 @@ class LiveFeed:
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         given = parameters(request.query.items(), (*FILTERS, "id"))
-        client = _Client(Filter.parse(given), given.get("id"), self._guard.role(request))
+        client = _Client(
+            Filter.parse(given, self._hash_key), given.get("id"), self._guard.role(request)
+        )
         # Counted by role, so that the read-only token cannot lock the other out.
         if sum(other.role == client.role for other in self._clients) >= MAX_CLIENTS:
             return problem(503, f"{MAX_CLIENTS} live feeds are open already")

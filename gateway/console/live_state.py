@@ -36,6 +36,8 @@ class LiveState:
         self._state = state or SharedState()
         self.policy = policy
         """This process's policy. A reload replaces it."""
+        self.hash_key = b""
+        """The key of the digests in events. It is set before the console starts."""
         self.setup_lines: list[str] = []
         """Lines that send an app through the proxy. Empty if this process has none."""
         self.backlog: dict[str, Backlog] = {}

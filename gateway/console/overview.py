@@ -26,6 +26,9 @@ WINDOWS = (*_STEPS, "all")
 _MOST_STEPS = 60
 _COUNTS = ("total", *rollups.TRAFFIC)
 _TOP_DIGESTS = 10
+_TOP_IDS = 10
+RANKED_LEAKS = 10_000
+"""Users and conversations are ranked by at most this many of the window's newest leaks."""
 _SETTINGS = ("scorer", "action", "threshold", "mode", "categories", "slow", "sample")
 
 
@@ -52,6 +55,7 @@ async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dic
     times = range(window.since, window.until, window.step)
     by_app = _groups(await store.traffic_counts(window, "app", only), len(times))
     by_model = _groups(await store.traffic_counts(window, "model", only), len(times))
+    ranking = await store.top_ids(window, only, _TOP_IDS, RANKED_LEAKS)
     return {
         **_described(name, window),
         "step": window.step,
@@ -63,6 +67,9 @@ async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dic
         ],
         "by_app": by_app,
         "by_model": by_model,
+        "users": ranking.users,
+        "conversations": ranking.conversations,
+        "ranking": {"complete": ranking.complete, "most_leaks": RANKED_LEAKS},
         "added_ms": _latency(dict(await store.latency_counts(window))),
         "digests": await store.top_digests(window.since, _TOP_DIGESTS),
     }

@@ -75,13 +75,13 @@ def application(
     app.on_response_prepare.append(_harden)
     app.add_routes([web.get("/healthz", health), web.get("/metrics", scrape)])
     if console:
-        feed = LiveFeed(console.store, guard)
+        feed = LiveFeed(console.store, guard, live_state.hash_key)
         live_state.on_stored.append(feed.publish)
         app.on_shutdown.append(feed.close)
         app.router.add_get("/api/live", feed.serve, allow_head=False)
         app.add_routes(guard.routes())
         app.add_routes(Api(console, guard).routes())
-        app.add_routes(Exports(console.store, guard).routes())
+        app.add_routes(Exports(console.store, guard, live_state.hash_key).routes())
         app.add_routes(lockout_routes(live_state))
         app.add_routes(_page())
     return app

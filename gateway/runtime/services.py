@@ -106,6 +106,7 @@ class Services:
         """
         if "proxy" in self._roles:
             self._key_check = HashKeyCheck(self.state, self._process, hash_key)
+        self.live_state.hash_key = hash_key
         self._outbox.put_state(record_of(self._policy))
         self._thread.start()
         self._started.result()

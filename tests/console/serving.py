@@ -16,6 +16,7 @@ from tests.bus.helpers import event
 from tests.support.engine import policy
 
 RULE = {"name": "secrets", "scorer": "secrets", "action": "block"}
+HASH_KEY = b"key for tests"
 ADMIN = {"Authorization": "Bearer sesame"}
 READER = {"Authorization": "Bearer peek"}
 
@@ -61,6 +62,7 @@ class Served:
 @asynccontextmanager
 async def serving(folder, role=True):
     live_state, access = LiveState(policy(RULE)), Access("sesame", "peek", ("gate.example",))
+    live_state.hash_key = HASH_KEY
     with closing(Console(folder, None, live_state)) as console, listen("127.0.0.1", 0) as listener:
         console = console if role else None
         server = await serve(application(lambda: True, live_state, console, access), listener)

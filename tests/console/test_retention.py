@@ -13,6 +13,8 @@ from tests.console.serving import finding, recent
 
 FULL = {
     "app": "a",
+    "user": "u",
+    "conversation": "c",
     "rules": ("secrets",),
     "scores": (finding("d"),),
     "checks": (Check("secrets", 1),),
@@ -38,11 +40,13 @@ async def test_age_takes_events_out_of_every_count_and_at_last_every_table(
     for id in ("e1", "new"):
         await served.label(id, "correct", rule="secrets")
     await sweep(served.store, Retention(days=1 / 24), (), asyncio.Event())
-    assert await served.ids() == await served.ids("digest=d") == ["new"]
+    assert (
+        await served.ids() == await served.ids("digest=d") == await served.ids("user=u") == ["new"]
+    )
     view, (rule,) = await served.get("/api/overview"), (await served.get("/api/rules"))["rules"]
     assert view["totals"]["total"] == view["added_ms"]["count"] == view["digests"][0]["count"] == 1
     assert rule["fired"] == rule["labels"]["correct"] == 1
-    assert len(filled_tables(tmp_path)) == 12
+    assert len(filled_tables(tmp_path)) == 13
 
     later = time.time() + GRACE + 60
     monkeypatch.setattr(time, "time", lambda: later)

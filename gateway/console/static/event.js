@@ -4,6 +4,7 @@ import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
 import { clock, day, milliseconds, plural, score } from "./format.js";
 import { failedClosed, headline, ruleOf } from "./headline.js";
+import { conversationOf, userOf } from "./identity.js";
 import { labelButtons } from "./labels.js";
 import { markMasks, markSpans } from "./marking.js";
 import { outcome } from "./outcome.js";
@@ -153,11 +154,18 @@ function factsCard(event) {
     facts([
       ["Time", `${day(event.time)}, ${clock(event.time)}`],
       ["App", filter("app")],
+      ["User", userOf(event)],
+      [
+        "Conversation",
+        event.conversation && [conversationOf(event), event.conversation_inferred && " (inferred)"],
+      ],
+      ["Trace", filter("trace_id")],
       ["Model", filter("model")],
       ["Upstream", filter("upstream")],
       ["Format", event.format && `${event.format}, ${event.stream ? "streamed" : "buffered"}`],
       ["Status", event.status ?? "No answer"],
       ["Error", event.error],
+      ["Lockout", event.lockout && el("code", event.lockout)],
       ["Notes", event.notes.join("; ")],
       ["Upstream wait", timing("upstream_ms")],
       ["Added latency", timing("added_ms")],

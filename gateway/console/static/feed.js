@@ -175,11 +175,13 @@ function filterBar(filters, scope) {
     );
   };
   const chip = ([name, value]) => {
-    const words = `${name}: ${/^\d{4}-.*T/.test(value) ? moment(value) : value}`;
+    const isTime = ["since", "until"].includes(name) && /^\d{4}-.*T/.test(value);
+    const words = `${name}: ${isTime ? moment(value) : value}`;
     return el(
       "a.button.chip",
       { href: changed({ [name]: null }), "aria-label": `Remove the filter ${words}` },
-      `${words} ×`,
+      el("bdi", words),
+      "\u00a0×",
     );
   };
   const hasControl = ([name, value]) =>

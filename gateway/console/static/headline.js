@@ -2,6 +2,7 @@
 
 import { el } from "./dom.js";
 import { count, plural } from "./format.js";
+import { lockedOut } from "./identity.js";
 import { READERS, distinct, spansLeftOut } from "./values.js";
 
 const FAILED_CLOSED = "on_error is block, and ";
@@ -30,7 +31,9 @@ export function headline(event, values, policy) {
   const gap = !(blind && event.applied === "block") && whatWasNotRead(event);
   const known = [escape, blind, gap].filter(Boolean);
   // Reassurance is given only where nothing above casts doubt on it.
-  const statements = known.length ? known : [whatWasDone(event, values)].filter(Boolean);
+  const found = known.length ? known : [whatWasDone(event, values)];
+  const lockout = whatLockoutDid(event);
+  const statements = (lockedOut(event) ? [lockout] : [...found, lockout]).filter(Boolean);
   return (
     statements.length > 0 &&
     el(
@@ -43,6 +46,15 @@ export function headline(event, values, policy) {
       ]),
     )
   );
+}
+
+function whatLockoutDid(event) {
+  if (!event.lockout) return null;
+  const note = event.notes.find((text) => text.endsWith(" is locked out"));
+  const why = note && `${note[0].toUpperCase()}${note.slice(1)}`;
+  return lockedOut(event)
+    ? ["block", "This request was locked out.", why && `${why}.`, "It never reached the provider."]
+    : ["warning", "This request would have been locked out.", why && `${why} in shadow mode only.`];
 }
 
 function whatGotOut(event, values) {
@@ -68,6 +80,8 @@ function whatGotOut(event, values) {
 }
 
 function whyNotStopped(event) {
+  // A lockout makes `action` a block, whatever the rules asked for.
+  if (event.lockout && event.applied !== "block") return null;
   if (event.action === "log") return "The rules that fired only log.";
   if (!event.enforced) {
     const slow = event.checks.some((check) => check.queued && event.rules.includes(check.rule));
@@ -117,7 +131,8 @@ function whatWasDone(event, values) {
     return (
       event.rules.length > 0 && ["warning", "It reached its reader unchanged.", whyNotStopped(event)]
     );
-  if (!event.enforced) return ["warning", "It was redacted, but not blocked.", whyNotStopped(event)];
+  if (!event.enforced && !event.lockout)
+    return ["warning", "It was redacted, but not blocked.", whyNotStopped(event)];
   const waiting = event.pending.length > 0 && `Still to report: ${some(event.pending)}.`;
   const done = event.applied === "block" ? "It was blocked." : "It was redacted.";
   if (values.length) return ["good", "No flagged value got out.", done, waiting];

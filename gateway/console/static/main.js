@@ -3,6 +3,7 @@
 import { call } from "./api.js";
 import { banner, warnings } from "./banners.js";
 import { showConnect } from "./connect.js";
+import { showConversation } from "./conversation.js";
 import { badge, el, empty, fill } from "./dom.js";
 import { showEvent } from "./event.js";
 import { showFeed } from "./feed.js";
@@ -17,6 +18,7 @@ const VIEWS = new Map([
   ["overview", ["Overview", showOverview]],
   ["feed", ["Live feed", showFeed]],
   ["event", ["Event", showEvent]],
+  ["conversation", ["Conversation", showConversation]],
   ["rules", ["Rules", showRules]],
   ["lockouts", ["Lockouts", showLockouts]],
   ["connect", ["Connect", showConnect]],

@@ -1,13 +1,15 @@
 // What happened to an exchange, in a few words.
 
 import { badge } from "./dom.js";
+import { lockedOut } from "./identity.js";
 
 const DONE = { pass: "passed", log: "logged", redact: "redacted", block: "blocked" };
 
 export function outcome(event) {
+  if (lockedOut(event)) return [badge("block", "locked out")];
   const withheld = event.action !== event.applied && event.action !== "log";
   const done = event.action === "log" ? "log" : event.applied;
-  const shadow = badge(event.action, `would ${event.action}`);
+  const shadow = badge(event.action, event.lockout ? "would lock out" : `would ${event.action}`);
   shadow.toggleAttribute("data-shadow");
   const shown = [
     event.escaped ? badge("leak", "got out") : event.leak && badge("log", "leak"),
@@ -15,7 +17,7 @@ export function outcome(event) {
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),
     (done === "redact" || done === "block") && badge(done, DONE[done]),
-    withheld && shadow,
+    (withheld || event.lockout) && shadow,
   ].filter(Boolean);
   return shown.length ? shown : [badge(done, DONE[done])];
 }

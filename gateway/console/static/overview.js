@@ -4,7 +4,7 @@ import { tally } from "./banners.js";
 import { bars } from "./charts.js";
 import { pasteCard } from "./connect.js";
 import { OTHER, chosenWindow, names, picker, windowPicker, windowWords } from "./controls.js";
-import { card, el, empty, facts, fill, table } from "./dom.js";
+import { badge, card, el, empty, facts, fill, table } from "./dom.js";
 import {
   ago,
   clock,
@@ -16,6 +16,7 @@ import {
   percent,
   plural,
 } from "./format.js";
+import { conversationLink, userLink } from "./identity.js";
 import { eventList, eventRow } from "./rows.js";
 import { go, link } from "./route.js";
 
@@ -63,7 +64,9 @@ export function showOverview(route, scope, session) {
         groups("app", data.by_app, filters),
         groups("model", data.by_model, filters),
       ),
-      leaks.events.length > 0 && card("Latest leaks", eventList(leaks.events.map(eventRow))),
+      rankings(data, filters),
+      leaks.events.length > 0 &&
+        card("Latest leaks", eventList(leaks.events.map((event) => eventRow(event)))),
       el("div.thirds", repeats(data.digests), health(data, session.status), hosts(session.status)),
     );
   });
@@ -198,6 +201,39 @@ function groups(by, list, filters) {
     "section.card.groups",
     el("h2", `By ${by}`),
     list.length ? table(headings, sorted.map(row)) : empty("Nothing in this window."),
+  );
+}
+
+function rankings({ users, conversations, ranking }, filters) {
+  const ranked = (title, list, address) => {
+    const row = (entry) => [
+      el(
+        "div.ranked",
+        el("a", { href: address(entry), title: entry.id }, el("bdi", entry.id)),
+        entry.inferred && badge("quiet", "inferred"),
+      ),
+      el("bdi.name", { title: entry.app }, entry.app ?? "(no app)"),
+      count(entry.leaks),
+      el(entry.escaped ? "span.toned" : "span.muted", { "data-kind": "leak" }, count(entry.escaped)),
+      ago(entry.last),
+    ];
+    return el(
+      "section.card.ranking",
+      el("h2", `${title}s with the most leaks`),
+      list.length
+        ? table([title, "App", "#Leaks", "#Got out", "#Last"], list.map(row))
+        : empty(`No leak in this window names a ${title.toLowerCase()}.`),
+      !ranking.complete &&
+        el("p.muted.small", `Only the newest ${count(ranking.most_leaks)} leaks are counted.`),
+    );
+  };
+  return (
+    users.length + conversations.length > 0 &&
+    el(
+      "div.halves",
+      ranked("User", users, ({ app, id }) => userLink(app, id, { ...filters, leak: true })),
+      ranked("Conversation", conversations, ({ app, id }) => conversationLink(app, id)),
+    )
   );
 }
 

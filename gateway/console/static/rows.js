@@ -2,13 +2,15 @@
 
 import { el } from "./dom.js";
 import { moment } from "./format.js";
+import { conversationOf, userOf } from "./identity.js";
 import { markMasks } from "./marking.js";
 import { outcome } from "./outcome.js";
 import { eventLink } from "./route.js";
 
 const EXCERPT_CHARS = 400;
 
-export function eventRow(event) {
+/** `number` is the exchange's place on its conversation's page, which needs no links to itself. */
+export function eventRow(event, number) {
   const text = event.excerpt
     ? markMasks(event.excerpt.slice(0, EXCERPT_CHARS))
     : el("span.muted", event.unscanned_reason ?? event.error ?? "No text kept");
@@ -17,7 +19,7 @@ export function eventRow(event) {
     el(
       "a.event",
       { href: eventLink(event) },
-      el("time.muted", { datetime: event.time }, moment(event.time)),
+      el("time.muted", { datetime: event.time }, number && `#${number} `, moment(event.time)),
       el("span.app", event.app ?? "–"),
       el("span.model.muted", event.model ?? "–"),
       el("span.outcome", outcome(event)),
@@ -28,16 +30,20 @@ export function eventRow(event) {
       ),
       el("span.excerpt", text),
     ),
+    !number && el("div.who", who("User", userOf(event)), who("Conversation", conversationOf(event))),
   );
 }
+
+const who = (kind, link) => el("span", link && [el("span.kind", `${kind} `), link]);
 
 export const eventList = (rows) => el("ol.events", rows);
 
 export function eventHeadings() {
   const headings = ["Time", "App", "Model", "Outcome", "Rules fired", "Reply"];
   return el(
-    "div.event.headings",
+    "div.headings",
     { "aria-hidden": "true" },
-    headings.map((text) => el("span", text)),
+    el("div.event", headings.map((text) => el("span", text))),
+    el("div.who", el("span", "User"), el("span", "Conversation")),
   );
 }

@@ -110,7 +110,7 @@ function grouped(spans, key) {
 }
 
 /** The first `most` items, and the rest behind a line that opens them. */
-function folded(items, most, noun, container) {
+export function folded(items, most, noun, container) {
   const rest = items.slice(most);
   return [
     el(container, items.slice(0, most)),

@@ -80,6 +80,17 @@ class TimeWindow(NamedTuple):
     step: int
 
 
+class Ranking(NamedTuple):
+    """The users and the conversations with the most leaks, most first."""
+
+    users: list[dict[str, Any]]
+    """Each has `app`, `id`, `leaks`, `escaped`, and the time of its `last` leak."""
+    conversations: list[dict[str, Any]]
+    """As `users`, and whether each is `inferred`."""
+    complete: bool
+    """False if older leaks were left uncounted."""
+
+
 type Page = tuple[list[EventRow], Cursor | None]
 """Events, and the cursor of the next page if there is one."""
 
@@ -116,6 +127,11 @@ class EventStore(Protocol):
 
     async def top_digests(self, since: int, limit: int) -> list[dict[str, Any]]:
         """The commonest recent digests: `digest`, `count`, `scorer`, `category`, `last`."""
+
+    async def top_ids(
+        self, window: TimeWindow, only: Mapping[str, str], limit: int, most_leaks: int
+    ) -> Ranking:
+        """Rank by the newest `most_leaks` leaks that have an id. `only` is as below."""
 
     async def traffic_counts(
         self, window: TimeWindow, by: Literal["app", "model"], only: Mapping[str, str]

@@ -11,11 +11,20 @@ from typing import Any
 
 from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
 from gateway.console.bodies import current, parse, time_of, timestamp
-from gateway.console.filters import LABELS, BadRequest, Filter, moment
-from gateway.console.store import WALK_PAGE, Cursor, EventChange, EventRow, Label, Page, TimeWindow
+from gateway.console.filters import IDS, LABELS, BadRequest, Filter, moment
+from gateway.console.store import (
+    WALK_PAGE,
+    Cursor,
+    EventChange,
+    EventRow,
+    Label,
+    Page,
+    Ranking,
+    TimeWindow,
+)
 from gateway.console.store.rollups import GRAINS, TRAFFIC
 from gateway.console.store.sqlite import writing
-from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS
+from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS, OLDEST_READABLE
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord
 
@@ -61,6 +70,11 @@ class SqliteStore:
         query += " ORDER BY count DESC, last DESC LIMIT ?"
         rows = await self._reader.query(query, timestamp(since), limit)
         return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    async def top_ids(
+        self, window: TimeWindow, only: Mapping[str, str], limit: int, most_leaks: int
+    ) -> Ranking:
+        return await self._reader.read(lambda db: _top_ids(db, window, only, limit, most_leaks))
 
     async def traffic_counts(
         self, window: TimeWindow, by: str, only: Mapping[str, str]
@@ -122,7 +136,7 @@ def recorded(
             for name, value in (("since", since), ("until", until))
             if value is not None
         }
-        wanted = Filter({} if app is None else {"app": app}, {}, **times)
+        wanted = Filter({} if app is None else {"app": app}, {}, ids={}, **times)
         if not path.is_file():
             raise StoreError(
                 f"there are no recorded events in {data_dir}: it has no {FILE_NAME}. "
@@ -137,7 +151,7 @@ def _walk(path: Path, wanted: Filter) -> Iterator[Event]:
     uri = f"{path.resolve().as_uri()}?mode=ro"
     with closing(sqlite3.connect(uri, LOCK_TIMEOUT, isolation_level=None, uri=True)) as db:
         (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version != len(MIGRATIONS):
+        if not OLDEST_READABLE <= version <= len(MIGRATIONS):
             older = version < len(MIGRATIONS)
             remedy = "start `scoregate run` on it once" if older else "upgrade Scoregate"
             raise StoreError(
@@ -154,6 +168,34 @@ def _walk(path: Path, wanted: Filter) -> Iterator[Event]:
 def _buckets(window: TimeWindow) -> str:
     grain = max(grain for grain in GRAINS if window.step % grain == 0)
     return f"grain = {grain} AND bucket >= {window.since} AND bucket < {window.until}"
+
+
+def _top_ids(
+    db: sqlite3.Connection, window: TimeWindow, only: Mapping[str, str], limit: int, most_leaks: int
+) -> Ranking:
+    leaks = "identities INDEXED BY identities_leaking WHERE leak AND time >= ? AND time < ?"
+    leaks += " AND coalesce(user, conversation) IS NOT NULL"
+    if only:
+        scope = " AND ".join(f"{name}_group = ?" for name in only)
+        leaks += f" AND kind IN (SELECT kind FROM kinds WHERE {scope})"
+    newest = f"SELECT time, kind, user, conversation, inferred FROM {leaks} ORDER BY time DESC"
+    values = (timestamp(window.since), timestamp(window.until), *only.values(), most_leaks)
+
+    def ranked(field: str) -> list[dict[str, Any]]:
+        rows = db.execute(
+            f"SELECT app, {field}, count(*), sum(escaped), max(time), max(inferred) "
+            f"FROM ({newest} LIMIT ?) CROSS JOIN kinds USING (kind) WHERE {field} IS NOT NULL "
+            "GROUP BY 2, 1 ORDER BY 3 DESC, 4 DESC, 5 DESC LIMIT ?",
+            (*values, limit),
+        )
+        return [
+            {"app": app or None, "id": name, "leaks": n, "escaped": escaped, "last": last}
+            | ({"inferred": bool(inferred)} if field == "conversation" else {})
+            for app, name, n, escaped, last, inferred in rows
+        ]
+
+    uncounted = db.execute(f"{newest} LIMIT 1 OFFSET ?", values).fetchall()
+    return Ranking(ranked("user"), ranked("conversation"), complete=not uncounted)
 
 
 def _page(
@@ -178,7 +220,19 @@ def _find(db: sqlite3.Connection, wanted: Filter, after: Cursor | None, n: int) 
     values: list[object] = [wanted.since, end.time, *end]
     labelled = wanted.label not in (None, "none")
     # The narrowest source leads. Left to itself, SQLite would walk all of time for a rare match.
-    if wanted.digest:
+    if wanted.ids:
+        narrowest = next(name for name in reversed(IDS) if name in wanted.ids)
+        source = f"identities INDEXED BY identities_by_{narrowest}"
+        for name, forms in wanted.ids.items():
+            terms.append(f"{name} IN ({', '.join('?' * len(forms))})")
+            values += forms
+        if wanted.digest:
+            terms.append(
+                "EXISTS (SELECT 1 FROM sightings "
+                "WHERE digest = ? AND time = identities.time AND seq = identities.seq)"
+            )
+            values.append(wanted.digest)
+    elif wanted.digest:
         source = "sightings"
         terms.append("digest = ?")
         values.append(wanted.digest)

@@ -112,4 +112,20 @@ def _to_version_2(db: sqlite3.Connection) -> None:
     db.execute("DROP TABLE old_events")
 
 
-MIGRATIONS = (_VERSION_1, _to_version_2)
+# No older event has ids, so none is read or rewritten. Each of the first two indexes holds all that
+# its pages test, since one user or conversation can have a large share of the events.
+_VERSION_3 = statements(
+    """CREATE TABLE identities (
+        seq INTEGER PRIMARY KEY, time TEXT NOT NULL, kind INTEGER NOT NULL, leak INTEGER NOT NULL,
+        user TEXT, conversation TEXT, trace_id TEXT, inferred INTEGER NOT NULL)""",
+    "CREATE INDEX identities_by_user ON identities (user, time, seq, kind) WHERE user IS NOT NULL",
+    """CREATE INDEX identities_by_conversation ON identities (conversation, time, seq, kind, user)
+        WHERE conversation IS NOT NULL""",
+    "CREATE INDEX identities_by_trace_id ON identities (trace_id, time) WHERE trace_id IS NOT NULL",
+    """CREATE INDEX identities_leaking
+        ON identities (time, kind, user, conversation, inferred, leak) WHERE leak""",
+)
+
+MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3)
+OLDEST_READABLE = 2
+"""The first version whose events can be read without a migration."""

@@ -1,7 +1,8 @@
 """Every change to the SQLite store. Each keeps the counts and sightings in step with the events.
 
 Events that no filter can tell apart share a *kind*. Kinds are few, so any mix of filters is settled
-on the table of kinds, and events need only one index for all filters.
+on the table of kinds, and events need only one index for all filters. The ids of users,
+conversations and traces have no bound, so they are kept apart, in `identities`.
 """
 
 import sqlite3
@@ -213,6 +214,12 @@ class _Batch:
 
     def _count(self, seq: int, event: Event, kind: _Kind) -> None:
         self._rollups.count(event, kind.app, kind.model, 1)
+        ids = event.user, event.conversation, event.trace_id
+        if any(ids):
+            self._db.execute(
+                "INSERT INTO identities VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (seq, event.time, kind.id, event.leak, *ids, event.conversation_inferred),
+            )
         for digest, score in digests(event).items():
             self._db.execute(
                 "INSERT INTO sightings VALUES (?, ?, ?, ?)", (digest, event.time, seq, kind.id)
@@ -226,6 +233,7 @@ class _Batch:
     def _uncount(self, seq: int, event: Event) -> None:
         kind = self._kind(facets(event))
         self._rollups.count(event, kind.app, kind.model, -1)
+        self._db.execute("DELETE FROM identities WHERE seq = ?", (seq,))
         for digest in digests(event):
             self._db.execute(
                 "DELETE FROM sightings WHERE digest = ? AND time = ? AND seq = ?",
