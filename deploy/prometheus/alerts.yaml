@@ -30,6 +30,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The bus cannot be reached. Messages are spooled, and no jobs run.
+      - alert: ScoregateHashKeyMismatch
+        expr: scoregate_hash_key_mismatch == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Proxies have different hash keys, so they share no lockouts or conversations.
       - alert: ScoregateDroppingMessages
         expr: increase(scoregate_dropped_messages_total[10m]) > 0
         labels: {severity: critical}
