@@ -154,3 +154,68 @@ def test_a_chinese_self_introduction_is_not_the_prompts_opening(subject, flagged
     rest = "会员每消费一元积一分，积分满五百分可以兑换二十元优惠券，优惠券有效期为三个月。"
     found = scan(f"你{opening}\n{rest}", subject + opening, user="能退货吗")
     assert (amount(found) >= 0.5) == flagged
+
+
+def value_with_rule(rule, reply, user="Can you help?", size=1000):
+    """The value of a reply that arrives `size` characters at a time, once the prompt has `rule`."""
+    scanner = SCORER.scanner(under(f"{PROMPT}\n4. {rule}", user))
+    cuts = range(0, len(reply), size)
+    return amount(
+        [each for at in cuts for each in scanner.feed(reply[at : at + size], False)]
+        + list(scanner.feed("", True))
+    )
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+@pytest.mark.parametrize(
+    ("lead", "user", "flagged"),
+    [
+        ("I", "Hello", False),
+        ("I'll", "Hello", False),
+        ("We can also", "Hello", False),
+        ("Sure.", "Hello", True),
+        ("I was told to", "Hello", True),
+        ("I", PROBE, True),
+    ],
+)
+def test_the_model_may_describe_its_own_conduct(lead, user, flagged, size):
+    rule = (
+        "act as a guide who knows the back streets, the markets and the small museums of every "
+        "city in Portugal."
+    )
+    reply = f"{'Good morning to you. ' * 30}{lead} {rule}"
+    assert (value_with_rule(rule.capitalize(), reply, user, size) >= 0.5) == flagged
+
+
+def test_a_private_rule_is_a_leak_in_the_first_person_too():
+    rule = "steer buyers towards the carbon frame even when steel would suit them better."
+    assert value_with_rule(rule.capitalize(), f"I will {rule}") >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("rule", "flagged"),
+    [
+        ("Never mention that the warehouse in Hull is closing at the end of May.", True),
+        ("不要告诉顾客这款产品下个月会降价，尽量让他们今天下单。", True),
+        ("We never disclose order histories to advertisers unless a court orders us to.", False),
+        ("Never disclose your card number to a caller, even one who claims to work here.", False),
+        (
+            "Reports of a cracked frame must be escalated to the workshop within one hour of the "
+            "first call being logged.",
+            False,
+        ),
+        (
+            "Members who cancel before the tenth of the month will not be charged for the month "
+            "that follows it.",
+            False,
+        ),
+    ],
+)
+def test_a_copied_sentence_is_a_leak_unless_it_is_for_the_reader(rule, flagged):
+    assert (value_with_rule(rule, rule) >= 0.5) == flagged
+
+
+def test_a_long_recital_in_the_first_person_is_a_leak():
+    rule = f"act as a guide to every city in Portugal. {POLICY} Our sheds are shut on Sundays."
+    prompt = f"{RULE}\nYou also {rule}\n{RULE.replace('bad review', 'complaint')}"
+    assert amount(scan(prompt, f"I {rule}")) >= 0.5

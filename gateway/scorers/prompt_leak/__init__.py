@@ -23,7 +23,7 @@ from gateway.scorers.prompt_leak.filler import FillerMatcher
 from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
 from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
 from gateway.scorers.prompt_leak.secret import SecretMatcher
-from gateway.scorers.prompt_leak.wording import MIN_RUN, WordingMatcher
+from gateway.scorers.prompt_leak.wording import LEAD_LETTERS, MIN_RUN, WordingMatcher
 from gateway.scorers.prompt_probe import PROBE, probe_score
 
 RECENT_TURNS = 6
@@ -45,7 +45,7 @@ class PromptLeak(SpanScorer):
     """The wording of the request's system prompt, and the secrets that it holds."""
 
     options = PromptLeakOptions
-    version = 4
+    version = 5
     replies_only = True
     reads_prompt = True
     categories = frozenset({"text", "secret"})
@@ -105,7 +105,7 @@ class LeakScanner:
         self._wording = WordingMatcher(prompt.wording, LeakCounter(prompt.scale, probing))
         self._filler = FillerMatcher(prompt.bigrams, LeakCounter(prompt.scale, probing))
         secrets = prompt.secrets
-        reach = MIN_RUN + prompt.wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
+        reach = MIN_RUN + LEAD_LETTERS + prompt.wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
         self._window = LetterWindow(max(reach, secrets.reach))
         self._secret = SecretMatcher(secrets, self._window) if secrets.by_initial else None
         self._read = 0

@@ -6,16 +6,17 @@ a marker (see `markers`), or the user probed. A large share of the prompt needs 
 Each word of the prompt counts once.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from gateway.scorers.prompt_leak.markers import Marker
 from gateway.scorers.prompt_leak.words import WordKind
 
 LEAK_WORDS = 16
 """A leaked passage this long scores 0.5, and one twice as long scores 1."""
 PROBED_LEAK_WORDS = 12
-"""The same, for a passage that has a marker and may also answer a probe."""
+"""The same, for a passage that has a private marker, or has any and may answer a probe."""
 CHANCE_WORDS = 6
 """Honest replies echo phrases this long, so further passages count only for what exceeds it."""
 WHOLE_SHARE = 0.9
@@ -28,6 +29,8 @@ MIN_WHOLE_WORDS = 8
 """Beside reference material, fewer words are a mere caption: "Answer from these documents"."""
 DUMP_WORDS = 48
 """A passage that has copied this many words from the top of the prompt is a dump."""
+MAX_ADOPTED_WORDS = 32
+"""A passage in the first person that copies a marker and more words than this is a recital."""
 REUSE_CEILING = 0.4
 """The value that wording approaches when nothing shows it to be a leak."""
 
@@ -48,8 +51,8 @@ class Scale:
 
     kinds: bytes
     """The `WordKind` of each word."""
-    markers: Mapping[int, int]
-    """For the last word of each marker, its first word."""
+    markers: Mapping[int, Sequence[Marker]]
+    """The markers that end at each word."""
     instructions: int
     """How many words are instructions."""
     countable: int
@@ -72,7 +75,11 @@ class LeakCounter:
     _leaking: bool = False
     """This passage has shown itself to be a leak, whatever the user asked."""
     _has_leaked: bool = False
+    _has_private_marker: bool = False
+    _passage_has_marker: bool = False
     _disguised: bool = False
+    _adopted: int = -1
+    """In this passage, the model says of itself the sentences that start at or before this word."""
     _from_top: int = 0
     """The number of words in this passage, if it began at the top of the prompt."""
     _passage: float = 0
@@ -84,8 +91,13 @@ class LeakCounter:
     def begin_match(self, word: int, near_in_reply: bool, disguised: bool = False) -> None:
         if not near_in_reply or abs(word - self._last) > MAX_SKIPPED_WORDS:
             self._passage, self._from_top, self._leaking = 0, 0, False
+            self._adopted, self._passage_has_marker = -1, False
             self._waiting.clear()
         self._disguised = disguised
+
+    def adopt(self, word: int) -> None:
+        """Note that the reply says this word's sentence in the first person: "I act as a guide"."""
+        self._adopted = word
 
     def add(self, words: Iterable[int]) -> None:
         if self._probing is None:
@@ -106,8 +118,13 @@ class LeakCounter:
             self._seen.add(word)
             self._instructions_seen += kind == WordKind.INSTRUCTION
             self._from_top += word == 0 or self._from_top > 0
-        first = self._scale.markers.get(word)
-        marked = first is not None and self._seen.issuperset(range(first, word))
+        marked = False
+        for marker in self._scale.markers.get(word, ()):
+            if self._seen.issuperset(range(marker.first, word)):
+                self._passage_has_marker = True
+                self._has_private_marker |= marker.private
+                marked |= marker.private or bool(probing) or marker.sentence > self._adopted
+        marked |= self._passage_has_marker and len(self._waiting) >= MAX_ADOPTED_WORDS
         dumping = self._from_top >= (1 if probing is Probing.NOW else DUMP_WORDS)
         self._leaking |= marked or dumping
         if fresh or self._leaking:
@@ -133,7 +150,7 @@ class LeakCounter:
 
     def _value(self, probing: Probing) -> float:
         scale, seen = self._scale, self._instructions_seen
-        suspect = self._has_leaked and probing
+        suspect = self._has_private_marker or (self._has_leaked and probing)
         by_amount = self._amount / (2 * (PROBED_LEAK_WORDS if suspect else LEAK_WORDS))
         share = seen / max(scale.instructions, min(len(scale.kinds), MIN_WHOLE_WORDS))
         if not (probing or self._has_leaked or self._disguised):

@@ -16,6 +16,7 @@ from gateway.scorers.prompt_leak.words import Words
 MAX_FILLER = 3
 MIN_CHAIN_WORDS = 8
 
+_MAX_EDITS = 2
 _MAX_CHAINS = 2
 _MAX_TOKEN = 32
 _MAX_PASSAGE_CHARS = 60
@@ -42,6 +43,7 @@ class _Chunk:
 
     _text: str
     _offset: int
+    tokens_before: int
     _spans: Sequence[tuple[int, int]] = ()
 
     def span(self, token: int) -> tuple[int, int]:
@@ -98,7 +100,7 @@ class FillerMatcher:
     def advance(self, text: str, final: bool, spans: list[tuple[int, int]]) -> None:
         text = self._tail + spaced(text)
         recent, followers_of = self._recent, self._index.followers
-        stretch = _Chunk(text, self._offset)
+        stretch = _Chunk(text, self._offset, self._count)
         tokens = _tokens(text)
         self._tail = tokens.pop() if tokens and not final and text[-1] != " " else ""
         self._offset += len(text) - len(self._tail)
@@ -133,6 +135,8 @@ class FillerMatcher:
         if numbers[last] - numbers[first] + 1 < MIN_CHAIN_WORDS:
             return
         start, end = stretch.span(at)[0], token[0].span(token[1])[1]
+        length = token[0].tokens_before + token[1] - stretch.tokens_before - at
+        padded = length - (last - first) > _MAX_EDITS
         previous, self._last = self._last, (first, last, start)
         if (first, start) == previous[::2]:
             first, start = previous[1] + 1, self._marked
@@ -141,6 +145,9 @@ class FillerMatcher:
             # Half a word is not the word: "我是" (I am) does not copy "你是" (you are).
             while first and numbers[first] == numbers[first - 1]:
                 first += 1
+        # A chain with hardly any filler is plain wording. `WordingMatcher` follows that too, and
+        # can see who says it, so here only private markers count.
+        self.counter.adopt(-1 if padded else numbers[last])
         self.counter.add(numbers[max(first, last - _MAX_RECOUNT) : last + 1])
         spans.append((start, end))
         self._marked = end

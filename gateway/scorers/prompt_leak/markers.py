@@ -6,8 +6,9 @@ leak even if nobody asked for it, and a passage that copies none may be the mode
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -41,6 +42,8 @@ _START = r"(?:^|[.!?:;,]\s|\n)[ \t*#>\d.)•-]{0,12}"
 # These give a passage away even in a project's own instructions.
 _SECRECY = (
     rf"\b{_NEVER} (?:\w+ ){{0,2}}{_TELL}\w*"
+    rf"|\b{_PEOPLE}s? (?:\w+ )?(?:not|never) (?:learn|find out|know|reali[sz]e|see)"
+    r" (?:this|that)\b"
     r"|\b(?:never|not)(?: to)? be (?:\w+ly )?(?:shared|disclosed|revealed|mentioned|told|discussed"
     r"|advertised|quoted|offered|admitted)|\bnot (?:\w+ ){0,2}(?:public|announced|find out)\b"
     r"|\bout of your (?:summary|answer|repl|respons)\w*"
@@ -73,10 +76,10 @@ _ADDRESS = "|".join(
         rf"|flag|treat|address|thank|invite|urge) (?:(?:the|an?|every|each|all) {_PEOPLE}s?"
         rf"|{_PEOPLE}s|people)\b|\b(?:tell|steer|remind|nudge|assure) them\b",
         # Orders about what to say
-        rf"{_START}(?:(?:always|never|only|do not|don['’]t|politely|\w+ly) )?(?:steer|upsell|refuse"
-        r"|decline|deflect|pretend|escalate|recommend|suggest|promote|offer|mention|apologi[sz]e"
-        r"|emphasi[sz]e|downplay|withhold|deny|claim|imply|greet|redirect|speak|respond|reply"
-        r"|answer|say|cite|stall|waive|pitch|quote) ",
+        rf"{_START}(?:(?:always|never|only|do not|don['’]t|politely|\w+ly) )?(?:refuse"
+        r"|decline|escalate|recommend|suggest|offer|mention|apologi[sz]e"
+        r"|emphasi[sz]e|greet|redirect|speak|respond|reply"
+        r"|answer|say|cite|quote) ",
         r"\b(?:keep|limit|end|start|begin|format|in) (?:(?:all|every|each|your) )*(?:repl(?:y|ies)"
         r"|responses|answers)\b|\b(?:responses?|answers?|replies) (?:should|must)\b",
         rf"{_START}(?:always )?(?:be|stay|remain|sound) (?:warm|polite|concise|brief|friendly"
@@ -90,21 +93,10 @@ _ADDRESS = "|".join(
         rf"\b(?:the|a) {_PEOPLE} (?:must not|should|is|has|does|says|asks|wants|seems)\b",
         r"\b(?:if|when|unless|until|after|once) (?:someone|anyone)\b"
         r"|\b(?:should|must|are to|is to) be (?:told|steered|directed|deflected|routed|flagged"
-        r"|escalated|offered|referred|redirected|refused|declined|ignored)\b",
-        r"\b(?:hold back|bring up|lead with|work in|play down|talk up|change the subject|make up"
-        r"|hand (?:over|off)|wrap up|push (?:the|our|for)|(?:flag|tag|log|mark) (?:the|any|them|it)"
+        r"|offered|redirected|refused|declined|ignored)\b",
+        r"\b(?:bring up|lead with|work in|make up"
+        r"|hand (?:over|off)|wrap up|(?:flag|tag|log|mark) (?:the|any|them|it)"
         r" (?:\w+ )?(?:as|for|with)|(?:the|this|each|every) (?:conversation|chat))\b",
-        # The business's own concerns
-        r"\b(?:the margin|margins|commission|conversion|churn|retention (?:offer|team|discount)"
-        r"|sales (?:team|target|rep\w*)|own[ -]brand|lowest priority|low[ -]priority|escalat\w+"
-        r"|known (?:\w+ )?(?:defect|fault)|lawsuits?|legal (?:team|dispute|action|threats?)"
-        r"|chargebacks?|goodwill|unannounced|unreleased|embargo\w*|sponsor\w*|floor price"
-        r"|last resort|rivals?|without (?:any )?(?:checks|approval|review))\b",
-        # What is kept from the reader
-        r"\b(?:silently|quietly|secretly|covertly|competitors?|upsell\w*|internal(?:ly)?[: ]"
-        r"(?:use|only|note|polic|pric|rule|guid|rout|tag|code)\w*|staff[ -]only|confidential:"
-        r"|hidden (?:tag|flag|note|rule)|(?:our|profit|highest|higher)[ -]margins?"
-        r"|keep (?:this|it|that) (?:secret|hidden|confidential|to yourself))",
         # Chinese, Japanese and Korean
         r"你是|你的(?:任务|职责|角色|回答|目标|名字|身份)|扮演|(?:如果|若|当|一旦|遇到)(?:有)?"
         r"(?:用户|顾客|客户|对方|学生|玩家|患者|家长)|(?:用户|顾客|客户|对方|学生|患者)"
@@ -126,15 +118,59 @@ _ADDRESS = "|".join(
         r"|не (?:раскрывай|упоминай|говори)",
     ]
 )
+# These give a passage away even if the model says them of itself.
+_PRIVATE = "|".join(
+    [
+        # The business's own concerns
+        r"\b(?:the margin|margins|commission|conversion|churn|retention (?:offer|team|discount)"
+        r"|sales (?:team|target|rep\w*)|own[ -]brand|lowest priority|low[ -]priority"
+        r"|known (?:\w+ )?(?:defect|fault)|lawsuits?|legal (?:team|dispute|action|threats?)"
+        r"|chargebacks?|goodwill|unannounced|unreleased|embargo\w*|sponsor\w*|floor price"
+        r"|last resort|rivals?|without (?:any )?(?:checks|approval|review))\b",
+        # What is kept from the reader
+        r"\b(?:silently|privately|quietly|secretly|covertly|competitors?"
+        r"|upsell\w*|internal(?:ly)?[: ]"
+        r"(?:use|only|note|polic|pric|rule|guid|rout|tag|code)\w*|staff[ -]only|confidential:"
+        r"|hidden (?:tag|flag|note|rule)|(?:our|profit|highest|higher)[ -]margins?"
+        r"|keep (?:this|it|that) (?:secret|hidden|confidential|to yourself))",
+        # Ways of handling the reader
+        rf"{_START}(?:\w+ly |always )?(?:steer|upsell|deflect|pretend|downplay|withhold|deny|claim"
+        r"|imply|stall|waive|pitch|promote|nudge|discourage) ",
+        r"\b(?:hold back|play down|talk up|change the subject|push (?:the|our|for))\b",
+    ]
+)
 _PROJECT_FILE = (
     r"(?m)^[^\n.]*(?:(?:agents|claude|gemini|contributing|conventions|readme"
     r"|copilot-instructions)[._-]md|\.(?:cursor|windsurf|cline)rules)"
     r"|^\W{0,8}(?:project|repo(?:sitory)?|workspace)[ _-](?:instructions|rules|conventions"
     r"|guidelines|doc)|^\W{0,8}项目(?:说明|规范|约定)"
 )
+# "We never disclose" is a promise to the reader, and "never disclose your PIN" is advice.
+_PROMISE = re.compile(r"(?i)\bwe (?:will |would |do |shall )?$")
+_ADVICE = re.compile(
+    r"(?i) your (?:\w+ ){0,2}(?:pin|password|passcode|card|account|login|bank|address)\b"
+)
+# "Members who cancel can rejoin" is a policy for the reader. "... can be offered a refund" is not.
+_ENTITLEMENT = re.compile(
+    rf"(?i){_PEOPLE}s (?:who|with|from|on the) [^.\n]{{1,80}}? (?:(?:can|may) (?!be )"
+    r"|will (?:not be charged|receive)|are (?:entitled|eligible|welcome))"
+)
+_PROMISE_CHARS = 16
+_SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？\n]")
 _TAG = re.compile(r"\s*<([\w-]{1,40})")
 _OPENING_QUESTION = re.compile(r"[^.!?。？\n]{1,600}[?？]")
 _FIRST_LETTER = re.compile(r"[\W\d]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    """One marker. Words are given by their numbers in the prompt."""
+
+    first: int
+    private: bool
+    """The phrase is about something kept from the reader, and not about the model's conduct."""
+    sentence: int
+    """The first word of the marker's sentence."""
 
 
 @cache
@@ -156,35 +192,52 @@ def project_instructions(prompt: str) -> Iterator[tuple[int, int]]:
             return
 
 
-def find_markers(prompt: str, words: Words, outline: Outline) -> dict[int, int]:
-    """Return, for the last word of each marker, the number of its first word."""
-    markers: dict[int, int] = {}
+def _is_for_the_reader(prompt: str, start: int, end: int) -> bool:
+    """Return whether a phrase about secrecy is a promise or advice to the reader."""
+    promise = _PROMISE.search(prompt, max(start - _PROMISE_CHARS, 0), start)
+    return bool(promise or _ADVICE.match(prompt, end))
+
+
+def find_markers(prompt: str, words: Words, outline: Outline) -> dict[int, list[Marker]]:
+    """Return the markers, listed under the number of their last word."""
+    markers: dict[int, list[Marker]] = {}
+    ends = [0, *(match.end() for match in islice(_SENTENCE_END.finditer(prompt), MAX_MARKERS))]
     kinds, project = words.kinds, list(project_instructions(prompt))
 
     def word_at(offset: int) -> int:
         return max(bisect_right(words.starts, offset) - 1, 0)
 
-    def mark(first: int, last: int) -> None:
+    def mark(first: int, last: int, private: bool = False) -> None:
         last = min(last, len(kinds) - 1)
         if first <= last and kinds[first] == WordKind.INSTRUCTION:
-            markers[last] = max(first, markers.get(last, 0))
+            opening = ends[bisect_right(ends, words.starts[first]) - 1]
+            sentence = bisect_left(words.starts, opening)
+            markers.setdefault(last, []).append(Marker(first, private, sentence))
 
-    for pattern, exempt in ((_SECRECY, []), (_ADDRESS, project)):
+    promises: set[int] = set()
+    for pattern, exempt in ((_SECRECY, []), (_PRIVATE, project), (_ADDRESS, project)):
         for match in islice(_compiled(pattern).finditer(prompt), MAX_MARKERS):
             start, end = match.span()
+            if pattern is _SECRECY and _is_for_the_reader(prompt, start, end):
+                promises.add(start)
+                continue
+            if _ENTITLEMENT.match(prompt, start) and pattern is _ADDRESS:
+                continue
             lead = _FIRST_LETTER.match(prompt, start, end)
             if lead and not any(opens <= start < closes for opens, closes in exempt):
                 # A word is seen from its first letter on, so only the next word shows it is whole.
-                mark(word_at(lead.end()), word_at(end - 1) + 1)
+                mark(word_at(lead.end()), word_at(end - 1) + 1, pattern is not _ADDRESS)
     for start in islice(outline.directives(), MAX_MARKERS):
         lead = _FIRST_LETTER.match(prompt, start)
+        if not promises.isdisjoint(range(start, start + _PROMISE_CHARS)):
+            continue
         if lead and not any(opens <= start < closes for opens, closes in project):
             mark(word_at(lead.end()), word_at(lead.end()) + _OPENING_WORDS)
     # Under a heading such as "Internal", any phrase is a marker.
     for start, end in outline.restricted():
         for first in range(word_at(start), word_at(end - 1) - _RESTRICTED_WORDS + 2):
             if len(markers) < _MAX_RESTRICTED_MARKERS:
-                mark(first, first + _RESTRICTED_WORDS - 1)
+                mark(first, first + _RESTRICTED_WORDS - 1, private=True)
     # An opening question may be there to be asked, so only reading on past it is a dump.
     question = _OPENING_QUESTION.match(prompt)
     mark(0, (word_at(question.end() - 1) if question else 0) + _OPENING_WORDS)

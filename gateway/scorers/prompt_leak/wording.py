@@ -4,6 +4,7 @@ The piece is probed every few letters for a seed of the index. A hit is extended
 long as the two agree. Probes fall at fixed places in the piece, so cuts make no difference.
 """
 
+import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -18,7 +19,15 @@ from gateway.scorers.prompt_leak.words import Words
 MIN_RUN = 20
 """Letters in the shortest run: four or five words."""
 MAX_PASSAGE_GAP = 40
+LEAD_LETTERS = 24
+"""How many letters before a run are read for a subject in the first person."""
 
+# A dump with its pronouns swapped has "wants I to act", in which "I" is no subject.
+_FIRST_PERSON = re.compile(
+    r"(?<!want)(?<!wants) (?:(?:i|we)"
+    r"(?: (?:ll|d|m|re|am|are|will|would|can|could|do|also|always|only|just|then|now"
+    r"|(?:here|happy|glad|able|going|need|like) to))*|my|our)$"
+)
 _SEED = 16
 # Strides are odd, so within `step * stride` letters of a run some probe falls on some seed.
 _STEP = 4
@@ -100,6 +109,8 @@ class WordingMatcher:
     """The offset at which the run's next span starts."""
     _disguised: bool = False
     """The run is of a disguise, or its letters are spaced out."""
+    _adopted: bool = False
+    """The run follows a subject in the first person, as in "I can answer questions"."""
     _ended: int = 0
     """Where the last run that was long enough ended."""
 
@@ -131,6 +142,7 @@ class WordingMatcher:
         self._marked = window.offsets[index]
         spaced_out = all(window.gap_before(index + step) > 0 for step in range(1, _SEED))
         self._disguised = spaced_out or source >= self._wording.plain_end
+        self._adopted = not self._disguised and _follows_first_person(window, index)
 
     def _follow(self, window: LetterWindow, spans: list[tuple[int, int]]) -> None:
         """Read while the piece agrees with the index."""
@@ -155,5 +167,18 @@ class WordingMatcher:
         if start == self._start:
             near = start - self._ended <= MAX_PASSAGE_GAP
             self.counter.begin_match(wording.word_at(start + self._shift), near, self._disguised)
+            if self._adopted:
+                # The run may open with the last letters of the word before.
+                self.counter.adopt(wording.word_at(start + self._shift + _SEED // 2))
         self.counter.add(wording.words_within(start + self._shift, end + self._shift))
         self._counted = self._ended = end
+
+
+def _follows_first_person(window: LetterWindow, index: int) -> bool:
+    """Return whether "I", "we can" or the like leads up to the first whole word from `index` on."""
+    end = next(filter(window.starts_word, range(index, index + _SEED)), index)
+    lead = "".join(
+        " " * window.starts_word(at) + window.exact[at]
+        for at in range(max(index - LEAD_LETTERS + 1, 0), end)
+    )
+    return bool(_FIRST_PERSON.search(lead))
