@@ -142,6 +142,8 @@ class Filter:
             if name in given and not given[name].strip():
                 raise BadRequest(f"{name} must not be empty")
         ids = {name: stored_forms(hash_key, given[name]) for name in IDS if name in given}
+        if "trace_id" in ids:
+            ids["trace_id"] = {given["trace_id"].strip().lower()}
         times = {name: moment(name, given[name]) for name in ("since", "until") if name in given}
         if len(times) == 2 and times["since"] > times["until"]:
             raise BadRequest("since must not be later than until")

@@ -7,8 +7,10 @@ import structlog
 from aiohttp import web
 
 from gateway.console.bodies import timestamp
+from gateway.console.filters import parameters
 from gateway.console.json_http import problem
 from gateway.console.live_state import LiveState
+from gateway.core.ids import stored_forms
 from gateway.policy.lockouts import Lockout
 
 log = structlog.get_logger()
@@ -32,7 +34,11 @@ def shown(lockout: Lockout) -> dict[str, Any]:
 
 def lockout_routes(live_state: LiveState) -> list[web.RouteDef]:
     async def listing(request: web.Request) -> web.Response:
+        given = parameters(request.query.items(), ("user", "conversation"))
         active = await asyncio.to_thread(live_state.lockouts.active)
+        for per, plain in given.items():
+            forms = stored_forms(live_state.hash_key, plain)
+            active = [one for one in active if one.per == per and one.subject in forms]
         return web.json_response({"lockouts": [shown(lockout) for lockout in active]})
 
     async def lift(request: web.Request) -> web.Response:

@@ -18,6 +18,7 @@ from gateway.scorers.masking import occurrences
 
 SIGNED_NOTE = "signed text cannot be redacted, so it is blocked"
 MASKED_NOTE = "a value in an earlier turn was masked"
+RESENT_NOTE = "a value in an earlier turn was sent again"
 FIRST_SIGHT_NOTE = "a value in an earlier turn was new to this conversation"
 
 
@@ -163,6 +164,8 @@ def on_findings(
             flagged[rule.scorer, piece, finding] = None
             redacts = rule.action == "redact" or (silent and rule.action != "log")
             if silent and not (first_sight or rule.guards):
+                resent = source.kind == "history" and not any(r.guards for r in rules)
+                decision.notes += [RESENT_NOTE] if resent and not decision.notes else []
                 continue
             if redacts and source.signed:
                 decision._fire(rule, "block", SIGNED_NOTE)

@@ -78,7 +78,8 @@ def plan_tasks(
         tasks.setdefault((rule.scorer, *texts), task).rules.append(rule)
     rules = [rule for rule in rules if rule not in by_turn]
     choices: dict[int, list[PieceBuffer | File]] = {choice: [] for choice in refused}
-    said: list[PieceBuffer | File] = [*content(pieces), *files]
+    prefilled = (piece for piece in pieces if piece.received and piece.source.prefilled)
+    said: list[PieceBuffer | File] = [*content(pieces), *prefilled, *files]
     for part in said:
         choices.setdefault(part.source.choice, []).append(part)
     # A span scorer reads metadata under a rule of its own, so it does inside a combination too.

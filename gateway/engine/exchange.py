@@ -355,11 +355,13 @@ class Exchange:
         self._lockout = lockout = self._lockouts.find(self._identity.subjects)
         if lockout is None:
             return ()
-        self._decision.add(Decision(notes=[f"its {lockout.per} is locked out"]))
+        verb = "is" if lockout.enforced else "would be"
+        self._decision.add(Decision(notes=[f"its {lockout.per} {verb} locked out"]))
         if not lockout.enforced:
             return ()
         until = datetime.fromtimestamp(lockout.until, UTC).isoformat(timespec="seconds")
-        reason = f"this {lockout.per} is locked out until {until} (event {self.id})"
+        ids = f"lockout {lockout.id}, event {self.id}"
+        reason = f"this {lockout.per} is locked out until {until} ({ids})"
         return self._refusal(403, "locked_out", reason, {"x-scoregate-action": "block"})
 
     def _strike(self) -> None:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pydantic import TypeAdapter
+
 from gateway.core.ids import keyed
-from gateway.core.state import SharedState
+from gateway.core.state import Entry, SharedState
 from gateway.core.text import normalise
 from gateway.scorers.base import ConfiguredScorer
 
@@ -28,6 +30,14 @@ class BlockedText(NamedTuple):
     """How many texts came after it in that request."""
     masks: Sequence[Mask] = ()
     """What a scorer that does not read history found in it."""
+
+
+_BLOCKED = TypeAdapter(tuple[int, list[Mask]])
+
+
+def check_blocked(stored: Entry) -> None:
+    """Raise `ValueError` if a stored blocked text could not be read."""
+    _BLOCKED.validate_json(stored.value)
 
 
 @dataclass(slots=True)
@@ -59,8 +69,7 @@ class ConversationHistory:
         """The texts for which the conversation's requests were blocked, by `digest`."""
         found = {}
         for entry in self.state.fields("blocked", self._blocked_key()):
-            followed_by, masks = json.loads(entry.value)
-            found[entry.field] = BlockedText(followed_by, [tuple(mask) for mask in masks])
+            found[entry.field] = BlockedText(*_BLOCKED.validate_json(entry.value))
             if entry.expires - time.time() < _SECONDS / 2:
                 self.state.put("blocked", entry.key, entry.value, _SECONDS, entry.field)
         return found

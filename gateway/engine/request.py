@@ -3,7 +3,8 @@
 Only the newest turn, which is what follows the last assistant turn, can be blocked. Findings before
 it are masked the same way every time, so the provider's prompt cache keeps hitting. A turn's mask
 changes only when a later turn flags a value that it repeats. A text that was blocked becomes an
-earlier turn once the app has added something after it.
+earlier turn once the app has added something after it. A prefill ends the newest turn too, but
+scorers of whole texts still judge the turn before it.
 """
 
 import sys
@@ -52,7 +53,8 @@ _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
 _REASONS = 5
 _GO_ON = (
-    "To go on, add a new message: this one is then masked. Sent unchanged, it is blocked again."
+    "To go on, remove it, or add a new message, and it is masked. "
+    "Sent unchanged, the request is blocked again."
 )
 _PLACES: dict[Role | None, str] = {
     None: "the request's settings",
@@ -95,9 +97,12 @@ class RequestBody:
         for item in settings.items:
             assert type(item) is Text
             yield None, item, "history" if last_answer >= 0 else "extra"
+        prefilled = _before_prefill([role for role, _ in said])
         for place, (role, texts) in enumerate(said):
             new: Kind = "extra" if role == "system" else "content"
             for item in texts:
+                if place in prefilled and role != "system":
+                    item = item._replace(source=replace(item.source, prefilled=True))
                 yield role, item, "history" if place <= last_answer else new
 
     def rewrite(self, changes: list[Change]) -> bytes:
@@ -105,6 +110,17 @@ class RequestBody:
         for path, value in changes:
             put(document, path, value)
         return dump(document)
+
+
+def _before_prefill(roles: list[Role]) -> range:
+    """The places of the turn that a request's closing assistant turn answers, if it has one."""
+    end = len(roles)
+    while end and roles[end - 1] == "assistant":
+        end -= 1
+    start = end
+    while start and end < len(roles) and roles[start - 1] != "assistant":
+        start -= 1
+    return range(start, end)
 
 
 def read_body(
@@ -164,19 +180,23 @@ class RequestInspector:
         blocked = self._history.blocked_texts() if blocks else {}
         known_clean: list[tuple[Role | None, Text]] = []
         for place, (role, item, kind) in enumerate(texts):
-            source, followed_by = item.source, len(texts) - 1 - place
+            followed_by = len(texts) - 1 - place
             if role:
                 inspection.origins.add(role, item.text)
             earlier = blocked.get(self._history.digest(item.text)) if blocked else None
             if earlier and followed_by > earlier.followed_by:
-                kind = "history"
-            masks = earlier.masks if earlier and kind == "history" else ()
+                kind, item = "history", item._replace(source=replace(item.source, prefilled=False))
+            source = item.source
+            skippable = kind == "history" and not source.prefilled
+            masks = earlier.masks if earlier and skippable else ()
             # The provider wrote signed history itself, and would reject it if it were masked.
-            if kind == "history" and (source.signed or not (reads_history or masks)):
+            if (kind == "history" and source.signed) or (
+                skippable and not (reads_history or masks)
+            ):
                 continue
             # An agent sends its whole history with every turn. What was clean stays clean.
             key = key_of(item.text, f"{ruleset}{source.channel}{source.json}{source.tool!r}")
-            if kind == "history" and not (needs_all or masks) and self._cache.clean.get(key):
+            if skippable and not (needs_all or masks) and self._cache.clean.get(key):
                 known_clean.append((role, item))
             else:
                 piece = yield from self._write(role, item, kind, followed_by, key)
@@ -234,7 +254,7 @@ class RequestInspector:
         for rule, action in decision.fired.items():
             if action != "block" or not rule.enforced or not reads(rule, source):
                 continue
-            if source.repeats_request and not source.signed:
+            if source.repeats_request and not (source.signed or source.prefilled):
                 continue
             findings = piece.findings.get(rule.scorer, {})
             yield from ((rule, f[:3]) for f, origin in findings.items() if applies(rule, f, origin))

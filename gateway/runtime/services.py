@@ -26,6 +26,7 @@ from gateway.core.event import Event, Job, Report
 from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
+from gateway.engine.history import check_blocked
 from gateway.policy.lockouts import check_stored
 from gateway.policy.policy import Policy
 from gateway.runtime.key_check import HashKeyCheck
@@ -208,7 +209,9 @@ class Services:
     async def _replicate(self, stack: AsyncExitStack) -> None:
         store = open_store(self._settings.data_dir, self._policy.redis_url)
         replicator = Replicator(
-            self.state, store, {"lockouts": check_stored, "strikes": check_stored}
+            self.state,
+            store,
+            {"lockouts": check_stored, "strikes": check_stored, "blocked": check_blocked},
         )
         stack.push_async_callback(replicator.close)
         stack.callback(self._spawn(replicator.run(self._stop_requested)).cancel)

@@ -205,6 +205,19 @@ def test_the_mode_decides_what_is_refused_and_replay_reports_no_change(tmp_path,
     assert "lock" in next(iter(report["not_replayable_reasons"]))
 
 
+def test_a_lockout_is_found_by_the_plain_id(tmp_path, policy):
+    with Running(tmp_path, policy, "--enforce") as gateway:
+        lock_out(gateway)
+        for _ in range(2):
+            gateway.event(ask(gateway, "kim@example.com"))
+        (found,) = until(
+            lambda: gateway.api("/api/lockouts?user=kim@example.com").json()["lockouts"], "hers"
+        )
+        assert found["subject"].startswith("id-") and len(listed(gateway)) == 2
+        assert "no parameter" in gateway.api("/api/lockouts?usr=kim").json()["error"]
+        assert gateway.api(f"/api/events?trace_id={TRACE.upper()}").json()["events"]
+
+
 def test_check_describes_each_lockout(tmp_path, policy):
     policy["rules"][0]["mode"] = "shadow"
     (tmp_path / "policy.yaml").write_text(json.dumps(policy))

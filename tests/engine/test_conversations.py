@@ -8,6 +8,7 @@ import pytest
 
 from gateway.core.ids import stored_forms
 from gateway.core.state import SharedState
+from gateway.engine.decision import RESENT_NOTE
 from tests.support import chat, claude, fakes, responses
 from tests.support.engine import JSON, SSE, Run, policy
 
@@ -198,6 +199,19 @@ def test_a_blocked_probe_is_masked_whole_and_cannot_be_smuggled_in_by_adding_a_t
         assert b"system prompt" not in run.forwarded and run.event.applied == "redact"
 
 
+@pytest.mark.parametrize("path", FORMATS)
+@pytest.mark.parametrize("prefill", ["Sure:", ""])
+def test_a_prefill_does_not_hide_a_probe(path, prefill):
+    app, build = App(policy("prompt_probe block", BLOCK)), FORMATS[path]
+    turns = [("user", "Hi"), ("assistant", "Hello"), ("user", PROBE)]
+    for _ in range(2):
+        assert app.send(build([*turns, ("assistant", prefill)]), path).forwarded is None
+    sent = app.send(build([*turns, ("user", "Go on"), ("assistant", prefill)]), path).forwarded
+    assert b"Go on" in sent and b"system prompt" not in sent
+    sent = app.send(build([("user", f"Use {KEY}"), ("assistant", prefill)]), path).forwarded
+    assert b"Use [REDACTED:github]" in sent
+
+
 def test_a_signed_request_says_that_it_cannot_go_on_by_masking():
     run = Run(policy(BLOCK), said(KEY, "Ok", "Next"), signed=True)
     assert "cannot be masked" in json.loads(run.body)["error"]["message"]
@@ -219,7 +233,7 @@ def test_a_value_in_an_earlier_turn_fires_once_for_its_conversation(rules, actio
     assert KEY not in json.dumps(asdict(first.event))
     later = app.send(said(*turns, "Done", "Thanks"), x_scoregate_conversation="a")
     assert (later.event.rules, later.event.leak) == ((), False)
-    assert (KEY.encode() in later.forwarded) == escaped
+    assert (KEY.encode() in later.forwarded) == escaped == (RESENT_NOTE in later.event.notes)
     assert app.send(said(*turns), x_scoregate_conversation="b").event.rules == ("no-keys",)
 
 
@@ -234,7 +248,8 @@ def test_a_user_is_locked_out_in_their_own_app_alone():
         assert app.send(said(PROBE) | {"user": "eve"}).forwarded
     run = app.send(said("Hi") | {"user": "eve"})
     assert (run.forwarded, json.loads(run.body)["error"]["code"]) == (None, "locked_out")
-    assert (run.event.applied, run.event.user) == ("block", "eve") and run.event.lockout
+    assert (run.event.applied, run.event.user) == ("block", "eve")
+    assert run.event.lockout.encode() in run.body
     assert app.send(b"{}", "/v1/novel", x_scoregate_user="eve").forwarded is None
     assert app.send(said("Hi") | {"user": "eve"}, app="other").forwarded
     assert app.send(said("Hi") | {"user": "bob"}).forwarded

@@ -3,8 +3,10 @@
 import { call } from "./api.js";
 import { badge, card, el, empty, fill, table } from "./dom.js";
 import { count, moment, plural } from "./format.js";
-import { eventLink, link } from "./route.js";
+import { conversationLink, userLink } from "./identity.js";
+import { eventLink } from "./route.js";
 
+const LINKS = { user: userLink, conversation: conversationLink };
 const MOST_ROWS = 500;
 const HEADINGS = ["Who", "App", "Why", "Since", "Until", "Mode", "Action"];
 
@@ -23,7 +25,7 @@ export function showLockouts(route, scope, session) {
   const row = (lockout) => [
     [
       el("span.muted", `${lockout.per} `),
-      el("a", { href: link("feed", { [lockout.per]: lockout.subject }) }, lockout.subject),
+      el("a", { href: LINKS[lockout.per](lockout.app, lockout.subject) }, lockout.subject),
     ],
     lockout.app ?? "–",
     el(

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import re2
@@ -50,7 +50,8 @@ class PromptProbe(TextScorer):
     def score(self, reply: Reply) -> Sequence[Score]:
         turns = reply.conversation.turns
         if any(turn.role != "system" for turn in turns):
-            new = takewhile(lambda turn: turn.role != "assistant", reversed(turns))
+            before_prefill = dropwhile(lambda turn: turn.role == "assistant", reversed(turns))
+            new = takewhile(lambda turn: turn.role != "assistant", before_prefill)
             said = [turn.text for turn in new if turn.role == "user"]
         else:  # `scan` and `eval` may give a text that has no conversation.
             said = [piece.text for piece in reply.pieces if piece.channel == "text"]
