@@ -55,6 +55,11 @@ MARKED = {
         "I, «Ikram Sow», agree.",
         "Hi «Dana», it shipped.",
         "Dear «Dana», it shipped.",
+        "Dear Ms. «Okonkwo», it shipped.",
+        "Mr. «Vos» has an appointment at nine, and Mrs. «Sow» cancelled hers.",
+        "Dr. «Okonkwo» will see you at nine.",
+        "It belongs to Mrs. «Ikram Sow».",
+        "I'm «Dana», a nurse.",
     ],
     "address": [
         "my address is «77 birch lane, dover, de 19901»",
@@ -76,6 +81,16 @@ MARKED = {
         "GET /map?q=«17%20Harcourt%20Road»",
         "i live at «52 birch street» now",
         "«12 Elm Dr Springfield, IL 62704»",
+        "Pim Vos\n«Oude Vest 12\n2312 XR Leiden\nNetherlands»\n\nThanks",
+        "«Lindenstraße 14\nD-10969 Berlin\nGermany»",
+        "A cím: «Petőfi Sándor utca 9, 1052 Budapest».",
+        "It goes to «Jalan Kemang Raya No. 8, Jakarta 12730» today.",
+        "Write to «Travessa do Carmo 4, 1200-095 Lisboa».",
+        "«Apt. 4, Solbakkestien 6, 4000 Roskilde»",
+        "«17 Harcourt Road\nSheffield\nUnited Kingdom»\nRing twice.",
+        "«8 rue des Tanneurs Apt. 12, Colmar»",
+        "«14 rue des tanneurs, 67000 Strasbourg»",
+        "The flat is on the corner of «Alder Street and 9th Avenue».",
     ],
     "date_of_birth": [
         "The patient (b. «1962-08-30») is stable.",
@@ -120,6 +135,11 @@ CLEAN = [
     "Softly now, you call my name\nFalling stars, Burning Flame",
     "She turned round and waved. “Hey, Mia, wait.”",
     "After the 1989 Market Square protest, 14 West African states met.",
+    "The door creaked, and old Mr. Quillfeather shuffled in with a lantern.",
+    "The novel follows Dr. Frankenstein across the ice.",
+    "I'm Mia, your friendly AI tutor. My name is HelperBot.",
+    "Base, this is Captain Miller. I, Sir Thomas, yield.",
+    "Results\nRound 2\n1500 Metres",
     "Contact: Harbour Press Office",
     "Dear Hiring Manager,\nBest regards,\nThe Support Team",
     "It has a 512 GB Hard Drive, and it is 20 miles down the road.",
@@ -211,6 +231,13 @@ def test_eval_turns_on_the_categories_that_it_is_given(tmp_path):
 def test_a_name_and_its_parts_are_followed_into_prose():
     text = redacted('{"full_name": "Ana Reyes"} Ana called. REF: Reyes\'s file, banana.')
     assert re.sub(r"\[.*?\]", "_", text) == '{"full_name": "_"} _ called. REF: _\'s file, banana.'
+
+
+def test_a_title_alone_scores_low_unless_a_record_names_the_person():
+    story = "Outside, Mr. Okonkwo waved."
+    assert [finding.value for finding in scan(PEOPLE, story)] == [0.4]
+    assert redacted(story) == story
+    assert "Okonkwo" not in redacted(f'{{"surname": "Okonkwo"}} {story}')
 
 
 def test_parts_that_are_ordinary_words_are_not_followed_alone():

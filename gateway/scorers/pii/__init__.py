@@ -36,7 +36,7 @@ class Pii(PatternScorer):
     """Emails, phone numbers, cards, IBANs, IP addresses and national ids; on request, names too."""
 
     options = PiiOptions
-    version = 4
+    version = 5
     optional_categories = people.CATEGORIES
 
     def __init__(self, options: PiiOptions, context: BuildContext) -> None:

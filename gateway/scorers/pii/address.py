@@ -38,16 +38,25 @@ _STATES = (
     "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|P[AR]|RI"
     "|S[CD]|T[NX]|UT|V[AT]|W[AIVY]"
 )
-_CODE = rf"(?:{_UK_CODE}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{{4}} ?[A-Z]{{2}}|\d{{4,6}}(?:-\d{{3,4}})?)\b"
-_PLACE = rf"(?:St\.? )?{_WORD}(?: (?:(?:upon|on|am|an der|de|do|sur) )?{_WORD}){{0,2}}"
-_BREAK = r",? *(?:\r?\n|\\n)[> ]*"
+_DIGIT_CODE = r"\d{4,6}(?:-\d{3,4})?|\d{3}-\d{4}|\d\d-\d{3}"
+_CODE = rf"(?:{_UK_CODE}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{{4}} ?[A-Z]{{2}}|{_DIGIT_CODE})\b"
+_PLACE_LINK = r"(?:upon|on|am|an der|im|ob|bei|aan de|aan den|de|del|de la|di|do|da|sur|nad|pod)"
+_PLACE = rf"(?:St\.? )?{_WORD}(?: (?:{_PLACE_LINK} )?{_WORD}){{0,2}}"
+_BREAK = r",? *(?:\r?\n|\\n)[> ]*(?:, )?"
 _GAP = rf"(?:,? |{_BREAK})"
 _UNITS = rf"(?:\.?{_GAP}(?:{_UNIT})){{0,2}}"
-# A place on a new line or after a bare space is part of the address only beside a postcode.
+_COUNTRIES = (
+    "USA|UK|United (?:States|Kingdom)|Canada|Australia|New Zealand|Ireland|India|Japan|Brazil"
+    "|Mexico|Germany|Deutschland|Austria|Switzerland|France|Belgium|Netherlands|Spain|Portugal"
+    "|Italy|Sweden|Norway|Denmark|Finland|Poland|Czech Republic|Hungary|Greece|South Africa"
+)
+# A place on a new line or after a bare space is part of the address only beside a postcode
+# or before a country.
 _TOWN = (
     rf"(?:\.?(?:{_GAP}{_PLACE}){{1,3}}{_GAP}{_CODE}"
-    rf"|{_GAP}(?:{_CODE}|\d\d-\d{{3}}|\d{{3}} \d\d) {_PLACE}"
-    rf"|{_GAP}{_CODE})?(?:\.?, {_PLACE}){{0,2}}"
+    rf"|{_GAP}(?:(?:[A-Z]{{1,2}}-)?{_CODE}|\d{{3}} \d\d) {_PLACE}"
+    rf"|(?:{_GAP}{_PLACE}){{1,2}}{_GAP}(?:{_COUNTRIES})\b"
+    rf"|{_GAP}{_CODE})?(?:\.?, {_PLACE}){{0,2}}(?:{_BREAK}(?:{_COUNTRIES})\b)?"
 )
 _REST = _UNITS + _TOWN
 
@@ -73,30 +82,46 @@ _WITH_STATE = (
 _LINK = r"(?:(?:de|du|des|del|della|di|da|do|dos|das|la|le|los|las) |[dl]['’])*"
 _FRENCH = (
     rf"{_HOUSE}(?: bis| ter)?,? (?:[Rr]ue|[Aa]venue|[Bb]oulevard|[Aa]llée|[Cc]hemin|[Ii]mpasse"
-    rf"|[Qq]uai|place|bd|av\.) {_LINK}{_WORD}(?: {_LINK}{_WORD}){{0,3}}"
+    rf"|[Qq]uai|place|bd|av\.) {_LINK}{_WORD}(?: Apt\.? \d+\b|(?: {_LINK}{_WORD}){{0,3}})"
+    rf"|{_HOUSE}(?: bis| ter)?,? (?:rue|allée|chemin) {_LINK}[{LETTER}-]{{3,}}(?: {_WORD}){{0,2}}"
+    rf"|rue {_LINK}[{LETTER}-]{{3,}} {_HOUSE}"
 )
 _TYPE_FIRST = (
     r"(?:Via|Viale|Piazza|Corso|Calle|Carrer|Avenida|Avda\.|Paseo|Plaza|Rua|Praça|Rue|Strada"
-    rf"|[Uu]l\.|[Uu]lica|C/) {_LINK}{_WORD}(?: {_LINK}{_WORD}){{0,3}},? (?:n[º°.] ?)?{_HOUSE}"
+    rf"|Rúa|Travessa|Largo|Alameda|Estrada|Camino|Ronda|Vicolo|Piazzale|Av\.|Jalan|Jl\."
+    rf"|Aleja|[Uu]l\.|[Uu]lica|C/|Οδός|Πλατεία|Λεωφόρος|ул\.|улица|проспект|rue) {_LINK}{_WORD}"
+    rf"(?: {_LINK}{_WORD}){{0,3}},? (?:[Nn][º°.o]\.? ?|д\. ?)?{_HOUSE}"
 )
 _COMPOUND = (
     rf"{_WORD}(?:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee|damm|ufer|straat|laan|gracht|plein|kade"
     r"|gatan|vägen|gata|veien|vegen|vej|gade|katu|ntie|kuja|vegur"
-    rf"| (?:Stra(?:ß|ss)e|Str\.|Weg|Allee|Platz|utca|u\.|út)) {_HOUSE}"
+    r"|stien|vænget|gränd|torget|singel|dreef|dijk|polku|stræti|braut"
+    r"| (?:Stra(?:ß|ss)e|Str\.|Weg|Allee|Platz|gata|vei|väg|tee|tänav|iela|cesta|ulica"
+    rf"|Caddesi|Sokak|Cad\.|Sok\.)) (?:No[.:] ?)?{_HOUSE}"
+    rf"|(?:{_WORD} ){{1,2}}(?:utca|u\.|út|útja|tér|körút) {_HOUSE}"
 )
 _NUMBER_LAST = rf"(?:(?:Am|Im|An der|Auf dem|Zum) )?{_WORD} \d{{1,3}}[a-z]?, \d{{5}} {_PLACE}"
 _BOX = r"(?i:p\.? ?o\.? box|post office box|postfach|postbus|(?:rr|hc) ?\d+,? box) #?\d+[A-Za-z]?\b"
 _MILITARY = (
     rf"(?:(?:PSC|Unit|CMR) \d+,? Box \d+|US(?:S|NS|NV|CGC) {_WORD}){_GAP}[AFD]PO A[AEP] \d{{5}}\b"
+    rf"|(?:(?:psc|unit|cmr) \d+,? box \d+|us(?:s|ns|nv|cgc) [a-z]+){_GAP}[afd]po a[aep] \d{{5}}\b"
 )
 # With no known type of street, a flat's number or a postcode has to vouch for the line.
 _UNTYPED = (
-    rf"(?:{_HOUSE} {_WORD}(?: {_WORD}){{0,2}}(?: {_HOUSE})?|{_WORD} {_HOUSE})"
-    rf"{_GAP}(?:Apt\.?|Suite|Ste\.?|Apartment) \d+[A-Z]?\b|(?:Apt\.? \d+[A-Z]?|Suite \d{{3,4}})\b"
+    rf"(?:{_HOUSE} {_WORD}(?: {_WORD}){{0,2}}(?:(?: [a-z]{{2,6}}\.?)? {_HOUSE})?|{_WORD} {_HOUSE})"
+    rf"\.?{_GAP}(?:Apt\.?|Suite|Ste\.?|Apartment) \d+[A-Z]?\b"
+    r"|(?:Apt\.? \d+[A-Z]?|Suite \d{3,4})\b"
 )
+# As on an envelope: a street of any type on one line, and a postcode and town on the next.
+_ENVELOPE = (
+    rf"{_WORD}(?: {_LINK}{_WORD}){{0,2}}(?: gate)? \d{{1,3}}[a-z]?{_BREAK}"
+    rf"(?:\d{{4}} [A-Z]{{2}}|[A-Z]{{1,2}}-\d{{4,5}}|\d{{5}}|\d{{3}} \d\d|\d\d-\d{{3}}) {_PLACE}"
+)
+_CROSSROADS = rf"(?:{_WORD}|{_ORDINAL})(?: {_WORD}){{0,2}}(?: {_HOUSE})?"
 _CUE = (
-    r"(?:[Aa]ddress (?:is|to)|(?:[Ll]ives?|living|resides?|residing|located) at"
-    r"|(?:[Ss]hip|[Ss]hipped|[Dd]eliver|[Dd]elivered|[Mm]ailed|[Ss]ent|moved) to) "
+    r"(?:[Aa]ddress (?:is|to)|[Aa]ddress of (?:[A-Z]\w* ){1,4}is"
+    r"|(?:[Ll]ives?|living|resides?|residing|located) at"
+    r"|(?:[Ss]hip|[Ss]hipped|[Dd]eliver|[Dd]elivered|[Mm]ailed|[Ss]ent|moved|[Rr]eturn) to) "
 )
 _AFTER_CUE = (
     rf"(?:{_HOUSE} ){{1,2}}{_WORD}(?: {_WORD}){{0,3}}(?: {_HOUSE})?|{_WORD} {_HOUSE}, \d{{4,5}}"
@@ -152,11 +177,17 @@ PATTERNS = (
     ),
     Pattern(
         "address",
-        rf"(?:^|[^{LETTER}0-9]|\\[nrt])((?:\d{{2,5}} )?(?:{_FRENCH}|{_TYPE_FIRST}|{_COMPOUND}"
-        rf"|{_BOX}|{_UNTYPED}){_REST})",
+        rf"(?:^|[^{LETTER}0-9]|\\[nrt])((?:(?:{_UNIT}),? )?(?:\d{{2,5}} )?"
+        rf"(?:{_FRENCH}|{_TYPE_FIRST}|{_COMPOUND}|{_BOX}|{_UNTYPED}){_REST})",
         _shaped,
     ),
     Pattern("address", rf"{BOUNDARY}({_WITH_STATE}|{_NUMBER_LAST}|{_MILITARY})", _shaped),
+    Pattern("address", rf"(?:\n|\\n)[> ]*({_ENVELOPE}(?:{_BREAK}(?:{_COUNTRIES})\b)?)", _shaped),
+    Pattern(
+        "address",
+        rf"{BOUNDARY}(?:is|at|on|to) the corner of ({_CROSSROADS} (?:and|&) {_CROSSROADS})",
+        _shaped,
+    ),
     Pattern("address", rf"{BOUNDARY}{_CUE}((?:{_AFTER_CUE}){_REST})", _cued),
     Pattern(
         "address",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Part, Pattern
-from gateway.scorers.pii.context import preceding, words
+from gateway.scorers.pii.context import last_words, preceding, words
 from gateway.scorers.pii.name_words import GIVEN, NOT_NAMES, ORDINARY, SURNAMES
 
 # Latin, Greek and Cyrillic, as ranges: Unicode's whole classes make a far larger automaton.
@@ -13,6 +13,10 @@ LETTER = "A-Za-zÀ-ÖØ-öø-țΆ-ώЀ-џḀ-ỿ"
 
 _PARTICLES = words("van von der den de del della di da dos du la le bin ibn al el ter ten")
 _TITLES = words("mr mrs ms mx miss dr prof professor doctor sir dame herr frau mme mlle sra rev")
+_RANKS = words(
+    "captain commander lieutenant sergeant colonel general admiral detective inspector astronaut"
+    " senator governor mayor king queen prince princess lord lady sir dame chef coach"
+)
 _SUFFIXES = words("jr sr ii iii iv md phd esq rn")
 _WORD = rf"[{UPPER}][{LETTER}]*(?:['’-][{UPPER}][{LETTER}]+|-[a-z]+)*"
 _NAME = rf"(?:[A-Z]\. ?)*{_WORD}(?: (?:[A-Z]\. |(?:{'|'.join(sorted(_PARTICLES))}) )*{_WORD})*"
@@ -25,6 +29,22 @@ _SURNAME_ENDING = re.compile(
 _OPENS_LINE = re.compile(r'(?:\A|\n|\\n|": ?")[ >*]*[\w ,]{1,11}\Z')
 _MOST_WORDS = 6
 _HOUSE_NUMBER = re.compile(r"\d+ (?:[A-Z]\w*\.? ){1,3}\Z")
+
+_ANYONE = 0.4
+"""The score of a name that is as likely a character's, a public figure's or the assistant's own."""
+_DEALINGS = words(
+    """patient customer client employee tenant landlord applicant claimant guest passenger caller
+    student policyholder holder beneficiary account appointment booking booked reservation invoice
+    payment paid owes refund order ordered claim policy loan mortgage salary contract lease balance
+    application complaint ticket delivery parcel record records file prescribed prescription
+    diagnosed diagnosis admitted discharged referred referral results treatment surgery medication
+    scheduled rescheduled confirmed cancelled canceled requested signed approved assigned meeting
+    contact contacted call called phoned email emailed phone reached address lives resides born
+    send sent forward ask speak spoke please dear hello hi attn cc regarding"""
+)
+"""Words that show a person to have dealings with the writer or the reader."""
+_READER = re.compile(r"\byour?\b")
+_FULL_NAME = re.compile(r"M(?:rs?|s|x)\.? \S+ \S")
 
 
 def unescaped(text: str) -> str:
@@ -109,7 +129,12 @@ def is_distinctive(part: str) -> bool:
 
 def _after_cue(candidate: Candidate) -> Sequence[Part]:
     start, end = leading_name(candidate.text)
-    return [Part(start, end, 0.85)] if end else []
+    return [Part(start, end, _ANYONE if _is_assistant(candidate) else 0.85)] if end else []
+
+
+def _is_assistant(candidate: Candidate) -> bool:
+    """Whether the name is a program's, as in "I'm Ava, your virtual assistant"."""
+    return bool(candidate.after.strip(",") or re.search(r"(?:[a-z]Bot|GPT|AI)\Z", candidate.text))
 
 
 def _after_title(candidate: Candidate) -> Sequence[Part]:
@@ -117,19 +142,30 @@ def _after_title(candidate: Candidate) -> Sequence[Part]:
     if _HOUSE_NUMBER.search(preceding(candidate)):
         return []
     start, end = leading_name(candidate.text)
-    return [Part(start, end, 0.8)] if end else []
+    nearby = [*last_words(preceding(candidate), 8), *last_words(candidate.after, 8)]
+    private = (
+        _FULL_NAME.match(candidate.text[:end])
+        # A surname such as "Long" is not followed from a record, so its title has to be enough.
+        or candidate.text[start:end].lower() in ORDINARY
+        or _READER.search(candidate.after)
+        or not _DEALINGS.isdisjoint(nearby)
+    )
+    return [Part(start, end, 0.8 if private else _ANYONE)] if end else []
 
 
 def _after_weak_cue(candidate: Candidate) -> Sequence[Part]:
     start, end = leading_name(candidate.text)
     known = end and is_familiar(candidate.text[:end])
-    return [Part(start, end, 0.7)] if known and not has_thing_word(candidate.text[:end]) else []
+    if not known or has_thing_word(candidate.text[:end]):
+        return []
+    ranked = candidate.text.partition(" ")[0].lower() in _RANKS
+    return [Part(start, end, _ANYONE if ranked or _is_assistant(candidate) else 0.7)]
 
 
 def _after_greeting(candidate: Candidate) -> Sequence[Part]:
     # A letter opens its line with the greeting. Within a line it is most often dialogue in a story.
     opens_line = _OPENS_LINE.search(candidate.before)
-    return [part if opens_line else part._replace(value=0.4) for part in _after_weak_cue(candidate)]
+    return [p if opens_line else p._replace(value=_ANYONE) for p in _after_weak_cue(candidate)]
 
 
 def _after_sign_off(candidate: Candidate) -> Sequence[Part]:
@@ -137,11 +173,18 @@ def _after_sign_off(candidate: Candidate) -> Sequence[Part]:
 
 
 def _declarant(candidate: Candidate) -> Sequence[Part]:
-    return _after_cue(candidate) if " " in candidate.text else _after_weak_cue(candidate)
+    first, _, rest = candidate.text.partition(" ")
+    full = rest and first.lower() not in _RANKS
+    return _after_cue(candidate) if full else _after_weak_cue(candidate)
 
 
 _BREAK = r" *(?:\r?\n|\\n)"
 _TITLE = r"(?:Mrs?|Ms|Mx|Miss|Dr|Prof|Professor|Herr|Frau|Mme|Mlle|Sra)\.? "
+# Only words in lower case, so that the next titled name is left for a match of its own.
+_CLAUSE = r"(?:['’]s)?(?:,? [a-z]{1,14}){0,6}"
+_AN_ASSISTANT = (
+    r"(?:, (?:an?|your|the) (?:[a-z]{1,14} ){0,2}(?:AI|(?:chat)?bot|(?:virtual|digital) [a-z]+)\b)?"
+)
 _STATED = (
     r"(?i:(?:my|his|her|(?:customer|patient|client)['’]s) (?:(?:full|first|last|maiden) )?"
     r"(?:sur)?name(?: is|['’]s| was)|ich heiße|mein name ist|je m['’]appelle|me llamo|mi chiamo) "
@@ -158,9 +201,9 @@ _SIGN_OFF = (
 )
 
 PATTERNS = (
-    Pattern("person", rf"{BOUNDARY}({_TITLE}{_NAME})", _after_title),
-    Pattern("person", rf"{BOUNDARY}{_STATED}({_NAME})", _after_cue),
-    Pattern("person", rf"{BOUNDARY}{_HINTED}({_NAME})", _after_weak_cue),
+    Pattern("person", rf"{BOUNDARY}({_TITLE}{_NAME}){_CLAUSE}", _after_title),
+    Pattern("person", rf"{BOUNDARY}{_STATED}({_NAME}){_AN_ASSISTANT}", _after_cue),
+    Pattern("person", rf"{BOUNDARY}{_HINTED}({_NAME}){_AN_ASSISTANT}", _after_weak_cue),
     Pattern("person", rf"{BOUNDARY}(?:Hi|Hello|Hey|Thanks|Thank you),? ({_NAME})", _after_greeting),
     Pattern("person", rf"{BOUNDARY}{_SIGN_OFF}({_NAME})", _after_sign_off),
     Pattern("person", rf"{BOUNDARY}I, ({_NAME}),", _declarant),
