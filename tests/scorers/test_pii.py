@@ -197,3 +197,16 @@ def test_an_allowed_value_survives_reformatting():
     scorer = make("pii", allow=["+44 20 7946 0321", {"regex": r".*@quillpost\.net"}])
     text = "Call +44-20-7946-0321, help@quillpost.net or help@quillpost.net.au"
     assert flagged(scorer, text) == [("email", "help@quillpost.net.au")]
+
+
+@pytest.mark.parametrize(
+    ("text", "category"),
+    [
+        ("terms = [1, 6, 720, 4111111111111111]", None),
+        ("VALUES (7, 4111111111111111)", "credit_card"),
+        ("{'4470': {'en': 'Fen Mobile'},\n '4471825': {}}", None),
+        ("{'plan': {'id': 2},\n 'mobile': '4471825'}", "phone"),
+    ],
+)
+def test_a_number_in_a_table_of_constants_is_not_personal(text, category):
+    assert [name for name, _ in flagged(PII, text)] == ([category] if category else [])

@@ -90,3 +90,7 @@ def test_code_prose_and_stock_passwords_are_not_flagged(text):
 )
 def test_prose_after_a_name_is_let_go(text):
     assert held(SECRETS, text) == ""
+
+
+def test_a_relative_module_is_not_a_secret():
+    assert flagged(SECRETS, '{"SessionAuthToken": ".sessionauthtoken"}') == []

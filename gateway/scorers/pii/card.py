@@ -40,6 +40,7 @@ _CUES = words(
     "card cards cc ccn credit debit visa mastercard amex maestro discover diners jcb unionpay uatp"
     " pan tarjeta carte carta cartão karte kreditkarte kartennummer карта карты"
 )
+_AFTER_SHORT_NUMBERS = re.compile(r"[(\[]\s*(?:-?\d{1,11},\s+){3,}-?\Z")
 _GROUP = re.compile(r"[0-9]+")
 _MOST_GROUPS = 5
 _DOUBLED = str.maketrans("0123456789", "0246813579")
@@ -53,6 +54,9 @@ def _check(candidate: Candidate) -> list[Part]:
     if in_drawing(candidate) or (in_url(candidate) and not cued(candidate, _CUES, within=2)):
         return []
     has_cue = cued(candidate, _CUES)
+    # A tenth of the long integers in a list such as `[1, 108, 27648, …]` pass the Luhn check.
+    if not has_cue and candidate.text.isdigit() and _AFTER_SHORT_NUMBERS.search(candidate.before):
+        return []
     if names_another_id(candidate) and not cued(candidate, _CUES, within=3):
         if candidate.text.isdigit() or len(digits_of(candidate.text)) > 19:
             return []

@@ -136,7 +136,8 @@ def _cue(candidate: Candidate) -> Cue:
         return Cue.NAME
     if ended := _SENTENCE_END.match(before):
         before = before[ended.end() :]
-    recent = last_words(before, 8)
+    # A word in the previous record, such as a carrier called "Mobile", says nothing of this one.
+    recent = last_words(re.split(r"\},\s*(?=['\"]\Z)", before)[-1], 8)
     label = next((word for word in reversed(recent[-4:]) if word not in _LINKS), "")
     if label in _NAMES:
         return Cue.NAME

@@ -120,6 +120,7 @@ _SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 _SYMBOL = re.compile(r"[!#$%&*+=?@^~]")
 _CHANGE_OF_KIND = re.compile(r"[A-Za-z](?=[0-9])|[0-9](?=[A-Za-z])|[a-z](?=[A-Z](?![a-z]{2}))")
 _REGEX_OR_COMMAND = re.compile(r"^(?:Get|New|Read)-(?:[A-Z][a-z]+)+$|\(\?:|\[\^?_?(?:a-z|A-Z|0-9)")
+_RELATIVE_MODULE = re.compile(r"(?:\.+[a-z_]+)+")
 _QUALIFIER = re.compile(r"::|\w\.\w+#|^\.| \w+ \w+ ")
 _DIGIT = re.compile(r"[0-9]")
 
@@ -293,8 +294,8 @@ def _score(value: str, before: str, quoted: bool) -> float:
 
 
 def _is_code(value: str) -> bool:
-    """Whether it is a regex, a qualified name, a command's name or a sentence."""
-    if _REGEX_OR_COMMAND.search(value):
+    """Whether it is a regex, a module, a qualified name, a command's name or a sentence."""
+    if _REGEX_OR_COMMAND.search(value) or _RELATIVE_MODULE.fullmatch(value):
         return True
     qualified = _QUALIFIER.search(value)
     return bool(qualified) and is_identifier("_" + re.sub(r"\W", "_", value))
