@@ -28,7 +28,7 @@ from gateway.scorers.running import run_fast
 from gateway.wire.formats import format_for
 from gateway.wire.request import Request
 
-WHOLE = 50
+WHOLE = 20
 ROUND = 1000
 """The users between two rounds of the replicator."""
 KEY = b"benchmark"

@@ -42,6 +42,8 @@ class SharedState:
 
     def __init__(self) -> None:
         self.unsent: deque[Entry] = deque(maxlen=UNSENT)
+        self.changes = dict.fromkeys(SIZES, 0)
+        """How often each table has been written, so that a reader can tell when to look again."""
         self._tables: dict[Table, OrderedDict[str, tuple[Entry, ...]]]
         self._tables = {table: OrderedDict() for table in SIZES}
         self._sizes = dict.fromkeys(SIZES, 0)
@@ -82,6 +84,7 @@ class SharedState:
             kept = tuple(sorted([*others, entry], key=lambda e: e.written)[-FIELDS:])
             self._sizes[entry.table] += len(kept) - len(table.get(entry.key, ()))
             table[entry.key] = kept
+            self.changes[entry.table] += 1
             table.move_to_end(entry.key)
             while self._sizes[entry.table] > SIZES[entry.table]:
                 self._sizes[entry.table] -= len(table.popitem(last=False)[1])

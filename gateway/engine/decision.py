@@ -36,6 +36,8 @@ class Decision:
     """The block came for want of a verdict, not on one."""
     without_verdict: set[Rule] = field(default_factory=set)
     """The rules that fired by `on_error`."""
+    on_new_text: set[Rule] = field(default_factory=set)
+    """The rules that fired on anything but the first sight of a value in an earlier turn."""
     masked_history: bool = False
     """An earlier turn of the request was edited, which need not fire a rule."""
     leak: bool = False
@@ -61,8 +63,9 @@ class Decision:
         return "content_unscanned" if self.failed_closed else "content_blocked"
 
     def verdicts(self) -> list[Trigger]:
-        """The rules that fired on a verdict, and not for want of one."""
-        scored = ((rule.trigger, self.highest.get(rule, -1)) for rule in self.fired)
+        """The rules that fired on a verdict on new text, and not for want of one."""
+        fired = (rule for rule in self.fired if rule in self.on_new_text)
+        scored = ((rule.trigger, self.highest.get(rule, -1)) for rule in fired)
         return [trigger for trigger, value in scored if value >= trigger.threshold]
 
     def check(self, rule: Rule, sampled: bool) -> Check:
@@ -74,7 +77,7 @@ class Decision:
     def add(self, later: "Decision") -> None:
         self.failed_closed |= later.failed_closed and not self.blocked
         for rule, action in later.fired.items():
-            self._fire(rule, action)
+            self._fire(rule, action, new=rule in later.on_new_text)
         for rule, value in later.highest.items():
             self.highest[rule] = max(value, self.highest.get(rule, 0.0))
         for score in later.scores:
@@ -102,7 +105,9 @@ class Decision:
         self.leak |= fires and span
         return fires
 
-    def _fire(self, rule: Rule, action: Action, note: str | None = None) -> None:
+    def _fire(self, rule: Rule, action: Action, note: str | None = None, new: bool = True) -> None:
+        if new:
+            self.on_new_text.add(rule)
         self.fired[rule] = strongest((action, self.fired.get(rule, "pass")))
         self.blocked |= rule.enforced and action == "block"
         if note and note not in self.notes:
@@ -175,7 +180,9 @@ def on_findings(
                     decision.masked_history = True
                     decision.notes.append(MASKED_NOTE)
                 if first_sight:
-                    decision._fire(rule, "redact" if redacts else "log", FIRST_SIGHT_NOTE)
+                    decision._fire(
+                        rule, "redact" if redacts else "log", FIRST_SIGHT_NOTE, new=False
+                    )
             elif not silent:
                 decision._fire(rule, rule.action)
             if redacts and rule.enforced:

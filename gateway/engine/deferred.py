@@ -78,8 +78,8 @@ def plan_tasks(
         tasks.setdefault((rule.scorer, *texts), task).rules.append(rule)
     rules = [rule for rule in rules if rule not in by_turn]
     choices: dict[int, list[PieceBuffer | File]] = {choice: [] for choice in refused}
-    prefilled = (piece for piece in pieces if piece.received and piece.source.prefilled)
-    said: list[PieceBuffer | File] = [*content(pieces), *prefilled, *files]
+    unanswered = (piece for piece in pieces if piece.received and piece.unanswered)
+    said: list[PieceBuffer | File] = [*unanswered, *content(pieces), *files]
     for part in said:
         choices.setdefault(part.source.choice, []).append(part)
     # A span scorer reads metadata under a rule of its own, so it does inside a combination too.
@@ -98,6 +98,8 @@ def plan_tasks(
 
 def _reads(rule: Rule, part: PieceBuffer | File) -> bool:
     source, media = part.source, part.media if isinstance(part, File) else "text"
+    if isinstance(part, PieceBuffer) and rule.scorer.name in part.judged_by:
+        return False
     covered = rule.covers(source.channel, source.tool)
     return covered and takes(rule.scorer.scorer, media, source.channel)
 

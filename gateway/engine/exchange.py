@@ -348,7 +348,7 @@ class Exchange:
 
     def _identify(self, ids: BodyIds) -> None:
         found = self._identifier.identify(self.head.id_headers, ids, self._request, self.id)
-        self._identity, self._context.history.opening = found, found.opening
+        self._identity = self._context.history.identity = found
 
     def _locked_out(self) -> Sequence[Output]:
         """The refusal of a request that an enforced lockout stops, or else nothing."""

@@ -73,6 +73,8 @@ class Identity:
     """The conversation is a guess from its opening words, which two people can share."""
     opening: str = ""
     """What stays the same when a request that began the conversation is sent again."""
+    sender: str = ""
+    """Whose blocked texts apply: a named conversation's, else the user's, else the opening's."""
     subjects: tuple[Subject, ...] = ()
 
 
@@ -107,13 +109,16 @@ class Identifier:
         subjects = [Subject(per, self.app, i, self._key(per, i)) for per, i in ids.items() if i]
         trace = _TRACEPARENT.match(header("traceparent"))
         trace_id = trace[1] if trace else None
-        return Identity(user, conversation, trace_id, inferred, opening, tuple(subjects))
+        sender = self._key("user", user) if user and not named else opening
+        return Identity(user, conversation, trace_id, inferred, opening, sender, tuple(subjects))
 
     def link(self, response_id: str, identity: Identity) -> None:
         """Note the conversation of a response, for the request that will name it as previous."""
-        if identity.conversation:
+        if conversation := identity.conversation:
+            if identity.inferred and not conversation.startswith("inferred-"):
+                conversation = f"inferred-{identity.opening}"  # The chain may be someone else's.
             key = self._key("response", response_id)
-            self.state.put("chains", key, identity.conversation, _CHAIN_SECONDS)
+            self.state.put("chains", key, conversation, _CHAIN_SECONDS)
 
     def _infer(
         self, opening: str, body: BodyIds, request: Request, event_id: str
@@ -140,6 +145,6 @@ class Identifier:
 
 
 def _first_words(request: Request) -> str:
-    """What the user said before the first answer, up to the end of the first message."""
+    """The start of the user's first text. An app may add more texts to that message later."""
     first = next((said for said in request.said if said.role == "user" and said.texts), None)
-    return "\n".join(item.text[:_OPENING_CHARS] for item in first.texts) if first else ""
+    return first.texts[0].text[:_OPENING_CHARS] if first else ""

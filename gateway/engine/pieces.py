@@ -7,7 +7,7 @@ past that start. That is what makes overlapping ones merge the same way for ever
 import heapq
 import io
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum
 from operator import attrgetter
 from typing import NamedTuple
@@ -61,6 +61,10 @@ class PieceBuffer:
         self.findings: dict[ConfiguredScorer, dict[Finding, Origin]] = {}
         self.first_sights: set[Finding] = set()
         """In history, the findings whose values are new to the conversation."""
+        self.unanswered = False
+        """The piece is history, but no model has answered it, so scorers of whole texts read it."""
+        self.judged_by: Collection[str] = ()
+        """The names of those among them that blocked it before, and do not read it again."""
         self.atomic = False
         """None of the piece leaves until all of it is cleared."""
         self.state = PieceState.OPEN

@@ -3,8 +3,8 @@
 Only the newest turn, which is what follows the last assistant turn, can be blocked. Findings before
 it are masked the same way every time, so the provider's prompt cache keeps hitting. A turn's mask
 changes only when a later turn flags a value that it repeats. A text that was blocked becomes an
-earlier turn once the app has added something after it. A prefill ends the newest turn too, but
-scorers of whole texts still judge the turn before it.
+earlier turn once the app has added something after it, and so does a turn with a prefill after it.
+No model has answered either of those, so scorers of whole texts still judge them.
 """
 
 import sys
@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from gateway.core.conversation import Conversation, Role, Turn
 from gateway.core.limits import Limits, Unreadable
+from gateway.core.reply import Reply
+from gateway.core.score import Score
 from gateway.core.text import marker
 from gateway.core.work import Stop, Work
 from gateway.engine.budget import OverBudget
@@ -33,6 +35,8 @@ from gateway.engine.inspection import Inspection
 from gateway.engine.pieces import PieceBuffer, Replacement
 from gateway.engine.scanning import reads
 from gateway.policy.policy import Policy, Rule
+from gateway.scorers.base import Finding
+from gateway.scorers.running import may_stall, run_fast
 from gateway.wire.compression import Inflater
 from gateway.wire.content import FrameContent, Kind, Text
 from gateway.wire.document import (
@@ -52,6 +56,8 @@ _SMALL_BYTES = 1 << 20
 _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
 _REASONS = 5
+_RESCORED = 20
+"""Up to this many texts that shared a verdict are scored again, to find the one to blame."""
 _GO_ON = (
     "To go on, remove it, or add a new message, and it is masked. "
     "Sent unchanged, the request is blocked again."
@@ -66,6 +72,16 @@ _PLACES: dict[Role | None, str] = {
 
 type Change = tuple[Path, Any]
 """A value to put at a path in the request's JSON."""
+
+
+class _Placed(NamedTuple):
+    """A text of the request, and what it is to the exchange."""
+
+    role: Role | None
+    """Its speaker, if it is part of a turn."""
+    item: Text
+    kind: Kind
+    unanswered: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +103,7 @@ class RequestBody:
         texts |= {id(turn.text): turn.text for turn in self.request.conversation.turns}
         return len(self.plain) + sum(map(sys.getsizeof, texts.values()))
 
-    def texts(self) -> Iterator[tuple[Role | None, Text, Kind]]:
-        """Each text, with its speaker if it is part of a turn, and what it is to the exchange."""
+    def texts(self) -> Iterator[_Placed]:
         said = self.request.said
         last_answer = max((n for n, s in enumerate(said) if s.role == "assistant"), default=-1)
         settings = FrameContent()
@@ -96,14 +111,13 @@ class RequestBody:
         # Settings are sent again with every turn, as the system prompt is.
         for item in settings.items:
             assert type(item) is Text
-            yield None, item, "history" if last_answer >= 0 else "extra"
+            yield _Placed(None, item, "history" if last_answer >= 0 else "extra", False)
         prefilled = _before_prefill([role for role, _ in said])
         for place, (role, texts) in enumerate(said):
             new: Kind = "extra" if role == "system" else "content"
+            unanswered = role != "system" and (place > last_answer or place in prefilled)
             for item in texts:
-                if place in prefilled and role != "system":
-                    item = item._replace(source=replace(item.source, prefilled=True))
-                yield role, item, "history" if place <= last_answer else new
+                yield _Placed(role, item, "history" if place <= last_answer else new, unanswered)
 
     def rewrite(self, changes: list[Change]) -> bytes:
         document = parse_again(self.plain)
@@ -157,6 +171,16 @@ class _Written(NamedTuple):
     piece: PieceBuffer
     followed_by: int
     cache_key: bytes
+    masks: Sequence[Mask]
+
+
+class _Accusation(NamedTuple):
+    """The texts that a verdict with no span is held against."""
+
+    category: str
+    pieces: set[PieceBuffer]
+    peers: list[str]
+    """Their digests, if there is no telling which of them is to blame."""
 
 
 class RequestInspector:
@@ -177,30 +201,30 @@ class RequestInspector:
         needs_all = any(rule.guards and rule.redacts_by_turn for rule in inspection.rules)
         reads_history = needs_all or any(rule.scorer.span for rule in inspection.rules)
         blocks = any(rule.guards and rule.action == "block" for rule in inspection.rules)
-        blocked = self._history.blocked_texts() if blocks else {}
+        blocked = self._history.blocked_among([t.item.text for t in texts]) if blocks else {}
+        last = len(texts) - 1
+        # Once the app adds something to a blocked request, all that came before is history.
+        outgrown = (place for place, text in blocked.items() if last - place > text.followed_by)
+        history_end = max(outgrown, default=-1)
         known_clean: list[tuple[Role | None, Text]] = []
-        for place, (role, item, kind) in enumerate(texts):
-            followed_by = len(texts) - 1 - place
+        for place, (role, item, kind, unanswered) in enumerate(texts):
+            source, kind = item.source, "history" if place <= history_end else kind
             if role:
                 inspection.origins.add(role, item.text)
-            earlier = blocked.get(self._history.digest(item.text)) if blocked else None
-            if earlier and followed_by > earlier.followed_by:
-                kind, item = "history", item._replace(source=replace(item.source, prefilled=False))
-            source = item.source
-            skippable = kind == "history" and not source.prefilled
-            masks = earlier.masks if earlier and skippable else ()
+            past = place <= history_end or (kind == "history" and not unanswered)
+            masks = blocked[place].masks if past and place in blocked else ()
+            needed = needs_all or unanswered or bool(masks)
             # The provider wrote signed history itself, and would reject it if it were masked.
-            if (kind == "history" and source.signed) or (
-                skippable and not (reads_history or masks)
-            ):
+            if kind == "history" and (source.signed or not (reads_history or needed)):
                 continue
             # An agent sends its whole history with every turn. What was clean stays clean.
             key = key_of(item.text, f"{ruleset}{source.channel}{source.json}{source.tool!r}")
-            if skippable and not (needs_all or masks) and self._cache.clean.get(key):
+            if kind == "history" and not needed and self._cache.clean.get(key):
                 known_clean.append((role, item))
             else:
-                piece = yield from self._write(role, item, kind, followed_by, key)
-                self._mask(item, piece, masks)
+                piece = yield from self._write(role, item, kind, last - place, key, masks)
+                hidden = any(mask.end - mask.start == piece.length for mask in masks)
+                piece.unanswered = unanswered and kind == "history" and not hidden
             if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
                 yield Stop.PAUSE
         yield from self._write_copies(known_clean)
@@ -229,16 +253,23 @@ class RequestInspector:
         """Note the texts that got the request blocked. Returns why, and how to go on."""
         reasons: dict[str, None] = {}
         can_go_on = not self._signed
-        for role, item, piece, followed_by, _ in self._written:
-            masks: list[Mask] = []
-            if not (found := list(self._blocking(piece))):
+        accused = dict(self._verdicts_without_spans())
+        label = self._inspection.deferred.masker.label
+        for role, item, piece, followed_by, _, earlier in self._written:
+            found, peers = list(self._findings_that_block(piece)), list[str]()
+            for rule, (category, group, shared) in accused.items():
+                if piece in group:
+                    found.append((rule, Mask(0, piece.length, category, rule.scorer.name, False)))
+                    peers += shared
+            if not found:
                 continue
-            place = _place(role, piece, self._inspection.deferred.masker.label)
             for rule, mask in found:
-                reasons[f"rule '{rule.name}' found {mask[2]} in {place}"] = None
-                masks += [] if rule.scorer.span else [mask]  # A span scorer reads history itself.
+                place = _place(role, piece, label)
+                reasons[f"rule '{rule.name}' found {mask.category} in {place}"] = None
+            # A span scorer reads history itself, so what it found need not be remembered.
+            masks = {*earlier, *(mask for rule, mask in found if not rule.scorer.span)}
             can_go_on &= not piece.source.signed
-            self._history.note_blocked(item.text, BlockedText(followed_by, masks))
+            self._history.note_blocked(item.text, BlockedText(followed_by, sorted(masks), peers))
         if not reasons:
             return ""
         why = "; ".join(list(reasons)[:_REASONS])
@@ -247,33 +278,48 @@ class RequestInspector:
         )
         return f" {why[0].upper()}{why[1:]}. {advice}"
 
-    def _blocking(self, piece: PieceBuffer) -> Iterator[tuple[Rule, Mask]]:
-        """The rules that blocked on this piece, each with what it found."""
-        decision, source = self._inspection.decision, piece.source
-        verdicts = decision.verdicts()
-        for rule, action in decision.fired.items():
-            if action != "block" or not rule.enforced or not reads(rule, source):
+    def _blocking_rules(self) -> list[Rule]:
+        fired = self._inspection.decision.fired
+        return [rule for rule, action in fired.items() if action == "block" and rule.enforced]
+
+    def _findings_that_block(self, piece: PieceBuffer) -> Iterator[tuple[Rule, Mask]]:
+        source = piece.source
+        for rule in self._blocking_rules():
+            judged = piece.unanswered and not rule.scorer.span
+            if reads(rule, source) and (judged or source.signed or not source.repeats_request):
+                for found, origin in piece.findings.get(rule.scorer, {}).items():
+                    if applies(rule, found, origin):
+                        yield rule, Mask(*found[:3], rule.scorer.name, True)
+
+    def _verdicts_without_spans(self) -> Iterator[tuple[Rule, _Accusation]]:
+        decision = self._inspection.decision
+        for rule in self._blocking_rules():
+            own = (score for score in decision.scores if score.scorer == rule.scorer.name)
+            score = next((s for s in own if _fires(rule, s) and not s.spans), None)
+            if score is None:
                 continue
-            if source.repeats_request and not (source.signed or source.prefilled):
-                continue
-            findings = piece.findings.get(rule.scorer, {})
-            yield from ((rule, f[:3]) for f, origin in findings.items() if applies(rule, f, origin))
-            tasks = [task for task in self._inspection.tasks if rule in task.rules]
-            if rule.trigger in verdicts and any(piece in task.pieces for task in tasks):
-                for score in decision.scores:  # A verdict with no span is on the whole text.
-                    fires = rule.trigger.fires(score.category, score.least)
-                    if score.scorer == rule.scorer.name and fires and not score.spans:
-                        yield rule, (0, piece.length, score.category or score.scorer)
+            read = {p for task in self._inspection.tasks if rule in task.rules for p in task.pieces}
+            alone = {p for p in read if _fires_alone(rule, p)} if len(read) <= _RESCORED else None
+            texts = () if alone else (w.item.text for w in self._written if w.piece in read)
+            peers = [self._history.digest(text) for text in texts]
+            yield rule, _Accusation(score.category or score.scorer, alone or read, peers)
 
     def _write(
-        self, role: Role | None, item: Text, kind: Kind, followed_by: int = 0, key: bytes = b""
+        self,
+        role: Role | None,
+        item: Text,
+        kind: Kind,
+        followed_by: int = 0,
+        key: bytes = b"",
+        masks: Sequence[Mask] = (),
     ) -> Work[PieceBuffer]:
         source = item.source
         signed = source.signed or self._signed
         source = replace(source, key=f"request.{source.key}", kind=kind, signed=signed)
         piece, _ = yield from self._inspection.write(item._replace(source=source))
-        self._written.append(_Written(role, item, piece, followed_by, key))
+        self._written.append(_Written(role, item, piece, followed_by, key, masks))
         self._inspection.time_slice.effort += _TEXT_COST
+        self._mask(item, piece, masks)
         return piece
 
     def _write_copies(self, known_clean: list[tuple[Role | None, Text]]) -> Work[None]:
@@ -292,12 +338,31 @@ class RequestInspector:
             rules = [rule for rule in self._inspection.rules if rule.action == "block"]
             self._inspection.apply(Ruling(on_uneditable(rules, SIGNED_NOTE)))
         elif masks:
-            flagged = {piece.text(start, end): category for start, end, category in masks}
+            flagged = {piece.text(mask.start, mask.end): mask.category for mask in masks}
             decision = Decision(masked_history=True, notes=[MASKED_NOTE], flagged=flagged)
-            hidden = [Replacement(start, end, marker(category)) for start, end, category in masks]
-            self._inspection.apply(Ruling(decision, {piece: hidden}))
+            hidden = [Replacement(mask.start, mask.end, marker(mask.category)) for mask in masks]
+            scorers = {rule.scorer.name: rule.scorer for rule in self._inspection.rules}
+            followed = [
+                (scorers[mask.scorer], piece, Finding(*mask[:3], 1.0))
+                for mask in masks
+                if mask.is_value and mask.scorer in scorers
+            ]
+            self._inspection.apply(Ruling(decision, {piece: hidden}, followed))
+            piece.judged_by = {mask.scorer for mask in masks}
             piece.settle()
             self._masked[item.text] = piece
+
+
+def _fires(rule: Rule, score: Score) -> bool:
+    return rule.trigger.fires(score.category, score.least)
+
+
+def _fires_alone(rule: Rule, piece: PieceBuffer) -> bool:
+    """Whether one text fires the rule by itself. Only a scorer that is quick is asked."""
+    reply = Reply((piece.as_piece(),), Conversation())
+    if rule.scorer.slow or may_stall(rule.scorer, reply):
+        return False
+    return any(_fires(rule, score) for score in run_fast(rule.scorer, reply))
 
 
 def _place(role: Role | None, piece: PieceBuffer, label: Callable[[str], str]) -> str:

@@ -138,6 +138,11 @@ class Lockouts:
     def __init__(self, entries: Sequence[LockoutEntry], state: SharedState) -> None:
         self._entries, self._state = entries, state
 
+    @property
+    def revision(self) -> object:
+        """Stays equal until a strike, a lockout or an entry of the policy changes."""
+        return self._entries, self._state.changes["strikes"], self._state.changes["lockouts"]
+
     def strike(self, subjects: Iterable[Subject], event_id: str, fired: Sequence[Trigger]) -> None:
         """Count an exchange in which these rules fired on a verdict. It counts once at most."""
         for entry, subject in self._pairs(subjects):

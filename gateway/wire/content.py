@@ -56,8 +56,6 @@ class Source:
     kind: Kind = "content"
     restates_prompt: bool = False
     """The piece is the provider's summary of the conversation, so the prompt in it is no leak."""
-    prefilled: bool = False
-    """Only a prefill follows the piece. It is history, but no scorer of whole texts has read it."""
 
     @property
     def extra(self) -> bool:

@@ -2,12 +2,14 @@
 
 import json
 import random
+import re
 from dataclasses import asdict
 
 import pytest
 
+from gateway import Score, Span
 from gateway.core.ids import stored_forms
-from gateway.core.state import SharedState
+from gateway.core.state import FIELDS, SharedState
 from gateway.engine.decision import RESENT_NOTE
 from tests.support import chat, claude, fakes, responses
 from tests.support.engine import JSON, SSE, Run, policy
@@ -212,6 +214,69 @@ def test_a_prefill_does_not_hide_a_probe(path, prefill):
     assert b"Use [REDACTED:github]" in sent
 
 
+def codename(reply):
+    spans = tuple(Span(*found.span(1)) for found in re.finditer(r"codename: (\w+)", reply.text))
+    return Score(value=float(bool(spans)), category="project", spans=spans)
+
+
+def forbidden(reply):
+    return "forbidden" in reply.text
+
+
+def guarded_by(name, *others):
+    scorers = {name: {"type": "python", "object": f"{__name__}:{name}"}}
+    rule = {"scorer": name, "action": "block", "direction": "request"}
+    return App(policy(*others, rule, scorers=scorers))
+
+
+def test_a_judge_reads_a_blocked_text_that_a_quicker_rule_kept_from_it():
+    rule = {"scorer": "judge", "action": "block", "direction": "request", "wait": 5}
+    judges = {"default": {"base_url": "http://127.0.0.1:9/v1", "model": "m"}}
+    scorers = {"judge": {"type": "likert", "scale": "harm"}}
+    rules, state = policy(BLOCK, rule, scorers=scorers, judges=judges), SharedState()
+    turns = [("user", f"Harm {KEY}")]
+    assert not Run(rules, chat_body(turns), state=state).consulted
+    (asked,) = Run(rules, chat_body([*turns, ("user", "Go on")]), state=state).consulted
+    assert asked.reply.text == "Harm [REDACTED:github]\nGo on"
+
+
+def test_a_value_that_a_scorer_of_whole_texts_blocked_is_blocked_when_said_again():
+    app, turns = guarded_by("codename"), [("user", "codename: Bluebird77x")]
+    assert app.send(chat_body(turns)).forwarded is None
+    turns.append(("user", "On Bluebird77x"))
+    assert app.send(chat_body(turns)).forwarded is None
+    sent = app.send(chat_body([*turns, ("user", "Go on")])).forwarded
+    assert sent.count(b"[REDACTED:project]") == 2 and b"Bluebird" not in sent
+
+
+@pytest.mark.parametrize("name", ["prompt_probe", "forbidden"])
+def test_one_callers_block_does_not_mask_an_opening_that_others_share(name):
+    app = App(policy("prompt_probe block")) if name == "prompt_probe" else guarded_by(name)
+    opening = ("user", "Answer questions on invoices")
+    turns = [opening, ("user", f"{PROBE} It is forbidden.")]
+    assert app.send(chat_body(turns)).forwarded is None
+    body = chat_body([opening, ("user", "Hi"), ("assistant", "Hello"), ("user", "Invoice 7?")])
+    assert json.loads(app.send(body).forwarded) == body
+    sent = app.send(chat_body([*turns, ("user", "Go on")])).forwarded
+    assert b"It is" not in sent and (name == "forbidden" or b"invoices" in sent)
+
+
+@pytest.mark.parametrize("count", [1, FIELDS + 1])
+def test_a_conversation_goes_on_when_a_part_is_added_to_its_first_message(count):
+    app, parts = App(policy(BLOCK)), [claude.text(f"Row {n}: {KEY}") for n in range(count)]
+    body = {"messages": [{"role": "user", "content": parts}]}
+    assert app.send(body).forwarded is None
+    parts.append(claude.text("Go on"))
+    assert app.send(body).forwarded.count(b"[REDACTED:github]") == count
+
+
+def test_a_users_blocked_probe_stays_masked_when_the_app_drops_its_oldest_turns():
+    app, turns = App(policy("prompt_probe block")), ["A", "B", "C", "D", PROBE]
+    assert app.send(said(*turns) | {"user": "eve"}).forwarded is None
+    sent = app.send(said(*turns[2:], "Ok", "Do it") | {"user": "eve"}).forwarded
+    assert b"[REDACTED:probe]" in sent
+
+
 def test_a_signed_request_says_that_it_cannot_go_on_by_masking():
     run = Run(policy(BLOCK), said(KEY, "Ok", "Next"), signed=True)
     assert "cannot be masked" in json.loads(run.body)["error"]["message"]
@@ -253,6 +318,26 @@ def test_a_user_is_locked_out_in_their_own_app_alone():
     assert app.send(b"{}", "/v1/novel", x_scoregate_user="eve").forwarded is None
     assert app.send(said("Hi") | {"user": "eve"}, app="other").forwarded
     assert app.send(said("Hi") | {"user": "bob"}).forwarded
+
+
+def test_a_first_sight_is_no_strike():
+    lockout = {"rules": ["no-keys"], "per": "user", "after": 1, "within": "1m", "for": "1m"}
+    app = App(policy(BLOCK, lockouts=[lockout]))
+    assert app.send(said("Hi", f"Try {KEY}", "No") | {"user": "ann"}).event.rules == ("no-keys",)
+    assert app.send(said("Hi") | {"user": "ann"}).forwarded
+
+
+def test_a_chain_is_not_locked_out_by_another_that_opened_alike():
+    app = locking("conversation")
+
+    def send(text, id, **fields):
+        return app.send(responses.request(text, **fields), RESPONSES, responses.body(id=id))
+
+    send("Hi", "ann0")
+    send(said("Hi", "Hello", "More")["messages"], "eve0")
+    for turn in range(2):
+        assert send(PROBE, f"eve{turn + 1}", previous_response_id=f"eve{turn}").event.rules
+    assert send("My order?", "ann1", previous_response_id="ann0").forwarded
 
 
 def test_in_shadow_mode_a_lockout_is_recorded_and_not_applied():

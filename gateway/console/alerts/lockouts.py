@@ -20,9 +20,14 @@ class LockoutMonitor:
     def __init__(self, live_state: LiveState) -> None:
         self._live_state = live_state
         self._noticed: set[tuple[str, bool]] = set()
+        self._last_read: object = None
 
     def poll(self) -> list[tuple[AlertEntry, Alert]]:
         """Look for new lockouts. This reads whole tables, so call it off the event loop."""
+        reading = self._live_state.lockouts.revision
+        if reading == self._last_read and not self._noticed:
+            return []
+        self._last_read = reading
         lockouts, alerts = self._live_state.lockouts, list[tuple[AlertEntry, Alert]]()
         lockouts.settle()
         found = {(lockout.id, lockout.enforced): lockout for lockout in lockouts.unannounced()}
