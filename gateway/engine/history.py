@@ -19,7 +19,8 @@ _SECONDS = 7 * 86400
 _VALUES = 1000
 """Values that one exchange adds to the shared state. Any others are new again in its next turn."""
 _MASKS = 50
-_PEERS = 10
+PEERS = 10
+"""The most texts that are remembered as having shared a blocked text's verdict."""
 
 
 class Mask(NamedTuple):
@@ -94,7 +95,7 @@ class ConversationHistory:
         if len(masks) > _MASKS:
             end = max(mask.end for mask in masks)
             masks = [min(masks)._replace(end=end, is_value=False)]
-        value = json.dumps([blocked.followed_by, masks, blocked.peers[-_PEERS:]])
+        value = json.dumps([blocked.followed_by, masks, blocked.peers[-PEERS:]])
         self.state.put("blocked", self._blocked_key(), value, _SECONDS, self.digest(text))
 
     def digest(self, text: str) -> str:

@@ -29,7 +29,7 @@ from gateway.engine.decision import (
     on_uneditable,
 )
 from gateway.engine.events import RequestHead
-from gateway.engine.history import BlockedText, ConversationHistory, Mask
+from gateway.engine.history import PEERS, BlockedText, ConversationHistory, Mask
 from gateway.engine.identity import BodyIds, ids_in
 from gateway.engine.inspection import Inspection
 from gateway.engine.pieces import PieceBuffer, Replacement
@@ -174,8 +174,8 @@ class _Written(NamedTuple):
     masks: Sequence[Mask]
 
 
-class _Accusation(NamedTuple):
-    """The texts that a verdict with no span is held against."""
+class _SpanlessVerdict(NamedTuple):
+    """A blocking score that has no span, and the texts that it applies to."""
 
     category: str
     pieces: set[PieceBuffer]
@@ -253,18 +253,18 @@ class RequestInspector:
         """Note the texts that got the request blocked. Returns why, and how to go on."""
         reasons: dict[str, None] = {}
         can_go_on = not self._signed
-        accused = dict(self._verdicts_without_spans())
+        spanless = dict(self._verdicts_without_spans())
         label = self._inspection.deferred.masker.label
         for role, item, piece, followed_by, _, earlier in self._written:
             found, peers = list(self._findings_that_block(piece)), list[str]()
-            for rule, (category, group, shared) in accused.items():
+            for rule, (category, group, shared) in spanless.items():
                 if piece in group:
                     found.append((rule, Mask(0, piece.length, category, rule.scorer.name, False)))
                     peers += shared
             if not found:
                 continue
+            place = _place(role, piece, label)
             for rule, mask in found:
-                place = _place(role, piece, label)
                 reasons[f"rule '{rule.name}' found {mask.category} in {place}"] = None
             # A span scorer reads history itself, so what it found need not be remembered.
             masks = {*earlier, *(mask for rule, mask in found if not rule.scorer.span)}
@@ -291,7 +291,7 @@ class RequestInspector:
                     if applies(rule, found, origin):
                         yield rule, Mask(*found[:3], rule.scorer.name, True)
 
-    def _verdicts_without_spans(self) -> Iterator[tuple[Rule, _Accusation]]:
+    def _verdicts_without_spans(self) -> Iterator[tuple[Rule, _SpanlessVerdict]]:
         decision = self._inspection.decision
         for rule in self._blocking_rules():
             own = (score for score in decision.scores if score.scorer == rule.scorer.name)
@@ -300,9 +300,9 @@ class RequestInspector:
                 continue
             read = {p for task in self._inspection.tasks if rule in task.rules for p in task.pieces}
             alone = {p for p in read if _fires_alone(rule, p)} if len(read) <= _RESCORED else None
-            texts = () if alone else (w.item.text for w in self._written if w.piece in read)
-            peers = [self._history.digest(text) for text in texts]
-            yield rule, _Accusation(score.category or score.scorer, alone or read, peers)
+            texts = [] if alone else [w.item.text for w in self._written if w.piece in read]
+            peers = [self._history.digest(text) for text in texts[-PEERS:]]
+            yield rule, _SpanlessVerdict(score.category or score.scorer, alone or read, peers)
 
     def _write(
         self,
