@@ -3,19 +3,13 @@
 import pytest
 
 from tests.support import chat
-from tests.support.browser import LAPTOP, PHONE, chromium, console_page, expect
+from tests.support.browser import LAPTOP, PHONE, console_page, expect
 from tests.support.provider import Provider
 from tests.support.running import Running
 
 CARD = "4539 1488 0343 6467"
 ODD = '<img src="/x"> ../#?a=1&b=%2F "\'' + "W" * 80
 APPS = ("shop", "desk", "strict", "trial")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from gateway.core.score import Score, Span
 from gateway.policy.loading import built_in_text
 from tests.console.serving import recent
 from tests.support import chat
-from tests.support.browser import PHONE, chromium, console_page, expect
+from tests.support.browser import PHONE, console_page, expect
 from tests.support.deployment import yaml_of
 from tests.support.judge import MockJudge
 from tests.support.provider import Provider
@@ -41,12 +41,6 @@ def policy(provider, judge, **extra):
             {"name": "untrue", "scorer": "misinfo", "action": "log", "apps": ["judged"]},
         ],
     } | extra
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
