@@ -102,6 +102,12 @@ class Event:
     trace_id: str | None = None
     lockout: str | None = None
     """The id of the lockout that the request met, whether or not that was enforced."""
+    pseudonymized: int = 0
+    """Distinct values for which the provider got a stand-in, those in earlier turns included."""
+    restored: int = 0
+    """Distinct values that were put back in the reply."""
+    markers_returned: int = 0
+    """Redaction markers, put in the request by the gateway, that came back in tool calls."""
 
     @property
     def escaped(self) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-type Action = Literal["pass", "log", "redact", "block"]
+type Action = Literal["pass", "log", "pseudonymize", "redact", "block"]
 
-_STRENGTH: dict[Action, int] = {"pass": 0, "log": 1, "redact": 2, "block": 3}
+_STRENGTH: dict[Action, int] = {"pass": 0, "log": 1, "pseudonymize": 2, "redact": 3, "block": 4}
 
 
 def strongest(actions: Iterable[Action]) -> Action:

@@ -241,7 +241,7 @@ class DeferredScoring:
     ) -> Scoring[Sequence[Score]]:
         """Note what scores on unmasked text flagged, and make them fit to store."""
         failed = any(score.error for score in scores)
-        unmaskable = failed and any(rule.action == "redact" for rule in task.rules)
+        unmaskable = failed and any(rule.edits for rule in task.rules)
         if (flagged := flagged_in(scores, reply)) or unmaskable:
             yield Ruling(Decision(flagged=flagged, unmaskable=unmaskable))
         located = []

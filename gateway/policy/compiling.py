@@ -118,7 +118,8 @@ def _rule_name(entry: RuleEntry, earlier: list[Rule]) -> str:
 def _rule(entry: RuleEntry, name: str, scorer: ConfiguredScorer, file: PolicyFile) -> Rule:
     enforced = (entry.mode or file.mode) == "enforce"
     categories = tuple(entry.categories) if entry.categories else None
-    direction = "request" if scorer.scorer.requests_only else entry.direction
+    requests_only = scorer.scorer.requests_only or entry.action == "pseudonymize"
+    direction = "request" if requests_only else entry.direction
     return Rule(
         name=name,
         scorer=scorer,
@@ -151,13 +152,16 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
             known = {*scorer.categories, *scorer.optional_categories}
             message = f"'{name}' has no such category. {suggest(category, known)}"
             yield Mistake((*at, "categories", place), message)
-    if rule.on_request and scorer.replies_only:
+    pseudonymizes = rule.action == "pseudonymize"
+    directed = "direction" in entry.model_fields_set and entry.direction != "request"
+    if pseudonymizes and scorer.replies_only:
+        yield mistake("action", f"'{name}' scores replies only, and pseudonymize edits requests.")
+        return
+    if pseudonymizes and directed:
+        yield mistake("direction", "pseudonymize is for requests. Drop 'direction'.")
+    elif rule.on_request and scorer.replies_only:
         yield mistake("direction", f"'{name}' scores replies only. Drop 'direction'.")
-    if (
-        scorer.requests_only
-        and "direction" in entry.model_fields_set
-        and entry.direction != "request"
-    ):
+    elif scorer.requests_only and directed:
         yield mistake("direction", f"'{name}' scores requests only. Drop 'direction'.")
     if rule.guards and entry.sample < 1:
         yield mistake(
@@ -172,7 +176,7 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         yield mistake("wait", "a log rule holds nothing. Drop 'wait', or use block.")
     if span:
         amounts = span.amounts & set(entry.categories or scorer.categories)
-        if rule.action == "redact" and amounts:
+        if rule.edits and amounts:
             others = ", ".join(sorted(scorer.categories - span.amounts))
             yield mistake(
                 "action",
@@ -182,9 +186,10 @@ def _rule_mistakes(rule: Rule, entry: RuleEntry, at: Key) -> Iterator[Mistake]:
         if rule.action != "log" and entry.threshold == 0:
             yield mistake("threshold", "0 would fire on clean text too. Use a value above 0.")
         return
-    if rule.action == "redact" and not scorer.finds_spans:
-        yield mistake("action", f"'{name}' finds no spans, so it cannot redact. Use log or block.")
-    elif rule.action == "redact" and slow and not slow.raw:
+    if rule.edits and not scorer.finds_spans:
+        message = f"'{name}' finds no spans, so it cannot {rule.action}. Use log or block."
+        yield mistake("action", message)
+    elif rule.edits and slow and not slow.raw:
         message = f"'{name}' reads masked text, so its spans do not fit the reply."
         yield mistake("action", f"{message} Give it raw: true, or use block.")
     elif rule.action != "log" and slow and not rule.wait:

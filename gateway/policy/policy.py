@@ -31,7 +31,7 @@ class Rule:
     trigger: Trigger
     enforced: bool
     guards: bool
-    """The rule is an enforced `redact` or `block`, so text is held until it has been scored."""
+    """The rule is enforced and does more than log, so text is held until it has been scored."""
     fails_closed: bool
     """The rule blocks text that could not be scored."""
     channels: frozenset[Channel] | None
@@ -47,14 +47,19 @@ class Rule:
     """Seconds for which text is held for a slow scorer."""
 
     @property
+    def edits(self) -> bool:
+        """Whether the rule's action replaces the spans that fire it."""
+        return self.action in ("pseudonymize", "redact")
+
+    @property
     def holds_whole_text(self) -> bool:
         """Whether the rule guards with a scorer whose verdict comes only when the text ends."""
         return self.guards and not self.scorer.span
 
     @property
     def redacts_by_turn(self) -> bool:
-        """Whether the rule redacts requests by a scorer of whole texts, history included."""
-        return self.on_request and self.action == "redact" and not self.scorer.span
+        """Whether the rule edits requests by a scorer of whole texts, history included."""
+        return self.on_request and self.edits and not self.scorer.span
 
     def takes_app(self, app: str | None) -> bool:
         return (self.apps is None or app in self.apps) and app not in self.except_apps

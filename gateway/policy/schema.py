@@ -89,7 +89,7 @@ class RuleEntry(Section):
     """One entry under `rules`."""
 
     scorer: str
-    action: Literal["log", "redact", "block"]
+    action: Literal["log", "pseudonymize", "redact", "block"]
     name: str | None = Field(default=None, min_length=1)
     threshold: Share = 0.5
     categories: Some[str] | None = None
