@@ -56,6 +56,7 @@ def parser() -> ArgumentParser:
 
     init = command("init", "Write a commented policy to start from.")
     init.add_argument("file", nargs="?", type=Path, help="default: scoregate.yaml")
+    _preset(init)
     init.add_argument("--force", action="store_true", help="replace the file if it exists")
 
     check = command("check", "Validate a policy, and say what each rule will hold back.")
@@ -177,6 +178,13 @@ def _format(command: ArgumentParser) -> None:
 def _config(command: ArgumentParser) -> None:
     command.add_argument(
         "--config", metavar="FILE", help="the policy (default: ./scoregate.yaml, or the built-in)"
+    )
+    _preset(command)
+
+
+def _preset(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--preset", metavar="NAME", help="a ready-made policy: coding-agent or support-bot"
     )
 
 

@@ -13,7 +13,7 @@ from gateway.scorers.extras import missing
 def main(arguments: Namespace) -> int:
     flags = vars(arguments) | {"config": arguments.file or arguments.config}
     settings = Settings.from_variables(flags=flags)
-    policy = read_policy(settings.config, settings.enforce)
+    policy = read_policy(settings.config, settings.enforce, preset=settings.preset)
     mode = "enforce" if policy.enforced else "shadow"
     print(f"OK: {policy.name} is valid, in {mode} mode.")
     for rule in policy.rules:

@@ -23,7 +23,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _open(settings: Settings) -> Transport:
-    policy = read_policy(settings.config)
+    policy = read_policy(settings.config, preset=settings.preset)
     if policy.redis_url:
         from gateway.bus.redis_streams import RedisTransport
 

@@ -2,16 +2,17 @@
 
 from argparse import Namespace
 
-from gateway.policy.loading import built_in_text
-from gateway.runtime.policy_file import DEFAULT_PATH
-from gateway.runtime.settings import StartError
+from gateway.runtime.policy_file import DEFAULT_PATH, read_text
+from gateway.runtime.settings import Settings, StartError
 
 
 def main(arguments: Namespace) -> int:
     path = arguments.file or DEFAULT_PATH
+    preset = Settings.from_variables({}, {"preset": arguments.preset}).preset
+    text = read_text(None, preset).text
     try:
         with path.open("w" if arguments.force else "x", encoding="utf-8") as file:
-            file.write(built_in_text())
+            file.write(text)
     except FileExistsError:
         raise StartError(f"{path} exists already. Pass --force to replace it.") from None
     except OSError as error:

@@ -31,6 +31,10 @@ def built_in_text() -> str:
     return files(__package__).joinpath("built_in.yaml").read_text(encoding="utf-8")
 
 
+def preset_text(name: str) -> str:
+    return files(__package__).joinpath("presets", f"{name}.yaml").read_text(encoding="utf-8")
+
+
 def load(
     text: str,
     name: str = "policy",

@@ -50,10 +50,10 @@ class Gateway:
         self, settings: Settings, policy: Policy | None = None, parent: ParentProcess | None = None
     ) -> None:
         self.settings, self._parent = settings, parent
-        self._path = None if policy or parent else policy_path(settings.config)
+        self._path = None if policy or parent else policy_path(settings.config, settings.preset)
         # The watcher comes first, so that no change is missed.
         self._watcher = self._path and FileWatcher(self._path)
-        self.text = parent.policy if parent else read_text(self._path)
+        self.text = parent.policy if parent else read_text(self._path, self.settings.preset)
         """The text of the policy in force, unless a loaded policy was given."""
         self.on_reload: Callable[[PolicyText], None] = lambda text: None
         self.policy = policy = policy or self.text.load(settings.enforce)
@@ -119,7 +119,7 @@ class Gateway:
         """Reload the policy from its file, or from the text that the parent has accepted."""
         stats = self.stats
         try:
-            text = text or read_text(self._path)
+            text = text or read_text(self._path, self.settings.preset)
             policy = text.load(self.settings.enforce)
             self._check(policy)
             if policy.redis_url != self.policy.redis_url:

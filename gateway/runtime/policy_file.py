@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.core.text import decode
-from gateway.policy.loading import BUILT_IN, built_in_text, load
+from gateway.policy.loading import BUILT_IN, built_in_text, load, preset_text
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 
@@ -15,8 +15,10 @@ DEFAULT_PATH = Path("scoregate.yaml")
 POLL_INTERVAL = 0.25
 
 
-def policy_path(given: Path | None) -> Path | None:
-    """The policy file to use, or None for the built-in policy."""
+def policy_path(given: Path | None, preset: str | None = None) -> Path | None:
+    """The policy file to use, or None for a preset or the built-in policy."""
+    if preset:
+        return None
     return given or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
 
 
@@ -26,10 +28,12 @@ class PolicyText:
 
     text: str = field(repr=False)
     path: Path | None = None
+    preset: str | None = None
 
     def load(self, enforce: bool = False, offline: bool = False) -> Policy:
         if (path := self.path) is None:
-            return load(self.text, BUILT_IN, enforce=enforce)
+            name = f"the {self.preset} preset" if self.preset else BUILT_IN
+            return load(self.text, name, enforce=enforce)
         return load(
             self.text,
             str(path),
@@ -40,14 +44,16 @@ class PolicyText:
         )
 
 
-def read_policy(path: Path | None, enforce: bool = False, offline: bool = False) -> Policy:
-    """The given file, or else ./scoregate.yaml, or else the built-in policy."""
-    return read_text(policy_path(path)).load(enforce, offline)
+def read_policy(
+    path: Path | None, enforce: bool = False, offline: bool = False, preset: str | None = None
+) -> Policy:
+    """The given preset or file, or else ./scoregate.yaml, or else the built-in policy."""
+    return read_text(policy_path(path, preset), preset).load(enforce, offline)
 
 
-def read_text(path: Path | None) -> PolicyText:
+def read_text(path: Path | None, preset: str | None = None) -> PolicyText:
     if path is None:
-        return PolicyText(built_in_text())
+        return PolicyText(preset_text(preset) if preset else built_in_text(), preset=preset)
     try:
         text = decode(path.read_bytes())
     except OSError as error:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 ROLES = ("proxy", "worker", "console")
+PRESETS = ("coding-agent", "support-bot")
 MAX_WORKERS = 256
 
 
@@ -28,6 +29,12 @@ def role_set(text: str) -> frozenset[str]:
     if not roles <= set(ROLES):
         raise ValueError(f"should be one or more of {','.join(ROLES)}")
     return roles
+
+
+def preset_name(text: str) -> str:
+    if text not in PRESETS:
+        raise ValueError(f"should be {' or '.join(PRESETS)}")
+    return text
 
 
 def process_count(text: str) -> int:
@@ -70,6 +77,7 @@ def is_loopback(host: str) -> bool:
 
 PARSERS: dict[str, Callable[[str], Any]] = {
     "config": Path,
+    "preset": preset_name,
     "host": str,
     "port": port_number,
     "console_port": port_number,
@@ -112,8 +120,15 @@ class Settings:
     upstream_proxy: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    preset: str | None = None
 
     def __post_init__(self) -> None:
+        if self.preset and self.config:
+            raise StartError(
+                "--preset and --config (or their SCOREGATE_ variables) each name a whole policy, "
+                "so give only one. To edit the preset, write it to a file: "
+                f"scoregate init --preset {self.preset}"
+            )
         if self.tls_key and not self.tls_cert:
             raise StartError("--tls-key needs --tls-cert.")
         if self.console_read_token and self.console_read_token == self.console_token:
@@ -123,8 +138,11 @@ class Settings:
     def from_variables(
         cls, variables: Mapping[str, str] = os.environ, flags: Mapping[str, Any] | None = None
     ) -> Self:
-        """A flag wins over its variable."""
+        """A flag wins over its variable. --config and --preset win over each other's too."""
         values = {}
+        if flags and (flags.get("config") or flags.get("preset")):
+            policy_variables = ("SCOREGATE_CONFIG", "SCOREGATE_PRESET")
+            variables = {k: v for k, v in variables.items() if k not in policy_variables}
         for name, parse in PARSERS.items():
             flag, variable = (flags or {}).get(name), f"SCOREGATE_{name.upper()}"
             text = variables.get(variable) if flag is None else flag

@@ -34,7 +34,8 @@ def main(arguments: Namespace) -> int:
             raise StartError(
                 "--plot should name a .png, .svg or .pdf file in a folder that exists."
             )
-    policy = read_policy(Settings.from_variables(flags=vars(arguments)).config, offline=True)
+    settings = Settings.from_variables(flags=vars(arguments))
+    policy = read_policy(settings.config, offline=True, preset=settings.preset)
     policy = logging_only(policy, _listed(arguments.scorer), _listed(arguments.categories or ""))
     cases = asyncio.run(_score(policy, arguments))
     if not cases:

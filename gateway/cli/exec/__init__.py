@@ -15,7 +15,7 @@ from gateway.cli.exec.remote import RunningGateway
 from gateway.proxy.counts import TrafficCounts
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.policy_file import read_policy
+from gateway.runtime.policy_file import read_text
 from gateway.runtime.settings import ROLES, Settings, StartError
 
 LOG_FILE = "exec.log"
@@ -72,8 +72,9 @@ def _difference(remote: RunningGateway, settings: Settings, arguments: Namespace
         return "has several workers, so it cannot count one command's traffic"
     if settings.enforce and not remote.facts["enforced"]:
         return "is in shadow mode"
-    if settings.config:
-        hashes = {read_policy(settings.config, enforce).hash for enforce in (False, True)}
+    if settings.config or settings.preset:
+        text = read_text(settings.config, settings.preset)
+        hashes = {text.load(enforce).hash for enforce in (False, True)}
         if remote.facts["policy_hash"] not in hashes:
             return "has another policy"
     if arguments.upstream_ca or arguments.upstream_proxy:

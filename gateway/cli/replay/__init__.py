@@ -122,7 +122,7 @@ def main(arguments: Namespace) -> int:
     settings = Settings.from_variables(
         flags=vars(arguments) | {"config": arguments.file or arguments.config}
     )
-    policy = read_policy(settings.config, settings.enforce, offline=True)
+    policy = read_policy(settings.config, settings.enforce, offline=True, preset=settings.preset)
     if arguments.limit is not None and arguments.limit < 1:
         raise StartError("--limit should be 1 or more.")
     if not arguments.no_slow and (lack := missing(rule.scorer for rule in policy.rules)):
