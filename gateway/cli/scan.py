@@ -47,6 +47,8 @@ async def _scan(policy: Policy, rows: list[Row], as_json: bool) -> None:
         print(f"{len(rows)} scanned under {policy.name}: {totals}.")
         if counts["undetermined"]:
             print(f"A scorer gave no verdict on {counts['undetermined']} of them.")
+        if skipped := [rule.name for rule in policy.rules if not rule.on_reply]:
+            print(f"Rows are replies, so rules on requests were not tried: {', '.join(skipped)}.")
 
 
 def _as_json(result: OfflineScan) -> dict[str, object]:

@@ -25,6 +25,7 @@ _COLUMNS = (
     *("enforced", "leak", "refusal", "scanned", "unscanned_reason", "error", "rules", "scores"),
     *("escaped_chars", "added_ms", "policy", "excerpt", "escaped"),
     *("user", "conversation", "conversation_inferred", "trace_id", "lockout"),
+    *("pseudonymized", "restored", "markers_returned"),
 )
 _TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 _INVISIBLE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff"

@@ -5,18 +5,27 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 from gateway.console.bodies import time_of, timestamp
 from gateway.core.event import Event
 from gateway.core.ids import stored_forms
 from gateway.core.score import Score
+from gateway.core.verdict import Action
 
 FLAGGED = 0.5
 """The least score that the `scorer` and `category` filters count."""
 LABELS = ("false_alarm", "correct")
 _EXACT = ("app", "model", "upstream", "policy")
-_SWITCHES = ("leak", "escaped", "refusal", "scanned", "enforced")
+_SWITCHES = (
+    "leak",
+    "escaped",
+    "refusal",
+    "scanned",
+    "enforced",
+    "pseudonymized",
+    "markers_returned",
+)
 _SETS = ("rule", "scorer", "category")
 IDS = ("user", "conversation", "trace_id")
 """From the widest to the narrowest. Their values have no bound, so they are not facets."""
@@ -77,6 +86,8 @@ class Facets(NamedTuple):
     refusal: bool
     scanned: bool
     enforced: bool
+    pseudonymized: bool
+    markers_returned: bool
     rule: str
     scorer: str
     category: str
@@ -100,6 +111,8 @@ def facets(event: Event) -> Facets:
         event.refusal,
         event.scanned,
         event.enforced,
+        event.pseudonymized > 0,
+        event.markers_returned > 0,
         members(event.rules) if event.rules else "",
         members(score.scorer for score in flagged) if flagged else "",
         members(score.category for score in flagged if score.category) if flagged else "",
@@ -132,7 +145,7 @@ class Filter:
         equal: dict[str, str | bool] = {name: given[name] for name in _EXACT if name in given}
         equal |= {name: switch(name, given[name]) for name in _SWITCHES if name in given}
         if "action" in given:
-            equal["action"] = choice("action", given["action"], ("pass", "log", "redact", "block"))
+            equal["action"] = choice("action", given["action"], get_args(Action.__value__))
         if "label" in given:
             choice("label", given["label"], (*LABELS, "any", "none"))
         for name in (*_SETS, "digest"):

@@ -31,6 +31,9 @@ _COUNTERS = {
     "refusals": ("Exchanges in which the model refused.", "app"),
     "unscanned": ("Exchanges that could not be read in full.", "app"),
     "escaped_characters": ("Flagged characters that reached their reader.", "app"),
+    "pseudonymized_values": ("Values for which the provider got a stand-in.", "app"),
+    "restored_values": ("Values that were put back in a reply.", "app"),
+    "returned_markers": ("Redaction markers that came back in tool calls.", "app"),
     "rule_firings": ("Exchanges on which a rule fired.", "rule", "app", "late"),
     "scorer_errors": ("Scores that are errors.", "scorer"),
     "judge_calls": ("Calls to judges and hosted scorers.", "scorer"),
@@ -46,6 +49,14 @@ _RAISED_LATE: dict[str, Callable[[Event], bool]] = {
     "refusals": lambda event: event.refusal,
 }
 """The counters whose condition a late score can make true."""
+_SUMMED: dict[str, Callable[[Event], int]] = {
+    "unscanned": lambda event: not event.scanned,
+    "escaped_characters": lambda event: event.escaped_chars,
+    "pseudonymized_values": lambda event: event.pseudonymized,
+    "restored_values": lambda event: event.restored,
+    "returned_markers": lambda event: event.markers_returned,
+}
+"""The counters to which each exchange adds once, by its app."""
 _HISTOGRAMS = {
     "added_ms": ("added_latency_seconds", "Time that Scoregate added to an exchange."),
     "inspection_ms": ("inspection_seconds", "Time that the engine worked on an exchange."),
@@ -110,7 +121,7 @@ class Metrics(Collector):
         # Prometheus sees no increase in a series that begins at 1, and so would miss a first leak.
         for app in set(policy.apps.values()) or (None,):
             label = names["app"][app]
-            for name in (*_RAISED_LATE, "unscanned", "escaped_characters"):
+            for name in (*_RAISED_LATE, *_SUMMED):
                 self._counts[name][label,] += 0
             for rule in policy.rules_for(app):
                 late = _flag(rule.scorer.slow and not rule.wait)
@@ -139,9 +150,8 @@ class Metrics(Collector):
         upstream = names["upstream"][event.upstream]
         counts["exchanges"][app, upstream, event.action, _flag(event.enforced)] += 1
         counts["model_exchanges"][names["model"][event.model],] += 1
-        key = (app,)
-        counts["unscanned"][key] += not event.scanned
-        counts["escaped_characters"][key] += event.escaped_chars
+        for name, amount in _SUMMED.items():
+            counts[name][app,] += amount(event)
         for timing, histogram in self._histograms.items():
             if (milliseconds := event.timings.get(timing)) is not None:
                 histogram.counts[bisect_left(BOUNDS, milliseconds / 1000)] += 1

@@ -12,7 +12,7 @@ from gateway.policy.mistakes import Mistake, suggest
 
 ALL_RULES = "all"
 
-type Rate = Literal["refusals", "unscanned", "leaks", "blocks"]
+type Rate = Literal["refusals", "unscanned", "leaks", "blocks", "markers_returned"]
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?) *"

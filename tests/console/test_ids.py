@@ -97,12 +97,12 @@ async def test_the_live_feed_takes_a_plain_id(served):
     assert json.loads(frame.partition(b"data: ")[2])["id"] == "b"
 
 
-async def test_csv_ends_with_the_ids_and_they_are_inert(served):
+async def test_csv_has_the_ids_and_they_are_inert(served):
     await served.add(recent("a", user="=1+1", conversation="a;@b", trace_id="t", lockout="l"))
     data = await (await served.call("/api/export?format=csv")).text("utf-8-sig")
     names, row = csv.reader(io.StringIO(data))
-    assert names[-5:] == ["user", "conversation", "conversation_inferred", "trace_id", "lockout"]
-    assert row[-5:] == ["'=1+1", "a;'@b", "false", "t", "l"]
+    assert names[22:27] == ["user", "conversation", "conversation_inferred", "trace_id", "lockout"]
+    assert row[22:27] == ["'=1+1", "a;'@b", "false", "t", "l"]
 
 
 async def test_ids_add_no_kinds_and_no_metric_labels(served, tmp_path):
@@ -145,12 +145,13 @@ async def test_a_late_leak_counts_against_its_user_once(served):
     assert await served.ids("user=u&rule=late") == await served.ids("user=u") == ["e1"]
 
 
-async def test_a_version_2_file_migrates_whole_with_no_row_rewritten(tmp_path):
+async def test_a_version_2_file_migrates_whole_with_no_event_rewritten(tmp_path):
     shutil.copy(RELEASED, tmp_path)
     before, events = tables(tmp_path), list(recorded(tmp_path))
     assert events and "identities" not in before
     SqliteStore(tmp_path).close()
-    assert tables(tmp_path) == before | {"identities": []}
+    kinds = [(*kind[:11], 0, 0, *kind[11:]) for kind in before["kinds"]]
+    assert tables(tmp_path) == before | {"identities": [], "kinds": kinds}
     assert list(recorded(tmp_path)) == events
     async with serving(tmp_path) as served:
         old = (await served.get("/api/events"))["events"]

@@ -23,6 +23,7 @@ _EXCERPT_CHARS = 160
 _CHANGES = {
     "block": "newly_blocked",
     "redact": "newly_redacted",
+    "pseudonymize": "newly_pseudonymized",
     "log": "newly_logged",
     "pass": "newly_passed",
 }

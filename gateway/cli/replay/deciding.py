@@ -36,10 +36,12 @@ class Outcome:
 
     @property
     def before(self) -> Action:
-        """The recorded action. Masking a request's history fires no rule, and is not replayed."""
-        if not self.event.rules:
+        """The recorded action. Editing a request's history fires no rule, and is not replayed."""
+        event = self.event
+        if not event.rules:
             return "pass"
-        return strongest(("log", self.event.applied)) if self.enforcing else self.event.action
+        action = strongest(("log", event.applied)) if self.enforcing else event.action
+        return "log" if action == event.applied and _edited_history_only(event) else action
 
     @property
     def after(self) -> Action:
@@ -58,6 +60,14 @@ class Outcome:
 
     def action_of(self, rule: Rule) -> Action:
         return "log" if self.enforcing and not rule.enforced else rule.action
+
+
+def _edited_history_only(event: Event) -> bool:
+    """Whether `applied` comes from values in earlier turns, and not from a rule that fired."""
+    if event.applied == "pseudonymize":
+        request = (score for score in event.scores if score.direction == "request")
+        return not any(span.escaped is False for score in request for span in score.spans)
+    return event.applied == "redact" and not event.leak
 
 
 async def decide(policy: Policy, event: Event, run_slow: bool) -> Outcome:

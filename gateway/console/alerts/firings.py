@@ -76,6 +76,7 @@ class _Repeats:
     late: int = 0
     escaped: int = 0
     escaped_chars: int = 0
+    pseudonymized: int = 0
     events: list[str] = field(default_factory=list)
     names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """The counts under each of `_COUNTED`."""
@@ -88,6 +89,7 @@ class _Repeats:
         self.late += late
         self.escaped += event.escaped
         self.escaped_chars += event.escaped_chars
+        self.pseudonymized += event.pseudonymized > 0
         if len(self.events) < MAX_NAMES:
             self.events.append(event.id)
         _count(self.names["apps"], event.app)
@@ -153,6 +155,7 @@ class RuleMonitor:
                 "late": repeats.late,
                 "escaped": repeats.escaped,
                 "escaped_chars": repeats.escaped_chars,
+                "pseudonymized": repeats.pseudonymized,
                 "first_time": repeats.first_time,
                 "last_time": repeats.last_time,
                 "events": repeats.events,

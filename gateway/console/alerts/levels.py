@@ -20,6 +20,7 @@ _COUNTS: dict[str | None, Callable[[Event], bool]] = {
     "unscanned": lambda event: not event.scanned,
     "leaks": lambda event: event.leak,
     "blocks": lambda event: event.applied == "block",
+    "markers_returned": lambda event: event.markers_returned > 0,
 }
 
 

@@ -87,6 +87,8 @@ def _for_slack(alert: Alert) -> dict[str, Any]:
         lines.append(f"Exchanges in which a flagged value got out: {escaped:,}")
     if characters := alert.facts.get("escaped_chars"):
         lines.append(f"Characters that got out past a redact or block rule: {characters:,}")
+    if pseudonymized := alert.facts.get("pseudonymized"):
+        lines.append(f"Exchanges in which the provider got stand-ins: {pseudonymized:,}")
     if events := alert.facts.get("events"):
         lines.append(f"First events: {', '.join(events[:3])}")
     if alert.type == "lockout.started":

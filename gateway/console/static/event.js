@@ -2,7 +2,7 @@
 
 import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
-import { clock, day, milliseconds, plural, score } from "./format.js";
+import { clock, count, day, milliseconds, plural, score } from "./format.js";
 import { failedClosed, headline, ruleOf } from "./headline.js";
 import { conversationOf, userOf } from "./identity.js";
 import { labelButtons } from "./labels.js";
@@ -164,6 +164,11 @@ function factsCard(event) {
       ["Upstream", filter("upstream")],
       ["Format", event.format && `${event.format}, ${event.stream ? "streamed" : "buffered"}`],
       ["Status", event.status ?? "No answer"],
+      [
+        "Stand-ins",
+        event.pseudonymized + event.restored > 0 &&
+          `${count(event.pseudonymized)} replaced, ${count(event.restored)} restored`,
+      ],
       ["Error", event.error],
       ["Lockout", event.lockout && el("code", event.lockout)],
       ["Notes", event.notes.join("; ")],

@@ -5,6 +5,7 @@ import { pasteCard } from "./connect.js";
 import { names, picker } from "./controls.js";
 import { el, empty, fill } from "./dom.js";
 import { count, moment } from "./format.js";
+import { DONE } from "./outcome.js";
 import { changed, go, link } from "./route.js";
 import { eventHeadings, eventList, eventRow } from "./rows.js";
 
@@ -13,6 +14,7 @@ const DRAW_MS = 100;
 const TOGGLES = [
   ["Leaks", "leak", "true"],
   ["Got out", "escaped", "true"],
+  ["Pseudonymized", "pseudonymized", "true"],
   ["Refusals", "refusal", "true"],
   ["Unscanned", "scanned", "false"],
 ];
@@ -193,7 +195,7 @@ function filterBar(filters, scope) {
     app,
     model,
     rule,
-    picker("action", filters.action, ["pass", "log", "redact", "block"]),
+    picker("action", filters.action, Object.keys(DONE)),
     picker("label", filters.label, ["false_alarm", "correct", "any", "none"]),
     Object.entries(filters)
       .filter((filter) => !hasControl(filter))

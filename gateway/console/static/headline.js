@@ -3,6 +3,7 @@
 import { el } from "./dom.js";
 import { count, plural } from "./format.js";
 import { lockedOut } from "./identity.js";
+import { DONE } from "./outcome.js";
 import { READERS, distinct, spansLeftOut } from "./values.js";
 
 const FAILED_CLOSED = "on_error is block, and ";
@@ -33,7 +34,13 @@ export function headline(event, values, policy) {
   // Reassurance is given only where nothing above casts doubt on it.
   const found = known.length ? known : [whatWasDone(event, values)];
   const lockout = whatLockoutDid(event);
-  const statements = (lockedOut(event) ? [lockout] : [...found, lockout]).filter(Boolean);
+  const markers = whatMarkersReturned(event);
+  const all = [
+    ...(known.length ? [...found, markers] : [markers, ...found]),
+    whatWasPseudonymized(event, values),
+    lockout,
+  ];
+  const statements = (lockedOut(event) ? [lockout] : all).filter(Boolean);
   return (
     statements.length > 0 &&
     el(
@@ -55,6 +62,37 @@ function whatLockoutDid(event) {
   return lockedOut(event)
     ? ["block", "This request was locked out.", why && `${why}.`, "It never reached the provider."]
     : ["warning", "This request would have been locked out.", why && `${why} in shadow mode only.`];
+}
+
+function whatMarkersReturned({ markers_returned: markers }) {
+  return (
+    markers > 0 && [
+      "warning",
+      `${plural(markers, "redaction marker")} came back in a tool call.`,
+      "The app may use a marker as if it were the real value.",
+      "With action: pseudonymize on requests, the app gets the real value back.",
+    ]
+  );
+}
+
+function whatWasPseudonymized(event, values) {
+  const restored = `${plural(event.restored, "value")} restored in the reply.`;
+  if (!event.pseudonymized) return event.restored > 0 && ["good", restored];
+  const replaced = plural(event.pseudonymized, "value");
+  const spans = values.flatMap((value) => value.spans);
+  // Another copy of a replaced value may be in what got out, or in what was not checked.
+  const inDoubt =
+    spans.some((span) => span.escaped && span.direction === "request") ||
+    !event.scanned ||
+    failures(event).length > 0;
+  return inDoubt
+    ? ["warning", `The provider got stand-ins for ${replaced}.`, restored]
+    : [
+        "good",
+        `The provider never saw ${replaced} in this request.`,
+        `It got ${event.pseudonymized === 1 ? "a stand-in" : "stand-ins"} instead.`,
+        restored,
+      ];
 }
 
 function whatGotOut(event, values) {
@@ -125,16 +163,21 @@ function whatWasNotRead(event) {
 }
 
 function whatWasDone(event, values) {
-  const stopped = event.applied === "redact" || event.applied === "block";
+  const stopped = ["pseudonymize", "redact", "block"].includes(event.applied);
   if (!stopped && values.length) return ["good", "No flagged value got out."];
   if (!stopped)
     return (
       event.rules.length > 0 && ["warning", "It reached its reader unchanged.", whyNotStopped(event)]
     );
-  if (!event.enforced && !event.lockout)
-    return ["warning", "It was redacted, but not blocked.", whyNotStopped(event)];
+  if (!event.enforced && !event.lockout) {
+    const sentence = `It was ${DONE[event.applied]}, but not ${DONE[event.action]}.`;
+    return ["warning", sentence, whyNotStopped(event)];
+  }
   const waiting = event.pending.length > 0 && `Still to report: ${some(event.pending)}.`;
-  const done = event.applied === "block" ? "It was blocked." : "It was redacted.";
+  // `whatWasPseudonymized` gives the counts.
+  if (event.applied === "pseudonymize")
+    return (values.length > 0 || waiting) && ["good", "No flagged value got out.", waiting];
+  const done = `It was ${DONE[event.applied]}.`;
   if (values.length) return ["good", "No flagged value got out.", done, waiting];
   if (!event.leak) return ["good", done, waiting];
   // An older event does not say what became of the findings of its other rules.

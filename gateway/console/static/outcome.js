@@ -1,9 +1,17 @@
 // What happened to an exchange, in a few words.
 
 import { badge } from "./dom.js";
+import { count } from "./format.js";
 import { lockedOut } from "./identity.js";
 
-const DONE = { pass: "passed", log: "logged", redact: "redacted", block: "blocked" };
+/** Every action, weakest first, and the word for it once it is carried out. */
+export const DONE = {
+  pass: "passed",
+  log: "logged",
+  pseudonymize: "pseudonymized",
+  redact: "redacted",
+  block: "blocked",
+};
 
 export function outcome(event) {
   if (lockedOut(event)) return [badge("block", "locked out")];
@@ -16,6 +24,9 @@ export function outcome(event) {
     !event.scanned && badge("unscanned"),
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),
+    event.markers_returned > 0 && badge("warning", "marker returned"),
+    event.pseudonymized > 0 && badge("pseudonymize", `${count(event.pseudonymized)} pseudonymized`),
+    event.restored > 0 && badge("pseudonymize", `${count(event.restored)} restored`),
     (done === "redact" || done === "block") && badge(done, DONE[done]),
     (withheld || event.lockout) && shadow,
   ].filter(Boolean);

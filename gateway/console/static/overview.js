@@ -28,6 +28,17 @@ const MEASURES = [
   { key: "blocks", kind: "block", title: "Blocked", filter: { action: "block", enforced: true } },
   { key: "unscanned", kind: "unscanned", title: "Unscanned", filter: { scanned: false } },
 ];
+const PSEUDONYMIZED = {
+  key: "pseudonymized",
+  kind: "pseudonymize",
+  title: "Pseudonymized",
+  filter: { pseudonymized: true },
+};
+/** For a tile's key, the count of exchanges in which its action was not enforced, and that action. */
+const SHADOWED = {
+  blocks: ["would_block", "block"],
+  pseudonymized: ["would_pseudonymize", "pseudonymize"],
+};
 const SHOWN = 6;
 
 export function showOverview(route, scope, session) {
@@ -55,9 +66,10 @@ export function showOverview(route, scope, session) {
     fill(
       body,
       headline(data, filters),
+      returnedMarkers(data, filters),
       el(
         "div.tiles",
-        MEASURES.map((measure) => tile(measure, data, filters)),
+        tiles(data.totals).map((measure) => tile(measure, data, filters)),
       ),
       el(
         "div.halves",
@@ -80,16 +92,44 @@ export function showOverview(route, scope, session) {
   ];
 }
 
+/** The tile for `pseudonymize` is shown only in a window where a rule used that action. */
+const tiles = (totals) =>
+  totals.pseudonymized + totals.would_pseudonymize > 0
+    ? MEASURES.toSpliced(3, 0, PSEUDONYMIZED)
+    : MEASURES;
+
+function returnedMarkers({ totals }, filters) {
+  const exchanges = el(
+    "a",
+    { href: link("feed", { ...filters, markers_returned: true }) },
+    plural(totals.markers_returned, "exchange"),
+  );
+  return (
+    totals.markers_returned > 0 &&
+    el(
+      "p.headline",
+      { "data-kind": "warning" },
+      el("strong", "A redaction marker came back in a tool call"),
+      [" in ", exchanges, ". "],
+      "With action: pseudonymize on requests, the app gets the real value back.",
+    )
+  );
+}
+
 function headline({ totals, by_app: apps, window }, filters) {
   const when = windowWords(window);
   const unread =
     totals.unscanned > 0 && ` ${plural(totals.unscanned, "exchange")} could not be scanned.`;
+  const standIns =
+    totals.pseudonymized > 0 &&
+    ` In ${plural(totals.pseudonymized, "exchange")}, the provider got stand-ins in place of real values.`;
   if (!totals.leaks && !totals.escaped) {
     const words = totals.total ? `No leaks found ${when}.` : `No traffic ${when}.`;
     return el(
       "p.headline",
       { "data-kind": unread ? "warning" : totals.total ? "good" : "quiet" },
       el("strong", words),
+      standIns,
       unread,
     );
   }
@@ -111,6 +151,7 @@ function headline({ totals, by_app: apps, window }, filters) {
     `, ${worst[key] === totals[key] ? "all" : count(worst[key])} from `,
     source,
     ".",
+    standIns,
     unread,
     " ",
     el("a", { href: link("rules", { window }) }, "See what each rule would stop"),
@@ -133,13 +174,13 @@ function tile({ key, kind, title, filter }, { totals, series, step }, filters) {
   const top = Math.max(0, ...list.map(({ value }) => value));
   const peak = rate ? `peak ${percent(top, 1)}` : `peak ${count(top)} / ${duration(step)}`;
   const start = series[0]?.time ?? Date.now();
+  const [would, action] = SHADOWED[key] ?? [];
   const shadowed =
-    key === "blocks" &&
-    totals.would_block > 0 &&
+    totals[would] > 0 &&
     el(
       "a.push",
-      { href: link("feed", { ...filters, action: "block", enforced: false }) },
-      `${count(totals.would_block)} would be`,
+      { href: link("feed", { ...filters, action, enforced: false }) },
+      `${count(totals[would])} would be`,
     );
   return el(
     "section.card.tile",

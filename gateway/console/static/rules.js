@@ -4,9 +4,8 @@ import { bars, upright } from "./charts.js";
 import { chosenWindow, names, windowPicker, windowWords } from "./controls.js";
 import { badge, el, empty, fill } from "./dom.js";
 import { count, percent, plural, score } from "./format.js";
+import { DONE } from "./outcome.js";
 import { changed, link } from "./route.js";
-
-const VERBS = { log: "logged", redact: "redacted", block: "blocked" };
 
 export function showRules(route, scope, session) {
   const window = chosenWindow(route, session.status);
@@ -75,7 +74,7 @@ function ruleCard({ name }) {
     const reaching = (from) => rule.histogram.slice(from).reduce((sum, n) => sum + n, 0);
     const fired = reaching(bin);
     const change = fired - reaching(binOf(rule.threshold));
-    const verb = VERBS[rule.action] ? `be ${VERBS[rule.action]}` : "fire";
+    const verb = DONE[rule.action] ? `be ${DONE[rule.action]}` : "fire";
     const versus =
       rule.threshold != null &&
       bin !== binOf(rule.threshold) &&

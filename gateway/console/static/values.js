@@ -53,6 +53,8 @@ export function valuesCard(event, values) {
   const hasChoices = event.pieces.some((kept) => kept.choice > 0);
   const place = (spans) => {
     const [{ direction, piece, escaped }] = spans;
+    // Under a stronger action, the event does not say which of its spans got stand-ins.
+    const replaced = direction === "request" && event.applied === "pseudonymize";
     // Two scorers can flag the same characters.
     const times = distinct(spans.map((span) => span.start)).length;
     return el(
@@ -63,7 +65,9 @@ export function valuesCard(event, values) {
         pieceName(pieces.get(`${direction} ${piece}`), piece, hasChoices),
         times > 1 && el("span.muted", ` · ${count(times)} times`),
       ),
-      escaped ? badge("leak", `reached ${READERS[direction]}`) : badge("good", "stopped"),
+      escaped
+        ? badge("leak", `reached ${READERS[direction]}`)
+        : badge("good", replaced ? "replaced by a stand-in" : "stopped"),
     );
   };
   const entry = ({ spans, digest, category }) => {

@@ -11,7 +11,10 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 GRAINS = {MINUTE: 7 * HOUR, 30 * MINUTE: 25 * HOUR, 6 * HOUR: math.inf}
 """Each length of bucket, and for how long a window can still read it."""
 
-TRAFFIC = ("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped")
+TRAFFIC = (
+    *("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped"),
+    *("pseudonymized", "would_pseudonymize", "markers_returned"),
+)
 CHECKS = ("sampled", "queued", "fired")
 """The bits of each table's `outcome`, lowest first."""
 UNSCORED = -1
@@ -54,6 +57,9 @@ class Rollups:
             | (block and not event.enforced) << 3
             | (not event.scanned) << 4
             | event.escaped << 5
+            | (event.pseudonymized > 0) << 6
+            | (event.action == "pseudonymize" and not event.enforced) << 7
+            | (event.markers_returned > 0) << 8
         )
         self._changes["traffic"][minute, (app, model, outcome)] += sign
         if (added := event.timings.get("added_ms")) is not None:

@@ -106,6 +106,7 @@ def _to_version_2(db: sqlite3.Connection) -> None:
         "ALTER TABLE events RENAME TO old_events",
     )(db)
     _VERSION_2(db)
+    _VERSION_4(db)  # `writing` needs the current `kinds`. Widening it a second time is harmless.
     old = db.execute("SELECT body FROM old_events ORDER BY seq")
     while rows := old.fetchmany(1000):
         writing.add(db, (parse(body) for (body,) in rows))
@@ -126,6 +127,25 @@ _VERSION_3 = statements(
         ON identities (time, kind, user, conversation, inferred, leak) WHERE leak""",
 )
 
-MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3)
+# `kinds` gains two facets, which are false for every older event. SQLite cannot widen a UNIQUE
+# constraint, so the table is copied. Kinds keep their numbers, so no event is rewritten.
+_VERSION_4 = statements(
+    "ALTER TABLE kinds RENAME TO old_kinds",
+    """CREATE TABLE kinds (
+        kind INTEGER PRIMARY KEY,
+        app TEXT NOT NULL, model TEXT NOT NULL, upstream TEXT NOT NULL, policy TEXT NOT NULL,
+        action TEXT NOT NULL, leak INTEGER NOT NULL, escaped INTEGER NOT NULL,
+        refusal INTEGER NOT NULL, scanned INTEGER NOT NULL, enforced INTEGER NOT NULL,
+        pseudonymized INTEGER NOT NULL, markers_returned INTEGER NOT NULL,
+        rule TEXT NOT NULL, scorer TEXT NOT NULL, category TEXT NOT NULL,
+        app_group TEXT NOT NULL, model_group TEXT NOT NULL,
+        UNIQUE (app, model, upstream, policy, action, leak, escaped, refusal, scanned, enforced,
+            pseudonymized, markers_returned, rule, scorer, category))""",
+    """INSERT INTO kinds SELECT kind, app, model, upstream, policy, action, leak, escaped, refusal,
+        scanned, enforced, 0, 0, rule, scorer, category, app_group, model_group FROM old_kinds""",
+    "DROP TABLE old_kinds",
+)
+
+MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3, _VERSION_4)
 OLDEST_READABLE = 2
 """The first version whose events can be read without a migration."""
