@@ -29,6 +29,8 @@ class Limits(BaseModel):
     """Separate texts in one request or reply."""
     followed_values: PositiveInt = 100_000
     """Distinct flagged values that one exchange follows."""
+    vault_seconds: float = Field(default=7 * 86400, ge=1, le=366 * 86400)
+    """How long a pseudonymized value is kept for a history that the provider holds."""
     media_bytes: PositiveInt = 24 * MIB
     """The images, audio and video of one reply that are kept for scorers, once decoded."""
     memory_bytes: PositiveInt = 512 * MIB

@@ -1,7 +1,8 @@
 """A process's copy of the state that all processes share.
 
 Reads and writes go to memory, so they never wait. `gateway.bus` sends each write to the backend,
-and merges in those of other processes. Keys are keyed digests, and no flagged value is ever stored.
+and merges in those of other processes. Keys are keyed digests. A flagged value is stored only in
+the vault, encrypted.
 """
 
 import threading
@@ -9,7 +10,9 @@ import time
 from collections import OrderedDict, deque
 from typing import Literal, NamedTuple
 
-type Table = Literal["seen", "blocked", "chains", "strikes", "lockouts", "proxies"]
+type Table = Literal[
+    "seen", "blocked", "chains", "strikes", "lockouts", "proxies", "vault", "handles", "restored"
+]
 
 SIZES: dict[Table, int] = {
     "seen": 100_000,  # Values that have fired a rule in a conversation.
@@ -18,6 +21,9 @@ SIZES: dict[Table, int] = {
     "strikes": 50_000,  # Firings that count towards a lockout.
     "lockouts": 20_000,
     "proxies": 1_000,  # The fingerprint of each proxy's hash key.
+    "vault": 100_000,  # Parts of the encrypted values whose stand-ins a provider holds.
+    "handles": 50_000,  # Which of those values a provider's id opens.
+    "restored": 100_000,  # Digests of the values that replies were given back.
 }
 """The fields that each table keeps in all. Past that, the key written longest ago goes."""
 FIELDS = 100

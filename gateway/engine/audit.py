@@ -1,5 +1,6 @@
 """What an event keeps of an exchange's text: as much as the policy's `record` allows, masked."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -22,6 +23,11 @@ from gateway.scorers.masking import EXCERPT_CHARS, Masker
 KEPT_CHARS = 200_000
 KEPT_PIECES = 200
 STORED_SPANS = 1000
+MARKER_NOTE = (
+    "a tool call holds a marker that was put in the request, so the tool did not get the real "
+    "value; pseudonymize would have restored it"
+)
+_MARKER = re.compile(r"\[REDACTED:[^\]]*\]")
 
 
 @dataclass(slots=True)
@@ -118,6 +124,20 @@ def stored_scores(
             score = replace(score, spans=tuple(spans[:STORED_SPANS]), metadata=figures)
         stored.append(without_words(score) if record == "none" else score)
     return stored
+
+
+def markers_in(pieces: Sequence[PieceBuffer]) -> set[str]:
+    """The redaction markers that edits put into these pieces."""
+    edits = (edit.replacement for piece in pieces for edit in piece.edits)
+    return {found[0] for text in edits if (found := _MARKER.search(text))}
+
+
+def markers_returned(markers: set[str], pieces: Sequence[PieceBuffer]) -> int:
+    """How often a reply's tool calls hold one of these markers, where a value was meant."""
+    calls = (
+        [p.text() for p in content(pieces) if p.source.channel == "tool_call"] if markers else []
+    )
+    return sum(text.count(marker) for text in calls for marker in markers)
 
 
 def _with_fate(

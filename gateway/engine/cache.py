@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from gateway.engine.stand_ins import words_of
 from gateway.policy.policy import Policy
 from gateway.scorers.base import Finding
 from gateway.scorers.masking import LABEL_CHARS, Masker
@@ -25,6 +26,12 @@ class ScanCache:
             _FINDINGS, getsizeof=lambda findings: 1 + len(findings)
         )
         """What each scorer found in a turn, by its fingerprint and the text's `key_of`."""
+        pseudonymizing = (rule for rule in policy.rules if rule.action == "pseudonymize")
+        self.stand_in_categories = {
+            words_of(category)
+            for rule in pseudonymizing
+            for category in (*rule.scorer.scorer.categories, rule.scorer.name)
+        }
         self.masker = Masker(policy.maskers)
         self._labels: LRUCache[str, str] = LRUCache(_LABELS)
 

@@ -40,6 +40,8 @@ class Decision:
     """The rules that fired on anything but the first sight of a value in an earlier turn."""
     masked_history: bool = False
     """An earlier turn of the request was edited, which need not fire a rule."""
+    pseudonymized: bool = False
+    """The request was given stand-ins, or the reply values, which need not fire a rule either."""
     leak: bool = False
     highest: dict[Rule, float] = field(default_factory=dict)
     """The highest value that counted for each rule that was given any."""
@@ -88,6 +90,7 @@ class Decision:
                 self.notes.append(note)
         self.unscanned = self.unscanned or later.unscanned
         self.masked_history |= later.masked_history
+        self.pseudonymized |= later.pseudonymized
         self.leak |= later.leak
         self.queued |= later.queued
         self.without_verdict |= later.without_verdict
@@ -95,7 +98,8 @@ class Decision:
         self.unmaskable |= later.unmaskable
 
     def _strongest(self, actions: Iterable[Action]) -> Action:
-        return strongest(("redact" if self.masked_history else "pass", *actions))
+        edited: Action = "pseudonymize" if self.pseudonymized else "pass"
+        return strongest(("redact" if self.masked_history else edited, *actions))
 
     def _weigh(self, rule: Rule, category: str | None, value: float | None, span: bool) -> bool:
         """Note a value that a rule is given. Returns whether it fires the rule."""
@@ -128,6 +132,7 @@ class Ruling(NamedTuple):
     replacements: Mapping[PieceBuffer, Sequence[Replacement]] = {}
     flagged: Sequence[tuple[ConfiguredScorer, PieceBuffer, Finding]] = ()
     """The findings that a rule acted on. Their text is followed through the exchange."""
+    to_pseudonymize: Sequence[tuple[ConfiguredScorer, PieceBuffer, Finding]] = ()
 
 
 def merged(*decisions: Decision) -> Decision:
@@ -143,6 +148,7 @@ def combined(*rulings: Ruling) -> Ruling:
         merged(*(ruling.decision for ruling in rulings)),
         {piece: own for ruling in rulings for piece, own in ruling.replacements.items()},
         [flagged for ruling in rulings for flagged in ruling.flagged],
+        [marked for ruling in rulings for marked in ruling.to_pseudonymize],
     )
 
 
@@ -156,6 +162,7 @@ def on_findings(
     """Apply one span scorer's rules to what it found in a piece."""
     decision, replacements, source = Decision(), [], piece.source
     flagged: dict[tuple[ConfiguredScorer, PieceBuffer, Finding], None] = {}
+    marked = []
     for finding, origin in findings.items():
         for rule in rules:
             # Echoes and spellings of another channel are masked, but fire no rule. So is history,
@@ -167,27 +174,28 @@ def on_findings(
             if not applies(rule, finding, origin):
                 continue
             flagged[rule.scorer, piece, finding] = None
-            redacts = rule.action == "redact" or (silent and rule.action != "log")
+            redacts = rule.action == "redact" or (silent and rule.action == "block")
+            action: Action = "redact" if redacts else rule.action
             if silent and not (first_sight or rule.guards):
                 resent = source.kind == "history" and not any(r.guards for r in rules)
                 decision.notes += [RESENT_NOTE] if resent and not decision.notes else []
                 continue
-            if redacts and source.signed:
-                decision._fire(rule, "block", SIGNED_NOTE)
+            if (redacts or rule.edits) and source.signed:
+                decision._fire(rule, "block", signed_note(rule))
                 continue
             if source.kind == "history":
-                if rule.guards and not decision.masked_history:
+                if rule.guards and redacts and not decision.masked_history:
                     decision.masked_history = True
                     decision.notes.append(MASKED_NOTE)
                 if first_sight:
-                    decision._fire(
-                        rule, "redact" if redacts else "log", FIRST_SIGHT_NOTE, new=False
-                    )
+                    decision._fire(rule, action, FIRST_SIGHT_NOTE, new=False)
             elif not silent:
                 decision._fire(rule, rule.action)
             if redacts and rule.enforced:
                 replacements.append(_redaction(finding))
-    return Ruling(decision, {piece: replacements} if replacements else {}, list(flagged))
+            elif action == "pseudonymize" and rule.enforced:
+                marked.append((rule.scorer, piece, finding))
+    return Ruling(decision, {piece: replacements} if replacements else {}, list(flagged), marked)
 
 
 def on_scores(
@@ -202,7 +210,7 @@ def on_scores(
     """
     decision = Decision(scores=list(scores))
     replacements: dict[PieceBuffer, list[Replacement]] = {}
-    by_key, flagged = {piece.source.key: piece for piece in read}, []
+    by_key, flagged, marked = {piece.source.key: piece for piece in read}, [], []
     for score in scores:
         if score.error:
             decision._fail_closed(rules, f"{score.scorer} gave no verdict")
@@ -214,25 +222,39 @@ def on_scores(
             if not decision._weigh(rule, score.category, value, span=bool(spans)):
                 continue
             decision._fire(rule, rule.action)
-            if rule.action == "redact" and not spans:
+            if rule.edits and not spans:
                 decision._fire(rule, "block", f"{score.scorer} gave no span, so it blocks")
             for span in (span for span in spans if span.piece in by_key):
                 finding = Finding(span.start, span.end, score.category or score.scorer, value or 0)
                 flagged.append((rule.scorer, by_key[span.piece], finding))
-                if rule.action == "redact":
+                if rule.edits:
                     found.setdefault(span.piece, []).append(finding)
         for piece, findings in _with_copies(found, read, others):
             if piece.source.signed:
-                decision._fire(rule, "block", SIGNED_NOTE)
+                decision._fire(rule, "block", signed_note(rule))
+            elif rule.enforced and rule.action == "pseudonymize":
+                marked += [(rule.scorer, piece, finding) for finding in findings]
             elif rule.enforced:
                 replacements.setdefault(piece, []).extend(map(_redaction, findings))
-    return Ruling(decision, replacements, flagged)
+    return Ruling(decision, replacements, flagged, marked)
 
 
 def on_unreadable(reason: str, rules: Iterable[Rule]) -> Decision:
     decision = Decision(unscanned=reason)
     decision._fail_closed(rules, "it could not be scanned")
     return decision
+
+
+def on_unrestorable(why: str, rules: Iterable[Rule]) -> Decision:
+    """A stand-in stays in the reply. `rules` are those whose `on_error` then decides."""
+    decision = Decision(notes=[why])
+    decision._fail_closed(rules, "a tool call holds a stand-in that cannot be restored")
+    return decision
+
+
+def signed_note(rule: Rule) -> str:
+    pseudonymizes = rule.action == "pseudonymize"
+    return SIGNED_NOTE.replace("redacted", "pseudonymized") if pseudonymizes else SIGNED_NOTE
 
 
 def on_uneditable(rules: Iterable[Rule], why: str) -> Decision:

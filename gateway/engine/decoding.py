@@ -7,7 +7,7 @@ the decoded text and every offset in it are the same however the piece was cut.
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gateway.core.text import join_surrogates, well_formed
@@ -21,6 +21,16 @@ class Edit(NamedTuple):
     replacement: str
 
 
+class Part(NamedTuple):
+    """A stretch that can be replaced as one."""
+
+    start: int
+    end: int
+    number: bool = False
+    """It is a whole JSON number, so text in its place needs quotes."""
+
+
+NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 
 
@@ -69,6 +79,14 @@ class PlainDecoder:
     def edits(self, start: int, end: int, marker: str, continues: bool) -> Iterator[Edit]:
         """What hides a span, in decoded offsets. One that `continues` another needs no marker."""
         yield Edit(start, end, "" if continues else marker)
+
+    def parts(self, start: int, end: int, read: Callable[[int, int], str]) -> list[Part]:
+        """A span, without any of the structure of JSON that it runs across."""
+        return [Part(start, end)]
+
+    def string_start(self, offset: int) -> int | None:
+        """Where the JSON string that holds this offset starts, if one does."""
+        return None
 
     def _shift(self, offset: int, extra: int) -> None:
         """From decoded `offset` on, the raw text is `extra` characters further ahead."""
@@ -208,6 +226,25 @@ class JsonDecoder(PlainDecoder):
                 text = "" if seamless else marker + self._key_number(value)
                 yield Edit(max(first, start), min(last, end), text)
             value += 1
+
+    def parts(self, start: int, end: int, read: Callable[[int, int], str]) -> list[Part]:
+        values = range(bisect_right(self._ends, start), bisect_left(self._starts, end))
+        parts = []
+        for value in values:
+            first, last = self._starts[value], self._ends[value]
+            if self._bare[value] and NUMBER.fullmatch(read(first, last)):
+                parts.append(Part(first, last, number=True))
+            elif first < last:
+                parts.append(Part(max(first, start), min(last, end)))
+        # Several bare words in a row are prose or code, with no structure to keep.
+        is_prose = all(self._bare[value] for value in values) and not all(p.number for p in parts)
+        return [Part(start, end)] if is_prose or not parts else parts
+
+    def string_start(self, offset: int) -> int | None:
+        value = bisect_right(self._ends, offset)
+        if value < len(self._ends) and not self._bare[value] and self._starts[value] <= offset:
+            return self._starts[value]
+        return None
 
     def _key_number(self, value: int) -> str:
         """A suffix for an object's edited keys after the first, which parsers would merge."""

@@ -20,7 +20,7 @@ from gateway.core.limits import PastLimit, Unreadable
 from gateway.core.state import SharedState
 from gateway.core.work import Stop
 from gateway.engine import events as ev
-from gateway.engine.audit import KeptText, stored_scores
+from gateway.engine.audit import MARKER_NOTE, KeptText, markers_in, markers_returned, stored_scores
 from gateway.engine.budget import Budget, OverBudget, Reservation
 from gateway.engine.buffers import BodyBuffer
 from gateway.engine.cache import cache_of
@@ -29,8 +29,10 @@ from gateway.engine.events import Input, Output, Steps
 from gateway.engine.history import ConversationHistory
 from gateway.engine.identity import BodyIds, Identifier, Identity
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.pseudonymizing import Pseudonymizer
 from gateway.engine.request import RequestBody, RequestInspector, read_body, repairs
 from gateway.engine.response import ResponseFilter, error_response
+from gateway.engine.restoring import Restorer
 from gateway.policy.lockouts import Lockout, Lockouts
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.formats.base import Format
@@ -82,6 +84,10 @@ class Exchange:
         self._unread: str | None = None
         """Why the request could not be read."""
         self._request_side: Inspection | None = None
+        self._pseudonymizer: Pseudonymizer | None = None
+        self._markers: set[str] = set()
+        """The redaction markers that were put in the request."""
+        self._markers_returned = 0
         self._response_head: ev.ResponseHead | None = None
         self._response: ResponseFilter | None = None
         self._error: str | None = None
@@ -174,7 +180,7 @@ class Exchange:
             if type(output) is ev.Record:
                 self.state = State.RECORDED
                 self._reservation.release()
-                self._request_side = self._response = None
+                self._request_side = self._response = self._pseudonymizer = None
             elif self.state is State.CLOSED and type(output) is not ev.ScoreRequest:
                 continue
             elif type(output) is ev.Forward:
@@ -270,7 +276,10 @@ class Exchange:
         if rules := [rule for rule in self._rules if rule.on_request]:
             side = Inspection(self._context, "request", rules, request.conversation)
             self._request_side = side
-            inspector = RequestInspector(side, cache_of(policy), self._context.history, signed)
+            if own := [rule for rule in rules if rule.guards and rule.action == "pseudonymize"]:
+                self._pseudonymizer = Pseudonymizer(self._context, own, request, body.rest)
+            history, pseudonymizer = self._context.history, self._pseudonymizer
+            inspector = RequestInspector(side, cache_of(policy), history, signed, pseudonymizer)
             yield from inspector.scan(body)
             request.conversation = side.deferred.conversation = inspector.conversation()
             if hidden := request.hidden_text:
@@ -278,7 +287,10 @@ class Exchange:
             if any(rule.holds_whole_text for rule in rules):
                 yield from side.conclude(set())
                 yield from side.await_guards()
-            changes = inspector.edits()
+            if pseudonymizer and not side.decision.blocked:
+                yield from inspector.pseudonymize()
+                yield from pseudonymizer.keep_for()
+            changes, self._markers = inspector.edits(), markers_in(side.pieces)
         if not signed and any(rule.guards for rule in self._rules):
             changes += repairs(request, policy)
         if side and inspector and side.decision.blocked:
@@ -318,14 +330,17 @@ class Exchange:
             hold_signed=self.head.signed or request.structured or not self._policy.wording,
         )
         reserve, size = self._reservation.resize, self._request_size
+        context, pseudonymizer = self._context, self._pseudonymizer
+        restorer = Restorer(context, pseudonymizer, request.conversation) if pseudonymizer else None
         self._response = ResponseFilter(
-            self._context, head, api, request, inspection, lambda more: reserve(size + more)
+            context, head, api, request, inspection, lambda more: reserve(size + more), restorer
         )
         return self._response.start()
 
     def _finish(self) -> Steps[None]:
         self._mark("delivered")
         sides, kept, jobs = self._sides(), KeptText(self._policy.record), list[Job]()
+        self._note_round_trip()
         if any(side.deferred.running for side in sides):
             self._reservation.resize(0)  # The exchange now counts as waiting.
         for side in sides:
@@ -343,6 +358,16 @@ class Exchange:
         for side in sides:
             yield from kept.take(side, decision)
         yield [self._record(decision, kept, jobs)]
+
+    def _note_round_trip(self) -> None:
+        """Note what came back of the edits to the request."""
+        if not (response := self._response):
+            return
+        if pseudonymizer := self._pseudonymizer:
+            self._decision.add(Decision(notes=pseudonymizer.notes))
+        self._markers_returned = markers_returned(self._markers, response.inspection.pieces)
+        if self._markers_returned:
+            self._decision.add(Decision(notes=[MARKER_NOTE]))
 
     # Users and conversations.
 
@@ -383,7 +408,7 @@ class Exchange:
         reason, too_large = f"the request cannot be read: {why}", isinstance(why, PastLimit)
         if side := self._request_side:  # The scan stopped part-way.
             self._decision.add(side.decision)
-            self._request_side = None
+            self._request_side = self._pseudonymizer = None
         # Past a limit, any guard refuses. Otherwise only rules that need the request are blind.
         blind = [
             r for r in self._rules if too_large or r.on_request or r.scorer.scorer.reads_prompt
@@ -392,7 +417,7 @@ class Exchange:
             self._decision.add(on_unreadable(reason, blind))
             return self._refusal(413 if too_large else 400, "request_unreadable", reason)
         self._note_unread(reason)
-        if side and side.edited_choices:
+        if side and (side.edited_choices or any(p.to_pseudonymize for p in side.pieces)):
             note = "what was found cannot be redacted in a part-read request"
             guards = [rule for rule in side.decision.fired if rule.guards]
             self._decision.add(on_uneditable(guards or side.rules, note))
@@ -460,6 +485,7 @@ class Exchange:
         action, applied, model = decision.action, decision.applied, self._request.model
         if lockout := self._lockout:
             action, applied = "block", "block" if lockout.enforced else applied
+        pseudonymizer = self._pseudonymizer if "forwarded" in self._times else None
         event = Event(
             id=self.id,
             time=self._time.isoformat(timespec="microseconds"),
@@ -492,6 +518,9 @@ class Exchange:
             conversation_inferred=self._identity.inferred,
             trace_id=self._identity.trace_id,
             lockout=lockout.id if lockout else None,
+            pseudonymized=len(pseudonymizer.pseudonyms.by_code) if pseudonymizer else 0,
+            restored=len(pseudonymizer.restored) if pseudonymizer else 0,
+            markers_returned=self._markers_returned,
             leak=decision.leak,
             checks=tuple(
                 decision.check(r, sampled=r in self._rules)

@@ -31,7 +31,7 @@ class FrameFilter:
     def __init__(
         self, api: Format, framing: Framing, inspection: Inspection, limits: Limits, is_error: bool
     ) -> None:
-        self._api, self._framing, self._limits = api, framing, limits
+        self.api, self._framing, self._limits = api, framing, limits
         self._inspection, self._decision = inspection, inspection.decision
         self._codec = FrameCodec(api, framing, is_error)
         self._deltas = CumulativeDeltas(inspection)
@@ -54,6 +54,10 @@ class FrameFilter:
     def has_json(self) -> bool:
         """Whether any frame has held JSON."""
         return self._codec.has_json
+
+    @property
+    def edited(self) -> bool:
+        return bool(self._inspection.edited_choices)
 
     @property
     def size(self) -> int:
@@ -177,7 +181,9 @@ class FrameFilter:
             for item in sorted(items, key=_is_echo) if len(items) > 1 else items:
                 if isinstance(item, End):
                     self._deltas.end(item)
-                elif item.source.kind == "echo" and not inspection.edited_choices:
+                elif item.source.kind == "echo" and not (
+                    inspection.edited_choices or inspection.restores
+                ):
                     continue
                 elif not (lasts or self._deltas.is_ordinary(item)):
                     yield from self._deltas.write(item, slots)
@@ -195,8 +201,8 @@ class FrameFilter:
         self._held.add(frame, slots)
 
     def _end_pieces(self) -> Work[None]:
-        said_so = self.end_arrived or self._api.finished
-        broken_off = self._framing.streams and (self._api.errored or not said_so)
+        said_so = self.end_arrived or self.api.finished
+        broken_off = self._framing.streams and (self.api.errored or not said_so)
         if broken_off:
             self._held.drop_doubtful(self._inspection.has_doubtful_tail)
         self._inspection.end_all(cut_short=broken_off or self._decision.blocked)
@@ -215,10 +221,10 @@ class FrameFilter:
 
     def _send(self, held: HeldFrame) -> None:
         frame, edited = held.frame, self._inspection.edited_choices
-        if edited and (changes := held.changes(edited)):
+        if edited and (changes := held.changes(edited, self._inspection.restores)):
             frame = self._codec.rewrite(frame, changes)
         if frame.summary:
-            self._api.sent(frame.summary)
+            self.api.sent(frame.summary)
         self._end_sent |= frame.last
         self._cleared.append(frame.raw if self._frames_sent else self._framing.as_first(frame.raw))
         self._frames_sent += 1

@@ -34,7 +34,7 @@ class HeldFrame:
     number: int
     characters: int
 
-    def changes(self, edited_choices: set[int]) -> dict[Path, Any]:
+    def changes(self, edited_choices: set[int], restores: bool) -> dict[Path, Any]:
         """The values to put into the frame once it is cleared. Most frames have none."""
         found: dict[Path, Any] = {}
         touched = set()
@@ -42,10 +42,12 @@ class HeldFrame:
             if piece.edits and (text := piece.edited(item.text, offset)) is not None:
                 value = item.restore(text)
                 # A string that was scanned in two ways can have two redactions, and needs both.
-                found[item.path] = value if found.get(item.path, value) == value else "[REDACTED]"
+                if found.setdefault(item.path, value) != value and not restores:
+                    found[item.path] = "[REDACTED]"
                 touched.add(item.source.choice)
         for derived in self.frame.derived:
-            if derived.choice in (touched if derived.same_frame else edited_choices):
+            stale = derived.choice in (touched if derived.same_frame else edited_choices)
+            if stale and not (restores and derived.after):
                 found[derived.path] = derived.blank
         return found
 

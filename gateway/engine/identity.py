@@ -76,6 +76,8 @@ class Identity:
     sender: str = ""
     """Whose blocked texts apply: a named conversation's, else the user's, else the opening's."""
     subjects: tuple[Subject, ...] = ()
+    named: bool = False
+    """The request itself gave the conversation's id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +112,9 @@ class Identifier:
         trace = _TRACEPARENT.match(header("traceparent"))
         trace_id = trace[1] if trace else None
         sender = self._key("user", user) if user and not named else opening
-        return Identity(user, conversation, trace_id, inferred, opening, sender, tuple(subjects))
+        return Identity(
+            user, conversation, trace_id, inferred, opening, sender, tuple(subjects), bool(named)
+        )
 
     def link(self, response_id: str, identity: Identity) -> None:
         """Note the conversation of a response, for the request that will name it as previous."""

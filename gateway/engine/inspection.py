@@ -27,6 +27,7 @@ from gateway.engine.origins import Origins
 from gateway.engine.pieces import PieceBuffer, PieceState, Search, content
 from gateway.engine.scanning import Scan, ScannerState, SpanScanner
 from gateway.engine.scores import SpanBuilder
+from gateway.engine.stand_ins import is_in_stand_in
 from gateway.engine.tails import is_plain
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
@@ -73,6 +74,9 @@ class ExchangeContext:
 class Inspection:
     """Owns the pieces of a request or a response, and the decision on them."""
 
+    restores = False
+    """Its edits put values back. They reach echoes of the request, and leave speech as it is."""
+
     def __init__(
         self,
         context: ExchangeContext,
@@ -102,6 +106,7 @@ class Inspection:
         self._follower = ValueFollower(self.values, rules)
         self._searches: set[object] = set()  # The full searches made, so that none is repeated.
         self._request_scorers = {rule.scorer for rule in context.policy.rules if rule.on_request}
+        self._stand_ins = cache_of(context.policy).stand_in_categories
         self._keys, self._history = Counter[str](), context.history
         self.deferred = DeferredScoring(
             event_id=context.event_id,
@@ -121,7 +126,7 @@ class Inspection:
         self._slow_tasks: list[Task] | None = None  # Not yet started. None until `conclude`.
 
     def apply(self, ruling: Ruling) -> None:
-        decision, replacements, flagged = ruling
+        decision, replacements, flagged, to_pseudonymize = ruling
         if self.direction != "response":
             scores = [replace(score, direction=self.direction) for score in decision.scores]
             decision = replace(decision, scores=scores)
@@ -129,6 +134,8 @@ class Inspection:
         for piece, own in replacements.items():
             piece.replace(own)
             self.edited_choices.add(piece.source.choice)
+        for configured, piece, finding in to_pseudonymize:
+            piece.to_pseudonymize.setdefault(finding, configured)
         for configured, piece, finding in flagged:
             is_amount = configured.span and finding.category in configured.span.amounts
             if not is_amount and piece.source.kind != "echo":
@@ -239,6 +246,14 @@ class Inspection:
         """The piece that this source's deltas go to, if it has had any."""
         return self._streamed.get(source.key)
 
+    def recognise(self, piece: PieceBuffer, configured: ConfiguredScorer, found: Finding) -> None:
+        """Apply a scorer's rules to a value that it flagged in an earlier exchange."""
+        piece.suspect = True
+        if not piece.around(configured, found):
+            rules = [rule for rule in self.rules if rule.scorer is configured]
+            self._found(piece, configured, rules, [found])
+            piece.settle()
+
     def mark_delivered(self) -> None:
         """Note that all of the text has reached its reader."""
         for piece in self.pieces:
@@ -252,7 +267,7 @@ class Inspection:
             source = replace(source, key=f"{source.key}#{count}")
         if source.signed and self._hold_signed:
             source = replace(source, call=source.key)
-        scanner = SpanScanner(source, self.rules, self.conversation, self.unread)
+        scanner = SpanScanner(source, self._rules_on(source), self.conversation, self.unread)
         self.pieces.append(piece := PieceBuffer(source, scanner))
         for state in scanner.live:
             self._decide(piece, scanner.start(state))
@@ -264,6 +279,9 @@ class Inspection:
             for rule in state.rules
         )
         return piece
+
+    def _rules_on(self, source: Source) -> Sequence[Rule]:
+        return self.rules
 
     def _feed(self, piece: PieceBuffer, raw: str, final: bool) -> None:
         text, scans = self._scan(piece, raw, final)
@@ -325,6 +343,8 @@ class Inspection:
         findings: Sequence[Finding],
     ) -> None:
         known = piece.findings.get(configured, ())
+        if self._stand_ins:
+            findings = [f for f in findings if not is_in_stand_in(piece.text, f, self._stand_ins)]
         if piece.source.kind == "history":
             piece.first_sights.update(self._first_sights(piece, configured, rules, findings))
         found = {f: self._origin(piece, configured, rules, f) for f in findings if f not in known}

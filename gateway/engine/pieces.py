@@ -23,6 +23,9 @@ from gateway.wire.content import Source
 _START, _END = attrgetter("start"), attrgetter("end")
 _NEIGHBOURS = 4
 
+type _Queued = tuple[int, int, str, bool]
+"""A replacement with its end negated, so that it sorts by start and then by width."""
+
 
 class Replacement(NamedTuple):
     """Text to put in place of a stretch of a piece, in decoded offsets. It needs no rule."""
@@ -30,6 +33,8 @@ class Replacement(NamedTuple):
     start: int
     end: int
     text: str
+    verbatim: bool = False
+    """The text is already in the piece's encoding, and replaces just this stretch."""
 
 
 class PieceState(Enum):
@@ -61,6 +66,8 @@ class PieceBuffer:
         self.findings: dict[ConfiguredScorer, dict[Finding, Origin]] = {}
         self.first_sights: set[Finding] = set()
         """In history, the findings whose values are new to the conversation."""
+        self.to_pseudonymize: dict[Finding, ConfiguredScorer] = {}
+        """In a request, the findings that get stand-ins once all of it has been scanned."""
         self.unanswered = False
         """The piece is history, but no model has answered it, so scorers of whole texts read it."""
         self.judged_by: Collection[str] = ()
@@ -86,9 +93,9 @@ class PieceBuffer:
         self.edits: list[Edit] = []
         self._text = io.StringIO(newline="")
         self._in_order: dict[ConfiguredScorer, list[Finding]] = {}
-        self._pending: list[tuple[int, int, str]] = []  # A heap: earliest first, then widest.
+        self._pending: list[_Queued] = []  # A heap.
         # Each replacement that has become edits, with the number and the reach of those before it.
-        self._applied: list[tuple[tuple[int, int, str], int, int]] = []
+        self._applied: list[tuple[_Queued, int, int]] = []
         self._covered = 0
 
     @property
@@ -152,10 +159,10 @@ class PieceBuffer:
     def replace(self, replacements: Iterable[Replacement]) -> None:
         """Queue replacements for `settle` to turn into edits. What has left is past editing."""
         floor = self.released_offset()
-        for start, end, text in replacements:
+        for start, end, text, verbatim in replacements:
             if (start := max(start, floor)) >= end:
                 continue
-            heapq.heappush(self._pending, entry := (start, -end, text))
+            heapq.heappush(self._pending, entry := (start, -end, text, verbatim))
             while self._applied and self._applied[-1][0] > entry:  # Later edits are made again.
                 later, count, self._covered = self._applied.pop()
                 heapq.heappush(self._pending, later)
@@ -169,23 +176,33 @@ class PieceBuffer:
         elif self.state is PieceState.CLOSED:
             self.scanned = decoder.length
         while self._pending and self._pending[0][0] < self.scanned:
-            start, negative_end, text = entry = heapq.heappop(self._pending)
+            start, negative_end, text, verbatim = entry = heapq.heappop(self._pending)
             self._applied.append((entry, len(self.edits), self._covered))
-            self._edit(start, -negative_end, text)
+            self._edit(start, -negative_end, text, verbatim)
         cleared = self.scanned
         if (searched := self.searched.settled) is not None:
             cleared = decoder.boundary(min(cleared, searched))
         self.cleared = decoder.raw_offset(cleared)
 
-    def _edit(self, start: int, end: int, text: str) -> None:
+    def _edit(self, start: int, end: int, text: str, verbatim: bool) -> None:
         continues = start < self._covered
         if (start := max(start, self._covered)) >= end:
             return
         raw = self.decoder.raw_offset
         self._covered = end
-        for edit in self.decoder.edits(start, end, text, continues):
+        own = (
+            [Edit(start, end, text)]
+            if verbatim
+            else self.decoder.edits(start, end, text, continues)
+        )
+        for edit in own:
             self.edits.append(Edit(raw(edit.start), raw(edit.end), edit.replacement))
             self._covered = max(self._covered, edit.end)
+
+    def is_edited(self, start: int, end: int) -> bool:
+        """Whether an edit touches this decoded stretch."""
+        place = bisect_right(self.edits, self.decoder.raw_offset(start), key=_END)
+        return place < len(self.edits) and self.edits[place].start < self.decoder.raw_offset(end)
 
     def edited(self, raw: str, offset: int) -> str | None:
         """A stretch that starts at raw `offset`, with its edits. None if no edit touches it."""

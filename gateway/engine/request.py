@@ -33,6 +33,8 @@ from gateway.engine.history import PEERS, BlockedText, ConversationHistory, Mask
 from gateway.engine.identity import BodyIds, ids_in
 from gateway.engine.inspection import Inspection
 from gateway.engine.pieces import PieceBuffer, Replacement
+from gateway.engine.pseudonymizing import Pseudonymizer
+from gateway.engine.pseudonyms import whole_words
 from gateway.engine.scanning import reads
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import Finding
@@ -61,6 +63,11 @@ _RESCORED = 20
 _GO_ON = (
     "To go on, remove it, or add a new message, and it is masked. "
     "Sent unchanged, the request is blocked again."
+)
+_SIGNED = "It is signed and cannot be masked, so remove it to go on."
+_SIGV4 = (
+    "It is signed and cannot be masked: a SigV4 signature covers the body, so the gateway cannot "
+    "edit it. To go on, remove the value, or sign in with a Bedrock API key."
 )
 _PLACES: dict[Role | None, str] = {
     None: "the request's settings",
@@ -187,10 +194,16 @@ class RequestInspector:
     """Takes a request's texts through its inspection, and says how to edit or why to refuse it."""
 
     def __init__(
-        self, inspection: Inspection, cache: ScanCache, history: ConversationHistory, signed: bool
+        self,
+        inspection: Inspection,
+        cache: ScanCache,
+        history: ConversationHistory,
+        signed: bool,
+        pseudonymizer: Pseudonymizer | None,
     ) -> None:
         self._inspection, self._cache, self._history = inspection, cache, history
-        self._signed = signed
+        self._signed, self._pseudonymizer = signed, pseudonymizer
+        self._known_clean: list[tuple[Role | None, Text]] = []
         self._written: list[_Written] = []
         self._masked: dict[str, PieceBuffer] = {}
 
@@ -206,7 +219,6 @@ class RequestInspector:
         # Once the app adds something to a blocked request, all that came before is history.
         outgrown = (place for place, text in blocked.items() if last - place > text.followed_by)
         history_end = max(outgrown, default=-1)
-        known_clean: list[tuple[Role | None, Text]] = []
         for place, (role, item, kind, unanswered) in enumerate(texts):
             source, kind = item.source, "history" if place <= history_end else kind
             if role:
@@ -220,14 +232,14 @@ class RequestInspector:
             # An agent sends its whole history with every turn. What was clean stays clean.
             key = key_of(item.text, f"{ruleset}{source.channel}{source.json}{source.tool!r}")
             if kind == "history" and not needed and self._cache.clean.get(key):
-                known_clean.append((role, item))
+                self._known_clean.append((role, item))
             else:
                 piece = yield from self._write(role, item, kind, last - place, key, masks)
                 hidden = any(mask.end - mask.start == piece.length for mask in masks)
                 piece.unanswered = unanswered and kind == "history" and not hidden
             if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
                 yield Stop.PAUSE
-        yield from self._write_copies(known_clean)
+        yield from self._write_copies()
         yield from inspection.follow_all(guards_only=True)
 
     def conversation(self) -> Conversation:
@@ -238,6 +250,37 @@ class RequestInspector:
             turns = (Turn(t.role, t.text.replace(text, masked)) for t in conversation.turns)
             conversation = replace(conversation, turns=tuple(turns))
         return conversation
+
+    def pseudonymize(self) -> Work[None]:
+        """Give the marked values their stand-ins, once every rule that guards has had its say."""
+        if not (pseudonymizer := self._pseudonymizer):
+            return
+        table, spend = pseudonymizer.pseudonyms, self._inspection.time_slice.spend
+        # A value that is too ordinary to be followed can still have been restored into these.
+        own = [w for w in self._written if w.role == "assistant"]
+        for written in (w for w in self._written if w.role != "assistant"):
+            yield from table.hide(written.piece, written.item, spend)
+        short = {}
+        for pseudonym in table.by_code.values():
+            if not pseudonymizer.is_followed(pseudonym):
+                short[pseudonym.value] = pseudonym
+            if spend(_TEXT_COST):
+                yield Stop.PAUSE
+        if short:
+            pattern, count = whole_words(list(short)), len(self._written)
+            for role, item in self._known_clean:
+                if role == "assistant" and (item.source.json or pattern.search(item.text)):
+                    yield from self._write(role, item, "history")
+            own += self._written[count:]
+            scorers = {rule.scorer.name: rule.scorer for rule in pseudonymizer.rules}
+            for piece in (w.piece for w in own):
+                for found in pattern.finditer(piece.text()):
+                    known = short[found[0]]
+                    finding = Finding(*found.span(), known.category, known.score)
+                    piece.to_pseudonymize.setdefault(finding, scorers[known.scorer])
+        for written in own:
+            yield from table.hide(written.piece, written.item, spend)
+        self._inspection.apply(Ruling(Decision(pseudonymized=bool(table.by_code))))
 
     def edits(self) -> list[Change]:
         edited = ((w.item, w.piece.edited(w.item.text, 0)) for w in self._written)
@@ -273,9 +316,7 @@ class RequestInspector:
         if not reasons:
             return ""
         why = "; ".join(list(reasons)[:_REASONS])
-        advice = (
-            _GO_ON if can_go_on else "It is signed and cannot be masked, so remove it to go on."
-        )
+        advice = _GO_ON if can_go_on else _SIGV4 if self._signed else _SIGNED
         return f" {why[0].upper()}{why[1:]}. {advice}"
 
     def _blocking_rules(self) -> list[Rule]:
@@ -320,15 +361,25 @@ class RequestInspector:
         self._written.append(_Written(role, item, piece, followed_by, key, masks))
         self._inspection.time_slice.effort += _TEXT_COST
         self._mask(item, piece, masks)
+        if self._pseudonymizer:
+            scorers = {rule.scorer.name: rule.scorer for rule in self._pseudonymizer.rules}
+            for name, finding in (yield from self._pseudonymizer.earlier.find(piece.text())):
+                if name in scorers:
+                    self._inspection.recognise(piece, scorers[name], finding)
         return piece
 
-    def _write_copies(self, known_clean: list[tuple[Role | None, Text]]) -> Work[None]:
+    def _write_copies(self) -> Work[None]:
         """A text that is clean by itself can still repeat a value from another."""
         indexes = list(self._inspection.values.indexes.values())
-        for role, item in known_clean if indexes else ():
+        if not indexes:
+            return
+        known_clean, self._known_clean = self._known_clean, []
+        for role, item in known_clean:
             escaped = item.source.json and "\\u" in item.text
             if escaped or any(index.may_occur_in(item.text) for index in indexes):
                 yield from self._write(role, item, "history")
+            else:
+                self._known_clean.append((role, item))
             if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
                 yield Stop.PAUSE
 

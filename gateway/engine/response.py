@@ -28,6 +28,7 @@ from gateway.engine.events import (
 )
 from gateway.engine.filtering import FrameFilter
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.restoring import Restorer, RestoringFilter
 from gateway.wire.compression import Inflater
 from gateway.wire.document import Object, dump
 from gateway.wire.formats.base import Format
@@ -82,19 +83,21 @@ class ResponseFilter:
         request: Request,
         inspection: Inspection,
         reserve: Callable[[int], bool],
+        restorer: Restorer | None = None,
     ) -> None:
         """`reserve` is told the bytes that the response holds, and says whether there is room."""
         self._context, self._head, self._reserve = context, head, reserve
         self._limits = context.policy.limits
         self.inspection, self._decision = inspection, inspection.decision
         self._is_error = not 200 <= head.status < 300
-        self._format, self._request = api, request
+        self._format, self._request, self._restorer = api, request, restorer
+        self._rules = [*inspection.rules, *(restorer.pseudonymizer.rules if restorer else ())]
         self._use(self._expected_framing())
         self._opening: bytes | None = None if self._is_error else b""
         """The body's first inflated bytes, until they have shown how it is framed."""
         self.error: str | None = None
         """What went wrong in transit."""
-        self._guarded = any(rule.guards for rule in inspection.rules)
+        self._guarded = any(rule.guards for rule in self._rules)
         self._mode = Mode.BUFFERING
         self._upstream = Upstream.OPEN
         self._readable = self._has_client = True
@@ -124,6 +127,8 @@ class ResponseFilter:
             return self._tick(event.now)
         if isinstance(event, ClientLeft):
             self.error, self._has_client = self.error or event.cause, False
+            if self._restorer:
+                self._restorer.stop_waiting()
         if self._upstream is not Upstream.OPEN:
             return []
         match event:
@@ -137,6 +142,8 @@ class ResponseFilter:
 
     def deadline(self) -> float | None:
         """When a `Tick` is next due."""
+        if self._restorer and self._restorer.deadline is not None:
+            return self._restorer.deadline
         if self._grace_until is not None:
             return self._grace_until
         if self._holding_since is None or self._mode is Mode.RELAYING:
@@ -200,7 +207,9 @@ class ResponseFilter:
     def _use(self, framing: Framing) -> None:
         self._framing, self.streams = framing, framing.streams
         self.api = self._format(self._request, self.streams)
-        self._filter = FrameFilter(self.api, framing, self.inspection, self._limits, self._is_error)
+        parts = self.api, framing, self.inspection, self._limits, self._is_error
+        restorer = self._restorer
+        self._filter = RestoringFilter(*parts, restorer) if restorer else FrameFilter(*parts)
 
     def _settle_framing(self, opening: bytes, is_all: bool = False) -> bool:
         """Go by the body's first bytes. Returns False if more of them are needed."""
@@ -252,6 +261,9 @@ class ResponseFilter:
     def _tick(self, now: float) -> list[Output]:
         deadline = self.deadline()
         if deadline is None or now < deadline:
+            return []
+        if self._restorer and self._restorer.deadline is not None:
+            self._restorer.tick()
             return []
         if self._grace_until is not None:
             self._grace_until = None
@@ -306,7 +318,7 @@ class ResponseFilter:
     def _give_up(self, reason: Unreadable) -> list[Output]:
         """The rest cannot be scanned. Unless that blocks, let it through."""
         self._readable = False
-        self._decide(on_unreadable(f"the reply cannot be read: {reason}", self.inspection.rules))
+        self._decide(on_unreadable(f"the reply cannot be read: {reason}", self._rules))
         rest = self._filter.take_unscanned()
         if self.inspection.edited_choices and not self.streams:
             why = "what was found cannot be redacted in a part-read reply"
@@ -397,7 +409,7 @@ class ResponseFilter:
         """The rest of the body, with the status and headers for it if those have not left."""
         status, started = self._head.status, self._mode is Mode.FILTERING
         if not self._decision.blocked:
-            if started or self.inspection.edited_choices:
+            if started or self._filter.edited:
                 return status, self._filter.take_cleared(), _DECODED
             return status, b"".join(self._raw), {}
         policy, code = self._context.policy, self._decision.error_code
@@ -406,7 +418,8 @@ class ResponseFilter:
             status = status if status >= 400 else 403
             return status, dump(self.api.error_body(status, code, notice)), _DECODED | _JSON
         as_error = policy.blocks_with_error and self.streams
-        messages = self.api.failed(code, notice) if as_error else self.api.filtered(notice)
+        api = self._filter.api  # The one that knows what has left.
+        messages = api.failed(code, notice) if as_error else api.filtered(notice)
         body = (self._filter.take_cleared() if started else b"") + self._filter.ending(messages)
         return 200, body, _DECODED if self.streams else _DECODED | _JSON
 

@@ -27,6 +27,7 @@ from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.engine.budget import Budget
 from gateway.engine.history import check_blocked
+from gateway.engine.restored_values import check_restored
 from gateway.policy.lockouts import check_stored
 from gateway.policy.policy import Policy
 from gateway.runtime.key_check import HashKeyCheck
@@ -211,7 +212,12 @@ class Services:
         replicator = Replicator(
             self.state,
             store,
-            {"lockouts": check_stored, "strikes": check_stored, "blocked": check_blocked},
+            {
+                "lockouts": check_stored,
+                "strikes": check_stored,
+                "blocked": check_blocked,
+                "restored": check_restored,
+            },
         )
         stack.push_async_callback(replicator.close)
         stack.callback(self._spawn(replicator.run(self._stop_requested)).cancel)

@@ -53,6 +53,8 @@ class Source:
     """The text is JSON: escapes are decoded for scorers, and a redaction keeps it valid."""
     signed: bool = False
     """The provider rejects the piece on a later turn if it was edited."""
+    sealed: bool = False
+    """The piece sums up reasoning that the provider has encrypted, so it keeps its stand-ins."""
     kind: Kind = "content"
     restates_prompt: bool = False
     """The piece is the provider's summary of the conversation, so the prompt in it is no leak."""
@@ -226,7 +228,7 @@ def path_key(path: Path) -> str:
 def _swept_source(path: Path, value: str, like: Source | None) -> Source:
     """The source of a string that no format claimed."""
     like, is_json = like or _PLAIN, _JSON_OPENING.match(value) is not None
-    flags = (is_json, like.signed, like.restates_prompt)
+    flags = (is_json, like.signed, like.sealed, like.restates_prompt)
     traits = (path, like.channel, like.choice, like.tool, like.kind, flags)
     if source := _swept.get(traits):
         return source
@@ -237,6 +239,7 @@ def _swept_source(path: Path, value: str, like: Source | None) -> Source:
         like.tool,
         json=is_json,
         signed=like.signed,
+        sealed=like.sealed,
         kind="echo" if like.kind == "echo" else "extra",
         restates_prompt=like.restates_prompt,
     )

@@ -52,6 +52,12 @@ class Request:
     """The request stands inside an envelope, and its reply is expected in one."""
     chains: bool = False
     """A later request can carry on from the reply by naming its id."""
+    stored: bool = False
+    """The provider keeps the request and its reply, under the reply's id."""
+    appends: bool = False
+    """The provider adds the request to a conversation that it holds."""
+    handles: list[str] = field(default_factory=list)
+    """The ids by which the request carries on from history that only the provider can read."""
     audio_format: str = ""
     """The encoding that spoken answers are asked for in."""
     hidden_prompt: str | None = None

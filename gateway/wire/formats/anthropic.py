@@ -31,6 +31,7 @@ _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
 
 type _Summary = tuple[str, int, str]
 """An event's type, its block's index, and the type of its block or delta."""
+_COMPACTION_KEYS = ("signature", "encrypted_content", "content")
 
 
 class Anthropic(Format):
@@ -61,6 +62,7 @@ class Anthropic(Format):
         self._tools: dict[str, str] = {}
         self._blocks: dict[int, Source] = {}
         self._reused = 0
+        self._compaction: dict[str, list[str]] = {}
         # A client joins all of the text blocks, so they are one piece. So is unsigned thinking.
         self._text: Source | None = None
         self._thinking: Source | None = None
@@ -94,6 +96,8 @@ class Anthropic(Format):
         _drop_media(block)
         if kind in ("thinking", "compaction"):
             signed = bool(block.get("signature"))
+            if kind == "compaction":
+                request.handles += filter(None, [_compaction_handle(block)])
             request.sweep(role, block, at, opaque, channel="reasoning", signed=signed)
         elif kind.endswith("tool_use"):
             tool = tools[string(block, "id")] = string(block, "name")
@@ -153,6 +157,7 @@ class Anthropic(Format):
             key += f"_{self._reused}"
         source = self._blocks[number] = self._source(kind, key, block)
         self._turn_to(source, out)
+        self._note_compaction(source, block)
         if kind == "text":
             out.take(block, at, "text", source)
         elif kind in ("thinking", "compaction"):
@@ -197,6 +202,7 @@ class Anthropic(Format):
                 self._read_block(number, {"type": kind}, (), out)
         source = self._blocks[number]
         self._turn_to(source, out)
+        self._note_compaction(source, delta)
         for key in ("text", "thinking", "partial_json"):
             out.take(delta, ("delta",), key, source)
         if source.restates_prompt:
@@ -208,6 +214,11 @@ class Anthropic(Format):
         if "citation" not in delta:
             self.unknown_fields.read(delta, ("delta",), out, source)
 
+    def _note_compaction(self, source: Source, part: Object) -> None:
+        """Gather a compaction block, whose handle is known once all of it has arrived."""
+        for key in _COMPACTION_KEYS if source.restates_prompt else ():
+            self._compaction.setdefault(key, []).append(string(part, key))
+
     def _turn_to(self, source: Source | None, out: FrameContent) -> None:
         """Pause the text or the thinking, if that is what the reply is turning away from."""
         latest, self._latest = self._latest, source
@@ -215,6 +226,10 @@ class Anthropic(Format):
             out.end(latest)
 
     def _end_block(self, number: int, out: FrameContent) -> None:
+        if self._compaction:
+            block = {key: "".join(parts) for key, parts in self._compaction.items()}
+            self.handles += filter(None, [_compaction_handle(block)])
+            self._compaction = {}
         if source := self._blocks.get(number):
             self.unknown_fields.pause(out, source)
             if source is not self._text:
@@ -290,6 +305,10 @@ def _attach_media(node: Object, like: Source, out: FrameContent) -> None:
     for key in ("source", "content"):
         for inner, _ in one_or_many(node, (), key):
             _attach_media(inner, like, out)
+
+
+def _compaction_handle(block: Object) -> str:
+    return next(filter(None, (string(block, key) for key in _COMPACTION_KEYS)), "")
 
 
 def _drop_media(node: Object) -> None:

@@ -75,6 +75,8 @@ class Format(ABC):
         """Choices that the provider itself refused or filtered."""
         self.reply_id = ""
         """The id by which a later request can carry on from this reply, if any."""
+        self.handles: list[str] = []
+        """What else a later request can carry on from, such as a compacted history."""
         self.finished = False
         """The reply has said that it is over."""
         self.finish_in_doubt = False

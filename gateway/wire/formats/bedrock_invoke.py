@@ -258,6 +258,7 @@ class BedrockInvoke(Bedrock):
         read_trace(data, (), "amazon-bedrock-trace", out)
         inner.read_frame(data, None, out)
         self.refused |= inner.refused
+        self.handles = inner.handles
         self.errored |= inner.errored
         # A guardrail that blocks ends the stream with no other mark. One that masks goes on.
         self.finished = inner.finished or intervened or "amazon-bedrock-invocationMetrics" in data

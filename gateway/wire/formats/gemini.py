@@ -303,8 +303,9 @@ class Gemini(Format):
     def _read_part(self, own: _Candidate, part: Object, at: Path, out: FrameContent) -> None:
         if part.get("text"):
             own.pause(out, "text" if part.get("thought") else "thought")
-            source = own.source("thought", "reasoning") if part.get("thought") else own.text()
-            out.take(part, at, "text", source)
+            # A thought sums up reasoning that a `thoughtSignature` holds, often in a later part.
+            thought = part.get("thought") and own.source("thought", "reasoning", sealed=True)
+            out.take(part, at, "text", thought or own.text())
         elif any(part[key] for key in part.keys() - _TEXT_PART_KEYS):
             own.pause(out, "text", "thought")
         if type(part.get("functionCall")) is dict:

@@ -21,7 +21,12 @@ from gateway.wire.formats.openai_responses.item import (
     attach_image,
     reset_offsets,
 )
-from gateway.wire.formats.openai_responses.request import REQUEST_OPAQUE, read_request, wants_json
+from gateway.wire.formats.openai_responses.request import (
+    REQUEST_OPAQUE,
+    compaction_handles,
+    read_request,
+    wants_json,
+)
 from gateway.wire.framing.base import Message
 from gateway.wire.media import RAW_SPEECH
 from gateway.wire.request import Request
@@ -95,7 +100,7 @@ class OpenAIResponses(Format):
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
-        return read_request(body)
+        return read_request(body, path)
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if self.streams:
@@ -167,6 +172,7 @@ class OpenAIResponses(Format):
         if node.get("role") in _APP_ROLES:  # Compaction hands the app's own turns back.
             out.sweep(node, at, self.request_opaque, _ECHO)
             return
+        self.handles += (new for new in compaction_handles(node) if new not in self.handles)
         item = self._items.get(position)
         if item is None or (item.kind, item.name) != (string(node, "type"), string(node, "name")):
             item = self._new_item(position, node)

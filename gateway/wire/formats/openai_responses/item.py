@@ -57,6 +57,7 @@ class OutputItem:
         signed = bool(node.get("signature")) or "anthropic" in string(node, "format")
         tool = tool_name(node) if self._is_tool else None
         self.like = Source(key, channel, tool=tool, signed=signed and channel == "reasoning")
+        self._encrypted = bool(node.get("encrypted_content"))
         if self.kind == "compaction":
             self.like = replace(self.like, restates_prompt=True)
         self._call = replace(self.like, call=key, kind="extra") if channel == "tool_call" else None
@@ -77,12 +78,15 @@ class OutputItem:
         return found
 
     def _describe(self, place: Path, looks_like_json: bool) -> Source:
+        # A stream sends the encrypted content last, but only hidden reasoning has a summary.
+        sealed = self.like.channel == "reasoning" and (self._encrypted or place[0] == "summary")
+        like = replace(self.like, sealed=True) if sealed else self.like
         if name := self._joined_name(place):
             is_json = self._structured and name == "text"
             own = name if name == "text" else path_key(place)
-            first = replace(self.like, key=f"{self._key}.{own}", json=is_json)
+            first = replace(like, key=f"{self._key}.{own}", json=is_json)
             return self._shared.joined.setdefault(name, first)
-        source = replace(self.like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
+        source = replace(like, key=f"{self._key}.{path_key(place)}", json=looks_like_json)
         if not self._is_tool:
             return replace(
                 source, kind=extra_if(place[-1] not in ("text", "refusal", "transcript"))

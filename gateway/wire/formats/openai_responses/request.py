@@ -1,5 +1,7 @@
 """What an app sends to the Responses API."""
 
+import re
+
 from gateway.core.conversation import Role
 from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.formats.base import names_json, new_request
@@ -13,6 +15,7 @@ REQUEST_OPAQUE = OPAQUE | {
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
 _STORED = ("previous_response_id", "conversation", "prompt")
+_FETCHED = re.compile(r"/responses/([^/]+)(?:/cancel)?/?$")
 RESULT_KEYS = ("output", "outputs", "result", "results", "error")
 """Where an item holds what a tool gave back."""
 
@@ -31,13 +34,23 @@ def tool_name(item: Object) -> str:
     return string(item, "name") or kind.removesuffix("_output").removesuffix("_call")
 
 
+def compaction_handles(item: Object) -> list[str]:
+    content = string(item, "encrypted_content")
+    return [content] if content and item.get("type") == "compaction" else []
+
+
 def wants_json(body: Object) -> bool:
     return names_json(child(body, "text"), "format")
 
 
-def read_request(body: Object) -> Request:
+def read_request(body: Object, path: str) -> Request:
     request = new_request(body, wants_json(body))
-    request.chains = True
+    request.chains, request.stored = True, body.get("store") is not False
+    conversation = string(body, "conversation") or string(child(body, "conversation"), "id")
+    request.appends = bool(conversation)
+    fetched = _FETCHED.search(path) if not body else None
+    handles = (conversation, string(body, "previous_response_id"), fetched and fetched[1])
+    request.handles += filter(None, handles)
     # Fetching or cancelling a stored response sends no body.
     if not body or any(body.get(key) for key in _STORED):
         request.hidden_prompt = "the prompt is stored at the provider"
@@ -57,6 +70,7 @@ def _read_item(request: Request, item: Object, at: Path, tools: dict[str, str]) 
     kind = string(item, "type")
     if kind in ("reasoning", "compaction"):
         signed = bool(item.get("signature"))
+        request.handles += compaction_handles(item)
         request.sweep("assistant", item, at, REQUEST_OPAQUE, channel="reasoning", signed=signed)
     elif is_call(kind):
         tool = tools[string(item, "call_id")] = tool_name(item)
