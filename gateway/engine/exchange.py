@@ -30,7 +30,8 @@ from gateway.engine.history import ConversationHistory
 from gateway.engine.identity import BodyIds, Identifier, Identity
 from gateway.engine.inspection import ExchangeContext, Inspection
 from gateway.engine.pseudonymizing import Pseudonymizer
-from gateway.engine.request import RequestBody, RequestInspector, read_body, repairs
+from gateway.engine.request import RequestInspector
+from gateway.engine.request_body import RequestBody, read_body, repairs
 from gateway.engine.response import ResponseFilter, error_response
 from gateway.engine.restoring import Restorer
 from gateway.policy.lockouts import Lockout, Lockouts

@@ -26,6 +26,7 @@ class Pseudonymizer:
     ) -> None:
         """`rules` are the enforced `pseudonymize` rules. `settings` holds the request's schemas."""
         self.rules, self._context, self._request = rules, context, request
+        self.scorers = {rule.scorer.name: rule.scorer for rule in rules}
         self._settings = settings
         history, seconds = context.history, context.policy.limits.vault_seconds
         state, key, app, identity = history.state, history.hash_key, history.app, history.identity
@@ -72,7 +73,7 @@ class Pseudonymizer:
 
     def is_followed(self, pseudonym: Pseudonym) -> bool:
         """Whether the value can be told from ordinary words wherever it stands."""
-        configured = self._context.policy.scorers.get(pseudonym.scorer)
+        configured = self.scorers.get(pseudonym.scorer)
         if configured is None or len(pseudonym.value) > LONGEST:
             return True
         return ValueIndex(configured.scorer).add(pseudonym.value, pseudonym.category, 1.0)
@@ -94,7 +95,7 @@ class Pseudonymizer:
             return
         self.earlier.add(pseudonym.value, pseudonym)
         self.earlier.add(spelling, pseudonym, before, after)
-        if configured := self._context.policy.scorers.get(pseudonym.scorer):
+        if configured := self.scorers.get(pseudonym.scorer):
             finding = Finding(0, len(spelling), pseudonym.category, pseudonym.score)
             self._context.values.add(configured, spelling, finding)
 

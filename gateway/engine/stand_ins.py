@@ -1,6 +1,6 @@
 """The shape of a stand-in: how one is made, and how it is recognised in a model's writing.
 
-A stand-in is a prefix, a category and a code, such as `VEIL_STRIPE_3f9a1c07be52d4`. Only the code
+A stand-in is a prefix, a category and a code, such as `VEIL_STRIPE_3F9A1C07BE52D4`. Only the code
 identifies the value. It has no brackets for a model to drop, and no character that JSON, HTML, a
 URL or a shell treats specially.
 """
@@ -42,7 +42,7 @@ def code_of(hash_key: bytes, app: str | None, value: str, attempt: int = 0) -> s
 
 
 def stand_in(category: str, code: str) -> str:
-    name = "_".join([_PREFIX, *words_of(category), code])
+    name = "_".join([_PREFIX, *words_of(category), code.upper()])
     return name.lower() + _DOMAIN if category == "email" else name
 
 
