@@ -3,6 +3,7 @@
 import json
 import random
 
+import httpx2
 import pytest
 
 from tests.support import chat, fakes
@@ -156,3 +157,36 @@ def test_shadow_traffic_cut_streams_and_other_fields(tmp_path):
     assert replay(emails, leaks | {"threshold": 0.9}, mode="shadow") == {"not_replayable": 1}
     codes = {"scorer": "code", "action": "block"}
     assert replay(codes, leaks, scorers=CODE) == {"newly_blocked": 2}
+
+
+def test_pseudonymize_is_replayed_in_the_turn_that_brought_the_value(tmp_path):
+    def replay(*rules, **rest):
+        (tmp_path / "new.yaml").write_text(json.dumps({"rules": rules, **rest}))
+        done = scoregate("replay", "new.yaml", "--data-dir", "data", "--json", cwd=tmp_path)
+        examples = json.loads(done.stdout)["examples"]
+        return {change: [names[e["id"]] for e in found] for change, found in examples.items()}
+
+    hide = {"scorer": "pii", "action": "pseudonymize"}
+    codes = {"scorer": "code", "action": "log"}
+    first = chat.request(f"Write to {EMAIL} about the parcel.")
+    later = [{"role": "assistant", "content": "Sent."}, {"role": "user", "content": "Thanks"}]
+    requests = {"first": first, "resent": first | {"messages": first["messages"] + later}}
+    with Provider() as provider:
+        provider.reply([chat.completion(REPLIES["code"])])
+        old = {"upstreams": {"mock": {"url": provider.url}}, "scorers": CODE, "record": "full"}
+        with Running(tmp_path, old | {"rules": [hide, codes]}) as gateway:
+            names = {gateway.event(gateway.post(r))["id"]: name for name, r in requests.items()}
+            signed = {"authorization": "AWS4-HMAC-SHA256 Credential=unused, Signature=unused"}
+            with httpx2.Client(proxy=gateway.url, headers=signed, trust_env=False) as http:
+                blocked = gateway.event(
+                    http.post(f"{provider.url}/v1/chat/completions", json=first)
+                )
+            names[blocked["id"]] = "signed"
+    assert blocked["applied"] == "block"
+    assert replay(hide, codes, scorers=CODE) == {}
+    assert replay(codes, scorers=CODE) == {"newly_passed": ["first"], "not_replayable": ["signed"]}
+    redact = hide | {"action": "redact", "direction": "request"}
+    assert replay(redact, codes, scorers=CODE) == {"newly_redacted": ["first"]}
+    scorers = CODE | {"words": {"type": "keywords", "words": ["thanks"]}}
+    changes = replay(hide, hide | {"scorer": "words"}, codes, scorers=scorers)
+    assert changes == {"newly_pseudonymized": ["resent"]}

@@ -16,6 +16,7 @@ from gateway.scorers.masking import Masker
 from gateway.scorers.running import takes
 
 _TEXT_ALONE = ("refusal", "plagiarism")
+_SIGNED_REQUEST_NOTE = SIGNED_NOTE.replace("redacted", "pseudonymized")
 
 
 class NotReplayable(Exception):
@@ -46,7 +47,15 @@ class Outcome:
     @property
     def after(self) -> Action:
         action = strongest(self.fired.values())
-        return "block" if action == "redact" and SIGNED_NOTE in self.event.notes else action
+        notes = self.event.notes
+        signed_request = _SIGNED_REQUEST_NOTE in notes or (
+            SIGNED_NOTE in notes and self.event.status is None
+        )
+        if action == "pseudonymize" and signed_request:
+            return "block"
+        return (
+            "block" if action == "redact" and (signed_request or SIGNED_NOTE in notes) else action
+        )
 
     @property
     def not_replayable(self) -> str | None:
