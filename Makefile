@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 # Or the first start spends seconds compiling the dependencies.
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: setup extras run demo test lint bench fuzz lock pin
+.PHONY: setup extras run demo test test-agents lint bench fuzz lock pin
 
 setup: .venv/.synced
 
@@ -22,6 +22,10 @@ demo: setup
 test: setup
 	@$(BIN)/python -m compileall -q gateway  # Once, for all the processes that tests start.
 	$(BIN)/pytest --numprocesses auto --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# Real coding agents, which the tests install under .tools/agents. ARGS="-k codex" picks one.
+test-agents: setup $(UV)
+	$(BIN)/pytest tests/agents --numprocesses 2 $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
