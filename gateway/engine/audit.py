@@ -150,7 +150,7 @@ def _with_fate(
         return span
     side, piece = pieces[score.direction, span.piece]
     finding = Finding(span.start, span.end, score.category or score.scorer, score.least or 0)
-    rules = [rule for rule in decision.fired if rule.scorer.name == score.scorer]
+    rules = [r for r in side.rules if r in decision.fired and r.scorer.name == score.scorer]
     fired = any(reads(rule, piece.source) and applies(rule, finding, span.origin) for rule in rules)
     if not (fired or normalise(piece.text(span.start, span.end)) in side.fired_values):
         return span
