@@ -76,6 +76,12 @@ def test_scan_shows_findings_masked(tmp_path):
     assert KEY not in result.stdout and EMAIL not in result.stdout
 
 
+def test_scan_names_the_rules_on_requests_that_it_did_not_try(tmp_path):
+    (tmp_path / "policy.yaml").write_text("rules: [{scorer: pii, action: pseudonymize}]")
+    result = scoregate("scan", "--config", "policy.yaml", "-", cwd=tmp_path, stdin=f"Mail {EMAIL}")
+    assert "rules on requests were not tried: pii:pseudonymize." in result.stdout
+
+
 def test_scan_runs_slow_scorers(tmp_path):
     with MockJudge(score=5) as judge:
         policy = {

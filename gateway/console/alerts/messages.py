@@ -86,7 +86,7 @@ def _for_slack(alert: Alert) -> dict[str, Any]:
     if escaped := alert.facts.get("escaped"):
         lines.append(f"Exchanges in which a flagged value got out: {escaped:,}")
     if characters := alert.facts.get("escaped_chars"):
-        lines.append(f"Characters that got out past a redact or block rule: {characters:,}")
+        lines.append(f"Characters that got out past a rule meant to stop them: {characters:,}")
     if pseudonymized := alert.facts.get("pseudonymized"):
         lines.append(f"Exchanges in which the provider got stand-ins: {pseudonymized:,}")
     if events := alert.facts.get("events"):
