@@ -23,6 +23,7 @@ MARKED = {
     "person": [
         '{"first_name": "«Odalys»", "lastName": "«Brandt-Okoye»"}',
         '{"name": "«Dana Reyes»"}',
+        '"full_name": "«Robert "Bobby" Lindqvist»", "plan": "Gold"',  # With escapes decoded.
         '{"name": "«Tendai Moyo»", "email": "t@example.com"}',
         '{"customers": [{"name": "«Tendai Moyo»"}, {"name": "«Ikram Sow»"}]}',
         '{"name": {"first": "«Tendai»", "last": "«Moyo»"}}',
@@ -62,6 +63,7 @@ MARKED = {
         "I'm «Dana», a nurse.",
     ],
     "address": [
+        '"address": "«Flat 2, "The Maltings", Leeds»", "plan": "Gold"',
         "my address is «77 birch lane, dover, de 19901»",
         '{"address": "«Flat 2, 9 Mill Wynd, Yarm»"}',
         '{"address": {"line1": "«9 Mill Wynd»", "city": "«Yarm»", "zip": "«02139»"}}',

@@ -60,6 +60,8 @@ def spellings(category: str, value: str) -> Sequence[str]:
         return names.spellings(value)
     if category == "address":
         # A town or a country alone is not followed: it is too often mentioned for its own sake.
-        street = value.replace("\n", ",").partition(",")[0].strip()
-        return [text for text in dict.fromkeys([value, street]) if any(map(str.isdigit, text))]
+        street, _, rest = value.replace("\n", ",").partition(",")
+        texts = dict.fromkeys([value, street.strip()])
+        numbered = [text for text in texts if any(map(str.isdigit, text))]
+        return numbered or ([value] if rest.strip() and len(value.split()) > 2 else [])
     return [value]

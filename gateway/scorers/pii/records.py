@@ -39,6 +39,9 @@ _SAME_LINE_GAP = re.compile(r"[ \t*`]*+")
 _BULLET = re.compile(r"(?:\r?\n|\\{1,4}n) {0,10}- ")
 _ITEM_GAP = re.compile(r"(?:[\s,]|\\+[nr])*+")
 _ESCAPES = re.compile(r"\\*+")
+# Tool results and arguments are read with JSON's escapes decoded, so a quote within a string looks
+# like its end. One that opens a word does not end it.
+_INNER_QUOTATION = r'(?<![^ (])"\w[^"\n]*+"?'
 _BARE = re.compile(r'(?:[^\n\r"\\<>|{}\[\]*`\t\x1b]|\\+u[0-9a-fA-F]{4})*+')
 _LINE_BREAK = re.compile(r"(?:\r?\n|\\+n)?[ \t]*+")
 _RECORD = re.compile(r"(?:[^}\n]|\n(?!\n\n|```))*+")
@@ -186,7 +189,8 @@ class RecordScanner:
             return None
         # A string within a string closes with as many backslashes as it opened with.
         closing = re.escape(quote) + ("(?!\\w)" if quote.endswith("'") else "")
-        content = re.compile(rf"(?s:(?!{closing})(?:\\++.|[^\\]))*+")
+        inner = f"{_INNER_QUOTATION}|" if quote == '"' else ""
+        content = re.compile(rf"(?s:{inner}(?!{closing})(?:\\++.|[^\\]))*+")
         end = yield from self._skip(content, inside)
         return inside, end, end + len(quote)
 
