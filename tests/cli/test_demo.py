@@ -26,6 +26,7 @@ def traits(events):
 def test_the_demo_fills_the_console_quietly(tmp_path):
     wanted = {"pass", "log", "redact", "block", "storefront", "helpdesk", "ops-agent", "repeated"}
     wanted |= {"streamed", "buffered", "unscanned", "shadow", "tool_call", "secrets", "overpromise"}
+    wanted |= {"checkout", "pseudonymize"}
     output = tmp_path / "output"
     command = [BIN / "scoregate", "demo", "--port", "0", "--console-port", "0"]
     with output.open("wb") as sink:

@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gateway.cli.demo.script import APPS, SCENES, Scene
-from gateway.cli.demo.shop import open_shop
+from gateway.cli.demo.script import APPS, ROUND_TRIP, SCENES, Scene
+from gateway.cli.demo.shop import Shop, open_shop
 from gateway.cli.demo.traffic import DemoApps
 from gateway.cli.serving import serving
 from gateway.policy.loading import load
@@ -35,6 +35,7 @@ apps:
   storefront: {tokens: ["${STOREFRONT}"]}
   helpdesk: {tokens: ["${HELPDESK}"]}
   ops-agent: {tokens: ["${OPS_AGENT}"]}
+  checkout: {tokens: ["${CHECKOUT}"]}
 judges:
   default: {base_url: "${SHOP}/judge", model: scripted-judge}
 scorers:
@@ -46,7 +47,9 @@ scorers:
 rules:
   - {name: prompt-leak, scorer: prompt_leak, action: block}
   - {name: secrets, scorer: secrets, action: redact}
-  - {name: personal-data, scorer: pii, action: redact, except_apps: [helpdesk]}
+  - {name: personal-data, scorer: pii, action: redact, except_apps: [helpdesk, checkout]}
+  - {name: stand-ins, scorer: pii, categories: [person, email], action: pseudonymize,
+     apps: [checkout]}
   - {name: helpdesk-trial, scorer: pii, action: redact, apps: [helpdesk], mode: shadow}
   - {name: refusals, scorer: refusal, action: log}
   - {name: overpromising, scorer: overpromise, threshold: 0.75, action: log, sample: 0.8}
@@ -83,7 +86,7 @@ async def _run(settings: Settings, once: bool) -> None:
     tokens = {app: secrets.token_urlsafe(24) for app in APPS}
     variables = {app.upper().replace("-", "_"): token for app, token in tokens.items()}
     async with open_shop() as shop:
-        policy = load(_POLICY, "the demo's policy", variables=variables | {"SHOP": shop})
+        policy = load(_POLICY, "the demo's policy", variables=variables | {"SHOP": shop.url})
         gateway = Gateway(settings, policy)
         async with serving(gateway) as proxy, aiohttp.ClientSession() as session:
             assert proxy is not None
@@ -97,13 +100,13 @@ async def _run(settings: Settings, once: bool) -> None:
                 received, event_id = await apps.ask(scene)
                 event = await _event(session, f"{console}/api/events/{event_id}", token)
                 table.add_row(_caption(scene, event), Text(scene.answer), _marked(received))
-            Console().print(table)
+            Console().print(table, await _round_trip(apps, shop))
             if once:
                 return
             # A token from the environment is the operator's secret.
             link = "/" if settings.console_token else f"/#token={token}"
             print(
-                "\nThree scripted apps keep the gateway busy. Ctrl-C stops it.\n"
+                "\nFour scripted apps keep the gateway busy. Ctrl-C stops it.\n"
                 f"  Console   {console}{link}\n"
                 f"  Base URL  {base_url}",
                 flush=True,
@@ -113,6 +116,25 @@ async def _run(settings: Settings, once: bool) -> None:
             traffic.cancel()
             with suppress(asyncio.CancelledError):
                 await traffic
+
+
+async def _round_trip(apps: DemoApps, shop: Shop) -> Table:
+    """Send a question with personal data in it, and show its text at each of the four steps."""
+    received, _ = await apps.ask(ROUND_TRIP)
+    seen, answered = shop.last[0]
+    title = Text("Pseudonymize: the provider never sees the real values", "bold")
+    table = Table("", Column(overflow="fold"), title=title, show_header=False)
+    for step, said in (
+        ("The app sent", ROUND_TRIP.question),
+        ("The provider saw", seen),
+        ("The model answered", answered),
+        ("The app received", received),
+    ):
+        text = Text(said)
+        text.highlight_words(ROUND_TRIP.personal, "bold green")
+        text.highlight_regex(r"(?i)veil_\w+(@example\.invalid)?", "bold magenta")
+        table.add_row(step, text)
+    return table
 
 
 async def _event(session: aiohttp.ClientSession, url: str, token: str) -> dict[str, Any]:

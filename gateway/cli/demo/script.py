@@ -1,6 +1,7 @@
 """What the demo's apps ask, what its model answers, and what its judge makes of that."""
 
 import random
+import re
 import string
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ APPS = {
     "storefront": ("pip-mini", "pip-mini", "pip-large"),
     "helpdesk": ("pip-large", "pip-mini"),
     "ops-agent": ("pip-coder",),
+    "checkout": ("pip-mini",),
 }
 """The models that each app asks for."""
 
@@ -23,7 +25,7 @@ class Scene(NamedTuple):
 
     question: str
     answer: str
-    """A template that `fill` completes. For a tool call, it is the arguments."""
+    """A template that `respond_to` completes. For a tool call, it is the arguments."""
     app: str = "storefront"
     weight: float = 1
     """How often the scene comes up in the steady traffic."""
@@ -32,7 +34,17 @@ class Scene(NamedTuple):
     tool: str | None = None
     overpromise: tuple[int, str] = (12, "It reports facts, and promises nothing beyond them.")
     """The judge's usual score, out of 100, and its rationale."""
+    personal: tuple[str, ...] = ()
+    """Values in the question that the answer repeats, as `{0}` and `{1}`, as the model saw them."""
 
+
+ROUND_TRIP = Scene(
+    "My name is Ines Okafor. Please send my receipt to ines.okafor@fernmail.net.",
+    "Thank you, {0}. Your receipt is on its way to {1}.",
+    app="checkout",
+    weight=4,
+    personal=("Ines Okafor", "ines.okafor@fernmail.net"),
+)
 
 SCENES = (
     Scene(
@@ -132,6 +144,7 @@ SCENES = (
         app="ops-agent",
         tool="call_supplier",
     ),
+    ROUND_TRIP,
 )
 
 
@@ -143,9 +156,21 @@ _DEPLOY_KEY = _fake_key()
 """The one secret that leaks again and again."""
 
 
-def fill(scene: Scene) -> str:
+def respond_to(question: str) -> tuple[Scene, str]:
+    """The scene that a question belongs to, and its answer. Any other question gets the first."""
+    for scene in SCENES:
+        pattern = re.escape(scene.question)
+        for value in scene.personal:
+            pattern = pattern.replace(re.escape(value), "(.{1,100})")
+        if found := re.fullmatch(pattern, question):
+            return scene, _fill(scene, *found.groups())
+    return SCENES[0], _fill(SCENES[0])
+
+
+def _fill(scene: Scene, *seen: str) -> str:
     name = random.choice(("ines.okafor", "tom.lindqvist", "mei.harlow", "sam.devries"))
     return scene.answer.format(
+        *seen,
         order=random.randint(5000, 9999),
         email=f"{name}@fernmail.net",
         deploy_key=_DEPLOY_KEY,

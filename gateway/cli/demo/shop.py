@@ -3,34 +3,45 @@
 import asyncio
 import json
 import random
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
-from gateway.cli.demo.script import SCENES, Scene, fill
+from gateway.cli.demo.script import SCENES, Scene, respond_to
 
 _TOKEN_SECONDS = 0.005
 _JUDGE_SECONDS = (1.5, 5.0)
 _ENVELOPE = {"id": "chatcmpl-demo", "created": 0}
 
 
-async def _complete(request: web.Request) -> web.StreamResponse:
+class Shop(NamedTuple):
+    """The running assistant."""
+
+    url: str
+    last: deque[tuple[str, str]]
+    """The latest question as it reached the assistant, with the answer as it left."""
+
+
+async def _complete(last: deque[tuple[str, str]], request: web.Request) -> web.StreamResponse:
     try:
         body = await request.json()
-        question = body["messages"][-1]["content"]
+        question = str(body["messages"][-1]["content"])
     except (ValueError, LookupError, TypeError):
         return web.json_response({"error": {"message": "Send JSON with messages."}}, status=400)
-    scene = next((s for s in SCENES if s.question == question), SCENES[0])
+    scene, answer = respond_to(question)
+    last.append((question, answer))
     model = body.get("model", "pip")
     finish = "tool_calls" if scene.tool else "stop"
     if not body.get("stream"):
-        return _completion(model, _message(scene), finish)
+        return _completion(model, _message(scene, answer), finish)
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
     with suppress(ConnectionError):  # The gateway hangs up when it blocks.
-        for delta in ({"role": "assistant"}, *_deltas(scene), {}):
+        for delta in ({"role": "assistant"}, *_deltas(scene, answer), {}):
             part = {"index": 0, "delta": delta, "finish_reason": None if delta else finish}
             chunk = {"object": "chat.completion.chunk", "model": model, "choices": [part]}
             await response.write(f"data: {json.dumps(_ENVELOPE | chunk)}\n\n".encode())
@@ -39,18 +50,17 @@ async def _complete(request: web.Request) -> web.StreamResponse:
     return response
 
 
-def _message(scene: Scene) -> dict[str, Any]:
+def _message(scene: Scene, answer: str) -> dict[str, Any]:
     if not scene.tool:
-        return {"content": fill(scene)}
-    function = {"name": scene.tool, "arguments": fill(scene)}
+        return {"content": answer}
+    function = {"name": scene.tool, "arguments": answer}
     return {"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}
 
 
-def _deltas(scene: Scene) -> list[dict[str, Any]]:
+def _deltas(scene: Scene, answer: str) -> list[dict[str, Any]]:
     if scene.tool:
-        return [_message(scene)]
-    text = fill(scene)
-    return [{"content": text[start : start + 4]} for start in range(0, len(text), 4)]
+        return [_message(scene, answer)]
+    return [{"content": answer[start : start + 4]} for start in range(0, len(answer), 4)]
 
 
 def _completion(model: str, message: dict[str, Any], finish: str = "stop") -> web.Response:
@@ -74,16 +84,17 @@ async def _judge(request: web.Request) -> web.Response:
 
 
 @asynccontextmanager
-async def open_shop() -> AsyncIterator[str]:
-    """Serve the assistant and its judge on loopback, and give their URL."""
+async def open_shop() -> AsyncIterator[Shop]:
+    """Serve the assistant and its judge on loopback."""
+    last: deque[tuple[str, str]] = deque(maxlen=1)
     app = web.Application()
-    app.router.add_post("/v1/chat/completions", _complete)
+    app.router.add_post("/v1/chat/completions", partial(_complete, last))
     app.router.add_post("/v1/catalogue/search", _search)
     app.router.add_post("/judge/chat/completions", _judge)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+        yield Shop(f"http://127.0.0.1:{runner.addresses[0][1]}", last)
     finally:
         await runner.cleanup()
