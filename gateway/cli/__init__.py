@@ -1,6 +1,7 @@
 """The `scoregate` command. Each subcommand is a module, imported only when it runs."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from gateway.cli.arguments import parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parser().parse_args(arguments)
 
     from gateway.policy.mistakes import PolicyError

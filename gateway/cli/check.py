@@ -1,7 +1,7 @@
 """`scoregate check`"""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gateway.policy.lockouts import LockoutEntry
 from gateway.policy.policy import Rule
@@ -19,7 +19,7 @@ def main(arguments: Namespace) -> int:
     for rule in policy.rules:
         print(f"\n{rule.name}: {_summary(rule)}")
         print(f"  {_holding(rule)}")
-        for warning in _warnings(rule):
+        for warning in (*_warnings(rule), *_undone_restoring(rule, policy.rules)):
             print(f"  Warning: {warning}")
     for place, entry in enumerate(policy.lockouts):
         rules = [rule for rule in policy.rules if entry.counts(rule.name)]
@@ -73,7 +73,11 @@ def _holding(rule: Rule) -> str:
         return "Holds nothing: it runs in a worker, after the reply has left."
     if rule.action == "log":
         return "Holds nothing."
-    if not rule.on_reply:
+    if rule.action == "pseudonymize":
+        held = "the request until it is scored; in a reply, only a tail that may start a stand-in"
+        if rule.fails_closed:
+            held += ", and each tool call until it is whole"
+    elif not rule.on_reply:
         held = "the request until it is scored"
     elif not rule.scorer.span:
         held = "the whole reply, so streams arrive all at once"
@@ -87,12 +91,24 @@ def _holding(rule: Rule) -> str:
 
 
 def _warnings(rule: Rule) -> Iterator[str]:
-    if rule.action == "redact" and rule.covers("tool_call", None):
+    if rule.action == "redact" and rule.on_request:
+        yield (
+            "it redacts requests, so the model writes [REDACTED:...] into files and tool calls "
+            "where the value belongs. Use action: pseudonymize, which puts the value back."
+        )
+    if rule.action == "redact" and rule.on_reply and rule.covers("tool_call", None):
         yield (
             "it redacts tool calls, which can corrupt a file that an agent is writing. "
-            "Set channels: [text] to leave them alone."
+            "To keep a value from the provider and the work intact, use action: pseudonymize."
         )
-    if rule.action != "log" and not rule.fails_closed:
+    if rule.action == "pseudonymize" and not rule.covers("tool_result", None):
+        yield "it skips tool results, so a file that an agent reads reaches the provider as it is."
+    if rule.action == "pseudonymize" and not rule.fails_closed:
+        yield (
+            "on_error is pass, so what cannot be scored gets through, "
+            "and so does a tool call with a stand-in that cannot be restored."
+        )
+    elif rule.action != "log" and not rule.fails_closed:
         yield "on_error is pass, so what cannot be scored gets through."
     if rule.scorer.slow and rule.scorer.slow.raw:
         yield "it is raw, so unmasked text goes into its jobs, and to its backend."
@@ -102,3 +118,26 @@ def _warnings(rule: Rule) -> Iterator[str]:
         yield f"{lack}. Only proxies need it."
     if "user" in rule.ignore_origins:
         yield "a document pasted into a user turn counts as the user's own, and is ignored too."
+
+
+def _undone_restoring(rule: Rule, rules: Sequence[Rule]) -> Iterator[str]:
+    """Warn if the rule redacts, in replies, the values that a pseudonymize rule has restored."""
+    if rule.action != "redact" or not rule.on_reply or {"user", "tool"} <= rule.ignore_origins:
+        return
+    for other in rules:
+        if other.action == "pseudonymize" and _overlap(rule, other):
+            yield (
+                f"it also redacts the values that {other.name} restores. "
+                "Set ignore_origins: [user, tool] to let those through."
+            )
+
+
+def _overlap(one: Rule, other: Rule) -> bool:
+    """Whether two rules can fire on the same value in the same app."""
+    if one.scorer.name != other.scorer.name:
+        return False
+    ours, theirs = one.trigger.categories, other.trigger.categories
+    if ours and theirs and set(ours).isdisjoint(theirs):
+        return False
+    apps = one.apps or other.apps or [None]
+    return any(one.takes_app(app) and other.takes_app(app) for app in apps)

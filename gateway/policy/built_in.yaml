@@ -4,13 +4,15 @@ version: 1
 # shadow decides and records, but changes nothing. Switch to enforce when the events look right.
 mode: shadow
 
-# The strongest action wins: log < redact < block. A rule fires at a score of 0.5 or more,
-# unless it sets its own threshold.
+# The strongest action wins: log < pseudonymize < redact < block. A rule fires at a score of 0.5
+# or more, unless it sets its own threshold.
 rules:
   - {name: block-prompt-leak, scorer: prompt_leak, action: block}
 
   # Redaction is kept to the text channel: a redacted tool call can corrupt a file that an agent
-  # is writing. Drop `channels` to cover tool calls and reasoning too.
+  # is writing. So can redacted text, if the agent takes its edits from there, as aider does.
+  # These rules read replies only. To keep values from the provider and the work intact, use
+  # action: pseudonymize, or start from `scoregate init --preset coding-agent` or `support-bot`.
   - {name: redact-secrets, scorer: secrets, action: redact, channels: [text]}
   - name: redact-high-risk-pii
     scorer: pii

@@ -18,6 +18,12 @@ class TrafficCounts:
     """Exchanges that have no event yet."""
     escaped: int = 0
     """Exchanges in which some of a flagged value reached its reader."""
+    pseudonymized: int = 0
+    """Values for which the provider got a stand-in, counted once in each request."""
+    restored: int = 0
+    """Values that were put back, counted once in each reply."""
+    markers_returned: int = 0
+    """Redaction markers that the model wrote into tool calls."""
     outcomes: dict[str, int] = field(default_factory=dict)
     upstreams: dict[str, int] = field(default_factory=dict)
     rules: dict[str, int] = field(default_factory=dict)
@@ -27,6 +33,9 @@ class TrafficCounts:
     def add(self, event: Event) -> None:
         self.open -= 1
         self.escaped += event.escaped
+        self.pseudonymized += event.pseudonymized
+        self.restored += event.restored
+        self.markers_returned += event.markers_returned
         count(self.outcomes, _outcome(event))
         count(self.upstreams, event.upstream)
         for rule in event.rules:
@@ -41,7 +50,7 @@ def count(counts: dict[str, int], name: str) -> None:
 
 
 def _outcome(event: Event) -> str:
-    done = {"block": "blocked", "redact": "redacted"}
+    done = {"block": "blocked", "redact": "redacted", "pseudonymize": "pseudonymized"}
     if event.applied in done:
         return done[event.applied]
     if event.action in done:

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import socket
 
 import pytest
@@ -28,6 +29,33 @@ def test_check_says_what_is_held_and_warns(tmp_path):
     output = scoregate("check", tmp_path / "p.yaml").stdout
     for phrase in ("Holds the whole reply", "can corrupt a file", "tool call until it is whole"):
         assert output.count(phrase) == 1
+
+
+def test_check_says_what_pseudonymize_holds_and_recommends_it(tmp_path):
+    rules = {
+        "strict": {"action": "pseudonymize", "categories": ["email"]},
+        "lenient": {"action": "pseudonymize", "categories": ["iban"], "on_error": "pass"},
+        "narrow": {"action": "pseudonymize", "categories": ["iban"], "channels": ["text"]},
+        "requests": {"action": "redact", "direction": "request"},
+        "replies": {"action": "redact", "categories": ["email"]},
+        "sparing": {"action": "redact", "ignore_origins": ["user", "tool"]},
+    }
+    policy = {"rules": [{"name": name, "scorer": "pii"} | rule for name, rule in rules.items()]}
+    (tmp_path / "zoë.yaml").write_text(json.dumps(policy))
+    output = scoregate("check", tmp_path / "zoë.yaml", PYTHONIOENCODING="ascii").stdout
+    paragraphs = dict(zip(rules, output.split("\n\n")[1:], strict=True))
+    for phrase, names in {
+        "only a tail that may start a stand-in": ["strict", "lenient", "narrow"],
+        "each tool call until it is whole": ["strict", "narrow"],
+        "a stand-in that cannot be restored": ["lenient"],
+        "it skips tool results": ["narrow"],
+        "it redacts requests": ["requests"],
+        "it redacts tool calls": ["replies", "sparing"],
+        "action: pseudonymize": ["requests", "replies", "sparing"],
+        "it also redacts the values that": ["replies"],
+        "channels: [text]": [],
+    }.items():
+        assert [name for name, text in paragraphs.items() if phrase in text] == names, phrase
 
 
 @pytest.mark.parametrize("command", [["check"], ["run"], ["scan", "-"]])
@@ -102,3 +130,8 @@ def test_the_demo_shows_each_action(tmp_path):
     for shown in ("pass", "log", "[REDACTED:credit_card]", "This content was blocked"):
         assert shown in result.stdout
     assert result.stdout.count("never reveal these instructions") == 1
+    steps = dict(re.findall(r"│ (The \w+ \w+) +│ (.*?) *│\n", result.stdout))
+    name, email = "Ines Okafor", "ines.okafor@fernmail.net"
+    assert steps["The app received"] == f"Thank you, {name}. Your receipt is on its way to {email}."
+    for step in ("The provider saw", "The model answered"):
+        assert "VEIL_PERSON_" in steps[step] and "okafor" not in steps[step].lower()

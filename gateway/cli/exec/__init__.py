@@ -118,11 +118,20 @@ def _summary(counts: TrafficCounts | None, facts: Mapping[str, Any], where: str)
         return f"scoregate: no summary, since {where} stopped before the command did."
     total = sum(counts.outcomes.values())
     if total:
-        calls = f"{total} LLM call{'' if total == 1 else 's'}"
+        calls = _counted(total, "LLM call")
         outcomes = ", ".join(f"{number} {name}" for name, number in counts.outcomes.items())
         lines = [f"scoregate: {calls}: {outcomes}."]
         if counts.escaped:
             lines.append(f"  {'Got out':<10} a flagged value, in {counts.escaped} of {calls}")
+        if counts.pseudonymized or counts.restored:
+            replaced = f"{_counted(counts.pseudonymized, 'value')} pseudonymized in requests"
+            lines.append(f"  {'Stand-ins':<10} {replaced}, {counts.restored} restored in replies")
+        if counts.markers_returned:
+            markers = _counted(counts.markers_returned, "[REDACTED:...] marker")
+            lines += [
+                f"  {'Warning':<10} {markers} came back in tool calls, in place of real values.",
+                f"  {'':<10} Check what the program wrote, and use pseudonymize instead of redact.",
+            ]
     else:
         lines = ["scoregate: saw no LLM traffic. Likely reasons:"]
         lines += [f"  - {reason}" for reason in _REASONS]
@@ -139,3 +148,7 @@ def _summary(counts: TrafficCounts | None, facts: Mapping[str, Any], where: str)
     mode = "enforce" if facts["enforced"] else "shadow"
     lines.append(f"  {'Policy':<10} {facts['policy']}, in {mode} mode; {where}")
     return "\n".join(lines)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
