@@ -31,14 +31,15 @@ def from_npm(package, version):
     return folder / "node_modules" / ".bin"
 
 
-def from_pypi(package, version):
+def from_pypi(package, version, *plugins):
     """The folder of the package's programs, in an environment of its own."""
     require(UV)
     folder = FOLDER / f"{package}-{version}"
+    pins = (f"{package}=={version}", *plugins)
     _install_once(
         folder,
         [UV, "venv", "--no-project", "--python", sys.executable, folder],
-        [UV, "pip", "install", "--no-config", "--python", folder, f"{package}=={version}"],
+        [UV, "pip", "install", "--no-config", "--python", folder, *pins],
     )
     return folder / "bin"
 
