@@ -27,6 +27,7 @@ def finished(agent, tmp_path):
     assert len(done.events) == len(done.shown), output
     for event in done.events:
         assert event["enforced"] and event["scanned"] and not event["error"], event
+        assert not event["escaped"], event
         assert event["action"] not in ("redact", "block"), event
     for count in ("pseudonymized", "restored"):
         assert max(event[count] for event in done.events) >= len(project.SECRETS)
