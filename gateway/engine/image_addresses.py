@@ -9,7 +9,7 @@ import re
 _IN_TEXT = re.compile(
     r"(?P<inline>!\[[^\[\]`<\\]*\]\(|(?:background|image|content)[\w-]{0,20}\s?:[^;\n]{0,80}?url\()"
     r"|(?P<alt>!\[)|(?P<link>\]\()|(?P<blank>\n[ \t\r]*\n)"
-    r"|(?P<tag><(?:img|image|source|video)(?![\w-]))",
+    r"|(?P<tag><(?:img|image|feimage|source|video)(?![\w-]))",
     re.IGNORECASE,
 )
 _IN_TAG = re.compile(r"(?P<end>>)|(?<![\w:-])(?P<name>[\w:-]+)\s*=\s*(?P<quote>[\"']?)")
@@ -27,8 +27,9 @@ class ImageAddresses:
     def __init__(self, start: int = 0) -> None:
         self.position = start
         self._address: int | None = None
-        self._definition = ""
-        """The link definition in which the text read so far ends, if it does."""
+        self._definition: int | None = None
+        """The start of the defined address in which the text read so far ends, if it does."""
+        self._is_angled = self._is_remote = self._has_reference = False
         self._odd_alt = False  # An image has opened, whose description may hold brackets.
         self._in_tag = self._in_angles = False
         self._depth = 0
@@ -47,17 +48,21 @@ class ImageAddresses:
             else:
                 at = self._read_text(text, at)
         self.position += len(text)
-        defined = self._read_definitions(self._definition + text)
+        defined = self._read_definitions(text)
         return defined if self._address is None else self._address
 
     def _read_definitions(self, text: str) -> int | None:
-        self._definition = ""
-        for found in _DEFINITION.finditer(text):
+        running, self._definition = self._definition, None
+        # A short sample of the definition that was open keeps the work linear.
+        opening = "" if running is None else "]:<" if self._is_angled else "]:x"
+        for found in _DEFINITION.finditer(text := opening + text):
             if found.end() == len(text):
-                self._definition = found[0]
-                # "[Customer]: Jane" has the same form, and names no host.
-                return self.position - len(found[1]) if _REMOTE.search(found[1]) else None
-        return None
+                goes_on = running is not None and found.start() == 0
+                self._definition = running if goes_on else self.position - len(found[1])
+                self._is_remote = (goes_on and self._is_remote) or bool(_REMOTE.search(found[1]))
+                self._is_angled = found[1].startswith("<")
+        # "[Customer]: Jane" has the same form, but names no host and follows no image.
+        return self._definition if self._is_remote or self._has_reference else None
 
     def _read_text(self, text: str, at: int) -> int | None:
         if not (token := _IN_TEXT.search(text, at)):
@@ -67,6 +72,7 @@ class ImageAddresses:
             self._address, self._depth, self._in_angles = self.position + end, 1, False
         elif kind in ("alt", "blank"):
             self._odd_alt = kind == "alt"
+            self._has_reference |= self._odd_alt
         self._in_tag = kind == "tag"
         return end
 

@@ -6,7 +6,7 @@ following values, then deciding, then the deferred scorers. Each stage returns i
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -25,13 +25,13 @@ from gateway.engine.learning import SaidText, read_values
 from gateway.engine.media import Files
 from gateway.engine.origins import Origins
 from gateway.engine.pieces import PieceBuffer, PieceState, Search, content
-from gateway.engine.scanning import Scan, ScannerState, SpanScanner
+from gateway.engine.scanning import Scan, ScannerState, SpanScanner, reads
 from gateway.engine.scores import SpanBuilder
 from gateway.engine.stand_ins import is_in_stand_in
 from gateway.engine.tails import is_plain
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
-from gateway.scorers.masking import EXCERPT_CHARS, SENSITIVE, Masker
+from gateway.scorers.masking import EXCERPT_CHARS, SENSITIVE, Masker, occurrences
 from gateway.scorers.running import group_spans
 from gateway.scorers.values import FlaggedValues
 from gateway.wire.content import End, Source, Text
@@ -106,6 +106,7 @@ class Inspection:
         self._follower = ValueFollower(self.values, rules)
         self._searches: set[object] = set()  # The full searches made, so that none is repeated.
         self._request_scorers = {rule.scorer for rule in context.policy.rules if rule.on_request}
+        self._expected: list[tuple[str, ConfiguredScorer, Finding]] = []
         self._stand_ins = cache_of(context.policy).stand_in_categories
         self._keys, self._history = Counter[str](), context.history
         self.deferred = DeferredScoring(
@@ -146,6 +147,15 @@ class Inspection:
 
     # While text arrives.
 
+    def expect(self, values: Mapping[str, tuple[ConfiguredScorer | None, Finding]]) -> None:
+        """Name the values that were restored in the next frames, each whole in one stretch.
+
+        A model chooses what touches a stand-in, so these count even in the middle of a word.
+        """
+        self.decision.flagged.update((value, f.category) for value, (_, f) in values.items())
+        ruled = {rule.scorer for rule in self.rules}
+        self._expected = [(v, own, f) for v, (own, f) in values.items() if own and own in ruled]
+
     def write(self, item: Text, last: bool = False) -> Work[Place]:
         """Scan a stretch of text. With `last`, its piece ends here. Raises `PastLimit`."""
         source, text = item.source, item.text
@@ -171,6 +181,8 @@ class Inspection:
 
     def continues(self, item: Text) -> bool:
         """Whether this only adds to a piece that is open, or repeats one that is whole."""
+        if self._expected:
+            return False
         if item.whole:
             return _identity(item) in self._whole
         piece = self._streamed.get(item.source.key)
@@ -288,10 +300,23 @@ class Inspection:
         piece.append(len(raw), text, final)
         if scans:
             self._decide(piece, scans)
+        if self._expected:
+            self._find_expected(piece, len(text))
         piece.settle()
         if piece.held_scans:
             self._decide(piece, piece.take_settled_scans())
             piece.settle()
+
+    def _find_expected(self, piece: PieceBuffer, added: int) -> None:
+        start = max(0, piece.length - added - max(len(value) for value, *_ in self._expected))
+        text = piece.text(start)
+        self.time_slice.effort += len(self._expected) * (1 + len(text) // 256)
+        for value, configured, like in self._expected:
+            for found in occurrences(text, value, like.category):
+                finding = like._replace(start=start + found.start, end=start + found.end)
+                rules = [r for r in self.rules if r.scorer is configured and reads(r, piece.source)]
+                if rules and not piece.around(configured, finding):
+                    self._found(piece, configured, rules, [finding])
 
     def _scan(self, piece: PieceBuffer, raw: str, final: bool) -> tuple[str, list[Scan]]:
         text, live = piece.decoder.feed(raw, final), piece.scanner.live

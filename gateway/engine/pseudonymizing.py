@@ -8,10 +8,10 @@ from gateway.core.work import Work
 from gateway.engine.decoding import NUMBER
 from gateway.engine.inspection import ExchangeContext
 from gateway.engine.pseudonyms import Pseudonym, Pseudonyms, declared_numbers
-from gateway.engine.restored_values import RestoredValues
+from gateway.engine.restored_values import RestoredValues, edges
 from gateway.engine.vault import Vault
 from gateway.policy.policy import Rule
-from gateway.scorers.base import Finding
+from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.values import LONGEST, ValueIndex
 from gateway.wire.document import Object
 from gateway.wire.formats.base import Format
@@ -34,14 +34,14 @@ class Pseudonymizer:
         owner = keyed(key, app, identity.user, None if identity.user else named)
         self.pseudonyms = Pseudonyms(key, app)
         self.earlier = RestoredValues(state, key, owner, seconds)
-        self._vault = Vault(state, key, app, seconds, request.handles, named)
+        self._vault = Vault(state, key, app, seconds, request.handles, named, request.appends)
         self._from_vault: dict[str, Pseudonym] = {}
         self._linked: set[str] | None = None  # None until the request's values are in the vault.
         self._spellings: set[tuple[str, str, str]] = set()
         self.restored: set[str] = set()
         """The values that were put back."""
-        self.short_values: dict[str, str] = {}
-        """Those of them that are too ordinary to be followed, each with its category."""
+        self.unjudged: dict[str, tuple[ConfiguredScorer | None, Finding]] = {}
+        """How each was spelled, until the frame that it is in has reached the reply's rules."""
 
     @property
     def has_handles(self) -> bool:
@@ -50,7 +50,8 @@ class Pseudonymizer:
     @property
     def notes(self) -> list[str]:
         count = self._vault.left_out
-        return [f"{count} values were too long or too many for the vault"] if count else []
+        notes = [f"{count} values were too long or too many for the vault"] if count else []
+        return notes + ["too many values were restored to remember them all"] * self.earlier.is_full
 
     def find(self, code: str) -> Pseudonym | None:
         """The value that a stand-in's code stands for in this conversation."""
@@ -78,26 +79,24 @@ class Pseudonymizer:
             return True
         return ValueIndex(configured.scorer).add(pseudonym.value, pseudonym.category, 1.0)
 
-    def note_restored(
-        self, spelling: str, pseudonym: Pseudonym, before: str, after: str = ""
-    ) -> None:
+    def note_restored(self, spelling: str, pseudonym: Pseudonym, before: str) -> None:
         """Have rules on the reply, masking and later requests all know a restored value."""
-        glued = (
-            before[-1:] if before[-1:].isalnum() else "",
-            after[:1] if after[:1].isalnum() else "",
-        )
-        if (spelling, *glued) in self._spellings:
-            return
-        self._spellings.add((spelling, *glued))
+        configured = self.scorers.get(pseudonym.scorer)
+        finding = Finding(0, len(spelling), pseudonym.category, pseudonym.score)
+        self.unjudged[spelling] = configured, finding
         self.restored.add(pseudonym.value)
-        if not self.is_followed(pseudonym):
-            self.short_values[spelling] = pseudonym.category
-            return
-        self.earlier.add(pseudonym.value, pseudonym)
-        self.earlier.add(spelling, pseudonym, before, after)
-        if configured := self.scorers.get(pseudonym.scorer):
-            finding = Finding(0, len(spelling), pseudonym.category, pseudonym.score)
+        self.remember(spelling, pseudonym, before)
+        if configured:
             self._context.values.add(configured, spelling, finding)
+
+    def remember(self, spelling: str, pseudonym: Pseudonym, before: str, after: str = "") -> None:
+        """Have later requests know a restored value, with any word that it was glued to."""
+        around = edges(before, after)
+        if (spelling, *around) not in self._spellings:
+            self._spellings.add((spelling, *around))
+            ordinary = not self.is_followed(pseudonym)
+            for written in {(pseudonym.value, "", ""), (spelling, *around)}:
+                self.earlier.add(*written, pseudonym, ordinary)
 
     def keep_for(self, reply: Format | None = None) -> Work[None]:
         """Put the values in the vault, if the provider is going to hold their stand-ins."""

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -28,6 +29,7 @@ _VALUE_COST = 300
 _SHORT_VALUES = 1000
 """The most values that are too ordinary to be followed, and are looked for in assistant turns."""
 _BEFORE_STRING = re.compile(r'(?:"\s*:|[\[{]|["\]}\d]\s*,)\s*\Z')
+_BEFORE_LITERAL = re.compile(r"(?:[:=(]|^)\s*\Z", re.MULTILINE)
 _KEY = re.compile(r'"([^"]{1,64})"\s*:\s*(?:\[[^\[\]{}]*)?\Z')
 
 
@@ -39,8 +41,8 @@ class Pseudonym:
     category: str
     scorer: str
     score: float
-    in_json: str | None = None
-    """How the request wrote the value inside a string of a JSON file or snippet."""
+    quoted: list[str] = field(default_factory=list)
+    """How the request wrote the value in a string of a file, and then in a string inside that."""
     keys: dict[str, bool] = field(default_factory=dict)
     """The JSON keys of which the request made it the whole value, and whether as a number."""
 
@@ -50,9 +52,15 @@ class Pseudonym:
             return quote(self.value, safe="")
         if "&" in written:
             return html.escape(self.value)
-        if in_json_string(before):
-            return escaped(self.value) if self.in_json is None else self.in_json
-        return self.value
+        if (opening := _opening_quote(before)) is None:
+            return self.value
+        is_json = _BEFORE_STRING.search(before[max(0, opening - 80) : opening])
+        if not (is_json or _BEFORE_LITERAL.search(before[max(0, opening - 80) : opening])):
+            return self.value
+        once = self.quoted[0] if self.quoted else escaped(self.value) if is_json else self.value
+        if is_json and in_json_string(before[opening + 1 :].replace('\\"', '"')):
+            return self.quoted[1] if len(self.quoted) > 1 else escaped(once)
+        return once
 
     def is_number(self, key: str, declared: bool | None) -> bool:
         """Whether the value is a number under this key. `declared` is what a schema says."""
@@ -74,13 +82,16 @@ class Pseudonyms:
     def hide(self, piece: PieceBuffer, item: Text, spend: Callable[[int], bool]) -> Work[None]:
         """Put a stand-in in place of each value that a rule has marked in a closed piece."""
         replacements = []
-        for finding, configured in _merged(piece.to_pseudonymize):
+        marked, piece.to_pseudonymize = piece.to_pseudonymize, {}  # Equal texts share a piece.
+        is_valid = cache(partial(_is_valid_json, item.text))
+        for finding, configured in _merged(marked):
             if spend(_VALUE_COST):
                 yield Stop.PAUSE
             if piece.is_edited(finding.start, finding.end):  # Redaction is the stronger action.
                 replacements.append(Replacement(*finding[:2], marker(finding.category)))
                 continue
             for start, end, number in piece.decoder.parts(finding.start, finding.end, piece.text):
+                number = number and is_valid()  # Only real JSON needs quotes to stay readable.
                 code = self._add(piece.text(start, end), finding, configured)
                 _note_place(self.by_code[code], piece, item, start, end, number)
                 text = stand_in(self.by_code[code].category, code)
@@ -118,12 +129,25 @@ def text_before(piece: PieceBuffer, offset: int) -> str:
 
 def in_json_string(before: str) -> bool:
     """Whether a text ends inside a string of some JSON that it quotes."""
-    place = len(before)
-    while (place := before.rfind('"', 0, place)) > 0:
-        opening = before[:place]
-        if (len(opening) - len(opening.rstrip("\\"))) % 2 == 0:
-            return "\n" not in before[place:] and bool(_BEFORE_STRING.search(opening[-80:]))
-    return False
+    opening = _opening_quote(before)
+    return opening is not None and bool(_BEFORE_STRING.search(before[:opening][-80:]))
+
+
+def _opening_quote(before: str) -> int | None:
+    """The place of the last double quote on a text's last line that is not escaped."""
+    line, place = before.rfind("\n") + 1, len(before)
+    while (place := before.rfind('"', line, place)) >= 0:
+        if (place - len(before[:place].rstrip("\\"))) % 2 == 0:
+            return place
+    return None
+
+
+def _is_valid_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def key_before(piece: PieceBuffer, offset: int) -> str:
@@ -165,15 +189,15 @@ def _note_place(
     is_string = piece.text(max(0, start - 1), end + 1) == f'"{pseudonym.value}"'
     if (number or is_string) and len(pseudonym.keys) < _KEYS and NUMBER.fullmatch(pseudonym.value):
         pseudonym.keys.setdefault(key_before(piece, start - is_string), number)
-    if pseudonym.in_json is not None:
+    if pseudonym.quoted:
         return
+    if in_json_string(text_before(piece, start)):
+        pseudonym.quoted.append(pseudonym.value)
     # A tool call's JSON, and an object in the request, are the API's own. Other JSON is a file's.
     is_file = item.restore is str and piece.source.channel != "tool_call"
-    if in_json_string(text_before(piece, start)):
-        pseudonym.in_json = pseudonym.value
-    elif is_file and piece.decoder.string_start(start) is not None:
+    if is_file and piece.decoder.string_start(start) is not None:
         raw = piece.decoder.raw_offset
-        pseudonym.in_json = item.text[raw(start) : raw(end)]
+        pseudonym.quoted.append(item.text[raw(start) : raw(end)])
 
 
 def _merged(

@@ -75,7 +75,7 @@ class RequestInspector:
             if kind == "history" and (source.signed or not (reads_history or needed)):
                 continue
             # An agent sends its whole history with every turn. What was clean stays clean.
-            key = key_of(item.text, f"{ruleset}{source.channel}{source.json}{source.tool!r}")
+            key = key_of(item.text, f"{ruleset}{role}{source.channel}{source.json}{source.tool!r}")
             if kind == "history" and not needed and self._cache.clean.get(key):
                 self._known_clean.append((role, item))
             else:
@@ -162,7 +162,8 @@ class RequestInspector:
         self._mask(item, piece, masks)
         if self._pseudonymizer:
             scorers = self._pseudonymizer.scorers
-            for name, finding in (yield from self._pseudonymizer.earlier.find(piece.text())):
+            found = yield from self._pseudonymizer.earlier.find(piece.text(), role == "assistant")
+            for name, finding in found:
                 if name in scorers:
                     self._inspection.recognise(piece, scorers[name], finding)
         return piece

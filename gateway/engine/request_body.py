@@ -13,7 +13,7 @@ from gateway.engine.events import RequestHead
 from gateway.engine.identity import BodyIds, ids_in
 from gateway.policy.policy import Policy
 from gateway.wire.compression import Inflater
-from gateway.wire.content import FrameContent, Kind, Text
+from gateway.wire.content import FrameContent, Kind, Source, Text
 from gateway.wire.document import (
     REMOVE,
     Object,
@@ -66,6 +66,8 @@ class RequestBody:
         said = self.request.said
         last_answer = max((n for n, s in enumerate(said) if s.role == "assistant"), default=-1)
         settings = FrameContent()
+        # The app chooses the keys of its metadata, and an id can be a number.
+        settings.take_object(self.rest, (), "metadata", Source("metadata", kind="extra"))
         settings.sweep(self.rest, (), self.opaque)
         # Settings are sent again with every turn, as the system prompt is.
         for item in settings.items:

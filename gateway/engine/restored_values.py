@@ -22,8 +22,8 @@ _LAST_WORD = re.compile(r"[A-Za-z0-9]{0,64}\Z")
 _FIRST_WORD = re.compile(r"[A-Za-z0-9]{0,64}")
 _BREAK = re.compile(r"[^A-Za-z0-9]|\Z")
 _SLICE = 32 * 1024
-_WRITES = 2000
-"""The most entries that one exchange writes."""
+_WRITES = 10_000
+"""The most entries that one exchange writes. A value takes two."""
 
 
 class RestoredValues:
@@ -34,20 +34,28 @@ class RestoredValues:
         self._key = keyed(hash_key, "restored", owner).encode()
         self._writes = 0
 
-    def add(self, spelling: str, pseudonym: Pseudonym, before: str = "", after: str = "") -> None:
-        """Note a value as it was written. The text around it may be glued to its first word."""
-        left, right = _LAST_WORD.search(before[-64:]), _FIRST_WORD.match(after)
-        assert left and right
-        end = len(left[0]) + len(spelling)
-        words = _WORD.finditer(left[0] + spelling + right[0])
-        inside = [word for word in words if word.end() > len(left[0]) and word.start() < end]
+    @property
+    def is_full(self) -> bool:
+        """Whether this exchange has had more to write than it may."""
+        return self._writes > _WRITES
+
+    def add(
+        self, spelling: str, left: str, right: str, pseudonym: Pseudonym, ordinary: bool
+    ) -> None:
+        """Note a value as it was written, between its `edges`.
+
+        An `ordinary` one could be a plain word, so it is looked for only in a model's own turns.
+        """
+        end = len(left) + len(spelling)
+        words = _WORD.finditer(left + spelling + right)
+        inside = [word for word in words if word.end() > len(left) and word.start() < end]
         if anchor := max(inside, key=lambda word: len(word[0]), default=None):
-            found_by = json.dumps([pseudonym.scorer, pseudonym.category, pseudonym.score])
-            place = f"{anchor.start() - len(left[0])} {len(spelling)}"
+            found_by = json.dumps([pseudonym.scorer, pseudonym.category, pseudonym.score, ordinary])
+            place = f"{anchor.start() - len(left)} {len(spelling)}"
             self._put(self._digest(f"={spelling}"), found_by, "")
             self._put(self._digest(anchor[0]), "", place)
 
-    def find(self, text: str) -> Work[list[tuple[str, Finding]]]:
+    def find(self, text: str, by_model: bool) -> Work[list[tuple[str, Finding]]]:
         """The values in a text, each with the name of the scorer that first flagged it."""
         found: list[tuple[str, Finding]] = []
         start = 0 if self._state.changes["restored"] else len(text)
@@ -56,11 +64,13 @@ class RestoredValues:
                 yield Stop.PAUSE
             edge = _BREAK.search(text, min(len(text), start + _SLICE))
             end = edge.start() if edge else len(text)
-            found += self._find(text, start, end)
+            found += self._find(text, start, end, by_model)
             start = end
         return found
 
-    def _find(self, text: str, start: int, end: int) -> Iterator[tuple[str, Finding]]:
+    def _find(
+        self, text: str, start: int, end: int, by_model: bool
+    ) -> Iterator[tuple[str, Finding]]:
         anchors = {
             word: places
             for word in set(_WORD.findall(text, start, end))
@@ -72,15 +82,16 @@ class RestoredValues:
                 first = word.start() - offset
                 value = text[first : first + length] if first >= 0 else ""
                 if known := self._state.get("restored", self._digest(f"={value}")):
-                    scorer, category, score = json.loads(known.value)
-                    yield scorer, Finding(first, first + len(value), category, score)
+                    scorer, category, score, ordinary = json.loads(known.value)
+                    if by_model or not ordinary:
+                        yield scorer, Finding(first, first + len(value), category, score)
 
     def _put(self, key: str, value: str, field: str) -> None:
         renew_at = time.time() + self._seconds / 2
         stored = self._state.fields("restored", key)
         fresh = any(entry.field == field and entry.expires > renew_at for entry in stored)
-        if not fresh and self._writes < _WRITES:
-            self._writes += 1
+        self._writes += not fresh
+        if not (fresh or self.is_full):
             self._state.put("restored", key, value, self._seconds, field)
 
     def _digest(self, text: str) -> str:
@@ -89,12 +100,18 @@ class RestoredValues:
         return hashlib.blake2b(data, key=self._key, digest_size=12).hexdigest()
 
 
+def edges(before: str, after: str) -> tuple[str, str]:
+    """The letters and digits that touch a value on each side."""
+    left, right = _LAST_WORD.search(before[-64:]), _FIRST_WORD.match(after)
+    return left[0] if left else "", right[0] if right else ""
+
+
 def check_restored(stored: Entry) -> None:
     """Raise `ValueError` if a stored entry could not be read."""
     if stored.field:
         _, _ = map(int, stored.field.split())
         return
     match json.loads(stored.value):
-        case [str(), str(), int() | float()]:
+        case [str(), str(), int() | float(), bool()]:
             return
     raise ValueError("not a scorer, a category and a score")

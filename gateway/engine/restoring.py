@@ -21,7 +21,7 @@ from gateway.engine.inspection import ExchangeContext, Inspection, Place
 from gateway.engine.pieces import PieceBuffer, Replacement
 from gateway.engine.pseudonymizing import Pseudonymizer
 from gateway.engine.pseudonyms import Pseudonym, escaped, in_json_string, key_before, text_before
-from gateway.engine.stand_ins import LONGEST, STAND_IN, StandInFinder
+from gateway.engine.stand_ins import LONGEST, STAND_IN, StandInFinder, names_category
 from gateway.policy.policy import Rule
 from gateway.scorers.base import BuildContext, ConfiguredScorer, Finding, Options
 from gateway.wire.content import Source, Text
@@ -102,7 +102,7 @@ class Restorer(Inspection):
         while self._places:  # Only now is it known what follows each value.
             piece, start, end, spelling, pseudonym = self._places.pop()
             before, after = piece.text(max(0, start - 64), start), piece.text(end, end + 64)
-            self.pseudonymizer.note_restored(spelling, pseudonym, before, after)
+            self.pseudonymizer.remember(spelling, pseudonym, before, after)
 
     def _rules_on(self, source: Source) -> Sequence[Rule]:
         return () if source.signed or source.sealed else self.rules
@@ -126,7 +126,8 @@ class Restorer(Inspection):
             self._done[piece] = end = start + found.end() if found else end
             pseudonym = self.pseudonymizer.find(found["code"]) if found else None
             if pseudonym is None:
-                self._leave(piece, _UNKNOWN)
+                if found or names_category(piece.text(start, end), self._stand_ins):
+                    self._leave(piece, _UNKNOWN)
             elif self._is_in_made_up_image(piece, start, end):
                 self._leave(piece, _IN_IMAGE)
             else:
@@ -151,7 +152,7 @@ class Restorer(Inspection):
         if start and piece.text(start - 1, start) + piece.text(end, end + 1) == '""':
             key, is_whole = key_before(piece, start - 1), string == start
             declared = self.pseudonymizer.declares_number(key) if is_whole else None
-            is_value = key and (is_whole or in_json_string(before))
+            is_value = is_whole or in_json_string(before)
             if is_value and pseudonym.is_number(key, declared):
                 return Replacement(start - 1, end + 1, text, True)
         return Replacement(start, end, text if string is None else escaped(text), True)
@@ -232,8 +233,11 @@ class RestoringFilter(FrameFilter):
     def _pass_on(self) -> Work[None]:
         # The app may use a handle as soon as it has seen one.
         yield from self._restorer.pseudonymizer.keep_for(self._first.api)
-        self._decision.flagged.update(self._restorer.pseudonymizer.short_values)
         if data := self._first.take_cleared():
+            unjudged = self._restorer.pseudonymizer.unjudged
+            self._inspection.expect(unjudged)
+            if not self._first.is_holding:
+                unjudged.clear()
             yield from super().feed(data)
 
     def _report(self) -> None:

@@ -30,8 +30,10 @@ _HEAD = rf"{_PREFIX}(?P<category>{_CATEGORY}){_JOIN}"
 STAND_IN = re.compile(
     rf"{_HEAD}(?P<code>[0-9a-f]{{{_CODE_CHARS}}})(?:{_AT}example{_DOT}invalid)?", _FLAGS
 )
-MISCOPIED = re.compile(rf"{_HEAD}(?=[a-z]*[0-9]){_LETTER}{{10,20}}(?![0-9a-z])", _FLAGS)
-"""What is close enough to a stand-in to have been meant as one."""
+MISCOPIED = re.compile(
+    rf"{_HEAD}(?=[a-z]*[0-9]|[a-f]+(?![0-9a-z_])){_LETTER}{{2,20}}(?![0-9a-z])", _FLAGS
+)
+"""What is close enough to a stand-in to have been meant as one, if it `names_category`."""
 _RUN = re.compile(rf"{_PREFIX}[_\\%&-][\w\\%&#;@.-]{{0,{LONGEST}}}", _FLAGS)
 _OPENING = re.compile(r"v(?:e(?:il?)?)?\Z", _FLAGS)
 
@@ -63,9 +65,19 @@ def is_in_stand_in(
     return any(
         base + found.start() <= finding.start
         and finding.end <= base + found.end()
-        and words_of(re.sub(_JOIN, "_", found["category"], flags=_FLAGS)) in categories
+        and _category(found) in categories
         for found in STAND_IN.finditer(read(base, finding.end + LONGEST))
     )
+
+
+def names_category(text: str, categories: Collection[tuple[str, ...]]) -> bool:
+    """Whether a `MISCOPIED` text has one of the categories that get stand-ins."""
+    found = MISCOPIED.fullmatch(text)
+    return found is not None and _category(found) in categories
+
+
+def _category(found: re.Match[str]) -> tuple[str, ...]:
+    return words_of(re.sub(_JOIN, "_", found["category"], flags=_FLAGS))
 
 
 class StandInFinder(SpanScorer):

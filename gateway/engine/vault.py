@@ -30,8 +30,10 @@ _PARTS = FIELDS // 2
 """The most parts of one value. The other half of its fields can be an earlier write's."""
 _WRITES = 5000
 """The most parts that one exchange writes."""
-_SCOPES = 8
-"""The most sets of values that a handle opens. One is usual."""
+_LINKED = 16
+"""The most sets of values that a link names. Past that, it names the handles before it."""
+_SCOPES = 500
+"""The most sets that one request opens. Each turn that adds values to a chain makes one."""
 _TAG_CHARS = 8
 
 
@@ -46,13 +48,19 @@ class Vault:
         seconds: float,
         handles: Sequence[str],
         named: str | None,
+        appends: bool,
     ) -> None:
-        """`named` is the app's own id for the conversation, which opens its values too."""
+        """`named` is the app's own id for the conversation, which opens its values too.
+
+        With `appends`, the provider adds the request to what the first handle names.
+        """
         self._state, self._hash_key, self._app, self._seconds = state, hash_key, app, seconds
-        self._roots = [self._key("handle", handle) for handle in handles[-_SCOPES:]]
-        if named:
-            self._roots.append(self._key("conversation", named))
-        self._roots = self._roots or [os.urandom(12).hex()]
+        self._roots = [self._key("handle", handle) for handle in handles[:_LINKED]]
+        # Several users may carry on from one response, so each exchange's values are its own.
+        self._own = self._key("conversation", named) if named else os.urandom(12).hex()
+        self._written_to = self._roots[0] if appends else self._own
+        self._opens_own = bool(named)
+        self._known: tuple[int, list[str]] = (-1, [])
         self._writes = 0
         self.left_out = 0
         """Values that were too long or too many to keep."""
@@ -74,7 +82,8 @@ class Vault:
         return None
 
     def keep(self, pseudonyms: Mapping[str, Pseudonym]) -> Work[None]:
-        scope = self._scopes()[0]
+        scope = self._written_to
+        self._opens_own |= bool(pseudonyms)
         for count, (code, pseudonym) in enumerate(pseudonyms.items(), 1):
             self._write(self._key(scope, code), json.dumps(asdict(pseudonym)).encode())
             if count % 100 == 0:
@@ -82,17 +91,28 @@ class Vault:
 
     def link(self, handle: str) -> None:
         """Let a handle that the reply gave out open all that this exchange can."""
-        scopes = ",".join(self._scopes())
-        self._state.put("handles", self._key("handle", handle), scopes, self._seconds)
+        own = dict.fromkeys([self._written_to, self._own] if self._opens_own else [])
+        if self._written_to in self._roots:
+            own[self._written_to] = None
+        # Naming the sets themselves spares a long chain from needing each of its links.
+        sets = own | dict.fromkeys(s for root in self._roots for s in self._linked(root) or [root])
+        key = self._key("handle", handle)
+        if len(sets) > _LINKED and key not in self._roots:
+            sets = own | dict.fromkeys(self._roots)
+        self._state.put("handles", key, ",".join(list(sets)[: 2 * _LINKED]) or key, self._seconds)
 
     def _scopes(self) -> list[str]:
-        """The sets of values that the request opens. New values go into the first.
+        """The sets of values that the request opens, nearest first.
 
-        A handle with no link stands for itself. If its link was only late, later requests find it.
+        A handle also stands for a set of its own. If its link was only late, a later look finds it.
         """
-        linked = [scope for root in self._roots for scope in self._linked(root) or [root]]
-        late = [scope for known in linked for scope in self._linked(known)]
-        return list(dict.fromkeys([*linked, *late]))[:_SCOPES]
+        if self._known[0] != (changes := self._state.changes["handles"]):
+            scopes = [self._own, *self._roots]
+            for scope in scopes:
+                if len(scopes) < _SCOPES:
+                    scopes += [linked for linked in self._linked(scope) if linked not in scopes]
+            self._known = changes, scopes
+        return self._known[1]
 
     def _linked(self, key: str) -> Iterable[str]:
         link = self._state.get("handles", key)

@@ -181,6 +181,11 @@ class OpenAIChat(Format):
             out.take(message, at, "refusal", choice.source("refusal", "text"))
         if message.get("reasoning_details"):
             self._read_reasoning_details(choice, message, at, out)
+        for block, block_at in children(message, at, "thinking_blocks"):  # LiteLLM's, of Claude.
+            block.pop("data", None)  # encrypted
+            copy = extra_if("reasoning_content" in choice.open)
+            signed = choice.source("thinking_blocks", "reasoning", kind=copy, sealed=True)
+            out.take(block, block_at, "thinking", signed)
         if audio := child(message, "audio"):
             transcript = choice.source("transcript", "transcript")
             out.touch(transcript)
