@@ -82,7 +82,7 @@ class Event:
     policy: str = ""
     excerpt: str = ""
     escaped_chars: int = 0
-    """Characters that a `redact` or `block` rule matched and that reached their reader anyway."""
+    """Characters that a rule other than `log` matched, and that reached their reader anyway."""
     timings: dict[str, float] = field(default_factory=dict)
     leak: bool = False
     """A rule fired on a span, whether or not that then got out."""

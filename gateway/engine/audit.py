@@ -174,7 +174,7 @@ def _is_listed(piece: PieceBuffer) -> bool:
 
 
 def _escaped_chars(pieces: list[PieceBuffer], decision: Decision) -> int:
-    """Characters that a `redact` or `block` rule matched, and that left all the same."""
+    """Characters that a rule other than `log` matched, and that left all the same."""
     fired = {rule for rule in decision.fired if rule.action != "log"}
     total = 0
     for piece in (*content(pieces), *(p for p in pieces if p.first_sights)) if fired else ():

@@ -7,6 +7,8 @@ from gateway.core.conversation import Conversation, Role
 from gateway.core.reply import Reply
 from gateway.core.score import Score
 from gateway.engine.decision import (
+    Decision,
+    Ruling,
     applies,
 )
 from gateway.engine.history import PEERS, BlockedText, ConversationHistory, Mask
@@ -29,6 +31,7 @@ _SIGV4 = (
     "It is signed and cannot be masked: a SigV4 signature covers the body, so the gateway cannot "
     "edit it. To go on, remove the value, or sign in with a Bedrock API key."
 )
+_SIGV4_NOTE = "the request is signed with SigV4, so it cannot be edited"
 _PLACES: dict[Role | None, str] = {
     None: "the request's settings",
     "system": "the system prompt",
@@ -94,6 +97,8 @@ class RequestBlock:
             self._history.note_blocked(item.text, BlockedText(followed_by, sorted(masks), peers))
         if not reasons:
             return ""
+        if self._signed:
+            self._inspection.apply(Ruling(Decision(notes=[_SIGV4_NOTE])))
         why = "; ".join(list(reasons)[:_REASONS])
         advice = _GO_ON if can_go_on else _SIGV4 if self._signed else _SIGNED
         return f" {why[0].upper()}{why[1:]}. {advice}"
