@@ -17,10 +17,11 @@ class RequestHead:
 
     upstream: str
     api: type[Format] | None
-    """None on a route that may carry model text in a format that is not read."""
+    """None on a route that carries model output which cannot be read."""
     method: str = "POST"
     path: str = ""
     encoding: str = ""
+    content_type: str = ""
     length: int | None = None
     app: str | None = None
     signed: bool = False

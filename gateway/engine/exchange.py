@@ -283,6 +283,8 @@ class Exchange:
             inspector = RequestInspector(side, cache_of(policy), history, signed, pseudonymizer)
             yield from inspector.scan(body)
             request.conversation = side.deferred.conversation = inspector.conversation()
+            if body.upload and body.upload.unread:  # No rule could read these, so none blocks.
+                side.apply(Ruling(Decision(unscanned="the request holds a binary file")))
             if hidden := request.hidden_text:
                 side.apply(Ruling(on_unreadable(f"the request cannot be read: {hidden}", rules)))
             if any(rule.holds_whole_text for rule in rules):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gateway.core.conversation import Role
-from gateway.core.limits import Limits, Unreadable
+from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.core.work import Stop, Work
 from gateway.engine.budget import OverBudget
 from gateway.engine.events import RequestHead
@@ -25,6 +25,7 @@ from gateway.wire.document import (
     widest_character,
 )
 from gateway.wire.request import Request
+from gateway.wire.uploads import Form, RawUpload
 
 _SMALL_BYTES = 1 << 20
 """Up to this size, a request's memory is not worth working out."""
@@ -53,6 +54,8 @@ class RequestBody:
     """What the format did not take: tool definitions, metadata, fields that it does not know."""
     opaque: frozenset[str]
     ids: BodyIds
+    upload: Form | RawUpload | None = None
+    """How to write the body again, if it is not one JSON object."""
 
     def footprint(self) -> int:
         """The bytes that are kept until the response is over."""
@@ -81,10 +84,10 @@ class RequestBody:
                 yield _Placed(role, item, "history" if place <= last_answer else new, unanswered)
 
     def rewrite(self, changes: list[Change]) -> bytes:
-        document = parse_again(self.plain)
+        document = self.upload.document() if self.upload else parse_again(self.plain)
         for path, value in changes:
             put(document, path, value)
-        return dump(document)
+        return self.upload.write(document) if self.upload else dump(document)
 
 
 def _before_prefill(roles: list[Role]) -> range:
@@ -117,11 +120,30 @@ def read_body(
     parsing = size * (1 + 3 * widest_character(plain)) if size > _SMALL_BYTES else size
     if not reserve(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
         raise OverBudget
-    document = parse(plain, limits) if plain else {}
-    if type(document) is not dict:
-        raise Unreadable("its JSON is not an object")
+    document, upload = _document(head, plain, limits)
     ids, request = ids_in(document), head.api.read_request(document, head.path)
-    return RequestBody(plain, request, document, head.api.request_opaque, ids)
+    return RequestBody(plain, request, document, head.api.request_opaque, ids, upload)
+
+
+def _document(
+    head: RequestHead, plain: bytes, limits: Limits
+) -> tuple[Object, Form | RawUpload | None]:
+    label = head.content_type.lower().partition(";")[0].strip()
+    upload: Form | RawUpload = RawUpload(plain, limits)
+    if not plain:
+        return {}, None
+    if label.startswith("multipart/"):
+        upload = Form(plain, head.content_type, limits)
+        return upload.document(), upload
+    takes_any = head.api is not None and head.api.reads_files
+    try:
+        if type(document := parse(plain, limits)) is not dict:
+            raise Unreadable("its JSON is not an object")
+    except Unreadable as reason:
+        if isinstance(reason, PastLimit) or not takes_any:
+            raise
+        return upload.document(), upload
+    return document, None
 
 
 def repairs(request: Request, policy: Policy) -> list[Change]:

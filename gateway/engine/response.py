@@ -200,7 +200,8 @@ class ResponseFilter:
             return ErrorBody(self._limits)
         # A stream that nobody asked for may be mislabelled JSON, so its headers wait for its body.
         # A request with no model, such as a fetch of a stored reply, can ask in its query.
-        if "event-stream" in label and request.model and not request.stream:
+        asks_in_body = request.model and not self._format.reads_files
+        if "event-stream" in label and asks_in_body and not request.stream:
             return Whole(self._limits)
         return self._format.framing(request, label, self._limits)
 
@@ -414,10 +415,11 @@ class ResponseFilter:
             return status, b"".join(self._raw), {}
         policy, code = self._context.policy, self._decision.error_code
         notice = policy.notice_for(self._context.event_id)
-        if self._is_error or (policy.blocks_with_error and not started):
+        with_error = policy.blocks_with_error or self.api.blocks_with_error
+        if self._is_error or (with_error and not started):
             status = status if status >= 400 else 403
             return status, dump(self.api.error_body(status, code, notice)), _DECODED | _JSON
-        as_error = policy.blocks_with_error and self.streams
+        as_error = with_error and self.streams
         api = self._filter.api  # The one that knows what has left.
         messages = api.failed(code, notice) if as_error else api.filtered(notice)
         body = (self._filter.take_cleared() if started else b"") + self._filter.ending(messages)

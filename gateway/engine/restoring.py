@@ -190,7 +190,7 @@ class RestoringFilter(FrameFilter):
         restorer: Restorer,
     ) -> None:
         leaving = type(arriving)(arriving.request, arriving.streams)
-        super().__init__(leaving, type(framing)(limits), inspection, limits, is_error)
+        super().__init__(leaving, framing.fresh(), inspection, limits, is_error)
         self._first = FrameFilter(arriving, framing, restorer, limits, is_error)
         self._restorer = restorer
         restorer.stops_on_block = framing.streams  # A whole reply is still read, for its event.

@@ -65,6 +65,7 @@ def route(
         method=method,
         path=path,
         encoding=request.headers.get("content-encoding", ""),
+        content_type=request.headers.get("content-type", ""),
         length=int(length) if length.isdecimal() else None,
         id_headers={name: request.headers[name] for name in HEADERS if name in request.headers},
     )

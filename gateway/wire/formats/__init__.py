@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gateway.wire.formats.base import Format
+from gateway.wire.formats.generic import Generic
 
 
 class Match(NamedTuple):
@@ -16,14 +17,14 @@ class Match(NamedTuple):
     reads_reply: bool
 
 
-# Routes that carry no model text. What a file holds is not read: it can be a batch's results.
+# Routes that carry no text.
 _TEXTLESS = re.compile(
     # Gemini puts results in the status of a batch or an operation.
     r"(?!GET .*(?:/operations/|/v1(?:beta|alpha)\d*/batches))(?:"
     r"(?:HEAD|OPTIONS|DELETE) .*"
     r"|GET (?:.*/(?:models|foundation-models|inference-profiles)(?:/.*)?|)"
-    r"|GET .*/(?:health|healthz|version|tags|ps|(?:files|batches|vector_stores)(?:/[^/:]*)?)"
-    r"|POST .*/(?:files|uploads(?:/[^/]*/(?:parts|complete|cancel))?|api/(?:show|pull|copy)))"
+    r"|GET .*/(?:health|healthz|version|tags|ps|(?:files|vector_stores)(?:/[^/:]*)?)"
+    r"|POST .*/api/(?:show|pull|copy))"
 )
 
 
@@ -50,7 +51,9 @@ def _match(method: str, path: str) -> Match | None:
         for route_method, end, match in _routes()
         if route_method == method and (found := end.search(path))
     ]
-    return min(matches, key=lambda pair: pair[0])[1] if matches else None
+    if matches:
+        return min(matches, key=lambda pair: pair[0])[1]
+    return None if is_textless(method, path) else Match(Generic, True)
 
 
 _remembered = lru_cache(maxsize=512)(_match)

@@ -64,6 +64,10 @@ class Format(ABC):
     changes nothing in the format's state, and has the same summary. So it need not be read."""
     has_choices: ClassVar[bool] = False
     """A reply can hold several answers, each with an index."""
+    reads_files: ClassVar[bool] = False
+    """A request's body can be any file, and not only a JSON object or a form."""
+    blocks_with_error: ClassVar[bool] = False
+    """The format has no content filter to imitate, so `block_style` is always `error`."""
     line_mark: ClassVar[re.Pattern[bytes] | None] = None
     """In a format that streams lines of JSON, what a first line has and a whole reply lacks."""
 

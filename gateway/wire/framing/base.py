@@ -8,7 +8,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.wire.document import BOM, parse_reply
@@ -42,6 +42,10 @@ class Framing(ABC):
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._buffer = bytearray()
+
+    def fresh(self) -> Self:
+        """Another of the same kind, which has been fed nothing."""
+        return type(self)(self.limits)
 
     @property
     def pending(self) -> int:

@@ -1,0 +1,188 @@
+"""Any route that has no format of its own. Every string is read, unless it is known to be opaque.
+
+What a string belongs to is told from the words that the APIs share, such as a `role` of `system` or
+a `type` of `function_call`.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gateway.core.conversation import Role
+from gateway.core.limits import Limits
+from gateway.core.reply import Channel
+from gateway.wire.content import Attachment, FrameContent, Source, Text, path_key
+from gateway.wire.document import Object, Path, child, string
+from gateway.wire.formats.base import Format, new_request
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.file import File, MediaFile
+from gateway.wire.framing.json_array import JsonArray
+from gateway.wire.framing.ndjson import Ndjson
+from gateway.wire.framing.sniffing import sniff
+from gateway.wire.framing.sse import Sse
+from gateway.wire.request import OPAQUE, Request
+
+_OPAQUE = frozenset(
+    {"id", "object", "model", "role", "type", "status", "purpose", "mime_type", "mimeType"}
+    # Ids that the app needs whole, and that can pass for keys or card numbers.
+    | {"first_id", "last_id", "custom_id", "request_id", "call_id", "tool_call_id", "tool_use_id"}
+    | {"file_id", "file_ids", "input_file_id", "output_file_id", "error_file_id", "batch_id"}
+    | {"vector_store_id", "vector_store_ids", "container_id", "thread_id", "run_id", "item_id"}
+    | {"next_page", "next_page_token", "nextPageToken", "nextToken", "page_token", "pageToken"}
+    # The provider's own links, whose signatures a redaction would break.
+    | {"results_url", "upload_url", "download_url", "downloadUri", "fileUri"}
+    | {"signature", "thoughtSignature", "encrypted_content", "encrypted_index", "obfuscation"}
+    | {"sha256Hash", "digest", "etag", "fingerprint", "system_fingerprint"}
+    | {"b64_json", "inlineData", "inline_data", "input_audio", "bytesBase64Encoded", "file_data"}
+)
+_PROMPT_KEYS = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
+_SAID_KEYS = frozenset({"text", "content", "delta", "transcript", "value", "arguments", "output"})
+_CALL = re.compile(r".*(?:_call|tool_use)|function")
+_RESULT = re.compile(r".*(?:_output|_result)")
+_HELD = re.compile(
+    r"/(?:conversations|threads|files|batches|uploads|cachedContents|vector_stores)/([^/:]+)"
+)
+"""A path that names something which the provider holds, and which may hold stand-ins."""
+_SENT_HANDLES = ("input_file_id", "file_id", "thread_id")
+_GIVEN_HANDLES = ("id", "name", "output_file_id", "error_file_id", "thread_id")
+
+
+class _Known(NamedTuple):
+    """A part of a document whose place in a conversation is plain."""
+
+    node: Any
+    at: Path
+    role: Role
+    channel: Channel = "text"
+    tool: str | None = None
+    signed: bool = False
+
+
+class Generic(Format):
+    """Reads JSON, JSON Lines, text and event streams, and blocks with an error."""
+
+    name = "generic"
+    routes = ()
+    opaque = _OPAQUE
+    request_opaque = _OPAQUE | OPAQUE
+    reads_files = True
+    blocks_with_error = True
+
+    def __init__(self, request: Request, streams: bool) -> None:
+        super().__init__(request, streams)
+        self.finished = self.finish_in_doubt = True  # Only the end of the body can tell.
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = new_request(body)
+        request.handles += _HELD.findall(path)
+        request.appends = bool(request.handles and body)
+        request.handles += filter(None, (string(body, key) for key in _SENT_HANDLES))
+        known = sorted(_known_parts(body, ()), key=lambda part: part.role != "system")
+        for node, at, role, channel, tool, signed in known:
+            # No turn is history, since one body can hold many conversations.
+            speaker: Role = "user" if role == "assistant" else role
+            opaque = cls.request_opaque
+            request.sweep(speaker, node, at, opaque, channel=channel, tool=tool, signed=signed)
+        request.sweep("user", body, (), cls.request_opaque)
+        return request
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        if "event-stream" in content_type:
+            return Sse(limits)
+        # A download is read whole, so that a block cannot leave the app with a shorter file.
+        if "ndjson" in content_type and request.model:
+            return Ndjson(limits)
+        return File(limits, content_type)
+
+    @classmethod
+    def framing_of_body(cls, request: Request, start: bytes, expected: Framing) -> Framing | None:
+        if not (expected.streams or request.stream):
+            return expected
+        match sniff(start):
+            case None:
+                return None
+            case "events":
+                return Sse(expected.limits)
+            case "array" if request.stream:
+                return JsonArray(expected.limits)
+            case "object" | "array" if type(expected) is Sse:
+                return File(expected.limits, "application/json")
+        return expected
+
+    def read_frame(self, data: Any, event: str | None, out: FrameContent) -> None:
+        if type(data) is MediaFile:
+            out.attachments.append(Attachment(Source("file"), *data))
+            return
+        if type(data) is dict:
+            self.errored |= self.streams and (event == "error" or bool(data.get("error")))
+            self._note_handles(data)
+        for node, at, role, channel, tool, signed in list(_known_parts(data, ())):
+            like = Source(path_key(at), channel, tool=tool, signed=signed)
+            self._take(node, at, replace(like, restates_prompt=role == "system"), out)
+        self._take(data, (), Source("stream"), out)
+        self.unknown_fields.end_frame(out)
+        out.items = [self._as_said(item) if type(item) is Text else item for item in out.items]
+
+    def read(self, data: Object, event: str | None, out: FrameContent) -> None:
+        """No field is known, so `read_frame` does it all."""
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        return self.failed("content_blocked", notice)
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        # OpenAI's and Ollama's SDKs raise on the key, and Anthropic's on the event's name.
+        return [Message({"type": "error"} | self.error_body(403, code, message), "error")]
+
+    def _take(self, node: Any, at: Path, like: Source, out: FrameContent) -> None:
+        if self.streams and not self.errored:
+            self.unknown_fields.read(node, at, out, like)
+        else:
+            out.sweep(node, at, self.opaque, like)
+
+    def _as_said(self, item: Text) -> Text:
+        """Mark the usual places of a model's words as content, for judges and the excerpt."""
+        source, path = item.source, item.path
+        is_usual = path == (0,) or (bool(path) and path[-1] in _SAID_KEYS)
+        is_copy = item.whole == self.streams or source.key.endswith(".all")
+        if is_usual and not (is_copy or source.restates_prompt):
+            return item._replace(source=replace(source, kind="content"))
+        return item
+
+    def _note_handles(self, data: Object) -> None:
+        for node in (data, child(data, "file")) if not self.handles else ():
+            names = (string(node, key) for key in _GIVEN_HANDLES)
+            ids = (name for name in names if name and (name != node.get("name") or "/" in name))
+            self.handles += (name.rpartition("/")[2] for name in ids)
+
+
+def _known_parts(node: Any, at: Path) -> Iterator[_Known]:
+    """System prompts, tool calls, tool results and reasoning. Prompts are taken out of `node`."""
+    if type(node) is dict:
+        if known := _known_part(node, at):
+            yield known
+            return
+        if node.get("type") == "base64":
+            node.pop("data", None)
+        for key in _PROMPT_KEYS:
+            if node.get(key):
+                yield _Known({key: node.pop(key)}, at, "system")
+    for step, value in node.items() if type(node) is dict else enumerate(node):
+        if type(value) in (dict, list) and step not in _OPAQUE:
+            yield from _known_parts(value, (*at, step))
+
+
+def _known_part(node: Object, at: Path) -> _Known | None:
+    kind, role, key = string(node, "type"), string(node, "role"), at[-1] if at else ""
+    name = string(node, "name") or string(child(node, "function"), "name") or None
+    if role in ("system", "developer"):
+        return _Known(node, at, "system")
+    if key == "functionCall" or (_CALL.fullmatch(kind) and "tools" not in at[-2:]):
+        return _Known(node, at, "assistant", "tool_call", name)
+    if role == "tool" or key == "functionResponse" or _RESULT.fullmatch(kind):
+        return _Known(node, at, "tool", "tool_result", name)
+    if kind in ("reasoning", "thinking"):
+        return _Known(node, at, "assistant", "reasoning", signed=bool(node.get("signature")))
+    return None

@@ -1,0 +1,164 @@
+"""The generic reader, and requests that are forms or files."""
+
+import json
+
+import httpx
+import pytest
+
+from gateway.core.state import SharedState
+from tests.support import chat
+from tests.support.dialects import EMAIL, MASKED, NDJSON
+from tests.support.engine import JSON, SSE, Run, policy
+
+CARD = "4539578763621486"
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+REDACT, BLOCK = policy("pii redact"), policy("pii block")
+ON_REQUESTS = policy({"scorer": "pii", "action": "redact", "direction": "request"})
+
+
+def fetch(rules, body, label=JSON, path="/v1/files/file-1/content", **options):
+    run = Run(rules, b"", path, method="GET", **options).begin(label)
+    return run.feed(*([body] if isinstance(body, bytes) else body)).end()
+
+
+def upload(rules, files, path="/v1/files", data=None, **options):
+    request = httpx.Request("POST", "http://test", files=files, data=data)
+    body = request.read()
+    run = Run(rules, body, path, content_type=request.headers["content-type"], **options)
+    run.sent = body
+    return run
+
+
+def test_every_string_of_a_json_reply_is_read_but_for_opaque_ones():
+    reply = {"id": CARD, "data": [{"document": {"text": f"Ask {EMAIL}"}, "new_field": EMAIL}]}
+    run = fetch(REDACT, json.dumps(reply).encode(), path="/v1/anything")
+    assert json.loads(run.body) == json.loads(json.dumps(reply).replace(EMAIL, MASKED))
+    assert (run.event.format, run.event.scanned) == ("generic", True)
+    assert run.event.excerpt == f"Ask {MASKED}"
+
+
+@pytest.mark.parametrize("label", ["application/octet-stream", "application/x-jsonl", NDJSON, JSON])
+def test_json_lines_keep_the_bytes_of_every_other_line(label):
+    clean = b'{"custom_id":  "a", "text": "caf\xc3\xa9"}\r\n'
+    leak = b'{"text": "jane.doe\\u0040fastmail.com"}\r\n'
+    run = fetch(REDACT, clean + leak + b"\n" + clean, label)
+    assert run.body == clean + b'{"text":"[REDACTED:email]"}\r\n\n' + clean
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"1\n00:00:01,000 --> 00:00:02,000\nWrite to %s\n", b"caf\xe9,%s", b'{\n "id": "%s"\n}'],
+)
+def test_text_is_redacted_in_place(text):
+    run = fetch(REDACT, text % EMAIL.encode(), "text/plain")
+    assert run.body == text % MASKED.encode()
+
+
+@pytest.mark.parametrize("body", [b"", b"null", b"[]", b"plain", b"data: not a stream", PNG])
+@pytest.mark.parametrize("label", [JSON, "application/octet-stream"])
+def test_a_clean_body_is_untouched(body, label):
+    run = fetch(BLOCK, body, label)
+    assert (run.head.status, run.body, run.event.action) == (200, body, "pass")
+
+
+def test_a_block_is_an_error():
+    run = fetch(BLOCK, EMAIL.encode(), "text/plain")
+    assert (run.head.status, json.loads(run.body)["error"]["code"]) == (403, "content_blocked")
+
+
+def test_a_binary_download_that_may_hold_text_fails_closed():
+    run = fetch(BLOCK, b"PK\x03\x04\0\0", "application/zip")
+    assert (run.head.status, run.event.scanned) == (403, False)
+    assert fetch(policy("pii log"), b"%PDF-1.7", "application/pdf").body == b"%PDF-1.7"
+
+
+def deltas(text):
+    kind = "transcript.text."
+    events = [{"type": f"{kind}delta", "delta": token} for token in chat.tokens(text)]
+    return [*map(chat.event, events), chat.event({"type": f"{kind}done", "text": text})]
+
+
+def test_streamed_strings_are_joined():
+    run = fetch(REDACT, deltas(f"Please write to {EMAIL}"), SSE)
+    *parts, done = chat.documents(run.body)
+    assert "".join(part["delta"] for part in parts) == done["text"] == f"Please write to {MASKED}"
+    assert run.event.error is None
+
+
+def test_a_blocked_stream_ends_in_an_error():
+    run = fetch(BLOCK, deltas(f"Please write to {EMAIL} now"), SSE)
+    assert chat.documents(run.body)[-1]["error"]["code"] == "content_blocked"
+    assert b"jane" not in run.body
+
+
+def test_tool_calls_and_prompts_are_told_by_the_usual_words():
+    call = {"type": "function_call", "name": "send", "arguments": json.dumps({"to": EMAIL})}
+    items = json.dumps({"data": [call, {"role": "assistant", "content": EMAIL}]}).encode()
+    run = fetch(policy({"scorer": "pii", "action": "redact", "channels": ["text"]}), items)
+    assert json.loads(run.body)["data"] == [call, {"role": "assistant", "content": MASKED}]
+    rules, request = policy("prompt_leak block"), {"instructions": chat.PROMPT}
+    for reply, status in ((request, 200), ({"answer": chat.PROMPT}, 403)):
+        run = Run(rules, request, "/v1/new").begin(JSON).feed(json.dumps(reply).encode()).end()
+        assert run.head.status == status
+
+
+def test_text_fields_and_text_files_follow_request_rules():
+    csv = b"name,card\r\ncaf\xe9,%s\r\n" % CARD.encode()
+    files = [("file", ("a.csv", csv)), ("file", ("b.txt", b"clean")), ("x", ("c", b""))]
+    run = upload(ON_REQUESTS, files, data={"note": EMAIL, "purpose": "batch"})
+    expected = run.sent.replace(EMAIL.encode(), MASKED.encode())
+    assert run.forwarded == expected.replace(CARD.encode(), b"[REDACTED:credit_card]")
+    assert run.begin(JSON).feed(b"{}").end().event.scanned
+
+
+def test_a_binary_part_passes_and_is_unscanned_only_if_a_request_rule_applies():
+    for rules, scanned in ((ON_REQUESTS, False), (REDACT, True)):
+        run = upload(rules, {"image": ("a.png", PNG)}, "/v1/images/edits", {"stream": "false"})
+        run.begin(JSON).feed(b'{"data": []}').end()
+        assert (run.forwarded, run.head.status) == (run.sent, 200)
+        assert (run.event.format, run.event.scanned) == ("openai_images", scanned)
+        assert not run.event.stream
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda body: body[:-20],
+        lambda body: body + EMAIL.encode(),
+        lambda body: body.replace(b"\r\n", b"\n"),
+    ],
+)
+def test_a_broken_form_fails_closed(damage):
+    body = b'--b\r\nContent-Disposition: form-data; name="a"\r\n\r\nsome text\r\n--b--\r\n'
+    label = "multipart/form-data; boundary=b"
+    assert Run(ON_REQUESTS, body, "/v1/files", content_type=label).forwarded == body
+    run = Run(ON_REQUESTS, damage(body), "/v1/files", content_type=label)
+    assert (run.forwarded, run.head.status) == (None, 400)
+
+
+def test_a_body_that_is_one_file_follows_request_rules():
+    run = Run(ON_REQUESTS, f"Notes: {EMAIL}".encode(), "/upload/v1beta/files")
+    assert run.forwarded == f"Notes: {MASKED}".encode()
+
+
+def test_a_pseudonymized_batch_is_restored_in_its_results():
+    rules, state = policy("pii pseudonymize"), SharedState()
+    line = {"custom_id": "1", "body": chat.request(f"Write to {EMAIL}")}
+    sent = upload(rules, {"file": ("in.jsonl", json.dumps(line).encode())}, state=state)
+    stand_in = sent.forwarded.split(b"Write to ")[1].split(b'"')[0]
+    assert stand_in.endswith(b".invalid")
+    sent.begin(JSON).feed(b'{"id": "file-in"}').end()
+    created = Run(rules, {"input_file_id": "file-in"}, "/v1/batches", state=state)
+    created.begin(JSON).feed(b'{"id": "batch_1"}').end()
+    status = b'{"id": "batch_1", "output_file_id": "file-1"}'
+    fetch(rules, status, path="/v1/batches/batch_1", state=state)
+    results = fetch(rules, b'{"text": "%s"}\n' % stand_in, "application/jsonl", state=state)
+    assert json.loads(results.body) == {"text": EMAIL}
+
+
+def test_items_of_a_stored_conversation_are_restored():
+    rules, state = policy("pii pseudonymize"), SharedState()
+    path, items = "/v1/conversations/conv_1/items", {"items": [{"role": "user", "content": EMAIL}]}
+    added = Run(rules, items, path, state=state)
+    assert EMAIL.encode() not in added.forwarded
+    assert json.loads(fetch(rules, added.forwarded, path=path, state=state).body) == items
