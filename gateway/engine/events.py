@@ -19,6 +19,8 @@ class RequestHead:
     api: type[Format] | None
     """None on a route that carries model output which cannot be read."""
     method: str = "POST"
+    upgrades: bool = False
+    """The request opens a WebSocket. With an `api`, this is the head of each request on it."""
     path: str = ""
     encoding: str = ""
     content_type: str = ""

@@ -400,12 +400,23 @@ class Exchange:
 
     def _unknown_route(self) -> Sequence[Output]:
         path = cache_of(self._policy).masker.label(self.head.path)
+        if self.head.upgrades:
+            return self._unknown_upgrade(path)
         reason = f"{self.head.method} {path} is not a route that Scoregate reads"
         self._decision.add(on_unreadable(reason, self._rules))
         if not self._decision.blocked:
             return self._forward_unread(None)
         advice = "List it in pass_paths to allow it"
         return self._refusal(403, "route_not_inspected", f"{reason}. {advice}")
+
+    def _unknown_upgrade(self, path: str) -> Sequence[Output]:
+        """No rule has seen any text, so none fires. On a 426, clients fall back to HTTP."""
+        reason = f"WS {path} is not a route that Scoregate reads"
+        self._decision.add(Decision(unscanned=reason))
+        if not on_unreadable(reason, self._rules).blocked:
+            return self._forward_unread(None)
+        advice = f'Use HTTP, or list "WS {path}" in pass_paths to allow it unread'
+        return self._refusal(426, "upgrade_not_inspected", f"{reason}. {advice}")
 
     def _unreadable(self, why: Unreadable, raw: bytes | None) -> Sequence[Output]:
         reason, too_large = f"the request cannot be read: {why}", isinstance(why, PastLimit)

@@ -8,7 +8,7 @@ from gateway.http.request import Refused, Request, canonical_path
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
 from gateway.policy.upstreams import Address, Upstream, canonical_host
-from gateway.wire.formats import format_for, is_textless
+from gateway.wire.formats import format_for, is_textless, websocket_format_for
 
 _SIGNED_FOR_US = (
     "a SigV4 signature covers the host, so a signed request cannot be sent by base URL. "
@@ -49,7 +49,11 @@ def route(
 
     method, path = request.method, canonical_path(address.path if address else request.target)
     upgrades = "upgrade" in request.headers and not offers_h2c
-    api, reads_reply = (None if upgrades else format_for(method, path)) or (None, True)
+    found = format_for(method, path)
+    if upgrades:
+        is_websocket = request.headers["upgrade"].lower() == "websocket" and method == "GET"
+        found = websocket_format_for(path) if is_websocket else None
+    api, reads_reply = found or (None, True)
     if (
         all(upstream.passes(path) for upstream in named)
         or (api is None and not upgrades and is_textless(method, path))
@@ -63,6 +67,7 @@ def route(
         api=api,
         reads_reply=reads_reply,
         method=method,
+        upgrades=upgrades,
         path=path,
         encoding=request.headers.get("content-encoding", ""),
         content_type=request.headers.get("content-type", ""),

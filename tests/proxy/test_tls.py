@@ -200,7 +200,7 @@ def test_a_signed_request_by_base_url_is_told_the_ways_in(gateway):
 
 
 def test_a_websocket_is_refused_under_a_guard(gateway):
-    with pytest.raises(InvalidStatus, match="403"):
+    with pytest.raises(InvalidStatus, match="426"):
         websocket(f"ws://127.0.0.1:{gateway.port}/modern/v1/realtime", proxy=None)
 
 

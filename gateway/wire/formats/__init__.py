@@ -45,6 +45,12 @@ def format_for(method: str, path: str) -> Match | None:
     return _remembered(method, path) if len(method) + len(path) < 256 else _match(method, path)
 
 
+def websocket_format_for(path: str) -> Match | None:
+    """The format whose messages a WebSocket carries. The generic reader takes none."""
+    routes = (match for method, end, match in _routes() if method == "WS" and end.search(path))
+    return next(routes, None)
+
+
 def _match(method: str, path: str) -> Match | None:
     matches = [
         (found.start(), match)
