@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gateway.core.conversation import Conversation
+from gateway.core.conversation import Conversation, Role
 from gateway.core.limits import Limits
 from gateway.core.verdict import Trigger
 from gateway.core.work import Stop, Work
@@ -34,8 +34,8 @@ _FINDERS = {
 }
 _LOOKS, _LOOK_SECONDS = 20, 0.05
 """A value that another proxy put in the vault may be on its way. It is waited for this long."""
-_ADDRESS_CHARS, _ADDRESSES = 2048, 100
-"""The longest image address, and the most of them, that are looked for in the request."""
+_ADDRESS_CHARS, _SEARCHES = 2048, 100
+"""The longest image address that is looked for in the request, and the most texts that are."""
 _PLACES = 1000
 _STAND_IN_COST = 400
 _IN_HOST = re.compile(r"\W*(?:\w+:[/\\]*|[/\\]{2,})[^/?#]*")
@@ -74,7 +74,7 @@ class Restorer(Inspection):
         self._looks_left = _LOOKS if pseudonymizer.has_handles else 0
         self._done: dict[PieceBuffer, int] = {}
         self._images: dict[PieceBuffer, ImageAddresses] = {}
-        self._addresses: dict[str, bool] = {}
+        self._searched: dict[tuple[str, Role | None], bool] = {}
         self._places: list[tuple[PieceBuffer, int, int, str, Pseudonym]] = []
 
     def tick(self) -> None:
@@ -126,7 +126,9 @@ class Restorer(Inspection):
             self._done[piece] = end = start + found.end() if found else end
             pseudonym = self.pseudonymizer.find(found["code"]) if found else None
             if pseudonym is None:
-                if found or names_category(piece.text(start, end), self._stand_ins):
+                written = piece.text(start, end)
+                meant = found or names_category(written, self._stand_ins)
+                if meant and not self._request_holds(written, "tool"):  # A file can quote one.
                     self._leave(piece, _UNKNOWN)
             elif self._is_in_made_up_image(piece, start, end):
                 self._leave(piece, _IN_IMAGE)
@@ -168,9 +170,13 @@ class Restorer(Inspection):
             return True  # What follows could still choose the host.
         # An address that is only a stand-in is known by the bracket or quote before it.
         address = STAND_IN.sub(self._value_of, piece.text(min(opening, start - 1), end))
-        if address not in self._addresses and len(self._addresses) < _ADDRESSES:
-            self._addresses[address] = any(address in turn.text for turn in self._request.turns)
-        return not self._addresses.get(address)
+        return not self._request_holds(address)
+
+    def _request_holds(self, text: str, role: Role | None = None) -> bool:
+        if (text, role) not in self._searched and len(self._searched) < _SEARCHES:
+            turns = (turn for turn in self._request.turns if role in (None, turn.role))
+            self._searched[text, role] = any(text in turn.text for turn in turns)
+        return self._searched.get((text, role), False)
 
     def _value_of(self, found: re.Match[str]) -> str:
         pseudonym = self.pseudonymizer.find(found["code"])

@@ -407,6 +407,12 @@ def test_words_that_only_resemble_a_stand_in_pass_in_a_tool_call():
     assert json.loads(call(ask("Hello"), words)) == words
 
 
+def test_a_file_that_quotes_a_stand_in_can_be_written_back():
+    file = "A stand-in looks like VEIL_STRIPE_3F9A1C07BE52D4."
+    for role, expected in (("tool", json.dumps([file])), ("user", "")):
+        assert call(ask({"messages": [{"role": role, "content": file}]}), [file]) == expected
+
+
 def test_litellms_thinking_blocks_keep_their_stand_ins():
     run = ask(KEY)
     blocks = [{"type": "thinking", "thinking": run.stand_ins[0], "signature": "c2ln"}]
