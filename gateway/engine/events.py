@@ -19,13 +19,13 @@ class RequestHead:
     api: type[Format] | None
     """None on a route that carries model output which cannot be read."""
     method: str = "POST"
-    upgrades: bool = False
-    """The request opens a WebSocket. With an `api`, this is the head of each request on it."""
     path: str = ""
     encoding: str = ""
     content_type: str = ""
     length: int | None = None
     app: str | None = None
+    upgrades: bool = False
+    """The request opens a WebSocket. With an `api`, this is the head of each request on it."""
     signed: bool = False
     """The request's signature covers the body, which therefore cannot be edited."""
     reads_reply: bool = True
