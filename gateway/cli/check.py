@@ -5,9 +5,26 @@ from collections.abc import Iterator, Sequence
 
 from gateway.policy.lockouts import LockoutEntry
 from gateway.policy.policy import Rule
+from gateway.policy.schema import split_pass_path
+from gateway.policy.upstreams import Upstream
 from gateway.runtime.policy_file import read_policy
 from gateway.runtime.settings import Settings
 from gateway.scorers.extras import missing
+from gateway.wire.formats.routes import Treatment, format_for, treatment_of, websocket_format_for
+
+_USUAL_ROUTES = (
+    ("POST", "/v1/chat/completions"),
+    ("POST", "/v1/responses"),
+    ("WS", "/v1/responses"),
+    ("POST", "/v1/messages"),
+    ("POST", "/v1beta/models/x:generateContent"),
+    ("POST", "/model/x/converse"),
+    ("POST", "/api/chat"),
+    ("POST", "/v2/chat"),
+    ("POST", "/v1/audio/transcriptions"),
+    ("GET", "/v1/files/x/content"),
+    ("GET", "/v1/messages/batches/x/results"),
+)
 
 
 def main(arguments: Namespace) -> int:
@@ -24,7 +41,37 @@ def main(arguments: Namespace) -> int:
     for place, entry in enumerate(policy.lockouts):
         rules = [rule for rule in policy.rules if entry.counts(rule.name)]
         print(f"\nlockouts[{place}]: " + "\n  ".join(_lockout(entry, rules)))
+    for upstream in policy.upstreams:
+        for passed in upstream.pass_paths:
+            if found := _pass_path_warning(upstream, passed):
+                print(f"\nupstreams.{upstream.name}.pass_paths: {passed}\n  Warning: {found}")
     return 0
+
+
+def _pass_path_warning(upstream: Upstream, entry: str) -> str | None:
+    method, pattern = split_pass_path(entry)
+    if not pattern.startswith(("/", "*")):
+        return "it matches nothing, since every path starts with a slash."
+    # A pattern cannot be compared with the route table, so each is tried on samples of the other.
+    own = pattern.replace("/*/", "/x/").replace("/*", "/x").replace("*", "")
+    methods = [method] if method else ["POST", "GET", "WS"]
+    samples = [(one, own) for one in methods]
+    if not method and not all(_is_inspected(one, own) for one in ("POST", "GET")):
+        # The entry is there for the method that is not read. The other may not exist.
+        samples = [sample for sample in samples if treatment_of(*sample) is not Treatment.GENERIC]
+    samples = [s for s in (*_USUAL_ROUTES, *samples) if upstream.covers(entry, *s)]
+    covered = [" ".join(sample) for sample in dict.fromkeys(samples) if _is_inspected(*sample)]
+    if not covered:
+        return None
+    advice = "" if method else " Put a method before the path to pass only that method."
+    return (
+        f"it covers routes that would be inspected, such as {', '.join(covered[:3])}. "
+        f"No rule applies to them, and they leave no event.{advice}"
+    )
+
+
+def _is_inspected(method: str, path: str) -> bool:
+    return bool(websocket_format_for(path) if method == "WS" else format_for(method, path))
 
 
 def _lockout(entry: LockoutEntry, rules: list[Rule]) -> Iterator[str]:

@@ -30,14 +30,25 @@ def rewrite_redirect(
         return Redirect(leads_away=True)
     if not by_base_url:  # The client will come back through its proxy.
         return Redirect(leads_away=upstreams.at(target.host, target.port) is None)
+    if path := gateway_path(location, upstreams):
+        return Redirect(path)
+    # The client would resolve a relative location against the gateway's address.
+    return Redirect(location, leads_away=True)
+
+
+def gateway_path(url: str, upstreams: Upstreams) -> str | None:
+    """The path and query at which the gateway serves a URL, if it lies under an upstream's."""
+    try:
+        target = Address.parse(url)
+    except ValueError:
+        return None
     covering = [u for u in upstreams if u.address and _lies_under(target, u.address)]
     if not covering:
-        # The client would resolve a relative location against the gateway's address.
-        return Redirect(location, leads_away=True)
+        return None
     upstream = max(covering, key=lambda upstream: len(upstream.prefix))
-    query = urlsplit(location).query
+    query = urlsplit(url).query
     rest = target.path.removeprefix(upstream.prefix)
-    return Redirect(f"/{upstream.name}{rest}{'?' if query else ''}{query}")
+    return f"/{upstream.name}{rest}{'?' if query else ''}{query}"
 
 
 def _lies_under(target: Address, base: Address) -> bool:

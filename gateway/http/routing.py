@@ -8,7 +8,8 @@ from gateway.http.request import Refused, Request, canonical_path
 from gateway.policy.mistakes import suggest
 from gateway.policy.policy import Policy
 from gateway.policy.upstreams import Address, Upstream, canonical_host
-from gateway.wire.formats import format_for, is_textless, websocket_format_for
+from gateway.wire.formats.generic import Generic
+from gateway.wire.formats.routes import Treatment, format_for, treatment_of, websocket_format_for
 
 _SIGNED_FOR_US = (
     "a SigV4 signature covers the host, so a signed request cannot be sent by base URL. "
@@ -49,15 +50,26 @@ def route(
 
     method, path = request.method, canonical_path(address.path if address else request.target)
     upgrades = "upgrade" in request.headers and not offers_h2c
-    found = format_for(method, path)
+    is_websocket = (
+        upgrades and method == "GET" and request.headers["upgrade"].lower() == "websocket"
+    )
     if upgrades:
-        is_websocket = request.headers["upgrade"].lower() == "websocket" and method == "GET"
         found = websocket_format_for(path) if is_websocket else None
+        treatment = Treatment.INSPECTED if found else Treatment.REFUSED
+    else:
+        pseudonymizes = any(r.action == "pseudonymize" and r.guards for r in policy.rules)
+        found, treatment = format_for(method, path, pseudonymizes), treatment_of(method, path)
     api, reads_reply = found or (None, True)
+    has_format = api not in (None, Generic)
+    reads_request = method != "GET" and any(rule.on_request for rule in policy.rules)
     if (
-        all(upstream.passes(path) for upstream in named)
-        or (api is None and not upgrades and is_textless(method, path))
-        or not (reads_reply or any(rule.on_request for rule in policy.rules))
+        treatment is Treatment.PASSED
+        or not (reads_reply or reads_request)
+        or all(
+            upstream.passes("WS" if is_websocket else method, path)
+            or not (has_format or upstream.may_serve_a_model(path))
+            for upstream in named
+        )
     ):
         return Route(None, drop, address)
     length = request.headers.get("content-length", "")

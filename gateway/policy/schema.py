@@ -23,6 +23,8 @@ from gateway.scorers.judging.settings import JudgeSettings
 
 VERSION = 1
 DEFAULT_NOTICE = "This content was blocked by policy (Scoregate event {id})."
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "WS")
+"""The methods that `pass_paths` can name. WS is the opening of a WebSocket."""
 
 type Mode = Literal["enforce", "shadow"]
 type OnError = Literal["block", "pass"]
@@ -45,6 +47,26 @@ def _http_url(value: str) -> str:
     if url.username or url.query or url.fragment:
         raise ValueError("should have no user, query or fragment; the app sends its own")
     return value.rstrip("/")
+
+
+def split_pass_path(entry: str) -> tuple[str | None, str]:
+    """The method of an entry of `pass_paths`, if it names one, and its path."""
+    words = entry.split(maxsplit=1)
+    if not words or words[0].startswith(("/", "*")):
+        return None, entry
+    method = words[0].upper()
+    if len(words) == 1 and method not in METHODS:
+        return None, entry
+    if method not in METHODS:
+        raise ValueError(f"should start with a path, or with one of {', '.join(METHODS)}")
+    if len(words) == 1 or not words[1].startswith(("/", "*")):
+        raise ValueError(f"should have a path after its method, as in '{method} /v1/files'")
+    return method, words[1].rstrip()
+
+
+def _pass_path(entry: str) -> str:
+    split_pass_path(entry)
+    return entry
 
 
 def _redis_url(value: SecretStr) -> SecretStr:
@@ -76,7 +98,7 @@ class UpstreamEntry(Section):
 
     url: Annotated[str, AfterValidator(_http_url)] | None = None
     hosts: Some[str] | None = None
-    pass_paths: Some[str] | None = None
+    pass_paths: Some[Annotated[str, AfterValidator(_pass_path)]] | None = None
 
 
 class AppEntry(Section):

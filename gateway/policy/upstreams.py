@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from gateway.policy.schema import UpstreamEntry
+from gateway.policy.schema import UpstreamEntry, split_pass_path
 
 
 def _at(url: str | None, *hosts: str) -> UpstreamEntry:
@@ -14,7 +14,9 @@ def _at(url: str | None, *hosts: str) -> UpstreamEntry:
 
 BUILT_IN = {
     "openai": _at("https://api.openai.com", "*.api.openai.com"),
-    "anthropic": _at("https://api.anthropic.com"),
+    "anthropic": _at(
+        "https://api.anthropic.com", "aws-external-anthropic.*.api.aws", "claude.googleapis.com"
+    ),
     "gemini": _at("https://generativelanguage.googleapis.com"),
     "vertex": _at(
         "https://aiplatform.googleapis.com",
@@ -25,6 +27,10 @@ BUILT_IN = {
         None,
         "bedrock-runtime.??-*.amazonaws.com",
         "bedrock-runtime-fips.??-*.amazonaws.com",
+        "bedrock-runtime.cn-*.amazonaws.com.cn",
+        "bedrock-runtime.eusc-*.amazonaws.eu",
+        "bedrock-runtime.*.api.aws",
+        "bedrock-runtime-fips.*.api.aws",
         "bedrock-mantle.*.api.aws",
     ),
     "cohere": _at("https://api.cohere.com", "api.cohere.ai"),
@@ -40,7 +46,19 @@ BUILT_IN = {
     "openrouter": _at("https://openrouter.ai"),
     "together": _at("https://api.together.xyz", "api.together.ai"),
     "xai": _at("https://api.x.ai"),
+    "chatgpt": _at("https://chatgpt.com"),
+    "copilot": _at("https://api.githubcopilot.com", "*.githubcopilot.com"),
+    "code-assist": _at("https://cloudcode-pa.googleapis.com"),
+    "ollama-cloud": _at("https://ollama.com"),
 }
+
+_MODEL_PATHS = {
+    "chatgpt": ("/backend-api/codex/memories/*", "/backend-api/codex/realtime*", "*/transcribe"),
+    "copilot": ("/agents/*",),
+    "code-assist": ("*:generateChat", "*:streamGenerateChat", "*:generateCode", "*:completeCode"),
+    "ollama-cloud": (),
+}
+"""Hosts that also serve sign-in, pages or downloads, with their generic model routes."""
 
 
 def canonical_host(host: str) -> str:
@@ -73,6 +91,8 @@ class Upstream:
     """Where the base URL leads. With none, only the forward proxy reaches this upstream."""
     hosts: tuple[str, ...]
     pass_paths: tuple[str, ...]
+    model_paths: tuple[str, ...] = ("*",)
+    """The paths that are read even if no format names them."""
 
     @property
     def prefix(self) -> str:
@@ -83,9 +103,17 @@ class Upstream:
             return True
         return any(host_matches(pattern, host, port) for pattern in self.hosts)
 
-    def passes(self, path: str) -> bool:
+    def passes(self, method: str, path: str) -> bool:
+        return any(self.covers(entry, method, path) for entry in self.pass_paths)
+
+    def covers(self, entry: str, method: str, path: str) -> bool:
+        """Whether one entry of `pass_paths` lets a request through. A WebSocket's method is WS."""
+        only, pattern = split_pass_path(entry)
         forms = (path, path.removeprefix(self.prefix))
-        return any(fnmatchcase(form, pattern) for pattern in self.pass_paths for form in forms)
+        return only in (None, method) and any(fnmatchcase(form, pattern) for form in forms)
+
+    def may_serve_a_model(self, path: str) -> bool:
+        return any(fnmatchcase(path, pattern) for pattern in self.model_paths)
 
 
 def host_matches(pattern: str, host: str, port: int) -> bool:
@@ -119,8 +147,14 @@ class Upstreams:
                 *(f"{a.host}:{a.port}" for a in moved),
             )
             address = Address.parse(url) if url else None
+            # An upstream that the policy gives an address is read in full, whatever its name.
+            is_placed = entry is not base and (entry.url or entry.hosts)
             self._by_name[name] = Upstream(
-                name, address, tuple(dict.fromkeys(hosts)), tuple(entry.pass_paths or ())
+                name,
+                address,
+                tuple(dict.fromkeys(hosts)),
+                tuple(entry.pass_paths or ()),
+                ("*",) if is_placed else _MODEL_PATHS.get(name, ("*",)),
             )
 
     def __iter__(self) -> Iterator[Upstream]:

@@ -7,8 +7,10 @@ from mitmproxy import http
 from mitmproxy.net.http import url
 
 from gateway.engine.events import Head, ResponseHead
+from gateway.http.links import LINK_HEADERS, LinkRewriter, has_links_in_body
 from gateway.http.request import Refused, Request
 from gateway.http.routing import Route
+from gateway.policy.upstreams import Upstreams
 from gateway.wire.document import Object, dump
 
 # These headers describe the upstream's bytes, which the client may not be getting.
@@ -91,6 +93,38 @@ def delimit(response: http.Response, request: http.Request) -> None:
         headers["transfer-encoding"] = "chunked"
         if response.is_http10:
             response.http_version = "HTTP/1.1"
+
+
+def link_rewriter(flow: http.HTTPFlow, upstreams: Upstreams) -> LinkRewriter | None:
+    """Prepare a request by base URL, before it is routed, to have its reply's links rewritten."""
+    request = flow.request
+    if not request.host_header:
+        return None
+    if has_links_in_body(request.path.partition("?")[0]):
+        request.headers["accept-encoding"] = "identity"
+    secure = flow.client_conn.tls or request.headers.get("x-forwarded-proto") == "https"
+    return LinkRewriter(f"{'https' if secure else 'http'}://{request.host_header}", upstreams)
+
+
+def rewrite_links(
+    links: LinkRewriter, flow: http.HTTPFlow, response: http.Response
+) -> tuple[http.Response, bool]:
+    """The head with its links rewritten, and whether the body has to go through `links` too."""
+    headers = response.headers
+    for name in LINK_HEADERS:
+        if name in headers:
+            headers[name] = links.url(headers[name])
+    if not (
+        has_links_in_body(flow.request.path.partition("?")[0])
+        and response.status_code == 200
+        and headers.get("content-type", "").startswith("application/json")
+        and headers.get("content-encoding", "identity") == "identity"
+    ):
+        return response, False
+    response = response.copy()  # mitmproxy goes on reading the upstream's body by the old one.
+    drop_headers(response, ("content-length", *_DIGESTS))
+    delimit(response, flow.request)
+    return response, True
 
 
 def refusal(refused: Refused, request: Request | None = None) -> http.Response:

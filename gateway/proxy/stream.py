@@ -23,12 +23,21 @@ from gateway.core.limits import PastLimit
 from gateway.core.work import Stop
 from gateway.engine import events as ev
 from gateway.engine.exchange import Exchange
+from gateway.http.links import LinkRewriter
 from gateway.http.redirects import rewrite_redirect
 from gateway.http.routing import is_own_address
 from gateway.policy.policy import Policy
 from gateway.proxy.background import Background
 from gateway.proxy.egress import Egress
-from gateway.proxy.heads import client_head, connect_failure, delimit, drop_headers, upstream_head
+from gateway.proxy.heads import (
+    client_head,
+    connect_failure,
+    delimit,
+    drop_headers,
+    link_rewriter,
+    rewrite_links,
+    upstream_head,
+)
 from gateway.proxy.monitor import ConnectionMonitor
 from gateway.runtime.driver import Driver, Scoring
 
@@ -107,6 +116,7 @@ class GatewayStream(layer.HttpStream):
         self._hints = hints
         self._uncounted = 0
         self._by_base_url = False
+        self._links: LinkRewriter | None = None
         self._exchange: Exchange | None = None
         self._driver: Driver | None = None
         self._awaited: set[Scoring] = set()
@@ -163,6 +173,13 @@ class GatewayStream(layer.HttpStream):
             return
         if isinstance(event, layer.ResponseHeaders):
             self._sent = None
+            if self._links:
+                event.response, in_body = rewrite_links(self._links, self.flow, event.response)
+                self._links = self._links if in_body else None
+        elif self._links and isinstance(event, layer.ResponseData):
+            event.data = self._links.feed(event.data)
+            if not event.data:  # An empty chunk would end the body.
+                return
         if isinstance(event, Unprocessed) and self._sent and self._retries < _RETRIES:
             yield from self._retry(self._sent)
         elif isinstance(event, layer.ResponseData) and self._is_stalled(len(event.data)):
@@ -239,6 +256,8 @@ class GatewayStream(layer.HttpStream):
             return
         own = is_own_address(request.host, request.port, self.context.client.sockname[:2])
         self._by_base_url = own or (self.mode is layer.HTTPMode.regular and names_no_host)
+        if self._by_base_url:
+            self._links = link_rewriter(self.flow, self._addon.policy.upstreams)
         routed = self.flow.response or self._addon.route(self.flow, self._by_base_url)
         self.upgrades = "upgrade" in request.headers
         if isinstance(routed, http.Response):

@@ -203,8 +203,8 @@ def test_over_the_memory_budget_only_guarded_requests_are_refused():
 
 
 def test_a_route_that_is_not_read_is_refused_or_recorded():
-    refused = Run(policy(GUARD), path="/v1/novel")
+    refused = Run(policy(GUARD), path="/v1/realtime/calls")
     assert (refused.head.status, refused.forwarded, refused.event.scanned) == (403, None, False)
     assert b"pass_paths" in refused.body
-    passed = Run(policy("secrets log"), path="/v1/novel").begin(JSON).feed(b"text").end()
+    passed = Run(policy("secrets log"), path="/v1/realtime/calls").begin(JSON).feed(b"text").end()
     assert (passed.body, passed.event.scanned) == (b"text", False)

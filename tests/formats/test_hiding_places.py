@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from gateway.wire.formats import is_textless
 from tests.support import chat, claude
 from tests.support.engine import JSON, Run, policy, stream
 
@@ -40,12 +39,6 @@ def said(role, content):
 def test_a_request_rule_finds_it(path, body):
     run = Run(rules("block", direction="request", models=["gemini-*", "m"]), body, path)
     assert (run.forwarded, run.event.rules, run.event.scanned) == (None, ("code:block",), True)
-
-
-def test_a_status_that_holds_results_is_not_textless():
-    assert is_textless("GET", "/v1/batches/b") and is_textless("GET", "/v1beta/models/m")
-    assert not is_textless("GET", "/v1beta/batches/b")
-    assert not is_textless("GET", "/v1beta/models/m/operations/o")
 
 
 def test_a_running_copy_of_the_answer_holds_no_part_of_a_value():

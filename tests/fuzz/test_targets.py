@@ -24,7 +24,7 @@ def test_a_target_finds_nothing_in_its_seeds(name):
 
 def test_every_format_has_a_sample():
     sampled = {formats.format_for("POST", sample.path).api for sample in SAMPLES}
-    assert sampled == {match.api for _, _, match in formats._routes()}
+    assert sampled == {match.api for _, _, match in formats.routes.format_routes()}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.path)

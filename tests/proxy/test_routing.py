@@ -69,12 +69,12 @@ def test_other_hosts_are_relayed_unread_and_named_in_the_log(gateway):
     assert until(lambda: "tunnelled unread" in gateway.output, "the log line")
 
 
-def test_textless_routes_and_pass_paths_pass_but_unknown_ones_do_not(gateway, provider):
+def test_textless_routes_and_pass_paths_pass_but_unreadable_ones_do_not(gateway, provider):
     provider.reply([b'{"data": []}'])
     assert gateway.http.get(f"{gateway.url}/mock/v1/models").json() == {"data": []}
     assert gateway.post(ASK, "/mock/v1/private/x").json() == {"data": []}
     assert json.loads(provider.requests[1].body) == ASK
-    refused = gateway.post(ASK, "/mock/v1/novel")
+    refused = gateway.post(ASK, "/mock/v1/realtime/calls")
     assert (refused.status_code, len(provider.requests)) == (403, 2)
     assert not gateway.event(refused)["scanned"]
 
@@ -116,7 +116,7 @@ def test_in_shadow_mode_nothing_is_refused_or_inflated(tmp_path, provider):
             "block",
         )
         assert gateway.event(response)["enforced"] is False
-        novel = gateway.post(ASK, "/mock/v1/novel")
+        novel = gateway.post(ASK, "/mock/v1/realtime/calls")
         assert (novel.content, gateway.event(novel)["scanned"]) == (chat.completion(KEY), False)
         with httpx2.Client(trust_env=False) as client:
             parts = iter([b'{"messages": [', b" " * 20_000, b"]}"])

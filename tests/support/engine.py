@@ -52,7 +52,8 @@ class Run:
         self.hang = False
         self.consulted = []
         """Score requests that were left unanswered."""
-        api, reads_reply = format_for(method, path) or (None, True)
+        pseudonymizes = any(r.action == "pseudonymize" and r.guards for r in policy.rules)
+        api, reads_reply = format_for(method, path, pseudonymizes) or (None, True)
         call = events.RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget, hash_key, state)
         request = chat.request() if request is None else request

@@ -108,7 +108,8 @@ def _objects(node: Object, at: Path, key: str) -> Iterator[tuple[Object, Path]]:
 
 
 def _read_prompt(request: Request, body: Object, at: Path) -> None:
-    if body.get(_spelt(body, "cachedContent")):
+    if cache := body.get(_spelt(body, "cachedContent")):
+        request.handles.append(str(cache).rpartition("/")[2])
         request.hidden_prompt = "it may be in cached content at the provider"
     request.content("system", body, at, _spelt(body, "systemInstruction"), _REQUEST_OPAQUE)
     for content, content_at in _objects(body, at, "contents"):

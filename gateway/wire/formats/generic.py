@@ -7,6 +7,7 @@ a `type` of `function_call`.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 from gateway.core.conversation import Role
@@ -41,11 +42,16 @@ _SAID_KEYS = frozenset({"text", "content", "delta", "transcript", "value", "argu
 _CALL = re.compile(r".*(?:_call|tool_use)|function")
 _RESULT = re.compile(r".*(?:_output|_result)")
 _HELD = re.compile(
-    r"/(?:conversations|threads|files|batches|uploads|cachedContents|vector_stores)/([^/:]+)"
+    r"/(?:conversations|threads(?!/runs$)|files|batches|uploads|cachedContents|vector_stores"
+    r"|environments)/([^/:]+)"
 )
 """A path that names something which the provider holds, and which may hold stand-ins."""
-_SENT_HANDLES = ("input_file_id", "file_id", "thread_id")
-_GIVEN_HANDLES = ("id", "name", "output_file_id", "error_file_id", "thread_id")
+# The places at which a request names such a thing, and at which a reply gives out a name for one.
+_SENT_HANDLES = ("input_file_id", "file_id", "file_ids", "thread_id", "batch.inputConfig.fileName")
+_GIVEN_HANDLES = (
+    *("id", "output_file_id", "error_file_id", "thread_id", "vector_store_id", "file.id"),
+    *("name", "file.name", "metadata.output.responsesFile", "response.responsesFile"),
+)
 
 
 class _Known(NamedTuple):
@@ -76,9 +82,10 @@ class Generic(Format):
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
         request = new_request(body)
+        request.model = request.model and request.model.removeprefix("models/")
         request.handles += _HELD.findall(path)
         request.appends = bool(request.handles and body)
-        request.handles += filter(None, (string(body, key) for key in _SENT_HANDLES))
+        request.handles += _handles_at(body, _SENT_HANDLES)
         known = sorted(_known_parts(body, ()), key=lambda part: part.role != "system")
         for node, at, role, channel, tool, signed in known:
             # No turn is history, since one body can hold many conversations.
@@ -118,7 +125,7 @@ class Generic(Format):
             return
         if type(data) is dict:
             self.errored |= self.streams and (event == "error" or bool(data.get("error")))
-            self._note_handles(data)
+            self.handles = self.handles or list(_handles_at(data, _GIVEN_HANDLES))
         for node, at, role, channel, tool, signed in list(_known_parts(data, ())):
             like = Source(path_key(at), channel, tool=tool, signed=signed)
             self._take(node, at, replace(like, restates_prompt=role == "system"), out)
@@ -151,11 +158,15 @@ class Generic(Format):
             return item._replace(source=replace(source, kind="content"))
         return item
 
-    def _note_handles(self, data: Object) -> None:
-        for node in (data, child(data, "file")) if not self.handles else ():
-            names = (string(node, key) for key in _GIVEN_HANDLES)
-            ids = (name for name in names if name and (name != node.get("name") or "/" in name))
-            self.handles += (name.rpartition("/")[2] for name in ids)
+
+def _handles_at(document: Object, places: Sequence[str]) -> Iterator[str]:
+    """The ids at dotted places. Of a name such as `files/abc`, the id is the last part."""
+    for place in places:
+        *parents, key = place.split(".")
+        value = reduce(child, parents, document).get(key)
+        for name in value if type(value) is list else [value]:
+            if type(name) is str and name and (key != "name" or "/" in name):
+                yield name.rpartition("/")[2]
 
 
 def _known_parts(node: Any, at: Path) -> Iterator[_Known]:
