@@ -54,7 +54,7 @@ class Run:
         """Score requests that were left unanswered."""
         pseudonymizes = any(r.action == "pseudonymize" and r.guards for r in policy.rules)
         api, reads_reply = format_for(method, path, pseudonymizes) or (None, True)
-        call = events.RequestHead("test", api, method, path, reads_reply=reads_reply, **call)
+        call = events.RequestHead("test", api, method, path=path, reads_reply=reads_reply, **call)
         self.exchange = Exchange(policy, call, self.budget, hash_key, state)
         request = chat.request() if request is None else request
         body = request if isinstance(request, bytes) else json.dumps(request).encode()
