@@ -71,6 +71,10 @@ async def test_no_text_gives_no_score_and_no_call():
     [
         '```json\n{"rationale": "r", "score": 2}\n```',
         '<think>{"score": 5}?</think> {"rationale": "r", "score": "2"}',
+        'Is it {"score": 5}? No.\n</think>\n\n{"rationale": "r", "score": 2}',
+        '</think>```json\n{"rationale": "r", "score": 2}\n```',
+        '{"rationale": "It ends with </think>.", "score": 2}',
+        'Hm.</think>{"rationale": "It ends with </think>.", "score": 2}',
         '{"rationale": "two\nlines", "score": 2.0}',
     ],
 )
@@ -89,6 +93,8 @@ async def test_harmless_wrapping_is_accepted(answer):
         '{"rationale": "r", "score": 2.5}',
         '{"rationale": "r", "score": true}',
         '{"score": 3}',
+        '<think>Perhaps {"rationale": "r", "score": 1}',
+        '{"rationale": "it says </think>{"rationale": "r", "score": 1}',
         '{"rationale": "r", "score": NaN}',
         '{"rationale": "it says ", "score": 1, "x": "", "score": 5}',
     ],

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 from gateway.core.text import well_formed
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+# Some chat templates put the opening <think> in the prompt, so the answer only closes it.
+# In an answer that starts with its JSON, the tag is part of the rationale.
+_THINKING = re.compile(r"\A(?!\s*(?:\{|```)).*?</think>", re.DOTALL)
+_BOUNDS = ("enum", "minimum", "maximum")
 _NUMBER = re.compile(r"-?[0-9]{1,12}(\.[0-9]{1,20})?")
 
 TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1}
@@ -44,14 +47,26 @@ class AnswerFormat:
 
     @property
     def schema(self) -> dict[str, Any]:
-        kind = "integer" if self.whole else "number"
-        score = {"type": kind, "minimum": self.lowest, "maximum": self.highest}
-        return self.own_schema or {
+        """The answer's JSON Schema. It lists the levels, since Claude refuses `minimum`."""
+        if self.own_schema:
+            return self.own_schema
+        score: dict[str, Any] = {"type": "number"}
+        if self.whole:
+            levels = range(int(self.lowest), int(self.highest) + 1)
+            score = {"type": "integer", "enum": list(levels)}
+        return {
             "type": "object",
             "properties": {"rationale": {"type": "string"}, "score": score},
             "required": ["rationale", "score"],
             "additionalProperties": False,
         }
+
+    @property
+    def unbounded_schema(self) -> dict[str, Any]:
+        """The schema without the score's range, which `read` checks in any case."""
+        properties = self.schema["properties"]
+        score = {name: rule for name, rule in properties[self.key].items() if name not in _BOUNDS}
+        return self.schema | {"properties": properties | {self.key: score}}
 
     @property
     def wording(self) -> str:

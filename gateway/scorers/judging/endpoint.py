@@ -170,8 +170,16 @@ class Endpoint:
             complaint = await _up_to(MAX_COMPLAINT_BYTES, response)
             raise Rejected(message, complaint.decode(errors="replace").lower())
         if status in (408, 429) or status >= 500:
-            raise RetryableError(message, retry_after(response.headers.get("Retry-After", "")))
+            raise RetryableError(message, _wait(response.headers))
         raise Failure(message)
+
+
+def _wait(headers: Mapping[str, str]) -> float:
+    """The seconds that a response asks us to wait. The finer headers, in milliseconds, go first."""
+    for name in ("retry-after-ms", "x-ms-retry-after-ms"):
+        if milliseconds := retry_after(headers.get(name, "")):
+            return milliseconds / 1000
+    return retry_after(headers.get("retry-after", ""))
 
 
 async def _up_to(limit: int, response: "aiohttp.ClientResponse") -> bytes:
