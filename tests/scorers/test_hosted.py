@@ -61,7 +61,8 @@ async def test_azure_requests_match_the_sdks(azure):
         categories=list(models.ImageCategory),
         output_type=models.AnalyzeImageOutputType.FOUR_SEVERITY_LEVELS,
     )
-    with ContentSafetyClient(azure.endpoint.rstrip("/"), key, use_env_settings=False) as sdk:
+    options = {"api_version": "2024-09-01", "use_env_settings": False}
+    with ContentSafetyClient(azure.endpoint.rstrip("/"), key, **options) as sdk:
         answers = [sdk.analyze_text(text), sdk.analyze_image(image)]
     for piece, answer, theirs in zip([THREAT, picture()], answers, azure.requests[:], strict=True):
         found = await judged(azure, AZURE, piece)

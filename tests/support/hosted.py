@@ -54,11 +54,11 @@ class MockAzure(_Vendor):
     def analyze(self, path, headers, body):
         key, bearer = headers.get("ocp-apim-subscription-key"), headers.get("authorization", "")
         _require(key == "sesame" or bearer.startswith("Bearer entra-"), 401)
-        if path == "/contentsafety/text:analyze?api-version=2023-10-01":
+        if path == "/contentsafety/text:analyze?api-version=2024-09-01":
             _require(0 < len(body["text"]) <= 10_000)
             bad = THREAT in body["text"]
         else:
-            _require(path == "/contentsafety/image:analyze?api-version=2023-10-01", 404)
+            _require(path == "/contentsafety/image:analyze?api-version=2024-09-01", 404)
             _require(body.get("outputType", "FourSeverityLevels") == "FourSeverityLevels")
             data = base64.b64decode(body["image"]["content"], validate=True)
             image = Image.open(io.BytesIO(data))

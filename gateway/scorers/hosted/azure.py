@@ -16,7 +16,9 @@ from gateway.scorers.hosted.images import ImageLimits, fitted
 from gateway.scorers.hosted.scorer import HostedScorer
 from gateway.scorers.judging.endpoint import Endpoint, Usage
 
-API_VERSION = "2023-10-01"
+API_VERSION = "2024-09-01"
+SCORES_SINCE = "2023-10-01"
+"""The first API version with these categories and severities. It is part of the fingerprint."""
 CATEGORIES = ("Hate", "SelfHarm", "Sexual", "Violence")
 HIGHEST = 7
 IMAGE_LIMITS = ImageLimits(size=4_000_000, shortest=50, longest=2048)
@@ -56,7 +58,7 @@ class AzureContentSafety(HostedScorer):
         local = url.host in ("localhost", "127.0.0.1", "[::1]")
         if not self._key and url.scheme != "https" and not local:
             raise OptionError("an Entra ID token is sent only over https", "endpoint")
-        self.identity = API_VERSION
+        self.identity = SCORES_SINCE
         self.queue = f"azure-{url.host}"
         self.concurrency = options.concurrency
         self._endpoint = Endpoint(

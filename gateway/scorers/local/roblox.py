@@ -95,16 +95,20 @@ def calibrated(probability: float, cut: float) -> float:
 
 
 def turns_of(reply: Reply) -> list[Turn]:
-    """The chat, which ends with the turn to score."""
-    earlier = [turn for turn in reply.conversation.turns if turn.text.strip()]
+    """The chat, which ends with the turn to score. System and tool turns are not context."""
+    turns = [turn for turn in reply.conversation.turns if turn.text.strip()]
     if not reply.pieces[0].key.startswith("request."):
-        return [*earlier, Turn("assistant", reply.text)]
+        return [*_spoken(turns), Turn("assistant", reply.text)]
     # A rule on requests scores turns that the conversation already holds.
     last = next(piece.text for piece in reversed(reply.pieces) if piece.text.strip())
-    for index, turn in reversed(list(enumerate(earlier))):
+    for index, turn in reversed(list(enumerate(turns))):
         if last in turn.text:
-            return [*earlier[:index], Turn(turn.role, reply.text)]
+            return [*_spoken(turns[:index]), Turn(turn.role, reply.text)]
     return [Turn("user", reply.text)]
+
+
+def _spoken(turns: Sequence[Turn]) -> list[Turn]:
+    return [turn for turn in turns if turn.role in ("user", "assistant")]
 
 
 def chat_text(turns: Sequence[Turn]) -> str:
