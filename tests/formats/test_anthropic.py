@@ -125,3 +125,46 @@ def test_the_system_prompt_and_origins_are_read():
     event = run.feed(claude.message(text(f"{EMAIL} {chat.PROMPT}"))).end().event
     assert event.rules == ("pii:log", "prompt_leak:log")
     assert event.scores[0].spans[0].origin == "tool"
+
+
+@pytest.mark.parametrize("style", ["filter", "error"])
+def test_the_fallback_middleware_retries_a_block_unless_it_is_an_error(tmp_path, style):
+    request, asked, endings = claude.request(), [], []
+    with Provider() as provider:
+        upstreams = {"mock": {"url": provider.url}}
+        settings = {"upstreams": upstreams, "rules": RULES, "block_style": style}
+        with Running(tmp_path, settings) as gateway:
+            messages = anthropic.Anthropic(
+                base_url=f"{gateway.url}/mock",
+                api_key="x",
+                http_client=httpx2.Client(trust_env=False),
+                middleware=[anthropic.BetaRefusalFallbackMiddleware([{"model": "another"}])],
+            ).beta.messages
+
+            def buffered():
+                provider.reply([claude.message(text(KEY))])
+                return messages.create(**request)
+
+            def streamed():
+                provider.stream(claude.frames(text(KEY)))
+                with messages.stream(**request) as helper:
+                    return helper.get_final_message()
+
+            def streamed_with_no_notice():
+                provider.stream(claude.frames(tool_use({"key": KEY})))
+                config = {"format": {"type": "json_schema", "schema": {"type": "object"}}}
+                with messages.stream(**request, extra_body={"output_config": config}) as helper:
+                    return helper.get_final_message()
+
+            for call in (buffered, streamed, streamed_with_no_notice):
+                try:
+                    endings.append(call().stop_reason)
+                except anthropic.APIStatusError:
+                    endings.append("error")
+                asked.append([json.loads(seen.body)["model"] for seen in provider.requests])
+    first = request["model"]
+    retried = [first, "another"]
+    if style == "filter":
+        assert (endings, asked) == (["refusal"] * 3, [retried, [first], retried])
+    else:
+        assert (endings, asked) == (["error"] * 3, [[first]] * 3)
