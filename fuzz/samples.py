@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tests.support import chat, claude, cohere_chat, dialects, responses
+from tests.support import chat, claude, cohere_chat, dialects, interactions, responses
 from tests.support.engine import JSON, SSE
 
 TEXT = f"To {dialects.EMAIL} ok"
@@ -127,6 +127,14 @@ def _gemini() -> list[Sample]:
     ]
 
 
+def _interactions() -> list[Sample]:
+    steps = interactions.thought("Hm"), interactions.output(TEXT), interactions.call({"a": 1})
+    result = {"type": "function_result", "call_id": "call_1", "result": ARGUMENTS}
+    ask = {"model": "m", "system_instruction": "Be brief.", "input": [*steps, result]}
+    events = [*interactions.events(*steps, cut=lambda text: chat.tokens(text, 12)), b"[DONE]"]
+    return _both(interactions.PATH, ask, interactions.body(*steps), events, EVENTS)
+
+
 def _cohere_and_ollama() -> list[Sample]:
     one = cohere_chat.v1_reply(TEXT, [{"name": "send", "parameters": {"a": 1}}])
     two = cohere_chat.v2_reply(TEXT, tool_calls=[cohere_chat.v2_call({"a": 1})])
@@ -141,4 +149,4 @@ def _cohere_and_ollama() -> list[Sample]:
     ]
 
 
-SAMPLES = [*_openai(), *_anthropic(), *_bedrock(), *_gemini(), *_cohere_and_ollama()]
+SAMPLES = [*_openai(), *_anthropic(), *_bedrock(), *_gemini(), *_interactions(), *_cohere_and_ollama()]

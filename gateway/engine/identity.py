@@ -52,8 +52,11 @@ def ids_in(body: Object) -> BodyIds:
         user=_text(body.get("safety_identifier")) or _text(body.get("user")) or user,
         conversation=session
         or _text(child(body, "client_metadata").get("session_id"))
+        or _text(child(body, "request").get("session_id"))
         or _text(conversation.get("id") if isinstance(conversation, dict) else conversation),
-        previous_response=_text(body.get("previous_response_id")),
+        previous_response=_text(
+            body.get("previous_response_id") or body.get("previous_interaction_id")
+        ),
         stored=body.get("store") is not False,
     )
 
