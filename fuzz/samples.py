@@ -135,6 +135,13 @@ def _interactions() -> list[Sample]:
     return _both(interactions.PATH, ask, interactions.body(*steps), events, EVENTS)
 
 
+def _generic() -> list[Sample]:
+    item = {"type": "function_call", "name": "send", "arguments": json.dumps(ARGUMENTS)}
+    ask, whole = {"instructions": "Be brief.", "items": [item]}, {"text": TEXT, "data": [item]}
+    events = [*({"type": "text.delta", "delta": token} for token in TOKENS), b"[DONE]"]
+    return _both("/v1/threads/t/runs", ask, whole, events, EVENTS)
+
+
 def _cohere_and_ollama() -> list[Sample]:
     one = cohere_chat.v1_reply(TEXT, [{"name": "send", "parameters": {"a": 1}}])
     two = cohere_chat.v2_reply(TEXT, tool_calls=[cohere_chat.v2_call({"a": 1})])
@@ -149,4 +156,12 @@ def _cohere_and_ollama() -> list[Sample]:
     ]
 
 
-SAMPLES = [*_openai(), *_anthropic(), *_bedrock(), *_gemini(), *_interactions(), *_cohere_and_ollama()]
+SAMPLES = [
+    *_openai(),
+    *_anthropic(),
+    *_bedrock(),
+    *_gemini(),
+    *_interactions(),
+    *_generic(),
+    *_cohere_and_ollama(),
+]

@@ -9,6 +9,7 @@ from fuzz import TARGETS, policies, replies
 from fuzz.samples import SAMPLES
 from gateway.policy.loading import load
 from gateway.wire import formats
+from gateway.wire.formats.generic import Generic
 from gateway.wire.template import EventTemplate
 from tests.support.engine import Run
 
@@ -24,7 +25,7 @@ def test_a_target_finds_nothing_in_its_seeds(name):
 
 def test_every_format_has_a_sample():
     sampled = {formats.format_for("POST", sample.path).api for sample in SAMPLES}
-    assert sampled == {match.api for _, _, match in formats.routes.format_routes()}
+    assert sampled == {match.api for _, _, match in formats.routes.format_routes()} | {Generic}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.path)

@@ -53,6 +53,11 @@ _ROLES: dict[str, Role] = {
 }
 _MODEL = re.compile(r"([^/]+):\w+$")
 _MAX_CANDIDATES = 128
+_ENVELOPE_IDS = (
+    *("project", "user_prompt_id", "userPromptId", "session_id", "sessionId", "requestId"),
+    "enabled_credit_types",
+)
+"""Keys of Code Assist's envelope that hold no text, and that the provider needs unchanged."""
 
 _FILTERED = frozenset(
     {"SAFETY", "MODEL_ARMOR", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION"}
@@ -216,7 +221,7 @@ class Gemini(Format):
         {"id", "role", "responseId", "modelVersion", "createTime", "thoughtSignature", "mimeType"}
         | {"finishReason", "blockReason", "category", "probability", "severity", "modality"}
         | {"trafficType", "serviceTier", "outcome", "language", "toolType", "urlRetrievalStatus"}
-        | {"fileSearchStore", "traceId"}
+        | {"fileSearchStore", "traceId", "creditType", "creditAmount"}
     )
 
     def __init__(self, request: Request, streams: bool) -> None:
@@ -224,6 +229,7 @@ class Gemini(Format):
         self._candidates: dict[int, _Candidate] = {}
         self._enveloped = request.enveloped
         self._envelope: Object = {}
+        self._trace: Object = {}
         self._sent: set[tuple[int, str]] = set()
 
     @classmethod
@@ -231,11 +237,15 @@ class Gemini(Format):
         # Code Assist wraps the request, and names the model beside it instead of in the path.
         wrapped = child(body, "request")
         in_path = None if wrapped and "/models/" not in path else _MODEL.search(path)
+        in_body = string(body, "model") or string(wrapped, "model")
         request = Request(
-            model=in_path[1] if in_path else string(body, "model").rpartition("/")[2] or None,
+            model=in_path[1] if in_path else in_body.rpartition("/")[2] or None,
             stream=path.lower().endswith(":streamgeneratecontent"),
             enveloped=bool(wrapped),
         )
+        for node in (body, wrapped) if wrapped else ():
+            for key in _ENVELOPE_IDS:
+                node.pop(key, None)
         _read_prompt(request, body, ())
         for key in ("generateContentRequest", "request"):
             for inner, at in _objects(body, (), key):
@@ -267,6 +277,8 @@ class Gemini(Format):
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         self.errored |= bool(data.get("error"))
+        if trace_id := string(data, "traceId"):
+            self._trace = {"traceId": trace_id}
         data, root = _unwrapped(data)
         if root or "candidates" in data:
             self._enveloped = bool(root)
@@ -376,7 +388,12 @@ class Gemini(Format):
         unfinished = [number for number in numbers if number not in finished] or numbers[:1]
         candidates = [self._stopped(number, notice) for number in unfinished]
         reply = {"candidates": candidates} | self._envelope
-        return [Message({"response": reply} if self._enveloped else reply)]
+        return [Message({"response": reply} | self._trace if self._enveloped else reply)]
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        # Gemini CLI reads only `response`, and takes a stream without a finish for one to retry.
+        ending = self.filtered(message)[0].data if self._enveloped else {}
+        return [Message(self.error_body(403, code, message) | ending)]
 
     def _stopped(self, number: int, notice: str) -> Object:
         candidate: Object = {"index": number, "finishReason": "SAFETY"}
