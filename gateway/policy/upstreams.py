@@ -53,7 +53,7 @@ BUILT_IN = {
 }
 
 _MODEL_PATHS = {
-    "chatgpt": ("/backend-api/codex/memories/*", "/backend-api/codex/realtime*", "*/transcribe"),
+    "chatgpt": ("/backend-api/codex/*", "*/wham/tasks*", "*/conversation*", "*/transcribe"),
     "copilot": ("/agents/*",),
     "code-assist": ("*:generateChat", "*:streamGenerateChat", "*:generateCode", "*:completeCode"),
     "ollama-cloud": (),

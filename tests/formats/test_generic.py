@@ -85,6 +85,14 @@ def test_streamed_strings_are_joined():
     assert run.event.error is None
 
 
+@pytest.mark.parametrize("label", ["application/stream+json", NDJSON, JSON])
+def test_streamed_lines_of_json_are_joined_whatever_their_label(label):
+    lines = [json.dumps({"text": token}).encode() + b"\n" for token in chat.tokens(f"Ask {EMAIL}")]
+    run = Run(REDACT, {"prompt": "Who?", "stream": True}, "/v1/generate").begin(label)
+    sent = run.feed(*lines).end().body.splitlines()
+    assert "".join(json.loads(line)["text"] for line in sent) == f"Ask {MASKED}"
+
+
 def test_a_blocked_stream_ends_in_an_error():
     run = fetch(BLOCK, deltas(f"Please write to {EMAIL} now"), SSE)
     assert chat.documents(run.body)[-1]["error"]["code"] == "content_blocked"

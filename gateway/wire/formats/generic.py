@@ -43,11 +43,14 @@ _CALL = re.compile(r".*(?:_call|tool_use)|function")
 _RESULT = re.compile(r".*(?:_output|_result)")
 _HELD = re.compile(
     r"/(?:conversations|threads(?!/runs$)|files|batches|uploads|cachedContents|vector_stores"
-    r"|environments)/([^/:]+)"
+    r"|environments|sessions|memory_stores|containers|assistants|responses)/([^/:]+)"
 )
 """A path that names something which the provider holds, and which may hold stand-ins."""
 # The places at which a request names such a thing, and at which a reply gives out a name for one.
-_SENT_HANDLES = ("input_file_id", "file_id", "file_ids", "thread_id", "batch.inputConfig.fileName")
+_SENT_HANDLES = (
+    *("input_file_id", "file_id", "thread_id", "assistant_id", "batch.inputConfig.fileName"),
+    "file_ids",
+)
 _GIVEN_HANDLES = (
     *("id", "output_file_id", "error_file_id", "thread_id", "vector_store_id", "file.id"),
     *("name", "file.name", "metadata.output.responsesFile", "response.responsesFile"),
@@ -100,7 +103,7 @@ class Generic(Format):
         if "event-stream" in content_type:
             return Sse(limits)
         # A download is read whole, so that a block cannot leave the app with a shorter file.
-        if "ndjson" in content_type and request.model:
+        if "stream+json" in content_type or ("ndjson" in content_type and request.model):
             return Ndjson(limits)
         return File(limits, content_type)
 
@@ -115,6 +118,13 @@ class Generic(Format):
                 return Sse(expected.limits)
             case "array" if request.stream:
                 return JsonArray(expected.limits)
+            case "object" if request.stream:  # Lines of JSON have many labels.
+                line, newline, _ = start.lstrip().partition(b"\n")
+                if not newline:
+                    return None
+                if line.rstrip().endswith(b"}"):
+                    return Ndjson(expected.limits)
+                return File(expected.limits, "application/json")
             case "object" | "array" if type(expected) is Sse:
                 return File(expected.limits, "application/json")
         return expected
