@@ -18,4 +18,6 @@ def main(arguments: Namespace) -> int:
     except OSError as error:
         raise StartError(f"cannot write {path}: {error.strerror}.") from None
     print(f"Wrote {path}, in shadow mode. Edit it, then run: scoregate check {path}")
+    if preset:
+        print("The provider gets the real values until you pass --enforce, or set mode: enforce.")
     return 0

@@ -1,6 +1,7 @@
 """Where a request goes, and whether it is read."""
 
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 from gateway.engine.events import RequestHead
 from gateway.engine.identity import HEADERS
@@ -87,6 +88,15 @@ def route(
         id_headers={name: request.headers[name] for name in HEADERS if name in request.headers},
     )
     return Route(head, drop, address)
+
+
+def is_ip_address(host: str) -> bool:
+    """Whether the host is an IP address alone. An IPv6 zone, after `%`, can be any text."""
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return "%" not in host
 
 
 def is_own_address(host: str, port: int, own: tuple[str, int]) -> bool:

@@ -295,7 +295,8 @@ class Scoregate:
             count(counts.problems, f"refused with {refused.status} {refused.code}")
 
     def _count_unread(self, host: str, caller: Caller | None) -> None:
-        host = Masker(self.policy.maskers).label(host)  # The app chose the name, which is logged.
+        if not routing.is_ip_address(host):  # The app chose the name, which is logged.
+            host = Masker(self.policy.maskers).label(host)
         count(self._stats.unread_hosts, host)
         for counts in self._counts_for(caller):
             count(counts.unread_hosts, host)

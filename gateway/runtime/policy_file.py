@@ -10,6 +10,7 @@ from gateway.core.text import decode
 from gateway.policy.loading import BUILT_IN, built_in_text, load, preset_text
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
+from gateway.runtime.settings import PRESETS
 
 DEFAULT_PATH = Path("scoregate.yaml")
 POLL_INTERVAL = 0.25
@@ -58,6 +59,8 @@ def read_text(path: Path | None, preset: str | None = None) -> PolicyText:
         text = decode(path.read_bytes())
     except OSError as error:
         hint = " `scoregate init` writes one." if isinstance(error, FileNotFoundError) else ""
+        if str(path) in PRESETS:
+            hint = f" For the preset of that name, pass --preset {path}."
         raise PolicyError(f"{path}: cannot read the policy: {error.strerror}.{hint}") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1

@@ -8,14 +8,17 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
+from gateway.core.conversation import Conversation
 from gateway.policy.loading import load, preset_text
 from gateway.runtime.settings import PRESETS, Settings
 from gateway.scorers import pii
 from tests.support import chat, fakes
 from tests.support.provider import Provider
 from tests.support.running import Running, scoregate
+from tests.support.scanning import make
 
 KEY = fakes.github_token(random.Random(15))
+PEOPLE = make("pii", categories=pii.people.CATEGORIES)
 CUSTOMER = {
     "full_name": "Dana Reyes",
     "address": "418 Alder Street, Portland, OR 97205",
@@ -79,7 +82,8 @@ def repeating(tool=None):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_init_writes_the_preset_as_a_policy_that_check_accepts(tmp_path, preset):
-    assert scoregate("init", "--preset", preset, cwd=tmp_path).returncode == 0
+    written = scoregate("init", "--preset", preset, cwd=tmp_path)
+    assert written.returncode == 0 and "real values until you pass --enforce" in written.stdout
     assert (tmp_path / "scoregate.yaml").read_text() == preset_text(preset)
     assert "scoregate.yaml is valid, in shadow mode" in scoregate("check", cwd=tmp_path).stdout
 
@@ -97,6 +101,11 @@ def test_a_preset_with_a_file_is_refused(tmp_path, command):
     flags = ("--preset", "support-bot", "--config", "p.yaml")
     result = scoregate(command[0], *flags, *command[1:], cwd=tmp_path)
     assert (result.returncode, "scoregate init --preset support-bot" in result.stderr) == (2, True)
+
+
+def test_a_presets_name_in_place_of_a_file_earns_a_hint(tmp_path):
+    result = scoregate("check", "support-bot", cwd=tmp_path)
+    assert result.returncode and "pass --preset support-bot." in result.stderr
 
 
 def test_a_flag_that_names_the_policy_wins_over_either_variable():
@@ -154,6 +163,87 @@ def test_coding_agent_restores_a_key_in_a_file_but_not_in_a_web_request(coding_a
     fetched = coding_agent.post(after_tool(env))
     assert KEY not in fetched.text
     assert chat.assemble(fetched.content)["finish"] == "content_filter"
+
+
+def assert_round_trip(running, provider, marked):
+    """The provider gets a stand-in for just the text in «», and the app gets it all back."""
+    before, value, after = re.split("[«»]", marked)
+    provider.reply(repeating())
+    response = running.post(after_tool(before + value + after))
+    shown = json.loads(provider.requests[0].body)["messages"][-1]["content"]
+    assert re.fullmatch(rf"{re.escape(before)}VEIL_\w+{re.escape(after)}", shown)
+    assert chat.assemble(response.content)["content"] == before + value + after
+
+
+WEAK_PASSWORDS = [
+    'DB_PASSWORD="«p@ssw0rd#9$x»"\n',
+    "DB_PASSWORD=«Secret2024!»\nPORT=5432",
+    'DB_PASSWORD="«p@ss w0rd#9$x»"\n',
+    'DB_PASSWORD="«Blue Horse 42 Staple»"\n',
+    "KEY_PASSPHRASE='«amber kettle river moth»'\n",
+    '{"password": "«Blue Horse 42 Staple»"}',
+    "POSTGRES_PASSWORD=«48291736»\n",
+    'db_pass: "«902714»"',
+]
+WEAK_DETAILS = [
+    "hi, my name is «ines okafor» and my parcel is late",
+    "my name is «jean-luc van der berg» i need help",
+    "«14/03/1987»",
+    "sure, it's «3 March 2001».",
+]
+
+
+@pytest.mark.parametrize("marked", WEAK_PASSWORDS)
+def test_both_presets_hide_a_weak_password(coding_agent, support_bot, provider, marked):
+    assert_round_trip(coding_agent, provider, marked)
+    assert_round_trip(support_bot, provider, marked)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        *WEAK_DETAILS,
+        "Row(id=4, dob=datetime.date(«1987, 3, 14»))",
+        "{'birth_date': datetime.datetime(«2015, 11, 2», 0, 0)}",
+        '{"address": "«The Old Rectory, Church Lane, Little Snoring»"}',
+    ],
+)
+def test_support_bot_hides_details_in_loose_forms(support_bot, provider, marked):
+    assert_round_trip(support_bot, provider, marked)
+
+
+@pytest.mark.parametrize("marked", WEAK_PASSWORDS + WEAK_DETAILS)
+def test_weak_evidence_scores_under_the_default_however_it_is_cut(marked):
+    text = re.sub("[«»]", "", marked)
+    scorer = make("secrets") if marked in WEAK_PASSWORDS else PEOPLE
+    whole = list(scorer.scanner(Conversation()).feed(text, True))
+    assert whole and all(finding.value < 0.5 for finding in whole)
+    scanner = scorer.scanner(Conversation())
+    cut = [finding for character in text for finding in scanner.feed(character, False)]
+    assert [*cut, *scanner.feed("", True)] == whole
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password = get_password()\ndef login(password: str, db_password: SecretStr | None): ...",
+        "POSTGRES_PASSWORD=postgres\nDB_PASSWORD=mysecret123\nADMIN_PASSWORD=12345678",
+        'DB_PASSWORD="${DB_PASSWORD_1}"\nPASSWORD="your password here"\nPWD="<fill me in>"',
+        '{"password": "Mot de passe", "new_password": "Must be 8 characters or more"}',
+        "PASSWORD_ITERATIONS=600000\npassword_changed: 1712345678",
+    ],
+)
+def test_coding_agent_leaves_code_labels_and_placeholders(coding_agent, provider, text):
+    provider.reply(repeating())
+    coding_agent.post(after_tool(text))
+    assert json.loads(provider.requests[0].body) == after_tool(text)
+
+
+def test_support_bot_leaves_recent_dates_and_talk_of_a_name(support_bot, provider):
+    request = after_tool("my name is spelled wrong since 14/03/2025, sent=date(2025, 3, 14)")
+    provider.reply(repeating())
+    support_bot.post(request)
+    assert json.loads(provider.requests[0].body) == request
 
 
 def test_a_restored_key_does_not_count_as_one_that_got_out(coding_agent, provider):

@@ -67,6 +67,8 @@ def test_other_hosts_are_relayed_unread_and_named_in_the_log(gateway):
         assert KEY.encode() in raw_post(gateway, f"{other.url}/v1/chat/completions")
         assert KEY.encode() in raw_post(gateway, "/v1/chat/completions", ("127.0.0.1", other.port))
     assert until(lambda: "tunnelled unread" in gateway.output, "the log line")
+    line = next(line for line in gateway.output.splitlines() if "tunnelled unread" in line)
+    assert "127.0.0.1" in line
 
 
 def test_textless_routes_and_pass_paths_pass_but_unreadable_ones_do_not(gateway, provider):

@@ -25,7 +25,8 @@ _REASONS = (
     "The program made no LLM call, or failed before it did.",
     "Its HTTP client ignores HTTPS_PROXY, as aiohttp and node-fetch do by default. "
     "Point its base URL at `scoregate run`.",
-    "Its provider is not an upstream. Add the host under `upstreams` in the policy.",
+    "Its provider is not an upstream. Add the host under `upstreams` in the policy. "
+    "A preset has no file until `scoregate init --preset NAME` writes one.",
 )
 
 

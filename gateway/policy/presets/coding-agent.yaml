@@ -11,7 +11,8 @@ mode: shadow
 rules:
   # The provider gets a stand-in for each key, token and password in the prompt, a file or a
   # command's output. The agent gets the real value back wherever the model uses the stand-in.
-  - {name: pseudonymize-secrets, scorer: secrets, action: pseudonymize}
+  # 0.3 takes in weak passwords, such as a phrase or a number. Placeholders score less, and stay.
+  - {name: pseudonymize-secrets, scorer: secrets, action: pseudonymize, threshold: 0.3}
 
   # Rules on replies judge the restored text. This one keeps a real key out of a web address or a
   # search. A signed link that you gave the agent yourself can still be fetched.

@@ -36,7 +36,7 @@ class Pii(PatternScorer):
     """Emails, phone numbers, cards, IBANs, IP addresses and national ids; on request, names too."""
 
     options = PiiOptions
-    version = 5
+    version = 6
     optional_categories = people.CATEGORIES
 
     def __init__(self, options: PiiOptions, context: BuildContext) -> None:

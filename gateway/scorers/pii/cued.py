@@ -3,6 +3,7 @@
 import re
 
 from gateway.scorers.patterns.pattern import BOUNDARY, Candidate, Pattern
+from gateway.scorers.pii import fields
 from gateway.scorers.pii.context import digits_of, preceding, stands_alone
 
 _MONTH = (
@@ -33,6 +34,11 @@ _BIRTH_AFTER = (
 _OTHER_EVENT = re.compile(
     r"\b(?:died|death|until|party|and|but|order\w*|admitted|joined)\b", re.IGNORECASE
 )
+_ADULTS_YEAR = re.compile(r"(?<!\d)(?:19[2-9]|200)\d(?!\d)|\A\d\d?/\d\d?/[4-9]\d\Z")
+_UNCUED = 0.2
+"""The score of a date with no cue, whose year could be that of an adult's birth."""
+_CONSTRUCTED = r"\((\d{4}, ?\d\d?, ?\d\d?)\b"
+_FIELD_AND_CONSTRUCTOR = re.compile(r"""(\w[\w -]*)[\\"']* ?[:=] ?(?:new )?[\w.:]*\(\Z""")
 _BANK = re.compile(
     r"\b(?:(?:bank|checking|chequing|savings|current) account"
     r"|(?:account|acct\.?|a/c) ?(?:number|no\b\.?|#)"
@@ -47,10 +53,18 @@ _PASSPORT = re.compile(
 
 
 def _birth_date(candidate: Candidate) -> float:
-    if candidate.after:
+    if candidate.after.startswith(" "):
         return 0.85
     cue = _BIRTH.search(preceding(candidate))
-    return 0.85 if cue and not _OTHER_EVENT.search(cue[0]) else 0.0
+    if cue and not _OTHER_EVENT.search(cue[0]):
+        return 0.85
+    return _UNCUED if _ADULTS_YEAR.search(candidate.text) and stands_alone(candidate) else 0.0
+
+
+def _constructed_date(candidate: Candidate) -> float:
+    """A date as a program prints it, such as `dob=datetime.date(1987, 3, 14)`."""
+    field = _FIELD_AND_CONSTRUCTOR.search(candidate.before)
+    return 0.85 if field and fields.kind_of(field[1]) == "date_of_birth" else 0.0
 
 
 def _account(candidate: Candidate) -> float:
@@ -68,7 +82,8 @@ def _passport(candidate: Candidate) -> float:
 
 
 PATTERNS = (
-    Pattern("date_of_birth", rf"{BOUNDARY}({DATE})(?:{_BIRTH_AFTER})?", _birth_date),
+    Pattern("date_of_birth", rf"{BOUNDARY}({DATE})(?:{_BIRTH_AFTER}|\d)?", _birth_date),
+    Pattern("date_of_birth", _CONSTRUCTED, _constructed_date),
     Pattern("bank_account", rf"{BOUNDARY}({ACCOUNT})(?:[A-Za-z]|[.,]\d)?", _account),
     Pattern("passport", rf"{BOUNDARY}({PASSPORT})\b", _passport),
 )

@@ -32,6 +32,14 @@ _HOUSE_NUMBER = re.compile(r"\d+ (?:[A-Z]\w*\.? ){1,3}\Z")
 
 _ANYONE = 0.4
 """The score of a name that is as likely a character's, a public figure's or the assistant's own."""
+_UNCAPITALISED = 0.3
+"""The score of a name in lower case, where nothing shows the word at which it ends."""
+_AFTER_A_NAME = words(
+    """i im a an so also still now just already actually really being been have had has need want
+    can could would do did does am he she they wrong incorrect correct missing different spelled
+    spelt misspelled misspelt listed shown showing written printed changed same too very btw pls"""
+)
+"""Words that follow "my name is", or the name itself, and are no part of a name."""
 _DEALINGS = words(
     """patient customer client employee tenant landlord applicant claimant guest passenger caller
     student policyholder holder beneficiary account appointment booking booked reservation invoice
@@ -132,6 +140,16 @@ def _after_cue(candidate: Candidate) -> Sequence[Part]:
     return [Part(start, end, _ANYONE if _is_assistant(candidate) else 0.85)] if end else []
 
 
+def _in_lower_case(candidate: Candidate) -> Sequence[Part]:
+    end = 0
+    for token in _TOKEN.finditer(candidate.text):
+        word = re.split("['’]", token[0])[0]
+        if word in NOT_NAMES or word in _AFTER_A_NAME:
+            break
+        end = token.end()
+    return [Part(0, end, _UNCAPITALISED)] if end > 1 else []
+
+
 def _is_assistant(candidate: Candidate) -> bool:
     """Whether the name is a program's, as in "I'm Ava, your virtual assistant"."""
     return bool(candidate.after.strip(",") or re.search(r"(?:[a-z]Bot|GPT|AI)\Z", candidate.text))
@@ -189,6 +207,7 @@ _STATED = (
     r"(?i:(?:my|his|her|(?:customer|patient|client)['’]s) (?:(?:full|first|last|maiden) )?"
     r"(?:sur)?name(?: is|['’]s| was)|ich heiße|mein name ist|je m['’]appelle|me llamo|mi chiamo) "
 )
+_LOWER_WORD = rf"[a-zß-öø-ÿά-ώа-џ][{LETTER}]*(?:['’-][{LETTER}]+)*"
 _HINTED = (
     r"(?:Dear|I am|I['’]m|[Tt]his is|[Cc]all me"
     r"|(?:patient|customer|client|employee|user) named|[Ss]igned by"
@@ -203,6 +222,9 @@ _SIGN_OFF = (
 PATTERNS = (
     Pattern("person", rf"{BOUNDARY}({_TITLE}{_NAME}){_CLAUSE}", _after_title),
     Pattern("person", rf"{BOUNDARY}{_STATED}({_NAME}){_AN_ASSISTANT}", _after_cue),
+    Pattern(
+        "person", rf"{BOUNDARY}{_STATED}({_LOWER_WORD}(?: {_LOWER_WORD}){{0,3}})", _in_lower_case
+    ),
     Pattern("person", rf"{BOUNDARY}{_HINTED}({_NAME}){_AN_ASSISTANT}", _after_weak_cue),
     Pattern("person", rf"{BOUNDARY}(?:Hi|Hello|Hey|Thanks|Thank you),? ({_NAME})", _after_greeting),
     Pattern("person", rf"{BOUNDARY}{_SIGN_OFF}({_NAME})", _after_sign_off),

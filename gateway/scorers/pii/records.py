@@ -374,4 +374,7 @@ def _is_postal(value: str) -> bool:
     lower = sum(token[0].islower() for token in tokens)
     if any(character.isdigit() for character in plain):
         return lower <= len(tokens) / 2 or (plain[0].isdigit() and lower < 9)
-    return len(tokens) > 1 and lower <= len(tokens) / 4 and not names.has_thing_word(tokens[0])
+    if len(tokens) < 2 or lower > len(tokens) / 4:
+        return False
+    # A house may have a name in place of a number, as in "The Old Rectory".
+    return not names.has_thing_word(tokens[tokens[0].lower() == "the"])

@@ -26,7 +26,7 @@ class Secrets(PatternScorer):
     """API keys, private keys, tokens and passwords."""
 
     options = SecretsOptions
-    version = 5
+    version = 6
     values_hold_escapes = True
 
     def __init__(self, options: SecretsOptions, context: BuildContext) -> None:

@@ -4,7 +4,13 @@ import base64
 import re
 
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
-from gateway.scorers.secrets.shape import PLACEHOLDER, is_identifier, is_placeholder, is_wordy
+from gateway.scorers.secrets.shape import (
+    DOUBTFUL,
+    PLACEHOLDER,
+    is_identifier,
+    is_placeholder,
+    is_wordy,
+)
 
 _JWT = r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]{8,}\.[\w-]{8,})?"
 
@@ -77,7 +83,16 @@ _INTRODUCED_TAIL = r"[,;&*?][\w!#$%&()*+,./:;=?@^~-]*[\w!#$%+/=@^~-]"
 _INTRODUCED = (
     rf"{_NAME}{_INTRODUCES}({_INTRODUCED_HEAD}(?:{_INTRODUCED_TAIL})?)(?:[\w(\[=]|[.:]\w)?"
 )
+# A name that ends here is the password's own, unlike `password_hint` or `PASSWORD_MIN_LENGTH`.
+_PASSWORD = "(?i:pass(?:word|wd|phrase|code)|[_.]pass|pwd|_pw)"
+_ALL_DIGITS = rf"""{_PASSWORD}{_ASSIGNS}(?:\\?["'`])?(\d{{6,}})(?:\w|[.:/-]\w)?"""
 
+_ASSIGNS_A_PASSWORD = re.compile(rf"{_PASSWORD}{_ASSIGNS}\Z")
+_SETS_A_VARIABLE = re.compile(r"[A-Z]=\Z")
+_MESSAGE = re.compile(
+    r"(?i)\bpass(?:word|phrase|code)|%[sd(]|\$[({]|\{\w*\}|[<>]|[.:?]\Z"
+    r"|\b(?:your|enter|must|least|required|invalid|characters?|chars|please|here)\b"
+)
 _VARIABLE = re.compile(r"^[$%](?:[A-Z_]+|[a-z_]+)%?$|^\$[({]|^[<\[{].*[>\]}]$|\{\w*\}|^%\(")
 _STOCK_WORD = re.compile(r"(?i)p[a@]ssw[o0]rd|passw|secret|^123456")
 _STOCK_PASSWORD = re.compile(
@@ -136,6 +151,16 @@ def _is_stand_in(value: str) -> bool:
     return is_placeholder(value) or bool(_VARIABLE.search(value)) or _is_stock(value)
 
 
+def _unless_stand_in(value: str, score: float) -> float:
+    """Lower the score of a stand-in. People do use a stock word with digits and symbols added."""
+    if not _is_stand_in(value):
+        return score
+    if is_placeholder(value) or _VARIABLE.search(value) or value.startswith(("$", "%")):
+        return PLACEHOLDER
+    decorated = _DIGIT.search(value) and _SYMBOL.search(_STOCK_WORD.sub("", value))
+    return DOUBTFUL if decorated else PLACEHOLDER
+
+
 def _is_stock(value: str) -> bool:
     """`mysecret123` is a stock password. A random one that happens to spell the word is not."""
     rest, count = _STOCK_WORD.subn("-", value)
@@ -162,7 +187,7 @@ def _url(candidate: Candidate) -> float:
         ):
             return 0.0
     in_capitals = password.isupper() and is_wordy(password)
-    return PLACEHOLDER if password == user or in_capitals or _is_stand_in(password) else 0.9
+    return PLACEHOLDER if password == user or in_capitals else _unless_stand_in(password, 0.9)
 
 
 def _header(candidate: Candidate) -> float:
@@ -187,9 +212,29 @@ def _quoted_phrase(candidate: Candidate) -> list[Part]:
     if len(words) < 2 or value[0] in " ),;" or words[0] in ("Bearer", "Basic"):
         return []
     score = _quoted_score(words[0], candidate.before)
-    if score <= PLACEHOLDER and _is_noise(value):
+    if score <= DOUBTFUL and _is_noise(value):
         score = _quoted_score(value, candidate.before)
+    if score < DOUBTFUL and _could_be_passphrase(value, candidate.before):
+        score = DOUBTFUL
     return [Part(start, start + len(value), score)]
+
+
+def _could_be_passphrase(value: str, before: str) -> bool:
+    """Labels and messages stand under such names too, so plain words count only in `NAME="..."`."""
+    if not _ASSIGNS_A_PASSWORD.search(before) or _MESSAGE.search(value) or _is_template(value):
+        return False
+    return bool(_DIGIT.search(value) or _SYMBOL.search(value) or _SETS_A_VARIABLE.search(before))
+
+
+def _is_template(value: str) -> bool:
+    """Whether it is a placeholder, a variable, or the code between two joined strings."""
+    return is_placeholder(value) or bool(_VARIABLE.search(value)) or value[0] in "+."
+
+
+def _all_digits(candidate: Candidate) -> float:
+    if candidate.after:
+        return 0.0
+    return PLACEHOLDER if _is_stand_in(candidate.text) else DOUBTFUL
 
 
 def _quoted_score(value: str, before: str) -> float:
@@ -209,7 +254,7 @@ def _bare(candidate: Candidate) -> list[Part]:
         before = (candidate.before + text[max(start - CONTEXT_BYTES, 0) : start])[-CONTEXT_BYTES:]
         value = _bare_value(text[start:following], before)
         score = _bare_score(value, before)
-        if score > PLACEHOLDER:
+        if score > DOUBTFUL:
             value = _bare_value(text, before, start)
             covered = start + len(value)
         parts.append(Part(start, start + len(value), score))
@@ -290,7 +335,7 @@ def _score(value: str, before: str, quoted: bool) -> float:
         plausible = plausible and not _is_code(value)
     if not plausible:
         return 0.0
-    return PLACEHOLDER if _is_stand_in(value) else 0.7
+    return _unless_stand_in(value, 0.7)
 
 
 def _is_code(value: str) -> bool:
@@ -309,7 +354,7 @@ def _introduced(candidate: Candidate) -> float:
     least = 12 if "pass" in before.lower() else 20
     if len(value) < least or not _looks_random(value) or (least > 12 and is_identifier(value)):
         return 0.0
-    return PLACEHOLDER if _is_stand_in(value) else 0.6
+    return _unless_stand_in(value, 0.6)
 
 
 def _leading(pattern: re.Pattern[str], text: str) -> str:
@@ -352,6 +397,7 @@ PATTERNS = (
     Pattern("generic", _QUOTED_WORD, _quoted_word),
     Pattern("generic", _QUOTED_PHRASE, _quoted_phrase),
     Pattern("generic", _BARE, _bare),
+    Pattern("generic", _ALL_DIGITS, _all_digits),
     Pattern("generic", _INTRODUCED, _introduced),
     Pattern("generic", _SEPARATED + _SEPARATED_VALUE, _separated),
 )

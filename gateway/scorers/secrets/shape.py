@@ -4,6 +4,8 @@ import re
 
 PLACEHOLDER = 0.2
 """The score of a value that has the right shape but opens nothing."""
+DOUBTFUL = 0.3
+"""The score of a password that is as likely a test's as a real one."""
 
 # A random key spells a short word now and then, so short ones count only between separators.
 _STAND_IN = re.compile(
