@@ -230,6 +230,7 @@ def test_weak_evidence_scores_under_the_default_however_it_is_cut(marked):
         "POSTGRES_PASSWORD=postgres\nDB_PASSWORD=mysecret123\nADMIN_PASSWORD=12345678",
         'DB_PASSWORD="${DB_PASSWORD_1}"\nPASSWORD="your password here"\nPWD="<fill me in>"',
         '{"password": "Mot de passe", "new_password": "Must be 8 characters or more"}',
+        '{"passphrase": "Only for a key file that is encrypted, since version 2"}',
         "PASSWORD_ITERATIONS=600000\npassword_changed: 1712345678",
     ],
 )

@@ -92,6 +92,7 @@ _SETS_A_VARIABLE = re.compile(r"[A-Z]=\Z")
 _MESSAGE = re.compile(
     r"(?i)\bpass(?:word|phrase|code)|%[sd(]|\$[({]|\{\w*\}|[<>]|[.:?]\Z"
     r"|\b(?:your|enter|must|least|required|invalid|characters?|chars|please|here)\b"
+    r"|\A(?:\S+\s+){8}\S"  # More than eight words.
 )
 _VARIABLE = re.compile(r"^[$%](?:[A-Z_]+|[a-z_]+)%?$|^\$[({]|^[<\[{].*[>\]}]$|\{\w*\}|^%\(")
 _STOCK_WORD = re.compile(r"(?i)p[a@]ssw[o0]rd|passw|secret|^123456")
