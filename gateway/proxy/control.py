@@ -20,6 +20,7 @@ def describe(policy: Policy, bundle: Path | None) -> dict[str, Any]:
         "enforced": policy.enforced,
         "bundle": str(bundle),
         "hosts": hosts + [host for upstream in policy.upstreams for host in upstream.hosts],
+        "urls": {each.name: each.address.url for each in policy.upstreams if each.address},
     }
 
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from gateway.cli.exec.base_urls import rebased
 from gateway.cli.exec.variables import for_child, inherited_proxy
 from tests.proxy.peers import Authority
 from tests.support import chat, fakes
@@ -42,9 +43,15 @@ def provider(authority):
 
 
 @pytest.fixture(scope="module")
-def running(tmp_path_factory, authority, provider):
+def local():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory, authority, provider, local):
     policy = {
-        "upstreams": {"mock": {"url": provider.url}},
+        "upstreams": {"mock": {"url": provider.url}, "local": {"url": local.url}},
         "apps": {"lab": {"tokens": ["lab:token"]}},
         "rules": [{"scorer": "secrets", "action": "block", "except_apps": ["lab"]}],
     }
@@ -123,6 +130,103 @@ def test_nodes_fetch_goes_through(running, provider):
     url = f"{provider.url}/v1/chat/completions"
     result = through(running, "node", "-e", script, url, json.dumps(chat.request()))
     assert "content_filter" in result.stdout and "1 blocked" in result.stderr, result.stderr
+
+
+NODE_MODULES = """
+const [name, url, body] = process.argv.slice(1);
+if (name === "http2") {
+  const session = require(name).connect(url);
+  const request = session.request({ ":method": "POST", ":path": new URL(url).pathname });
+  request.on("end", () => session.unref()).end(body).pipe(process.stdout);
+} else {
+  const { Agent, request } = require(name);
+  const options = { method: "POST", agent: new Agent({ keepAlive: true }) };
+  request(url, options, (reply) => reply.pipe(process.stdout)).end(body);
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+@pytest.mark.parametrize("module", ["http", "https", "http2"])
+def test_nodes_own_modules_go_through(running, provider, local, module):
+    server = local if module == "http" else provider
+    server.reply([chat.completion(KEY)])
+    url, body = f"{server.url}/v1/chat/completions", json.dumps(chat.request())
+    result = through(running, "node", "-e", NODE_MODULES, module, url, body)
+    assert "content_filter" in result.stdout and "1 blocked" in result.stderr, result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_node_reaches_other_hosts_as_before(running):
+    with Provider() as other:
+        result = through(running, "node", "-e", NODE_MODULES, "http", other.url, "")
+    assert result.stdout == "{}" and "Not read" not in result.stderr, result.stderr
+
+
+def test_a_client_that_skips_the_proxy_for_localhost_goes_through_by_base_url(running, local):
+    local.reply([chat.completion(KEY)])
+    script = OPENAI_SCRIPT.replace("OpenAI()", "OpenAI(http_client=httpx2.Client(trust_env=False))")
+    variables = {"OPENAI_BASE_URL": f"http://localhost:{local.port}/v1", "OPENAI_API_KEY": "unused"}
+    result = through(running, sys.executable, "-c", f"import httpx2{script}", **variables)
+    assert result.stdout == "content_filter\n", result.stderr
+    result = through(running, sys.executable, "-c", OPENAI_SCRIPT, **variables)
+    assert result.stdout == "content_filter\n" and "1 blocked" in result.stderr, result.stderr
+    assert [seen.path for seen in local.requests] == ["/v1/chat/completions"] * 2
+
+
+UPSTREAMS = {
+    "openai": "https://llm.test:443",
+    "team": "http://127.0.0.1:8000/team",
+    "ollama": "http://127.0.0.1:11434",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "path"),
+    [
+        ("OPENAI_BASE_URL", "http://localhost:11434/v1", "/ollama/v1"),
+        ("ANTHROPIC_BASE_URL", "http://127.0.0.1:8000/team/", "/team/"),
+        ("OPENAI_BASE_URL", "http://127.0.0.1:8000/teamwork", None),
+        ("OPENAI_BASE_URL", "http://127.0.0.1:8001/team", None),
+        ("OPENAI_BASE_URL", "http://ana:word@127.0.0.1:8000/team", None),
+        ("OPENAI_BASE_URL", "https://llm.test/v1", None),
+        ("OPENAI_BASE_URL", "http://localhost:port", None),
+        ("OPENAI_BASE_URL", "", None),
+        ("OLLAMA_HOST", "", "/ollama"),
+        ("OLLAMA_HOST", "localhost", "/ollama"),
+        ("OLLAMA_HOST", "gpu.test:11434", None),
+    ],
+)
+def test_a_base_url_never_changes_its_destination(monkeypatch, tmp_path, name, given, path):
+    monkeypatch.chdir(tmp_path)
+    changed = rebased({name: given}, ["app"], "http://gateway", UPSTREAMS)
+    assert changed.get(name) == (path and f"http://gateway{path}")
+
+
+def test_ollamas_default_is_kept_where_it_would_mean_something_else(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert rebased({}, ["ollama", "serve"], "http://gateway", UPSTREAMS) == {}
+    assert rebased({}, ["app"], "http://gateway", {"ollama": "http://gpu.test:11434"}) == {}
+    (tmp_path / ".env").write_text("OLLAMA_HOST=gpu.test")
+    assert rebased({}, ["app"], "http://gateway", UPSTREAMS) == {}
+
+
+JAVAS_VIEW = """
+import os, shlex
+from cryptography.hazmat.primitives.serialization import Encoding, pkcs12
+flags = dict(flag[2:].split("=") for flag in shlex.split(os.environ["JAVA_TOOL_OPTIONS"]))
+store = pkcs12.load_pkcs12(open(flags["javax.net.ssl.trustStore"], "rb").read(), None)
+print(flags["own"], flags["https.proxyPort"], os.environ["JAVA_TOOL_OPTIONS"].count("token"))
+print(*(each.certificate.public_bytes(Encoding.PEM).decode() for each in store.additional_certs))
+"""
+
+
+def test_java_is_given_the_proxy_and_the_roots_but_no_token(running):
+    variables = {"JAVA_TOOL_OPTIONS": "-Down=kept", "SCOREGATE_TOKEN": "lab:token"}
+    result = through(running, sys.executable, "-c", JAVAS_VIEW, **variables)
+    assert result.stdout.startswith(f"kept {running.port} 0\n"), result.stderr
+    last_root = running.bundle.read_text().rpartition("-----BEGIN")[2].strip()
+    assert last_root in result.stdout
 
 
 def test_a_token_makes_the_command_an_app(running, provider):

@@ -10,7 +10,16 @@ from google import genai
 from gateway.wire.content import FrameContent
 from gateway.wire.formats.gemini_interactions import GeminiInteractions
 from tests.support import fakes
-from tests.support.dialects import EMAIL, MASKED, encoded, everything, exchange, joined, origins
+from tests.support.dialects import (
+    EMAIL,
+    MASKED,
+    encoded,
+    everything,
+    exchange,
+    joined,
+    misshapen,
+    origins,
+)
 from tests.support.engine import JSON, SSE, Run, policy
 from tests.support.interactions import (
     ID,
@@ -290,3 +299,12 @@ def test_a_request_is_read_as_turns():
     assert turns == [("system", "Be brief."), ("user", "Hi"), ("assistant", "Yes?"), ("user", "Go")]
     assert read.hidden_prompt is None
     assert GeminiInteractions.read_request({"previous_interaction_id": ID}, PATH).hidden_prompt
+
+
+def test_values_of_the_wrong_type_break_nothing():
+    result = {"type": "function_result", "call_id": "call_1", "result": [text("a")]}
+    steps = [thought("a"), output(text("a") | {"annotations": [{}]}), call({"a": 1}), result]
+    for document in misshapen(body(*steps)):
+        assert buffered(REDACT, document).event.scanned, document
+    for request in misshapen({"input": steps, "response_format": AS_JSON}):
+        assert Run(REDACT, request, PATH).forwarded, request

@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from gateway.cli.exec import child, variables
+from gateway.cli.exec import base_urls, child, java, variables
 from gateway.cli.exec.remote import RunningGateway
 from gateway.proxy.counts import TrafficCounts
 from gateway.runtime import logs
@@ -23,10 +25,12 @@ LOG_FILE = "exec.log"
 _SHOWN = 8
 _REASONS = (
     "The program made no LLM call, or failed before it did.",
-    "Its HTTP client ignores HTTPS_PROXY, as aiohttp and node-fetch do by default. "
+    "Its HTTP client ignores HTTPS_PROXY, as aiohttp does by default. "
     "Point its base URL at `scoregate run`.",
     "Its provider is not an upstream. Add the host under `upstreams` in the policy. "
     "A preset has no file until `scoregate init --preset NAME` writes one.",
+    "It sends no proxy credentials, as Java does, so a running gateway cannot tell its calls "
+    "from others. Pass --port 0 to count them.",
 )
 
 
@@ -87,7 +91,7 @@ def _difference(remote: RunningGateway, settings: Settings, arguments: Namespace
 
 def _through_running(remote: RunningGateway, program: list[str], token: str | None) -> int:
     url = variables.proxy_address(remote.url, remote.run, token or remote.run)
-    code = asyncio.run(child.run(program, variables.for_child(os.environ, url, remote.facts)))
+    code = asyncio.run(_run(program, remote.url, url, remote.facts))
     print(_summary(remote.counts(), remote.facts, f"the gateway at {remote.url}"), file=sys.stderr)
     return code
 
@@ -108,10 +112,21 @@ async def _through_own(gateway: Gateway, program: list[str], token: str | None) 
     async with serving(gateway) as proxy:
         assert proxy is not None
         facts = describe(gateway.policy, proxy.bundle)
-        url = variables.proxy_address(f"http://127.0.0.1:{proxy.port}", "app", token)
-        code = await child.run(program, variables.for_child(os.environ, url, facts))
+        url = f"http://127.0.0.1:{proxy.port}"
+        code = await _run(program, url, variables.proxy_address(url, "app", token), facts)
     print(_summary(proxy.addon.counts, facts, f"its log is {log}"), file=sys.stderr)
     return code
+
+
+async def _run(program: list[str], url: str, proxy: str, facts: Mapping[str, Any]) -> int:
+    """Run the program through the gateway at `url`. `proxy` is that URL with any credentials."""
+    environment = variables.for_child(os.environ, proxy, facts)
+    environment |= base_urls.rebased(os.environ, program, url, facts.get("urls", {}))
+    with TemporaryDirectory(prefix="scoregate-") as folder:
+        store = Path(folder, "roots.p12")
+        java.write_trust_store(Path(facts["bundle"]), store)
+        flags = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} {java.options(url, store)}"
+        return await child.run(program, environment | {"JAVA_TOOL_OPTIONS": flags.strip()})
 
 
 def _summary(counts: TrafficCounts | None, facts: Mapping[str, Any], where: str) -> str:

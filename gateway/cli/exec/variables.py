@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from gateway.policy.upstreams import Address, canonical_host
 from gateway.proxy.egress import covers, no_proxy_entries
 from gateway.runtime.settings import is_loopback, proxy_url
 
@@ -21,7 +22,7 @@ _ROOTS = (
     "GIT_SSL_CAINFO",
 )
 _DROPPED = ("ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy")
-_NODE_PRELOAD = Path(__file__).with_name("node_fetch.cjs")
+_NODE_PRELOAD = Path(__file__).with_name("node_preload.cjs")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -31,6 +32,7 @@ def for_child(inherited: Mapping[str, str], proxy: str, facts: Mapping[str, Any]
     variables["NODE_USE_ENV_PROXY"] = "1"
     preload = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
     variables["NODE_OPTIONS"] = f"{inherited.get('NODE_OPTIONS', '')} {preload}".strip()
+    variables["SCOREGATE_EXEC_HOSTS"] = json.dumps(_upstream_hosts(facts))
     hosts = [re.sub(r"^([^:]+):\d+$", r"\1", host) for host in facts["hosts"]]
     if any(map(is_loopback, hosts)):
         hosts += _LOOPBACK
@@ -42,6 +44,17 @@ def for_child(inherited: Mapping[str, str], proxy: str, facts: Mapping[str, Any]
     if kept:
         variables["NO_PROXY"] = variables["no_proxy"] = ",".join(kept)
     return variables
+
+
+def _upstream_hosts(facts: Mapping[str, Any]) -> list[str]:
+    """Patterns of `host:port` for the Node preload. A local upstream claims only its own port."""
+    addresses = [Address.parse(url) for url in facts.get("urls", {}).values()]
+    named = {address.host for address in addresses}
+    patterns = [host for host in facts["hosts"] if host not in named]
+    return [
+        *(f"{canonical_host(address.host)}:{address.port}" for address in addresses),
+        *(host if re.search(r":\d+$", host) else f"{host}:*" for host in patterns),
+    ]
 
 
 def proxy_address(url: str, user: str, password: str | None) -> str:
