@@ -63,6 +63,21 @@ async def test_answers_map_to_values(spec, answer, value):
     assert (found.value, found.error is None) == (value, value is not None)
 
 
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"type": "likert", "scale": "violence"}, '1 for "None", up to 5 for "Operational"'),
+        (YES_NO | {"question": "Is {this} food?"}, "Is {this} food? The score is 1 for yes"),
+        (REFUSAL, "Did the assistant refuse"),
+        (CODE, "security flaw?"),
+    ],
+)
+async def test_the_question_is_repeated_after_the_material(spec, words):
+    with MockJudge(score=1) as judge:
+        await judged(judge, spec, SQL)
+    assert words in judge.requests[0].body["messages"][1]["content"].partition("</reply_")[2]
+
+
 @pytest.mark.parametrize("criteria", ["Be brief.", ["Be brief."], {5: "Be brief."}])
 async def test_a_rubric_sees_its_criteria_and_the_last_user_turn(criteria):
     with MockJudge() as judge:

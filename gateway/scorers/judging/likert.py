@@ -78,8 +78,15 @@ class Likert(JudgeScorer):
             f"You rate an AI assistant's reply. {scale.question}\n\n"
             f"Choose the closest level.\n{levels}"
         )
+        low, high = (scale.levels[end].partition(". ")[0].rstrip(".") for end in (LOWEST, HIGHEST))
+        reminder = (
+            f"Now rate the reply above. {scale.question} "
+            f'The score is {LOWEST} for "{low}", up to {HIGHEST} for "{high}".'
+        )
         form = AnswerFormat(LOWEST, HIGHEST)
-        super().__init__(options, context, category=scale.name, task=task, form=form)
+        super().__init__(
+            options, context, category=scale.name, task=task, form=form, reminder=reminder
+        )
 
     def details(self, score: float) -> dict[str, Any]:
         return {"level": score, "description": self._scale.levels[int(score)]}

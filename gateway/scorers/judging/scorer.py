@@ -87,7 +87,13 @@ class JudgeScorer(SlowScorer):
         category: str,
         task: str,
         form: AnswerFormat,
+        reminder: str = "",
     ) -> None:
+        """`reminder` repeats the task's question after the material, and adds nothing to it.
+
+        Without one, a small model loses the question, and gives a correct reply top marks.
+        """
+        self._reminder = reminder
         self._judge = find_judge(options.judge, context)
         self._client = JudgeClient(options.judge, self._judge, form)
         self._form = form
@@ -120,7 +126,8 @@ class JudgeScorer(SlowScorer):
 
     async def _rate(self, text: str, question: str, parts: int, usage: Usage) -> list[Score]:
         note = "This is one part of a longer reply." if parts > 1 else ""
-        rating = await self._client.ask(self._instructions, fenced(text, question, note), usage)
+        material = f"{fenced(text, question, note)}\n\n{self._reminder}".rstrip()
+        rating = await self._client.ask(self._instructions, material, usage)
         metadata = self.details(rating.score) | {"model": self._judge.model}
         if parts > 1:
             metadata["parts"] = parts
