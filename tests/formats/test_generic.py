@@ -6,6 +6,9 @@ import httpx
 import pytest
 
 from gateway.core.state import SharedState
+from gateway.wire.content import FrameContent
+from gateway.wire.formats.generic import Generic
+from gateway.wire.request import Request
 from tests.support import chat
 from tests.support.dialects import EMAIL, MASKED, NDJSON
 from tests.support.engine import JSON, SSE, Run, policy
@@ -70,6 +73,12 @@ def test_a_binary_download_that_may_hold_text_fails_closed():
     run = fetch(BLOCK, b"PK\x03\x04\0\0", "application/zip")
     assert (run.head.status, run.event.scanned) == (403, False)
     assert fetch(policy("pii log"), b"%PDF-1.7", "application/pdf").body == b"%PDF-1.7"
+
+
+def test_imagens_pictures_go_to_media_scorers():
+    out, picture = FrameContent(), {"bytesBase64Encoded": "aGk=", "mimeType": "image/png"}
+    Generic(Request(), False).read_frame({"predictions": [picture]}, None, out)
+    assert [attachment[1:] for attachment in out.attachments] == [("image", "image/png", "aGk=")]
 
 
 def deltas(text):

@@ -99,12 +99,12 @@ def test_100_streams_run_at_once_and_cancelling_some_spares_the_rest(gateway, pr
 def test_an_http2_upload_of_unknown_length_reaches_an_http1_upstream(gateway, provider):
     provider.reply([b"{}"])
     with h2_client(gateway) as client:
-        client.post("gateway", "/mock/v1/files")
+        client.post("gateway", "/mock/v1/organization/x")
         client.read_until(lambda: client.ended)
     assert json.loads(provider.requests[0].body) == chat.request(stream=True)
 
 
-@pytest.mark.parametrize("path", [PATH, "/mock/v1/files"])
+@pytest.mark.parametrize("path", [PATH, "/mock/v1/organization/x"])
 def test_a_stalled_http2_client_is_cut(strict, provider, path):
     provider.stream([chat.chunk({"content": "word " * 4000})] * 100 + [STALL])
     with h2_client(strict) as client:

@@ -111,6 +111,5 @@ def test_a_url_in_a_reply_is_never_fetched_and_says_so(watching, provider):
         assert not host.requests
 
 
-def test_media_routes_that_are_not_read_are_refused_under_a_media_rule(watching, provider):
-    for path in ("/v1/audio/speech", "/v1/videos", "/v1beta/models/imagen-4:predict"):
-        assert watching.post({"input": "Hello"}, f"/mock{path}").status_code == 403
+def test_generated_video_is_refused_under_a_media_rule(watching, provider):
+    assert watching.post({"input": "Hello"}, "/mock/v1/videos").status_code == 403

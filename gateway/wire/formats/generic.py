@@ -14,7 +14,7 @@ from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
 from gateway.wire.content import Attachment, FrameContent, Source, Text, path_key
-from gateway.wire.document import Object, Path, child, string
+from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.formats.base import Format, new_request
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.file import File, MediaFile
@@ -136,6 +136,9 @@ class Generic(Format):
         if type(data) is dict:
             self.errored |= self.streams and (event == "error" or bool(data.get("error")))
             self.handles = self.handles or list(_handles_at(data, _GIVEN_HANDLES))
+            for prediction, _ in children(data, (), "predictions"):  # Imagen's pictures.
+                if image := string(prediction, "bytesBase64Encoded"):
+                    out.attach(None, "image", string(prediction, "mimeType"), image)
         for node, at, role, channel, tool, signed in list(_known_parts(data, ())):
             like = Source(path_key(at), channel, tool=tool, signed=signed)
             self._take(node, at, replace(like, restates_prompt=role == "system"), out)
