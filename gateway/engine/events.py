@@ -12,6 +12,18 @@ from gateway.wire.formats.base import Format
 
 
 @dataclass(frozen=True, slots=True)
+class HeldHistory:
+    """What a driver knows of the history that the provider holds for a request."""
+
+    prompt: tuple[str, ...] = field(default=(), repr=False)
+    """The system messages in it."""
+    handles: tuple[str, ...] = ()
+    """Further ids of it. A request that only adds to a history puts its values under the first."""
+    is_lost: bool = False
+    """It ends in a tool call that a block kept from the app, so the app cannot carry on from it."""
+
+
+@dataclass(frozen=True, slots=True)
 class RequestHead:
     """What is known of a request before its body. An exchange starts from one."""
 
@@ -34,6 +46,7 @@ class RequestHead:
     """Tells by its body whether a request that claims to be a judge's own call is one."""
     id_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Those of `identity.HEADERS` that the request has."""
+    held: HeldHistory | None = None
 
 
 @dataclass(slots=True)

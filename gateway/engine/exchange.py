@@ -101,6 +101,11 @@ class Exchange:
         self._outputs: deque[Output] = deque()
         self._work = self._run()
 
+    @property
+    def request(self) -> Request:
+        """The request as its format read it. It is empty until then."""
+        return self._request
+
     def receive(self, event: Input) -> None:
         """Take an input. This does little work: call `next_output` afterwards."""
         if self.state is State.RECORDED:
@@ -129,6 +134,12 @@ class Exchange:
         if self.state is State.RECORDED:
             self._work.close()  # Its locals hold the request and the reply.
         return self._outputs.popleft()
+
+    def discard(self) -> None:
+        """End with no `Record`, as the handshake of a WebSocket does once it has succeeded."""
+        self.state = State.RECORDED
+        self._work.close()
+        self._reservation.release()
 
     def deadline(self) -> float | None:
         """When to send a `Tick`, on the monotonic clock."""
@@ -250,8 +261,8 @@ class Exchange:
                 return
             raw = self._body.take()
             body = yield from self._read_request(raw)
-            self._identify(body.ids)
-            if refusal := self._locked_out():
+            self._identify(body.ids._replace(stored=body.ids.stored or body.request.stored))
+            if refusal := self._locked_out() or self._history_lost():
                 yield refusal
             else:
                 yield from self._inspect_request(body, raw)
@@ -266,6 +277,10 @@ class Exchange:
             self._rules = [rule for rule in self._rules if not rule.scorer.slow]
             self._decision.add(Decision(notes=["a judge's own call is not judged"]))
         body = yield from read_body(self.head, raw, self._limits, self._reservation.resize)
+        if held := self.head.held:
+            body.request.held_prompt = held.prompt
+            own = body.request.handles
+            own[:] = [*own, *held.handles] if self.head.reads_reply else [*held.handles, *own]
         self._request, self._request_size = body.request, max(len(raw), body.footprint())
         self._reservation.resize(self._request_size)
         self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
@@ -391,6 +406,15 @@ class Exchange:
         ids = f"lockout {lockout.id}, event {self.id}"
         reason = f"this {lockout.per} is locked out until {until} ({ids})"
         return self._refusal(403, "locked_out", reason, {"x-scoregate-action": "block"})
+
+    def _history_lost(self) -> Sequence[Output]:
+        """The provider's own error for a history that is gone, on which clients resend theirs."""
+        if not (self.head.held and self.head.held.is_lost):
+            return ()
+        reason = "the previous response holds a tool call that was blocked"
+        self._decision.add(Decision(unscanned=reason))
+        advice = "Send the whole conversation again, without previous_response_id"
+        return self._refusal(400, "previous_response_not_found", f"{reason}. {advice}")
 
     def _strike(self) -> None:
         if self._policy.lockouts and self._identity.subjects:

@@ -14,7 +14,7 @@ from mitmproxy.proxy import layer, server_hooks
 from mitmproxy.proxy.context import Context
 from OpenSSL import SSL
 
-from gateway.engine.events import Record
+from gateway.engine.events import Record, RequestHead
 from gateway.engine.exchange import Exchange
 from gateway.engine.identity import OWN_HEADERS
 from gateway.http import access, routing
@@ -29,11 +29,13 @@ from gateway.proxy.counts import CONTROL_PATH, TrafficCounts, count
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import apply_route, drop_headers, json_response, plain_request, refusal
 from gateway.proxy.monitor import ConnectionMonitor
+from gateway.proxy.websocket.layer import Upgrade
 from gateway.runtime.driver import Driver, Scoring
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import StartError, is_loopback
 from gateway.scorers.masking import Masker
 from gateway.scorers.quota import JUDGE_HEADER
+from gateway.wire.formats.generic import Generic
 
 _PROTOCOLS = (b"h2", b"http/1.1")
 _CLOSE_SECONDS = 2
@@ -200,7 +202,7 @@ class Scoregate:
         self._session(client).tunnel = caller
         return None
 
-    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | http.Response | None:
+    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> stream.Routed:
         """Admit and route a request. Returns its exchange, an answer, or None to relay it."""
         request, policy, client = plain_request(flow.request), self.policy, flow.client_conn
         drop_headers(flow.request, (*access.CREDENTIAL_HEADERS, JUDGE_HEADER, *OWN_HEADERS))
@@ -225,8 +227,22 @@ class Scoregate:
         signature = request.headers.get(JUDGE_HEADER)
         verify = partial(self._gateway.judge_key.verify, signature) if signature else None
         head = replace(route.head, app=caller.app, from_scorer=verify)
+        if not (head.upgrades and head.api):
+            return self._open_exchange(caller, head)
+        session = self._session(client)
+
+        def is_admitted() -> bool:
+            now = access.identify(request, self.policy, session.tunnel, as_proxy, session.exposed)
+            return not isinstance(now, Refused) and now.app == caller.app
+
+        handshake = self._open_exchange(caller, replace(head, api=Generic))
+        discard = partial(self._discard, handshake, caller)
+        opener = partial(self._open_exchange, caller)
+        return Upgrade(handshake, discard, head, opener, is_admitted, self._stats.budget)
+
+    def _open_exchange(self, caller: Caller, head: RequestHead) -> Exchange:
         exchange = Exchange(
-            policy, head, self._stats.budget, self._gateway.hash_key, self._gateway.state
+            self.policy, head, self._stats.budget, self._gateway.hash_key, self._gateway.state
         )
         self._stats.open_exchanges += 1
         if caller.run:
@@ -234,6 +250,14 @@ class Scoregate:
         for counts in self._counts_for(caller):
             counts.open += 1
         return exchange
+
+    def _discard(self, exchange: Exchange, caller: Caller) -> None:
+        """Drop an exchange that will have no event."""
+        exchange.discard()
+        self._stats.open_exchanges -= 1
+        self._run_of_exchange.pop(exchange.id, None)
+        for counts in self._counts_for(caller):
+            counts.open -= 1
 
     def count_cut(self, code: str) -> None:
         """Count a connection that a limit closed. Each code is logged once."""

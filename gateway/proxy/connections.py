@@ -366,6 +366,9 @@ def _finish_replies(context: Context | None) -> bool:
     innermost = next((found for found in stack if isinstance(found, layer.HttpLayer)), None)
     if innermost is None:
         return False
+    for stream in innermost.streams.values():
+        if isinstance(stream, GatewayStream) and stream.websocket:
+            return stream.websocket.drain()
     server = innermost.connections.get(innermost.context.client)
     if type(server) is layer.Http1Server:
         server.__class__ = _ClosingHttp1Server

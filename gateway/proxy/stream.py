@@ -27,7 +27,7 @@ from gateway.http.links import LinkRewriter
 from gateway.http.redirects import rewrite_redirect
 from gateway.http.routing import is_own_address
 from gateway.policy.policy import Policy
-from gateway.proxy.background import Background
+from gateway.proxy.background import Background, ScoregateScoringHook
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import (
     client_head,
@@ -39,9 +39,12 @@ from gateway.proxy.heads import (
     upstream_head,
 )
 from gateway.proxy.monitor import ConnectionMonitor
+from gateway.proxy.websocket.layer import Upgrade, WebSocketLayer
+from gateway.proxy.websocket.peer import readable_offers
 from gateway.runtime.driver import Driver, Scoring
 
 type Commands = Generator[commands.Command, Any, None]
+type Routed = Exchange | Upgrade | http.Response | None
 type Check = Generator[commands.Command, Any, bool]
 
 GUARDED = "scoregate_guarded"
@@ -51,6 +54,7 @@ _CORKED_BYTES = 64 * 1024
 _RETRIES = 2
 _RETRY_BYTES = 1024 * 1024
 """The most of a request's body that is kept for a retry, until the upstream answers."""
+_EXTENSIONS = "sec-websocket-extensions"
 _SHUT_DOWN = "the gateway shut down"
 _BODY_HEADERS = ("content-encoding", "transfer-encoding", "content-md5", "content-digest")
 
@@ -68,7 +72,7 @@ class Addon(Protocol):
     @property
     def policy(self) -> Policy: ...
     def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
-    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Exchange | http.Response | None: ...
+    def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Routed: ...
     def count_cut(self, code: str) -> None: ...
     def driver_for(self, exchange: Exchange) -> Driver: ...
 
@@ -81,13 +85,6 @@ class LayerHints:
     """The streams to send `EndOfRead`."""
     corked: bool = False
     """The next write is a head whose body follows at once, so the two can share a packet."""
-
-
-@dataclass
-class ScoregateScoringHook(commands.StartHook):
-    """A hook that waits for a scoring task, so that its completion wakes the stream."""
-
-    task: Scoring
 
 
 class EndOfRead(events.Event):
@@ -111,6 +108,8 @@ class GatewayStream(layer.HttpStream):
     ) -> None:
         super().__init__(context, stream_id)
         self.upgrades = False
+        self.websocket: WebSocketLayer | None = None
+        self._upgrade: Upgrade | None = None
         self._addon = addon
         self._unsent = unsent
         self._hints = hints
@@ -188,7 +187,7 @@ class GatewayStream(layer.HttpStream):
             yield from self._drive(self._exchange, event)
         elif isinstance(event, layer.RequestHeaders):
             yield from self._begin(event)
-        elif isinstance(event, EndOfRead):
+        elif isinstance(event, EndOfRead | events.Wakeup | events.HookCompleted):
             pass  # The exchange has switched protocols.
         elif self.context.client.alpn == b"h2" or not isinstance(event, layer.ResponseTrailers):
             yield from super()._handle_event(event)  # mitmproxy cannot send trailers in HTTP/1.
@@ -260,6 +259,12 @@ class GatewayStream(layer.HttpStream):
             self._links = link_rewriter(self.flow, self._addon.policy.upstreams)
         routed = self.flow.response or self._addon.route(self.flow, self._by_base_url)
         self.upgrades = "upgrade" in request.headers
+        if isinstance(routed, Upgrade):
+            self._upgrade, routed = routed, routed.handshake
+            if offers := readable_offers(request.headers.get(_EXTENSIONS, "")):
+                request.headers[_EXTENSIONS] = offers
+            else:
+                drop_headers(request, [_EXTENSIONS])
         if isinstance(routed, http.Response):
             self.flow.response = routed
             yield from self._answer(routed)
@@ -306,6 +311,9 @@ class GatewayStream(layer.HttpStream):
             self._upstream_open = False
             exchange.receive(ev.ResponseEnd())
         elif isinstance(event, layer.ResponseHeaders):
+            if event.response.status_code == 101 and self._upgrade:
+                yield from self._open_websocket(self._upgrade, event)
+                return
             if event.response.status_code == 101 and exchange.head.api is None:
                 yield from self._switch_protocols(exchange, event)
                 return
@@ -351,6 +359,19 @@ class GatewayStream(layer.HttpStream):
             yield layer.HttpResponseHeadersHook(self.flow)
         exchange.receive(upstream_head(response, leads_away=self._rewrite_redirect(response)))
 
+    def _open_websocket(self, upgrade: Upgrade, event: layer.ResponseHeaders) -> Commands:
+        extensions = event.response.headers.get(_EXTENSIONS, "")
+        try:
+            self.websocket = WebSocketLayer(self.context, self._addon, upgrade, extensions)
+        except ValueError:
+            cause = "the upstream chose a WebSocket extension that cannot be read"
+            upgrade.handshake.receive(ev.UpstreamFailed(cause))
+            yield from self._pump(upgrade.handshake)
+            return
+        upgrade.discard_handshake()
+        self._exchange = self._driver = self._upgrade = None
+        yield from super()._handle_event(event)
+
     def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
         """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
         exchange.receive(upstream_head(event.response))
@@ -363,7 +384,7 @@ class GatewayStream(layer.HttpStream):
             yield from super().flow_done()
             return
         # mitmproxy's own layers would keep every message in memory.
-        self.child_layer = TCPLayer(self.context, ignore=True)
+        self.child_layer = self.websocket or TCPLayer(self.context, ignore=True)
         self._handle_event = self.passthrough  # type: ignore[method-assign]
         yield from self.child_layer.handle_event(events.Start())
         yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))

@@ -60,6 +60,10 @@ class Request:
     """The ids by which the request carries on from history that only the provider can read."""
     audio_format: str = ""
     """The encoding that spoken answers are asked for in."""
+    held_prompt: tuple[str, ...] = ()
+    """The system messages of earlier requests, which the provider puts before this one."""
+    lane: str = ""
+    """On a WebSocket, the name that each event of the reply has to carry."""
     hidden_prompt: str | None = None
     """Why the system prompt may be out of sight, in fixed words."""
     hidden_text: str | None = None
@@ -116,4 +120,5 @@ class Request:
             Turn(role, well_formed("\n".join(text.text for said in run for text in said.texts)))
             for role, run in groupby(spoken, key=lambda said: said.role)
         )
-        return Conversation(tuple(turns), self.hidden_prompt)
+        held = [Turn("system", well_formed("\n".join(self.held_prompt)))] * bool(self.held_prompt)
+        return Conversation((*held, *turns), self.hidden_prompt)

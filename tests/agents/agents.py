@@ -4,11 +4,13 @@ A new agent, or another way to run one, is a subclass here and an entry in a tes
 """
 
 import json
+import random
 import re
 import shlex
 
 from tests.agents import installs, model, project
 from tests.agents.model import Call, Compaction
+from tests.support import fakes
 
 KEY = "made-up"
 
@@ -17,6 +19,10 @@ class Agent:
     """An agent that reads with tools, writes with a tool, and then answers."""
 
     instructions_file = "AGENTS.md"
+    warm_ups = 0
+    """The requests that come before the task, and ask for no output."""
+    more_rules = ()
+    """Rules to add to the preset's."""
 
     def install(self):
         """Returns the folder that holds the agent's program."""
@@ -163,6 +169,26 @@ class Codex(Agent):
 
     def write(self, path, text):
         return Call("exec_command", {"cmd": f"cat > {shlex.quote(str(path))} <<'END'\n{text}END"})
+
+
+class StockCodex(Codex):
+    """Codex with its built-in provider, to which it sends only new items, over a WebSocket."""
+
+    warm_ups = 1
+
+    def provider(self, url):
+        return f'openai_base_url = "{url}/v1"'
+
+
+class LeakingCodex(StockCodex):
+    """The model has a command write out a key that it was never shown, and then gives up."""
+
+    leaked = fakes.openai_key(random.Random(16))
+    more_rules = ({"name": "leak", "scorer": "secrets", "action": "block"},)
+
+    def steps(self, folder):
+        leak = self.write(folder / "leak.txt", f"{self.leaked}\n")
+        return [lambda shown: leak, lambda shown: "Finished."]
 
 
 class CompactingCodex(Codex):

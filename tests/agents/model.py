@@ -39,6 +39,8 @@ class ScriptedModel:
         shown = "\n".join(self._sealed.get(text, text) for text in _strings(request))
         self.shown.append(shown)
         number = next(self._numbers)
+        if request.get("generate") is False:  # A warm-up, which asks for no output.
+            return responses.frames(id=f"resp_{number}")
         try:
             reply = self.steps.pop(0)(shown)
         except Exception:  # The agent is told to stop, where a dropped connection is retried.

@@ -1,13 +1,14 @@
 """Serves a scripted model over HTTPS on loopback, and records all that it receives."""
 
 import asyncio
+import json
 import threading
 
 from aiohttp import web
 
 
 class ModelServer:
-    """The mock provider. A POST to any path goes to the model, and anything else gets a 404."""
+    """The mock provider. A POST or a WebSocket goes to the model, and anything else gets a 404."""
 
     def __init__(self, model, tls):
         self._model, self._tls = model, tls
@@ -36,6 +37,8 @@ class ModelServer:
 
     async def _handle(self, request):
         self.received.append(f"{request.path_qs} {request.raw_headers} {await request.text()}")
+        if request.headers.get("upgrade") == "websocket":
+            return await self._serve_socket(request)
         if request.method != "POST":
             raise web.HTTPNotFound
         answer = self._model.answer(await request.json())
@@ -46,3 +49,19 @@ class ModelServer:
         for event in answer:
             await response.write(event)
         return response
+
+    async def _serve_socket(self, request):
+        """The Responses API, which holds the history that `previous_response_id` names."""
+        socket, histories = web.WebSocketResponse(), {None: []}
+        await socket.prepare(request)
+        async for message in socket:
+            self.received.append(f"WS {message.data}")
+            create = message.json()
+            history = histories[create.get("previous_response_id")] + create["input"]
+            answer = self._model.answer(create | {"input": history})
+            events = [json.loads(frame.partition(b"data: ")[2]) for frame in answer]
+            response = events[-1]["response"]
+            histories[response["id"]] = history + response["output"]
+            for event in events:
+                await socket.send_json(event)
+        return socket

@@ -76,7 +76,7 @@ def _run_isolated(agent, programs, scratch):
         # `exec --preset` knows only the real providers, so the preset is written out to add one.
         policy = scratch / "coding-agent.yaml"
         call(BIN / "scoregate", "init", "--preset", "coding-agent", policy, check=True)
-        _add_upstream(policy, provider.url)
+        _extend(policy, provider.url, agent.more_rules)
         gateway = (BIN / "scoregate", "exec", "--config", policy, "--enforce")
         gateway += ("--upstream-ca", authority.root, "--data-dir", scratch / "data")
         commands = [call(*gateway, "--", *command) for command in agent.commands()]
@@ -86,10 +86,11 @@ def _run_isolated(agent, programs, scratch):
     return Session(folder, commands, provider.received, model.shown, errors, events)
 
 
-def _add_upstream(path, url):
+def _extend(path, url, rules):
     yaml = YAML()
     policy = yaml.load(path)
     policy.setdefault("upstreams", {})["mock"] = {"url": url}
+    policy["rules"].extend(rules)
     yaml.dump(policy, path)
 
 

@@ -21,7 +21,7 @@ def finished(agent, tmp_path):
 
     assert_holds(done.folder / "settings.py", project.SETTINGS_AFTER)
     assert_holds(done.folder / ".env", project.ENV)
-    assert project.INSTRUCTIONS in done.shown[0]
+    assert project.INSTRUCTIONS in done.shown[agent.warm_ups]
     assert project.INSTRUCTIONS in done.commands[0].stdout
 
     assert len(done.events) == len(done.shown), output
@@ -50,6 +50,24 @@ def assert_holds(path, template):
 )
 def test_an_agent_rewrites_a_file_whose_secrets_the_provider_never_sees(agent, tmp_path):
     finished(agent, tmp_path)
+
+
+def test_stock_codex_runs_its_tool_loop_over_a_websocket(tmp_path):
+    done = finished(agents.StockCodex(), tmp_path)
+    messages = [text for text in done.received if text.startswith("WS ")]
+    assert len(messages) == len(done.shown), "Codex fell back to HTTP"
+    assert "previous_response_id" in messages[-1]
+    assert f"{len(messages)} exchanges" in done.commands[0].stderr
+
+
+def test_stock_codex_never_gets_a_blocked_tool_call_and_carries_on(tmp_path):
+    done = session.run(agent := agents.LeakingCodex(), tmp_path)
+    (command,) = done.commands
+    output = command.stdout + command.stderr
+    assert not done.script_errors and "Finished." in command.stdout, output
+    assert agent.leaked not in output and not (done.folder / "leak.txt").exists()
+    assert [event["rules"] for event in done.events if event["applied"] == "block"] == [["leak"]]
+    assert sum(text.startswith("WS ") for text in done.received) == len(done.events)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from gateway.core.limits import Limits
 from gateway.wire.content import Attachment, DerivedField, FrameContent, Source, Text
 from gateway.wire.document import Object, Path, child, children, index, numbers_only, string
 from gateway.wire.formats.base import Format, Route
@@ -27,7 +28,9 @@ from gateway.wire.formats.openai_responses.request import (
     read_request,
     wants_json,
 )
-from gateway.wire.framing.base import Message
+from gateway.wire.formats.openai_responses.websocket import INJECT, STEER
+from gateway.wire.framing.base import Framing, Message
+from gateway.wire.framing.websocket import WebSocketMessages
 from gateway.wire.media import RAW_SPEECH
 from gateway.wire.request import Request
 
@@ -77,7 +80,7 @@ class OpenAIResponses(Format):
     """A reply is a list of output items. A stream sends deltas, and then each text again whole."""
 
     name = "openai_responses"
-    routes = (
+    routes: ClassVar[tuple[Route, ...]] = (
         Route("/responses"),
         Route("/responses/compact"),
         Route("/responses/[^/]+/cancel"),
@@ -286,6 +289,43 @@ class OpenAIResponses(Format):
         # The documented event is flat, but the SDK raises only on a nested `error`.
         nested = self.error_body(403, code, message)
         return [self._sent.event("error", code=code, message=message, param=None, **nested)]
+
+
+class OpenAIResponsesSocket(OpenAIResponses):
+    """The same API on a WebSocket: a request is one message, and so is each event of its reply."""
+
+    routes = (Route("/responses", "WS"),)
+    opaque = OPAQUE | {"stream_id"}
+    request_opaque = REQUEST_OPAQUE | {"stream_id", "response_id"}
+
+    @classmethod
+    def read_request(cls, body: Object, path: str) -> Request:
+        request = read_request(body, path)
+        # The provider holds a socket's responses even under `store: false`.
+        request.stream, request.stored, request.lane = True, True, string(body, "stream_id")
+        request.handles += filter(None, [string(body, "response_id")])
+        if body.get("type") in (STEER, INJECT):  # These add to the history of a response.
+            request.appends = bool(request.handles)
+        return request
+
+    @classmethod
+    def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:
+        return WebSocketMessages(limits)
+
+    @classmethod
+    def framing_of_body(cls, request: Request, start: bytes, expected: Framing) -> Framing | None:
+        return expected
+
+    def filtered(self, notice: str) -> Sequence[Message]:
+        return self._on_lane(super().filtered(notice))
+
+    def failed(self, code: str, message: str) -> Sequence[Message]:
+        return self._on_lane(super().failed(code, message), status=403)
+
+    def _on_lane(self, messages: Sequence[Message], **fields: object) -> Sequence[Message]:
+        if self.request.lane:
+            fields["stream_id"] = self.request.lane
+        return [Message(message.data | fields) for message in messages]
 
 
 def _kind(data: Object, event: str | None) -> str:

@@ -1,0 +1,1 @@
+"""Responses over WebSocket: frames (`peer`), exchanges (`session`) and mitmproxy (`layer`)."""
