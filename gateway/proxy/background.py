@@ -1,25 +1,15 @@
-"""Waiting for scorers: from inside a connection, and once an exchange's response is over."""
+"""Exchanges whose response is over, and whose scoring is still to finish."""
 
 import asyncio
-from dataclasses import dataclass
 
-from mitmproxy.proxy import commands
-
-from gateway.runtime.driver import Driver, Scoring
+from gateway.runtime.driver import Driver
 
 _POLL_SECONDS = 0.01
 _LAST_SECONDS = 1
 
 
-@dataclass
-class ScoregateScoringHook(commands.StartHook):
-    """A hook that waits for a scoring task, so that its completion wakes the stream."""
-
-    task: Scoring
-
-
 class Background:
-    """Runs each exchange whose response is over to its event."""
+    """Runs each such exchange to its event."""
 
     def __init__(self) -> None:
         self._finishing: dict[asyncio.Task[None], Driver] = {}

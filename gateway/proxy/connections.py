@@ -1,6 +1,6 @@
 """The client and upstream connections under the streams.
 
-This module and `stream` are the only ones that use mitmproxy's internals. mitmproxy offers no way
+Only this module, `stream` and `websocket.layer` use mitmproxy's internals. mitmproxy offers no way
 to choose the class of a layer, so single objects are given a subclass once it has made them.
 """
 

@@ -27,7 +27,7 @@ from gateway.http.links import LinkRewriter
 from gateway.http.redirects import rewrite_redirect
 from gateway.http.routing import is_own_address
 from gateway.policy.policy import Policy
-from gateway.proxy.background import Background, ScoregateScoringHook
+from gateway.proxy.background import Background
 from gateway.proxy.egress import Egress
 from gateway.proxy.heads import (
     client_head,
@@ -39,7 +39,7 @@ from gateway.proxy.heads import (
     upstream_head,
 )
 from gateway.proxy.monitor import ConnectionMonitor
-from gateway.proxy.websocket.layer import Upgrade, WebSocketLayer
+from gateway.proxy.websocket.layer import ScoregateScoringHook, Upgrade, WebSocketLayer
 from gateway.proxy.websocket.peer import readable_offers
 from gateway.runtime.driver import Driver, Scoring
 

@@ -19,6 +19,7 @@ class Agent:
     """An agent that reads with tools, writes with a tool, and then answers."""
 
     instructions_file = "AGENTS.md"
+    resends_history = True
     warm_ups = 0
     """The requests that come before the task, and ask for no output."""
     more_rules = ()
@@ -174,6 +175,7 @@ class Codex(Agent):
 class StockCodex(Codex):
     """Codex with its built-in provider, to which it sends only new items, over a WebSocket."""
 
+    resends_history = False
     warm_ups = 1
 
     def provider(self, url):

@@ -29,8 +29,9 @@ def finished(agent, tmp_path):
         assert event["enforced"] and event["scanned"] and not event["error"], event
         assert not event["escaped"], event
         assert event["action"] not in ("redact", "block"), event
-    for count in ("pseudonymized", "restored"):
-        assert max(event[count] for event in done.events) >= len(project.SECRETS)
+    in_history = max if agent.resends_history else sum
+    assert in_history(event["pseudonymized"] for event in done.events) >= len(project.SECRETS)
+    assert max(event["restored"] for event in done.events) >= len(project.SECRETS)
     return done
 
 
@@ -57,7 +58,7 @@ def test_stock_codex_runs_its_tool_loop_over_a_websocket(tmp_path):
     messages = [text for text in done.received if text.startswith("WS ")]
     assert len(messages) == len(done.shown), "Codex fell back to HTTP"
     assert "previous_response_id" in messages[-1]
-    assert f"{len(messages)} exchanges" in done.commands[0].stderr
+    assert f"scoregate: {len(messages)} LLM calls" in done.commands[0].stderr
 
 
 def test_stock_codex_never_gets_a_blocked_tool_call_and_carries_on(tmp_path):

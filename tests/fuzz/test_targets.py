@@ -23,9 +23,10 @@ def test_a_target_finds_nothing_in_its_seeds(name):
         target.check(target.mutate(seed, random) if hasattr(target, "mutate") else seed[:-1])
 
 
-def test_every_format_has_a_sample():
+def test_every_http_format_has_a_sample():
     sampled = {formats.format_for("POST", sample.path).api for sample in SAMPLES}
-    assert sampled == {match.api for _, _, match in formats.routes.format_routes()} | {Generic}
+    over_http = {match.api for method, _, match in formats.routes.format_routes() if method != "WS"}
+    assert sampled == over_http | {Generic}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.path)

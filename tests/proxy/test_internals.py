@@ -23,13 +23,15 @@ def imports():
                     yield str(path.relative_to(ROOT)), (prefix + alias.name).split(".")
 
 
-def test_two_modules_hold_all_use_of_mitmproxys_internals():
+def test_three_modules_hold_all_use_of_mitmproxys_internals():
     users = {
         path
         for path, name in imports()
         if name[:2] == ["mitmproxy", "proxy"] and (len(name) == 2 or name[2] not in PUBLIC)
     }
-    assert users == {"gateway/proxy/stream.py", "gateway/proxy/connections.py"}
+    assert users == {
+        f"gateway/proxy/{name}.py" for name in ("stream", "connections", "websocket/layer")
+    }
 
 
 def test_nothing_imports_h11_or_a_private_part_of_the_standard_library():

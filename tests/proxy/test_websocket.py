@@ -449,6 +449,21 @@ def test_another_upgrade_gets_426_and_fires_no_rule(gateway):
     assert (event["action"], event["rules"], event["scanned"]) == ("pass", [], False)
 
 
+def test_a_reply_that_waits_for_a_scorer_is_delivered_before_the_close(tmp_path, plain):
+    (tmp_path / "own.py").write_text("def sour(text):\n    return float('lemon' in text)\n")
+    scorers = {"sour": {"type": "python", "object": f"{tmp_path}/own.py:sour"}}
+    policy = policy_for(plain, [{"scorer": "sour", "action": "block"}], scorers=scorers)
+    with Running(tmp_path, policy) as gateway, opened(gateway, plain) as ws:
+        blocked = ws.turn("A lemon.")
+        assert blocked[-1]["type"] == "response.incomplete" and "lemon" not in json.dumps(blocked)
+        ws.create()
+        ws.received()
+        ws.answer(reply("A peach."))
+        ws.upstream.close()
+        assert text_of(ws.response()) == "A peach."
+        assert close_of(ws.app).code == 1000
+
+
 def test_mitmdump_reads_a_socket_and_logs_none_of_it(tmp_path, plain):
     flags = ("--set", "flow_detail=4")
     with (

@@ -18,7 +18,6 @@ from gateway.engine.cache import cache_of
 from gateway.engine.events import RequestHead
 from gateway.engine.exchange import Exchange
 from gateway.policy.policy import Policy
-from gateway.proxy.background import ScoregateScoringHook
 from gateway.proxy.websocket import session
 from gateway.proxy.websocket.peer import Peer, SocketMessage
 from gateway.runtime.driver import Scoring
@@ -26,6 +25,13 @@ from gateway.runtime.driver import Scoring
 _BACKLOG = 1024
 """The most messages and exchanges of one socket that may be unfinished."""
 _SHUT_DOWN = "the gateway shut down"
+
+
+@dataclass
+class ScoregateScoringHook(commands.StartHook):
+    """A hook that waits for a scoring task, so that its completion wakes a stream or a socket."""
+
+    task: Scoring
 
 
 class Host(session.Host, Protocol):
