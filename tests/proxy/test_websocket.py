@@ -450,7 +450,7 @@ def test_another_upgrade_gets_426_and_fires_no_rule(gateway):
 
 
 def test_a_reply_that_waits_for_a_scorer_is_delivered_before_the_close(tmp_path, plain):
-    (tmp_path / "own.py").write_text("def sour(text):\n    return float('lemon' in text)\n")
+    (tmp_path / "own.py").write_text("def sour(reply):\n    return float('lemon' in reply.text)\n")
     scorers = {"sour": {"type": "python", "object": f"{tmp_path}/own.py:sour"}}
     policy = policy_for(plain, [{"scorer": "sour", "action": "block"}], scorers=scorers)
     with Running(tmp_path, policy) as gateway, opened(gateway, plain) as ws:
@@ -462,6 +462,10 @@ def test_a_reply_that_waits_for_a_scorer_is_delivered_before_the_close(tmp_path,
         ws.upstream.close()
         assert text_of(ws.response()) == "A peach."
         assert close_of(ws.app).code == 1000
+        assert [(e["scanned"], e["rules"] != []) for e in ws.events(2)] == [
+            (True, True),
+            (True, False),
+        ]
 
 
 def test_mitmdump_reads_a_socket_and_logs_none_of_it(tmp_path, plain):
