@@ -36,6 +36,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Proxies have different hash keys, so they share no lockouts or conversations.
+      - alert: ScoregateDamagedFile
+        expr: scoregate_damaged_files > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A damaged file was set aside in a data folder. Check the disk, and salvage the file.
       - alert: ScoregateDroppingMessages
         expr: increase(scoregate_dropped_messages_total[10m]) > 0
         labels: {severity: critical}

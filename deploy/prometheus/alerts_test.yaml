@@ -9,6 +9,7 @@ tests:
       - {series: 'scoregate_processes{role="worker"}', values: 2x30 0x60}
       - {series: 'scoregate_redis_away', values: 0x30 1x60}
       - {series: 'scoregate_hash_key_mismatch', values: 0x30 1x60}
+      - {series: 'scoregate_damaged_files', values: 0x30 1x60}
       - {series: 'scoregate_queue_stale', values: 0x90}
       - {series: 'scoregate_dropped_messages_total', values: 0x30 1+1x60}
       - {series: 'scoregate_queue_age_seconds{queue="events"}', values: 1x30 60+60x60}
@@ -34,6 +35,7 @@ tests:
           - {labels: '{alertname="ScoregateNoWorker"}', value: 1}
           - {labels: '{alertname="ScoregateRedisAway"}', value: 1}
           - {labels: '{alertname="ScoregateHashKeyMismatch"}', value: 1}
+          - {labels: '{alertname="ScoregateDamagedFile"}', value: 1}
           - {labels: '{alertname="ScoregateDroppingMessages"}', value: 1}
           - {labels: '{alertname="ScoregateQueueBehind"}', value: 1}
           - {labels: '{alertname="ScoregateDeadLetters"}', value: 1}

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from gateway.bus.damage import newest_rows
 from gateway.bus.database import Database, statements
 from gateway.bus.retrying import pause
 from gateway.bus.transport import (
@@ -28,6 +29,8 @@ from gateway.core.limits import Limits
 POLL = 0.25
 """Seconds between looks for other processes' messages. This process's own wake a reader at once."""
 URGENT_POLL = 0.03
+MAX_CARRIED = 100_000
+"""The most messages that move from a damaged file to its replacement."""
 
 MIGRATIONS = (
     statements(
@@ -66,8 +69,11 @@ _FREE = "SELECT id FROM messages WHERE stream = ? AND leased_until <= ? ORDER BY
 class EmbeddedTransport:
     """The `Transport` that needs no server. It is also the spool while Redis is away."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
-        self._db = Database(path, MIGRATIONS, error_type=BusError)
+    def __init__(self, path: Path, limits: Limits, recover: bool = True) -> None:
+        """Without `recover`, a damaged file raises an error and stays where it is."""
+        self._db = Database(
+            path, MIGRATIONS, error_type=BusError, carry_over=_carry_over, recover=recover
+        )
         self._limits = limits
         self._arrived: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
@@ -236,3 +242,20 @@ class EmbeddedTransport:
             (now + self._limits.lease_seconds, stream, now, count),
         )
         return [BusDelivery(stream, str(id_), body, attempt) for id_, body, attempt in sorted(rows)]
+
+
+def _carry_over(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+    """Messages keep their ids and leases, so that their consumers can still ack them."""
+    # New ids start above all earlier ones, or a late ack would delete a new message.
+    new.execute("INSERT INTO sqlite_sequence VALUES ('messages', ?)", (time.time_ns() // 1000,))
+    for table, types in (
+        ("messages", (int, str, int, float, float, bytes)),
+        ("media", (str, float, bytes)),
+    ):
+        new.executemany(
+            f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(types))})",
+            (row for row in newest_rows(old, table, MAX_CARRIED) if tuple(map(type, row)) == types),
+        )
+    new.execute(
+        "INSERT INTO streams SELECT stream, count(*), sum(length(body)) FROM messages GROUP BY 1"
+    )

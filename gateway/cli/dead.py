@@ -30,7 +30,7 @@ def _open(settings: Settings) -> Transport:
         return RedisTransport(policy.redis_url, policy.limits)
     if not (path := settings.data_dir / FILE_NAME).exists():
         raise StartError(f"there is no bus in {settings.data_dir}: give --data-dir or --config.")
-    return EmbeddedTransport(path, policy.limits)
+    return EmbeddedTransport(path, policy.limits, recover=False)
 
 
 async def _run(arguments: Namespace) -> int:

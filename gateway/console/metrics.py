@@ -232,6 +232,8 @@ def _of_processes(processes: Sequence[Status]) -> Iterator[Metric]:
     yield _gauge("redis_away", "1 if a process cannot reach Redis.", away)
     mismatch = any(status.key_mismatch for status in processes)
     yield _gauge("hash_key_mismatch", "1 if proxies disagree on the hash key.", mismatch)
+    damaged = {name for status in processes for name in status.damaged_files}
+    yield _gauge("damaged_files", "Damaged files that lie set aside in data folders.", len(damaged))
     yield _gauge("open_exchanges", "Exchanges in flight.", sum(s.open_exchanges for s in processes))
     held = sum(status.buffered_bytes for status in processes)
     yield _gauge("buffered_bytes", "Traffic that is held in memory.", held)

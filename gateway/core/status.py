@@ -35,6 +35,8 @@ class Status:
     """A digest that tells a proxy's hash key from another, and does not reveal it."""
     key_mismatch: bool = False
     """Whether this proxy has heard of one with another hash key."""
+    damaged_files: tuple[str, ...] = ()
+    """The names of the damaged files that lie set aside in this process's data folder."""
     stopped: bool = False
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable, Sequence
@@ -164,6 +165,11 @@ def hash_key(folder: Path) -> bytes:
             os.fsync(draft.fileno())
             with suppress(FileExistsError):
                 os.link(draft.name, path)
-    if key := path.read_bytes().strip():
-        return key
-    raise ValueError(f"{path} is empty: delete it, and a new key is made")
+    key = path.read_bytes().strip()
+    # A key that was made here is 64 hex digits. An operator's own can be any other text.
+    if re.fullmatch(rb"[0-9a-f]{0,63}", key) or not re.fullmatch(rb"[ -~]+", key):
+        raise ValueError(
+            f"{path} is {'damaged' if key else 'empty'}: restore it from a backup, or give the key "
+            "in SCOREGATE_HASH_KEY. Or delete it, and a new key is made, which ends all lockouts."
+        )
+    return key

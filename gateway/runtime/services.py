@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from gateway.bus import damage
 from gateway.bus.bus import Bus
 from gateway.bus.judge_key import JudgeKey
 from gateway.bus.outbox import Outbox
@@ -264,6 +265,8 @@ class Services:
             if self._key_check:
                 self._key_check.poll()
             status = self._status(bus)
+            if last and status.damaged_files != last.damaged_files:
+                self._outbox.put_state(record_of(self._policy))  # A new store may lack it.
             if status != last or time.monotonic() > due:
                 last, due = status, time.monotonic() + HEARTBEAT
                 self._send_status(status)
@@ -293,4 +296,5 @@ class Services:
             spooling=not bus.reachable,
             key_fingerprint=key_check.fingerprint if key_check else None,
             key_mismatch=key_check.mismatch if key_check else False,
+            damaged_files=damage.copies(self._settings.data_dir),
         )

@@ -21,10 +21,10 @@ def test_a_newer_file_is_refused(tmp_path):
         Database(tmp_path / "f", [FIRST])
 
 
-def test_a_foreign_file_is_refused_by_name(tmp_path):
+def test_without_recovery_a_foreign_file_is_refused_by_name(tmp_path):
     (tmp_path / "f").write_text("not a database " * 100)
     with pytest.raises(StoreError, match=str(tmp_path / "f")):
-        Database(tmp_path / "f", [FIRST])
+        Database(tmp_path / "f", [FIRST], recover=False)
 
 
 async def test_a_bus_file_of_version_1_opens_whole(tmp_path):

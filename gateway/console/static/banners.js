@@ -36,6 +36,14 @@ export function warnings(status) {
       status.bus_error ?? "Redis is not answering.",
     ]);
   }
+  const damaged = new Set(status.processes.flatMap((process) => process.damaged_files ?? []));
+  if (damaged.size) {
+    found.push([
+      "error",
+      "A damaged file was set aside, so older data may be missing.",
+      `A new file is in use. Salvage ${[...damaged].join(", ")}, or move it out of the data folder.`,
+    ]);
+  }
   if (tally(status.dropped))
     found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
   if (status.alerts.last_error)

@@ -24,6 +24,7 @@ from gateway.console.store import (
 )
 from gateway.console.store.rollups import GRAINS, TRAFFIC
 from gateway.console.store.sqlite import writing
+from gateway.console.store.sqlite.salvage import carry_over
 from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS, OLDEST_READABLE
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord
@@ -33,8 +34,9 @@ class SqliteStore:
     """An `EventStore`. It has two connections, so that reads and writes never wait in line."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._writer = Database(data_dir / FILE_NAME, MIGRATIONS, large=True)
-        self._reader = Database(data_dir / FILE_NAME, MIGRATIONS)
+        path = data_dir / FILE_NAME
+        self._writer = Database(path, MIGRATIONS, large=True, carry_over=carry_over)
+        self._reader = Database(path, MIGRATIONS, large=True, carry_over=carry_over)
 
     async def add(self, items: Sequence[Event | Report | PolicyRecord]) -> list[EventChange]:
         return await self._writer.write(lambda db: writing.add(db, items)) if items else []
