@@ -11,8 +11,16 @@ from gateway.bus.dead import dead_letter
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.messages import may_be_unmasked
 from gateway.bus.resend_buffer import ResendBuffer
-from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
-from gateway.bus.transport import DEAD, EVENTS, BusDelivery, BusError, BusMessage, Transport
+from gateway.bus.retrying import RETRY_PAUSE, Outage, describe, pause
+from gateway.bus.transport import (
+    DEAD,
+    EVENTS,
+    BusDelivery,
+    BusError,
+    BusMessage,
+    ScriptsDisabled,
+    Transport,
+)
 from gateway.core.event import Job
 from gateway.core.limits import Limits
 
@@ -44,6 +52,17 @@ class Bus:
         """False while messages are being spooled."""
         return not self._spooling.ongoing
 
+    @property
+    def redis_problems(self) -> dict[str, str]:
+        """What is wrong with Redis, as a sentence for each of `REDIS_PROBLEMS` that applies."""
+        problems = {}
+        if error := self._spooling.error:
+            kind = "scripts_disabled" if isinstance(error, ScriptsDisabled) else "unavailable"
+            problems[kind] = describe(error)
+        if self._redis and self._redis.eviction:
+            problems["eviction"] = self._redis.eviction
+        return problems
+
     async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
         """Store durably, and return what there is no room for. `BusError` if the file fails."""
         if self._redis and not self._spooling.ongoing:
@@ -68,6 +87,7 @@ class Bus:
             try:
                 if probing := self._spooling.ongoing:
                     await self._redis.ping()
+                await self._redis.check_server()
                 await self._redis.check_for_loss()
                 await self._resend(self._redis.resend_buffer)
                 for stream in await self._file.backlog():

@@ -1,24 +1,29 @@
 """The steps that Redis has to take atomically, in Lua."""
 
-from gateway.bus.transport import LEFTOVER_SECONDS, REPLIES
+from gateway.bus.transport import LEFTOVER_SECONDS
 
 PREFIX = "scoregate:"
+CLUSTER_PREFIX = "scoregate:{bus}:"
+"""A script's keys have to share a slot, so on a cluster the bus's keys all have one hash tag."""
+
+PROBE = "return 1"
 
 # MAXLEN would bound a stream by deleting unread entries, without telling anyone. KEYS[2] counts
-# the sender's calls: if it is lower than the sender knows, nothing is stored (see copies.py).
+# the sender's calls: if it is lower than the sender knows, nothing is stored (resend_buffer.py).
+# ARGV[4] is the start of the names of reply streams, which expire.
 SEND = f"""
 local calls = tonumber(redis.call('GET', KEYS[2]) or 0)
 if calls < tonumber(ARGV[3]) then return {{calls}} end
 local refused, last = {{}}, {{}}
 for i = 3, #KEYS do
-  local body, length = ARGV[i + 1], redis.call('XLEN', KEYS[i])
+  local body, length = ARGV[i + 2], redis.call('XLEN', KEYS[i])
   local size = #body
   if length > 0 then size = size + (redis.call('HGET', KEYS[1], KEYS[i]) or 0) end
   if length >= tonumber(ARGV[1]) or size > tonumber(ARGV[2]) then
     refused[#refused + 1] = i - 3
   else
     last[KEYS[i]] = redis.call('XADD', KEYS[i], '*', 'body', body)
-    if string.find(KEYS[i], '^{PREFIX}{REPLIES}') then
+    if string.sub(KEYS[i], 1, #ARGV[4]) == ARGV[4] then
       redis.call('EXPIRE', KEYS[i], {LEFTOVER_SECONDS})
     else
       redis.call('HSET', KEYS[1], KEYS[i], size)

@@ -1,14 +1,13 @@
 """The shared state on Redis. A table is five keys with one hash tag, and no command spans two."""
 
 import secrets
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from gateway.bus.redis_connection import RedisConnection
+from gateway.bus.redis_connection import CHECK_INTERVAL, RedisConnection
 from gateway.bus.redis_scripts import PREFIX
 from gateway.bus.state_store import Head, encode, field_id
-from gateway.bus.transport import BusError
 from gateway.core.state import SIZES, Entry, Table
 
 FORMAT = 1
@@ -62,18 +61,21 @@ class RedisStateStore:
     """The `StateStore` for processes on several machines."""
 
     def __init__(self, url: str) -> None:
-        connection = RedisConnection(url)
-        self._redis, self._guard = connection.redis, connection.guard
+        self._connection = RedisConnection(url)
+        self._next_check = time.monotonic() + CHECK_INTERVAL
 
     async def write(self, table: Table, entries: Sequence[Entry]) -> None:
         values = [part for e in entries for part in (field_id(e), e.written, e.expires, encode(e))]
         await self._script(_WRITE, table, secrets.token_hex(8), SIZES[table], *values)
 
     async def heads(self) -> dict[str, Head]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for table in SIZES:
-            pipeline.hmget(key(table, "head"), "epoch", "position")
-        async with self._guard():
+        if time.monotonic() > self._next_check:
+            self._next_check = time.monotonic() + CHECK_INTERVAL
+            await self._connection.follow_primary()
+        async with self._connection.guard() as redis:
+            pipeline = redis.pipeline(transaction=False)
+            for table in SIZES:
+                pipeline.hmget(key(table, "head"), "epoch", "position")
             found = zip(SIZES, await pipeline.execute(), strict=True)
         return {table: Head(epoch.decode(), int(at)) for table, (epoch, at) in found if epoch}
 
@@ -81,11 +83,9 @@ class RedisStateStore:
         return [(at, body) for at, body in await self._script(_READ, table, after, count)]
 
     async def close(self) -> None:
-        with suppress(BusError):
-            async with self._guard():
-                await self._redis.aclose()
+        await self._connection.close()
 
     async def _script(self, script: str, table: Table, *values: object) -> Any:
         keys = [key(table, part) for part in ("head", "order", "bodies", "written", "expiry")]
-        async with self._guard():
-            return await self._redis.eval(script, len(keys), *keys, *values)
+        async with self._connection.guard() as redis:
+            return await redis.eval(script, len(keys), *keys, *values)

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import structlog
 from redis.exceptions import ResponseError
 
 from gateway.bus import redis_scripts as scripts
-from gateway.bus.redis_connection import RedisConnection
-from gateway.bus.redis_scripts import PREFIX
+from gateway.bus.redis_connection import CHECK_INTERVAL, RedisConnection
 from gateway.bus.resend_buffer import EntryId, ResendBuffer
 from gateway.bus.transport import (
     LEFTOVER_SECONDS,
@@ -18,7 +18,6 @@ from gateway.bus.transport import (
     REPLIES,
     Backlog,
     BusDelivery,
-    BusError,
     BusMessage,
     Priority,
 )
@@ -28,13 +27,15 @@ CALL_BYTES = 1 << 20
 """Batches are cut near this size, so that a large one does not look like a stall."""
 
 _BLOCK_MS = 500
-_SIZES = PREFIX + "bytes"
-_MEDIA = PREFIX + "media"
-_SHARED = PREFIX + "shared:"
+_SIZES = "bytes"
+_MEDIA = "media"
+_SHARED = "shared:"
 _GROUP = "scoregate"
 # Leases go by an entry's idle time and not by its owner, so one name serves every consumer and
 # dead ones leave nothing to clean up.
 _CONSUMER = "any"
+
+log = structlog.get_logger()
 
 
 class RedisTransport:
@@ -42,17 +43,38 @@ class RedisTransport:
 
     def __init__(self, url: str, limits: Limits) -> None:
         """Connects on first use. Raises `ValueError` for a URL that can never work."""
-        connection = RedisConnection(url)
-        self._redis, self._guard = connection.redis, connection.guard
+        self._connection = RedisConnection(url)
+        self._guard = self._connection.guard
+        self._next_check = 0.0
+        self.eviction: str | None = None
+        """A warning, while Redis is set to evict keys."""
         self.resend_buffer = ResendBuffer()
-        self._calls = f"{PREFIX}calls:{uuid.uuid4().hex}"
+        self._calls = f"calls:{uuid.uuid4().hex}"
         self._limits = limits
         self._lease_ms = int(limits.lease_seconds * 1000)
         self._next_reclaim: dict[str, float] = {}
 
     async def ping(self) -> None:
-        async with self._guard():
-            await self._redis.ping()
+        """Check that the server which holds the bus answers, and runs scripts."""
+        await self._script(scripts.PROBE, [_SIZES])
+
+    async def check_server(self) -> None:
+        """Follow a change of primary and update `eviction`, at most every `CHECK_INTERVAL`."""
+        if time.monotonic() < self._next_check:
+            return
+        await self._connection.follow_primary()
+        policy = await self._connection.eviction_policy()
+        self._next_check = time.monotonic() + CHECK_INTERVAL
+        warning = None
+        if policy and policy != "noeviction":
+            lost = "queued events, jobs" if policy.startswith("allkeys") else "media, verdicts"
+            warning = (
+                f"Redis: its maxmemory-policy is {policy}, so it may delete {lost} and lockouts "
+                "when it is full; set it to noeviction"
+            )
+        if warning and warning != self.eviction:
+            log.warning("Redis may evict keys", cause=warning)
+        self.eviction = warning
 
     async def send(self, messages: Sequence[BusMessage]) -> list[BusMessage]:
         return [message for batch in _batches(messages) for message in await self._send(batch)]
@@ -62,7 +84,7 @@ class RedisTransport:
         if not (streams := self.resend_buffer.streams()):
             return
         known = self.resend_buffer.calls
-        keys = [self._calls, *(PREFIX + stream for stream in streams)]
+        keys = [self._calls, *streams]
         calls, *oldest = await self._script(scripts.OLDEST, keys)
         if calls < known:
             self.resend_buffer.rewind(calls)
@@ -70,21 +92,22 @@ class RedisTransport:
             self.resend_buffer.consumed(calls, stream, _entry_id(id_) if id_ else None)
 
     async def receive(self, stream: str, count: int, *, wait: bool = True) -> list[BusDelivery]:
-        async with self._guard():
+        async with self._guard() as redis:
             try:
-                return await self._reclaim(stream, count) or await self._read(stream, count, wait)
+                reclaimed = await self._reclaim(redis, stream, count)
+                return reclaimed or await self._read(redis, stream, count, wait)
             except ResponseError as error:
                 if "NOGROUP" not in str(error):
                     raise
             # The first use, or Redis came back empty. Another consumer may get there first.
             with suppress(ResponseError):
-                await self._redis.xgroup_create(PREFIX + stream, _GROUP, "0", mkstream=True)
-            return await self._read(stream, count, wait)
+                await redis.xgroup_create(self._key(stream), _GROUP, "0", mkstream=True)
+            return await self._read(redis, stream, count, wait)
 
     async def ack(self, deliveries: Sequence[BusDelivery]) -> None:
         if not deliveries:
             return
-        keys = [_SIZES, *(PREFIX + delivery.stream for delivery in deliveries)]
+        keys = [_SIZES, *(delivery.stream for delivery in deliveries)]
         entries = [part for delivery in deliveries for part in (delivery.id, -len(delivery.body))]
         await self._script(scripts.ACK, keys, _GROUP, *entries)
 
@@ -96,21 +119,23 @@ class RedisTransport:
         self._next_reclaim.clear()
 
     async def peek(self, stream: str, after: str, count: int) -> list[BusDelivery]:
-        async with self._guard():
-            entries = await self._redis.xrange(PREFIX + stream, f"({after}", "+", count)
+        async with self._guard() as redis:
+            entries = await redis.xrange(self._key(stream), f"({after}", "+", count)
         return [_delivery(stream, id_, fields, 0) for id_, fields in entries]
 
     async def trim(self, stream: str, keep: int, seconds: float) -> int:
         total, more = 0, 1
         while more:
-            more = await self._script(scripts.TRIM, [_SIZES, PREFIX + stream], keep, seconds)
+            more = await self._script(scripts.TRIM, [_SIZES, stream], keep, seconds)
             total += more
         return total
 
     async def backlog(self) -> dict[str, Backlog]:
         rows = await self._script(scripts.BACKLOG, [_SIZES])
         return {
-            key.decode().removeprefix(PREFIX): Backlog(count, max(0, age_ms / 1000))
+            key.decode().removeprefix(self._connection.prefix): Backlog(
+                count, max(0, age_ms / 1000)
+            )
             for key, count, age_ms in rows
         }
 
@@ -121,15 +146,15 @@ class RedisTransport:
         return reference if kept else None
 
     async def get_media(self, reference: str) -> bytes | None:
-        async with self._guard():
-            data: bytes | None = await self._redis.get(f"{_MEDIA}:{reference}")
+        async with self._guard() as redis:
+            data: bytes | None = await redis.get(self._key(f"{_MEDIA}:{reference}"))
         return data
 
     async def drop_media(self, references: Sequence[str]) -> None:
         if references:
-            async with self._guard():
-                await self._redis.delete(*(f"{_MEDIA}:{reference}" for reference in references))
-                await self._redis.zrem(_MEDIA, *references)
+            async with self._guard() as redis:
+                await redis.delete(*(self._key(f"{_MEDIA}:{each}") for each in references))
+                await redis.zrem(self._key(_MEDIA), *references)
 
     async def count(self, name: str, seconds: float) -> int:
         return int(await self._script(scripts.COUNT, [_SHARED + name], int(seconds)))
@@ -138,7 +163,7 @@ class RedisTransport:
         self, name: str, owner: str, tickets: Mapping[str, Priority], limit: int
     ) -> list[str]:
         # These key names are shared with running workers of earlier releases.
-        keys = (f"{PREFIX}turns:{name}", f"{PREFIX}turn-leases:{name}")
+        keys = (f"turns:{name}", f"turn-leases:{name}")
         pairs = [part for ticket, rank in tickets.items() for part in (ticket, int(rank))]
         values = (owner, limit, self._lease_ms, *pairs)
         held = await self._script(scripts.LEASE_SLOTS, keys, *values)
@@ -148,63 +173,65 @@ class RedisTransport:
         return bytes(await self._script(scripts.SET_DEFAULT, [_SHARED + name], proposal))
 
     async def close(self) -> None:
-        with suppress(BusError):
-            async with self._guard():
-                await self._redis.aclose()
+        await self._connection.close()
 
-    async def _script(self, script: str, keys: Sequence[str], *values: object) -> Any:
-        async with self._guard():
-            return await self._redis.eval(script, len(keys), *keys, *values)
+    def _key(self, name: str) -> str:
+        return self._connection.prefix + name
+
+    async def _script(self, script: str, names: Sequence[str], *values: object) -> Any:
+        async with self._guard() as redis:
+            return await redis.eval(script, len(names), *map(self._key, names), *values)
 
     async def _send(self, batch: Sequence[BusMessage]) -> list[BusMessage]:
-        keys = [_SIZES, self._calls, *(PREFIX + message.stream for message in batch)]
+        bodies = [message.body for message in batch]
+        names = [_SIZES, self._calls, *(message.stream for message in batch)]
         bounds = (self._limits.queue_messages, self._limits.queue_bytes)
         while True:
-            values = (*bounds, self.resend_buffer.calls, *(message.body for message in batch))
-            call, *stored = await self._script(scripts.SEND, keys, *values)
+            async with self._guard() as redis:
+                values = (*bounds, self.resend_buffer.calls, self._key(REPLIES), *bodies)
+                keys = map(self._key, names)
+                call, *stored = await redis.eval(scripts.SEND, len(names), *keys, *values)
             if stored:
                 break
             self.resend_buffer.rewind(call)
         self.resend_buffer.calls = max(self.resend_buffer.calls, call)
         refused = set(stored[0])
         for key, last in stored[1]:
-            stream = key.decode().removeprefix(PREFIX)
+            stream = key.decode().removeprefix(self._connection.prefix)
             sent = [m for i, m in enumerate(batch) if m.stream == stream and i not in refused]
             self.resend_buffer.keep(call, stream, _entry_id(last), sent)
         return [batch[index] for index in stored[0]]
 
-    async def _read(self, stream: str, count: int, wait: bool) -> list[BusDelivery]:
-        found = await self._redis.xreadgroup(
-            _GROUP, _CONSUMER, {PREFIX + stream: ">"}, count, _BLOCK_MS if wait else None
+    async def _read(self, redis: Any, stream: str, count: int, wait: bool) -> list[BusDelivery]:
+        found = await redis.xreadgroup(
+            _GROUP, _CONSUMER, {self._key(stream): ">"}, count, _BLOCK_MS if wait else None
         )
         entries = found[0][1] if found else ()
         return [_delivery(stream, id_, fields, 1) for id_, fields in entries]
 
-    async def _reclaim(self, stream: str, count: int) -> list[BusDelivery]:
+    async def _reclaim(self, redis: Any, stream: str, count: int) -> list[BusDelivery]:
         if time.monotonic() < self._next_reclaim.get(stream, 0):
             return []
-        key = PREFIX + stream
+        key = self._key(stream)
         if stream.startswith(REPLIES):
-            await self._redis.expire(key, LEFTOVER_SECONDS)
-        expired = await self._redis.xpending_range(
-            key, _GROUP, "-", "+", count, idle=self._lease_ms
-        )
+            await redis.expire(key, LEFTOVER_SECONDS)
+        expired = await redis.xpending_range(key, _GROUP, "-", "+", count, idle=self._lease_ms)
         if not expired:
             self._next_reclaim[stream] = time.monotonic() + self._limits.lease_seconds / 5
             return []
         attempts = {entry["message_id"]: entry["times_delivered"] + 1 for entry in expired}
         # The idle time is checked again, so that of two reclaimers only one wins.
-        won = await self._redis.xclaim(key, _GROUP, _CONSUMER, self._lease_ms, list(attempts))
+        won = await redis.xclaim(key, _GROUP, _CONSUMER, self._lease_ms, list(attempts))
         return [_delivery(stream, id_, fields, attempts[id_]) for id_, fields in won if id_]
 
     async def _set_leases(
         self, deliveries: Sequence[BusDelivery], idle_ms: int, refund: int
     ) -> None:
-        pipeline = self._redis.pipeline(transaction=False)
-        for stream, id_, _, attempt in deliveries:
-            lease = {"idle": idle_ms, "retrycount": attempt - refund, "justid": True}
-            pipeline.xclaim(PREFIX + stream, _GROUP, _CONSUMER, 0, [id_], **lease)
-        async with self._guard():
+        async with self._guard() as redis:
+            pipeline = redis.pipeline(transaction=False)
+            for stream, id_, _, attempt in deliveries:
+                lease = {"idle": idle_ms, "retrycount": attempt - refund, "justid": True}
+                pipeline.xclaim(self._key(stream), _GROUP, _CONSUMER, 0, [id_], **lease)
             await pipeline.execute()
 
 

@@ -20,20 +20,26 @@ async def pause(seconds: float, unless: asyncio.Event) -> None:
             await unless.wait()
 
 
+def describe(error: Exception) -> str:
+    """Name a failure safely. The message of any other kind of exception could quote traffic."""
+    return str(error) if isinstance(error, BusError | StoreError) else type(error).__name__
+
+
 class Outage:
     """Logs a run of failures briefly: each cause once, and then its end."""
 
     def __init__(self, task: str) -> None:
         self._task = task
         self._causes: set[str] = set()
+        self.error: Exception | None = None
+        """The latest failure of the current run."""
 
     @property
     def ongoing(self) -> bool:
         return bool(self._causes)
 
     def begin(self, error: Exception) -> None:
-        # Any other exception's message could quote traffic.
-        cause = str(error) if isinstance(error, BusError | StoreError) else type(error).__name__
+        self.error, cause = error, describe(error)
         if cause not in self._causes:
             log.warning("interrupted, will retry", task=self._task, cause=cause)
         self._causes.add(cause)
@@ -42,6 +48,7 @@ class Outage:
         if self.ongoing:
             log.info("resumed", task=self._task)
         self._causes.clear()
+        self.error = None
 
     @asynccontextmanager
     async def attempt(self, stopping: asyncio.Event) -> AsyncIterator[None]:

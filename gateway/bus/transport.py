@@ -26,6 +26,10 @@ class BusError(Exception):
     """The backend is away for now. The message is safe to log."""
 
 
+class ScriptsDisabled(BusError):
+    """Redis answers, but will not run the Lua scripts that the bus needs."""
+
+
 class Priority(IntEnum):
     """A ticket's priority at a shared semaphore. Among equals, the oldest ticket goes first."""
 

@@ -16,7 +16,7 @@ from gateway.console.cardinality import BoundedNames
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventChange
 from gateway.core.event import Event
-from gateway.core.status import Status
+from gateway.core.status import REDIS_PROBLEMS, Status
 from gateway.policy.policy import Policy
 
 MAX_VALUES = 50
@@ -230,6 +230,11 @@ def _of_processes(processes: Sequence[Status]) -> Iterator[Metric]:
     yield _gauge("policy_reload_failed", "1 if any process's last reload failed.", broken)
     away = any(status.spooling for status in processes)
     yield _gauge("redis_away", "1 if a process cannot reach Redis.", away)
+    problems: Samples = {
+        (cause,): any(cause in status.redis_problems for status in processes)
+        for cause in REDIS_PROBLEMS
+    }
+    yield _gauges("redis_problem", "1 if Redis has this problem.", "cause", problems)
     mismatch = any(status.key_mismatch for status in processes)
     yield _gauge("hash_key_mismatch", "1 if proxies disagree on the hash key.", mismatch)
     damaged = {name for status in processes for name in status.damaged_files}

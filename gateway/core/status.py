@@ -6,6 +6,7 @@ from gateway.core.verdict import Trigger
 
 HEARTBEAT = 10.0
 """Seconds between statuses when nothing changes."""
+REDIS_PROBLEMS = ("unavailable", "scripts_disabled", "eviction")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +32,8 @@ class Status:
     buffered_bytes: int = 0
     spooling: bool = False
     """Whether Redis is away, so that messages wait in the bus file."""
+    redis_problems: dict[str, str] = field(default_factory=dict)
+    """A sentence for each of `REDIS_PROBLEMS` that this process has found."""
     key_fingerprint: str | None = None
     """A digest that tells a proxy's hash key from another, and does not reveal it."""
     key_mismatch: bool = False

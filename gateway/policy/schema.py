@@ -70,8 +70,9 @@ def _pass_path(entry: str) -> str:
 
 
 def _redis_url(value: SecretStr) -> SecretStr:
-    if not value.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-        raise ValueError("should start with redis://, rediss:// or unix://")
+    schemes = ("redis://", "rediss://", "redis+sentinel://", "rediss+sentinel://", "unix://")
+    if not value.get_secret_value().startswith(schemes):
+        raise ValueError(f"should start with {', '.join(schemes[:-1])} or {schemes[-1]}")
     return value
 
 

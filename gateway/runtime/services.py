@@ -294,6 +294,7 @@ class Services:
             open_exchanges=stats.open_exchanges,
             buffered_bytes=stats.budget.used,
             spooling=not bus.reachable,
+            redis_problems=bus.redis_problems,
             key_fingerprint=key_check.fingerprint if key_check else None,
             key_mismatch=key_check.mismatch if key_check else False,
             damaged_files=damage.copies(self._settings.data_dir),

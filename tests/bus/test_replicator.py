@@ -150,7 +150,7 @@ async def test_lockouts_are_restored_when_redis_is_emptied_between_two_rounds(co
         one, two = connect(redis.url), connect(redis.url)
         one.state.put("lockouts", "a", "old", 600)
         await one.sync()
-        await one.store._redis.flushall()
+        await one.store._connection._server.flushall()
         two.state.put("lockouts", "b", "new", 600)
         for each in (two, one, one, two):
             await each.sync()
@@ -178,6 +178,6 @@ async def test_the_documented_acl_is_enough_and_every_key_expires(connect):
         one.state.put("lockouts", "k", "locked", 600)
         await one.sync()
         assert (await two.sync()).values("lockouts") == ["locked"]
-        client = two.store._redis
+        client = two.store._connection._server
         lives = [await client.ttl(key) async for key in client.scan_iter()]
         assert len(lives) == 5 and all(0 < life <= 601 for life in lives)

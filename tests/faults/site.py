@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from tests.support import load
 from tests.support.judge import MockJudge
-from tests.support.redis import RedisServer
+from tests.support.redis import RedisCluster, RedisSentinels, RedisServer
 from tests.support.running import Running, scoregate, until
 
 
@@ -17,8 +17,9 @@ class Site(ExitStack):
         super().__init__()
         self._folder, self._numbers = folder, itertools.count()
         self.redis = None
-        if bus == "redis":
-            self.redis = self.enter_context(RedisServer(options=redis_options))
+        kinds = {"redis": RedisServer, "sentinel": RedisSentinels, "cluster": RedisCluster}
+        if bus in kinds:
+            self.redis = self.enter_context(kinds[bus](options=redis_options))
         self.policy = load.policy(
             self.enter_context(load.providers()), judges={}, limits={"lease_seconds": 2}
         )

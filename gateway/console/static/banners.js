@@ -29,11 +29,13 @@ export function warnings(status) {
       `Give them all the same SCOREGATE_HASH_KEY. By fingerprint, ${keys.join(", ")}.`,
     ]);
   }
+  const redis = Object.assign({}, ...status.processes.map((process) => process.redis_problems));
+  if (redis.eviction) found.push(["warning", "Redis may evict Scoregate's data.", redis.eviction]);
   if (status.bus_error || status.processes.some((process) => process.spooling)) {
     found.push([
       "warning",
       "The bus is away, so events and judges' scores are delayed.",
-      status.bus_error ?? "Redis is not answering.",
+      status.bus_error ?? redis.scripts_disabled ?? redis.unavailable ?? "Redis is not answering.",
     ]);
   }
   const damaged = new Set(status.processes.flatMap((process) => process.damaged_files ?? []));
