@@ -47,6 +47,12 @@ class RequestHead:
     id_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Those of `identity.HEADERS` that the request has."""
     held: HeldHistory | None = None
+    reply_api: type[Format] | None = None
+    """In a check, the format of the reply, if that is not the request's."""
+    request_judged: bool = False
+    """In a check, an earlier call has judged the request. It is here only for the reply's sake."""
+    hidden_prompt: str | None = None
+    """In a check, why the request lacks the system prompt that the model had."""
 
 
 @dataclass(slots=True)

@@ -76,6 +76,8 @@ class Exchange:
         self._lockouts = Lockouts(policy.lockouts, state)
         self._lockout: Lockout | None = None
         self._matched = [r for r in policy.rules_for(head.app) if head.reads_reply or r.on_request]
+        if head.request_judged:  # Its values are still needed, to be restored.
+            self._matched = [r for r in self._matched if r.on_reply or r.action == "pseudonymize"]
         self._rules = [rule for rule in self._matched if rule.sample > random.random()]
         self._decision = Decision()
         """What was decided outside the two inspections."""
@@ -281,6 +283,7 @@ class Exchange:
             body.request.held_prompt = held.prompt
             own = body.request.handles
             own[:] = [*own, *held.handles] if self.head.reads_reply else [*held.handles, *own]
+        body.request.hidden_prompt = body.request.hidden_prompt or self.head.hidden_prompt
         self._request, self._request_size = body.request, max(len(raw), body.footprint())
         self._reservation.resize(self._request_size)
         self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
@@ -289,7 +292,9 @@ class Exchange:
     def _inspect_request(self, body: RequestBody, raw: bytes) -> Steps[None]:
         policy, request, signed = self._policy, body.request, self.head.signed
         side, inspector, changes = None, None, []
-        if rules := [rule for rule in self._rules if rule.on_request]:
+        judged = self.head.request_judged
+        rules = [rule for rule in self._rules if rule.on_request]
+        if rules := [rule for rule in rules if not judged or rule.action == "pseudonymize"]:
             side = Inspection(self._context, "request", rules, request.conversation)
             self._request_side = side
             if own := [rule for rule in rules if rule.guards and rule.action == "pseudonymize"]:
@@ -309,6 +314,8 @@ class Exchange:
                 yield from inspector.pseudonymize()
                 yield from pseudonymizer.keep_for()
             changes, self._markers = inspector.edits(), markers_in(side.pieces)
+        if judged:
+            side = self._request_side = None
         if not signed and any(rule.guards for rule in self._rules):
             changes += repairs(request, policy)
         if side and inspector and side.decision.blocked:
@@ -333,7 +340,7 @@ class Exchange:
     def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:
         self.state, self._response_head = State.RESPONDING, head
         self._mark("answered")
-        api, request = self.head.api, self._request
+        api, request = self.head.reply_api or self.head.api, self._request
         if api is None or not self.head.reads_reply:
             return [ev.Head(head.status, {})]
         inspection = Inspection(

@@ -1,0 +1,173 @@
+"""LiteLLM's generic guardrail protocol, on top of the check API.
+
+LiteLLM calls once with a request and again with its reply, and each call is one event. The second
+call does not repeat the request, so this process remembers that for the scorers that need it.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from cachetools import TTLCache
+from pydantic import BaseModel, ValidationError
+
+from gateway.engine.cases import CHAT_PATH, mistakes_in
+from gateway.engine.check_call import BadCall, Script
+from gateway.engine.events import RequestHead
+from gateway.engine.identity import HEADERS, OWN_HEADERS
+from gateway.engine.rehearsal import Outcome, refusal_of
+from gateway.policy.policy import Policy
+from gateway.wire.document import Object, dump
+from gateway.wire.formats.openai_chat import OpenAIChat
+
+_REMEMBERED_BYTES, _REMEMBERED_SECONDS = 64 * 1024 * 1024, 1800
+_WITHHELD = "[present]"
+"""What LiteLLM sends for the value of a header that it was not told to pass on."""
+_USER_KEYS = ("user_api_key_end_user_id", "user_api_key_user_id")
+_FIXED_CALLS = "LiteLLM cannot edit a reply's tool call, so it is blocked"
+_NO_REQUEST = "LiteLLM did not show this process the request"
+
+
+class _Call(BaseModel):
+    """The fields of LiteLLM's call that are used. It adds others from version to version."""
+
+    input_type: Literal["request", "response"]
+    litellm_call_id: str | None = None
+    model: str | None = None
+    texts: list[str] | None = None
+    images: list[str] | None = None
+    structured_messages: list[dict[str, Any]] | None = None
+    tools: list[dict[str, Any]] | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    request_data: dict[str, Any] | None = None
+    request_headers: dict[str, str] | None = None
+
+
+class LiteLlmGuardrail:
+    """Turns each call into an exchange, and that exchange's outcome into LiteLLM's verdict."""
+
+    def __init__(self) -> None:
+        self._requests: TTLCache[tuple[str | None, str], bytes] = TTLCache(
+            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda body: len(body) + 500
+        )
+
+    def script(self, body: Object, caller: RequestHead, policy: Policy) -> Script:
+        try:
+            call = _Call.model_validate(body)
+        except ValidationError as error:
+            problem = f"this is not a call of LiteLLM's guardrail: {mistakes_in(error, _Call)}"
+            raise BadCall(400, "bad_case", problem) from None
+        ids = {**_ids(call), **caller.id_headers}
+        head = replace(caller, upstream="litellm", api=OpenAIChat, path=CHAT_PATH, id_headers=ids)
+        key = caller.app, (call.litellm_call_id or "")[:128]
+        if call.input_type == "request":
+            request = _request(call)
+            if call.litellm_call_id and len(sent := dump(request)) < _REMEMBERED_BYTES // 4:
+                self._requests[key] = sent
+            answer = partial(_request_verdict, call, request, policy)
+            return Script(replace(head, reads_reply=False), request, None, answer)
+        if known := self._requests.get(key):
+            request = json.loads(known)
+        else:
+            request = {"model": call.model, "messages": call.structured_messages or []}
+        hidden = None if known or call.structured_messages else _NO_REQUEST
+        head = replace(head, request_judged=True, hidden_prompt=hidden)
+        return Script(head, request, _reply(call), partial(_reply_verdict, call, policy))
+
+
+def _ids(call: _Call) -> dict[str, str]:
+    given = {name.lower(): value for name, value in (call.request_headers or {}).items()}
+    ids = {name: given[name] for name in HEADERS if given.get(name, _WITHHELD) != _WITHHELD}
+    users = ((call.request_data or {}).get(key) for key in _USER_KEYS)
+    if user := next((user for user in users if user and user != "default_user_id"), None):
+        ids.setdefault(OWN_HEADERS[0], str(user))
+    return ids
+
+
+def _request(call: _Call) -> Object:
+    """The request as an OpenAI chat. Routes other than chat give texts and no messages."""
+    messages = list(call.structured_messages or ())
+    if not messages and call.tool_calls:
+        messages.append({"role": "assistant", "tool_calls": call.tool_calls})
+    shown = set(_strings(messages))
+    messages += [{"role": "user", "content": t} for t in call.texts or () if t not in shown]
+    return {"model": call.model, "messages": messages, "tools": call.tools}
+
+
+def _reply(call: _Call) -> Object:
+    """The reply as an OpenAI chat completion, with one choice for each text."""
+    messages: list[Object] = [{"content": text} for text in call.texts or ()] or [{}]
+    messages[0] |= {
+        "tool_calls": call.tool_calls,
+        "images": call.images and list(map(_image, call.images)),
+    }
+    choices = [{"index": n, "message": m, "finish_reason": "stop"} for n, m in enumerate(messages)]
+    return {"choices": choices}
+
+
+def _image(url: str) -> Object:
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _request_verdict(call: _Call, request: Object, policy: Policy, outcome: Outcome) -> Object:
+    if (reason := refusal_of(outcome, policy)) is not None:
+        return {"action": "BLOCKED", "blocked_reason": reason}
+    sent = json.loads(outcome.forwarded or b"")
+    edits = dict(_edits(request, sent))
+    if not edits:
+        return {"action": "NONE"}
+    texts = call.texts or []
+    verdict = {"action": "GUARDRAIL_INTERVENED", "texts": [edits.get(t, t) for t in texts]}
+    if sent["tools"] != call.tools:
+        verdict["tools"] = sent["tools"]
+    if dict(_edits(request["messages"], sent["messages"])).keys() - set(texts):
+        if not call.structured_messages:
+            return _blocked(outcome, policy, "LiteLLM cannot edit this request's tool calls")
+        verdict["structured_messages"] = sent["messages"][: len(call.structured_messages)]
+    return verdict
+
+
+def _reply_verdict(call: _Call, policy: Policy, outcome: Outcome) -> Object:
+    if (reason := refusal_of(outcome, policy)) is not None:
+        return {"action": "BLOCKED", "blocked_reason": reason}
+    messages = [choice["message"] for choice in json.loads(outcome.body)["choices"]]
+    if messages[0]["tool_calls"] != call.tool_calls:
+        return _blocked(outcome, policy, _FIXED_CALLS)
+    texts = [message["content"] for message in messages if "content" in message]
+    if texts == (call.texts or []):
+        return {"action": "NONE"}
+    return {"action": "GUARDRAIL_INTERVENED", "texts": texts}
+
+
+def _blocked(outcome: Outcome, policy: Policy, why: str) -> Object:
+    """Block for an edit that cannot be carried out, and have the event say so."""
+    event = outcome.event
+    assert event
+    outcome.event = replace(
+        event, action="block", applied="block", enforced=True, notes=(*event.notes, why)
+    )
+    return {"action": "BLOCKED", "blocked_reason": policy.notice_for(event.id)}
+
+
+def _strings(node: Any) -> Iterator[str]:
+    if type(node) is str:
+        yield node
+    elif type(node) in (dict, list):
+        for child in node.values() if type(node) is dict else node:
+            yield from _strings(child)
+
+
+def _edits(old: Any, new: Any) -> Iterator[tuple[str, Any]]:
+    """Each string that differs between two documents, with what it became."""
+    if old == new:
+        return
+    if type(old) is type(new) is list and len(old) == len(new):
+        for pair in zip(old, new, strict=True):
+            yield from _edits(*pair)
+    elif type(old) is type(new) is dict and old.keys() == new.keys():
+        for key in old:
+            yield from _edits(old[key], new[key])
+    else:
+        yield (old if type(old) is str else json.dumps(old)), new
