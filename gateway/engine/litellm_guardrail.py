@@ -99,10 +99,7 @@ def _request(call: _Call) -> Object:
 def _reply(call: _Call) -> Object:
     """The reply as an OpenAI chat completion, with one choice for each text."""
     messages: list[Object] = [{"content": text} for text in call.texts or ()] or [{}]
-    messages[0] |= {
-        "tool_calls": call.tool_calls,
-        "images": call.images and list(map(_image, call.images)),
-    }
+    messages[0] |= {"tool_calls": call.tool_calls, "images": list(map(_image, call.images or ()))}
     choices = [{"index": n, "message": m, "finish_reason": "stop"} for n, m in enumerate(messages)]
     return {"choices": choices}
 
