@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ from gateway.policy.policy import Policy
 from gateway.wire.document import Object, parse
 from gateway.wire.formats.base import Format
 
+_ERROR_HEADERS = {408: {"connection": "close"}, 503: {"retry-after": "1"}}
+
 
 class BadCall(Exception):
     """A call that cannot be judged. The message quotes none of its text."""
@@ -28,6 +30,10 @@ class BadCall(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
         self.status, self.code = status, code
+
+    def response(self, headers: Mapping[str, str] = {}) -> list[ev.Output]:
+        body = Format.error_body(self.status, self.code, f"Scoregate: {self}.")
+        return error_response(self.status, body, {**_ERROR_HEADERS.get(self.status, {}), **headers})
 
 
 class Script(NamedTuple):
@@ -71,10 +77,15 @@ class CheckCall:
         budget: Budget,
         protocol: Protocol,
         begin: Callable[[ev.RequestHead], Exchange],
+        received: Callable[[BadCall | None], None],
     ) -> None:
-        """`begin` makes the exchange for a head, as for a request that is proxied."""
+        """`begin` makes the exchange for a head, as for a request that is proxied.
+
+        `received` is called once, when the body has been read, refused or abandoned.
+        """
         self.head = head
         self._policy, self._protocol, self._begin = policy, protocol, begin
+        self._received = received
         self._reservation = Reservation(budget, policy.limits.memory_bytes)
         self._due = time.monotonic() + policy.limits.request_seconds
         self._body: BodyBuffer | None = BodyBuffer()
@@ -98,10 +109,10 @@ class CheckCall:
         elif self._body:
             try:
                 self._take(self._body, event)
-            except BadCall as bad:
-                self._stop_receiving()
-                error = Format.error_body(bad.status, bad.code, f"Scoregate: {bad}.")
-                self._outputs += error_response(bad.status, error)
+            except Exception as error:
+                bad = error if isinstance(error, BadCall) else _failure(error)
+                self._stop_receiving(bad)
+                self._outputs += bad.response()
 
     def next_output(self) -> ev.Output | Stop:
         if self._outputs:
@@ -112,8 +123,7 @@ class CheckCall:
         if isinstance(output := rehearsal.next_output(), ev.Record):
             self._running = None
             if self._has_client:
-                headers = {"x-scoregate-id": output.event.id}
-                self._outputs += error_response(200, script.answer(rehearsal.outcome), headers)
+                self._outputs += _response(script, rehearsal.outcome)
             return replace(output, event=rehearsal.outcome.event or output.event)
         return output
 
@@ -140,7 +150,7 @@ class CheckCall:
 
     def _caller(self) -> ev.RequestHead:
         """The call's head, less what describes the call's own body."""
-        return replace(self.head, encoding="", content_type="", length=None)
+        return replace(self.head, encoding="")
 
     def _document(self, data: bytes) -> Object:
         if self.head.encoding not in ("", "identity"):
@@ -156,6 +166,27 @@ class CheckCall:
             raise BadCall(400, "request_unreadable", "the body should be a JSON object")
         return document
 
-    def _stop_receiving(self) -> None:
-        self._body = None
-        self._reservation.release()
+    def _stop_receiving(self, refusal: BadCall | None = None) -> None:
+        if self._body:
+            self._body = None
+            self._reservation.release()
+            self._received(refusal)
+
+
+def _response(script: Script, outcome: Outcome) -> list[ev.Output]:
+    """The answer to a call whose exchange has ended. Only a verdict has the status 200."""
+    event = outcome.event
+    assert event
+    headers = {"x-scoregate-id": event.id}
+    if (outcome.cut or outcome.status != 200) and event.applied != "block":
+        # Its action is `pass`, which a caller must not take for a verdict.
+        reason = event.unscanned_reason or "the exchange could not be judged"
+        return BadCall(503, "content_unscanned", reason).response(headers)
+    try:
+        return error_response(200, script.answer(outcome), headers)
+    except Exception as error:
+        return _failure(error).response(headers)
+
+
+def _failure(error: Exception) -> BadCall:
+    return BadCall(500, "check_failed", f"the check failed with {type(error).__name__}")

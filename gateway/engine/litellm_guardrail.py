@@ -2,9 +2,13 @@
 
 LiteLLM calls once with a request and again with its reply, and each call is one event. The second
 call does not repeat the request, so this process remembers that for the scorers that need it.
+
+A call does not say whether the reply is a stream, nor whether LiteLLM has held that back. The
+operator says so in a header. Without it, no flagged span of a reply is recorded as stopped.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,8 +17,9 @@ from typing import Any, Literal
 from cachetools import TTLCache
 from pydantic import BaseModel, ValidationError
 
+from gateway.core.event import Event
 from gateway.engine.cases import CHAT_PATH, mistakes_in
-from gateway.engine.check_call import BadCall, Script
+from gateway.engine.check_call import BadCall, Protocol, Script
 from gateway.engine.events import RequestHead
 from gateway.engine.identity import HEADERS, OWN_HEADERS
 from gateway.engine.rehearsal import Outcome, refusal_of
@@ -22,12 +27,19 @@ from gateway.policy.policy import Policy
 from gateway.wire.document import Object, dump
 from gateway.wire.formats.openai_chat import OpenAIChat
 
+STREAMS_HEADER = "x-scoregate-streams"
+"""`buffered` if LiteLLM holds each stream until it is judged, or `none` if no app streams."""
+
 _REMEMBERED_BYTES, _REMEMBERED_SECONDS = 64 * 1024 * 1024, 1800
 _WITHHELD = "[present]"
 """What LiteLLM sends for the value of a header that it was not told to pass on."""
 _USER_KEYS = ("user_api_key_end_user_id", "user_api_key_user_id")
 _FIXED_CALLS = "LiteLLM cannot edit a reply's tool call, so it is blocked"
+_FIXED_STREAMS = "LiteLLM cannot redact a buffered stream, so a reply that needs it is blocked"
 _NO_REQUEST = "LiteLLM did not show this process the request"
+_MAY_HAVE_STREAMED = "if this reply was a stream, LiteLLM may have let it through as it was"
+_MAY_HAVE_BEEN_SENT = "in its during_call mode, LiteLLM has sent this request as it was"
+_MAY_KEEP_STAND_INS = "if this reply was a stream, LiteLLM may have left its stand-ins in it"
 
 
 class _Call(BaseModel):
@@ -53,7 +65,15 @@ class LiteLlmGuardrail:
             _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda body: len(body) + 500
         )
 
-    def script(self, body: Object, caller: RequestHead, policy: Policy) -> Script:
+    def protocol(self, streams: str | None) -> Protocol:
+        """The protocol for a call that has this value in `STREAMS_HEADER`."""
+        return partial(self._script, streams)
+
+    def _script(
+        self, streams: str | None, body: Object, caller: RequestHead, policy: Policy
+    ) -> Script:
+        if streams not in (None, "buffered", "none"):
+            raise BadCall(400, "bad_case", f"{STREAMS_HEADER} should be 'buffered' or 'none'")
         try:
             call = _Call.model_validate(body)
         except ValidationError as error:
@@ -64,9 +84,9 @@ class LiteLlmGuardrail:
         key = caller.app, (call.litellm_call_id or "")[:128]
         if call.input_type == "request":
             request = _request(call)
-            if call.litellm_call_id and len(sent := dump(request)) < _REMEMBERED_BYTES // 4:
-                self._requests[key] = sent
-            answer = partial(_request_verdict, call, request, policy)
+            if call.litellm_call_id:
+                self._remember(key, dump(request))
+            answer = partial(_request_verdict, call, request, streams, policy)
             return Script(replace(head, reads_reply=False), request, None, answer)
         if known := self._requests.get(key):
             request = json.loads(known)
@@ -74,7 +94,14 @@ class LiteLlmGuardrail:
             request = {"model": call.model, "messages": call.structured_messages or []}
         hidden = None if known or call.structured_messages else _NO_REQUEST
         head = replace(head, request_judged=True, hidden_prompt=hidden)
-        return Script(head, request, _reply(call), partial(_reply_verdict, call, policy))
+        answer = partial(_reply_verdict, call, streams, hidden, policy)
+        return Script(head, request, _reply(call), answer)
+
+    def _remember(self, key: tuple[str | None, str], request: bytes) -> None:
+        """LiteLLM's clients can choose a call's id. One that two requests share stands for none."""
+        fits = len(request) < _REMEMBERED_BYTES // 4
+        is_unique = self._requests.get(key, request) == request
+        self._requests[key] = request if fits and is_unique else b""
 
 
 def _ids(call: _Call) -> dict[str, str]:
@@ -108,33 +135,65 @@ def _image(url: str) -> Object:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def _request_verdict(call: _Call, request: Object, policy: Policy, outcome: Outcome) -> Object:
-    if (reason := refusal_of(outcome, policy)) is not None:
-        return {"action": "BLOCKED", "blocked_reason": reason}
-    sent = json.loads(outcome.forwarded or b"")
-    edits = dict(_edits(request, sent))
-    if not edits:
-        return {"action": "NONE"}
-    texts = call.texts or []
-    verdict = {"action": "GUARDRAIL_INTERVENED", "texts": [edits.get(t, t) for t in texts]}
-    if sent["tools"] != call.tools:
-        verdict["tools"] = sent["tools"]
-    if dict(_edits(request["messages"], sent["messages"])).keys() - set(texts):
-        if not call.structured_messages:
-            return _blocked(outcome, policy, "LiteLLM cannot edit this request's tool calls")
-        verdict["structured_messages"] = sent["messages"][: len(call.structured_messages)]
+def _request_verdict(
+    call: _Call, request: Object, streams: str | None, policy: Policy, outcome: Outcome
+) -> Object:
+    verdict = _edit_request(call, request, policy, outcome)
+    if streams is None and verdict["action"] != "NONE":
+        _note(outcome, _MAY_HAVE_BEEN_SENT)
     return verdict
 
 
-def _reply_verdict(call: _Call, policy: Policy, outcome: Outcome) -> Object:
+def _edit_request(call: _Call, request: Object, policy: Policy, outcome: Outcome) -> Object:
+    if (reason := refusal_of(outcome, policy)) is not None:
+        return {"action": "BLOCKED", "blocked_reason": reason}
+    sent = json.loads(outcome.forwarded or b"")
+    if sent == request:
+        return {"action": "NONE"}
+    edits = list(_edits(request["messages"], sent["messages"]))
+    texts, edited = call.texts or [], dict(edits)
+    verdict = {"action": "GUARDRAIL_INTERVENED", "texts": [edited.get(t, t) for t in texts]}
+    if sent["tools"] != call.tools:
+        verdict["tools"] = sent["tools"]
+    if Counter(old for old, _ in edits) - Counter(texts):  # Some edit is outside the texts.
+        messages = call.structured_messages or []
+        # LiteLLM takes either the texts or the messages, so the messages must carry every edit.
+        count = len(messages)
+        if sent["messages"][count:] != request["messages"][count:]:
+            return _blocked(outcome, policy, "LiteLLM cannot make this request's edits")
+        verdict["structured_messages"] = sent["messages"][:count]
+    return verdict
+
+
+def _reply_verdict(
+    call: _Call, streams: str | None, hidden: str | None, policy: Policy, outcome: Outcome
+) -> Object:
+    verdict = _edit_reply(call, streams, policy, outcome)
+    event = outcome.event
+    assert event
+    if streams is None and event.applied in ("redact", "block"):
+        outcome.event = _as_escaped(event)
+        _note(outcome, _MAY_HAVE_STREAMED)
+    if streams != "none" and event.restored and verdict["action"] != "BLOCKED":
+        _note(outcome, _MAY_KEEP_STAND_INS)
+    if hidden:
+        _note(outcome, hidden)
+    return verdict
+
+
+def _edit_reply(call: _Call, streams: str | None, policy: Policy, outcome: Outcome) -> Object:
     if (reason := refusal_of(outcome, policy)) is not None:
         return {"action": "BLOCKED", "blocked_reason": reason}
     messages = [choice["message"] for choice in json.loads(outcome.body)["choices"]]
     if messages[0]["tool_calls"] != call.tool_calls:
         return _blocked(outcome, policy, _FIXED_CALLS)
+    if messages[0]["images"] != list(map(_image, call.images or ())):
+        return _blocked(outcome, policy, "LiteLLM cannot edit a reply's image, so it is blocked")
     texts = [message["content"] for message in messages if "content" in message]
     if texts == (call.texts or []):
         return {"action": "NONE"}
+    if streams == "buffered" and outcome.event and outcome.event.applied == "redact":
+        return _blocked(outcome, policy, _FIXED_STREAMS)
     return {"action": "GUARDRAIL_INTERVENED", "texts": texts}
 
 
@@ -142,10 +201,23 @@ def _blocked(outcome: Outcome, policy: Policy, why: str) -> Object:
     """Block for an edit that cannot be carried out, and have the event say so."""
     event = outcome.event
     assert event
-    outcome.event = replace(
-        event, action="block", applied="block", enforced=True, notes=(*event.notes, why)
-    )
+    outcome.event = replace(event, action="block", applied="block", enforced=True, restored=0)
+    _note(outcome, why)
     return {"action": "BLOCKED", "blocked_reason": policy.notice_for(event.id)}
+
+
+def _note(outcome: Outcome, note: str) -> None:
+    assert outcome.event
+    outcome.event = replace(outcome.event, notes=(*outcome.event.notes, note))
+
+
+def _as_escaped(event: Event) -> Event:
+    """The event, with every span that fired a rule counted as having reached its reader."""
+    scores = []
+    for score in event.scores:
+        spans = (s if s.escaped is None else replace(s, escaped=True) for s in score.spans)
+        scores.append(replace(score, spans=tuple(spans)))
+    return replace(event, scores=tuple(scores))
 
 
 def _strings(node: Any) -> Iterator[str]:

@@ -22,6 +22,8 @@ class Outcome:
     """The request's body, unless it was refused."""
     status: int = 0
     body: bytes = b""
+    cut: bool = False
+    """The response was broken off, so `body` is not whole."""
     event: Event | None = None
 
 
@@ -51,8 +53,8 @@ class Rehearsal:
                     self.outcome.status = status
                 case ev.Send(data):
                     self.outcome.body += data
-                case ev.Close():
-                    pass
+                case ev.Close(cut):
+                    self.outcome.cut = cut
                 case ev.Record(event):
                     self.outcome.event = event
                     return output
@@ -74,6 +76,8 @@ def refusal_of(outcome: Outcome, policy: Policy) -> str | None:
     """What the app would be told, if the exchange was blocked or refused."""
     assert outcome.event
     notice = policy.notice_for(outcome.event.id)
+    if outcome.cut:
+        return notice
     if outcome.status != 200:
         error = loads(outcome.body or b"{}")
         return string(child(error, "error"), "message") or string(error, "message") or notice

@@ -9,8 +9,9 @@ from gateway.wire.document import Object
 from gateway.wire.formats import format_for
 from gateway.wire.formats.base import Format
 
-_CHALLENGES = {
+_HEADERS = {
     401: {"www-authenticate": 'Scoregate realm="Scoregate"'},
+    405: {"allow": "POST"},
     407: {"proxy-authenticate": 'Basic realm="Scoregate"'},
 }
 
@@ -41,7 +42,7 @@ class Refused:
 
     @property
     def headers(self) -> Mapping[str, str]:
-        return _CHALLENGES.get(self.status, {})
+        return _HEADERS.get(self.status, {})
 
     def body(self, request: Request | None = None) -> Object:
         """The error in the shape that the request's SDK reads, or else in OpenAI's."""
