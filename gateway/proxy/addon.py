@@ -14,10 +14,12 @@ from mitmproxy.proxy import layer, server_hooks
 from mitmproxy.proxy.context import Context
 from OpenSSL import SSL
 
+from gateway.engine.check_call import BadCall, CheckCall
 from gateway.engine.events import Record, RequestHead
 from gateway.engine.exchange import Exchange
 from gateway.engine.identity import OWN_HEADERS
-from gateway.http import access, routing
+from gateway.engine.litellm_guardrail import LiteLlmGuardrail
+from gateway.http import access, checks, routing
 from gateway.http.access import Caller
 from gateway.http.request import Refused, Request
 from gateway.http.routing import is_own_address
@@ -107,6 +109,7 @@ class Scoregate:
         self.monitor = ConnectionMonitor(
             lambda: self.policy.limits, gateway.stats.budget, self.count_cut
         )
+        self._guardrail = LiteLlmGuardrail()
         self.control = ControlApi()
         self.counts = TrafficCounts()
         self.stopping = False
@@ -208,13 +211,19 @@ class Scoregate:
         drop_headers(flow.request, (*access.CREDENTIAL_HEADERS, JUDGE_HEADER, *OWN_HEADERS))
         in_tunnel = self._session(client).tunnel is not None
         as_proxy = not in_tunnel and (not by_base_url or "proxy-authorization" in request.headers)
+        if is_check := by_base_url and checks.is_check(request):
+            request = checks.with_token(request)
         caller = self._admit(request, client, as_proxy, own_address=by_base_url)
         if isinstance(caller, Refused):
             return refusal(caller, request)
-        controls = by_base_url and request.target.startswith(f"{CONTROL_PATH}/")
-        if controls and is_loopback(client.peername[0]):
-            answer = self.control.answer(request.method, request.target, policy)
-            return json_response(200 if answer else 404, answer or {})
+        if is_check:
+            return self._open_check(request, caller)
+        if by_base_url and f"{request.target}/".startswith(f"{CONTROL_PATH}/"):
+            is_local = is_loopback(client.peername[0])
+            if is_local and (answer := self.control.answer(request.method, request.target, policy)):
+                return json_response(200, answer)
+            self._count_refused(checks.UNKNOWN_ROUTE, caller)
+            return refusal(checks.UNKNOWN_ROUTE)
         route = routing.route(request, by_base_url, policy, client.sni if in_tunnel else None)
         if isinstance(route, Refused):
             self._count_refused(route, caller)
@@ -239,6 +248,23 @@ class Scoregate:
         discard = partial(self._discard, handshake, caller)
         opener = partial(self._open_exchange, caller)
         return Upgrade(handshake, discard, head, opener, is_admitted, self._stats.budget)
+
+    def _open_check(self, request: Request, caller: Caller) -> CheckCall | http.Response:
+        """A check counts as an open exchange while its body arrives, as a proxied request does."""
+        route = checks.route(request, caller.app, self._guardrail)
+        if isinstance(route, Refused):
+            self._count_refused(route, caller)
+            return refusal(route)
+
+        def received(bad: BadCall | None) -> None:
+            self._stats.open_exchanges -= 1
+            if bad:
+                self._count_refused(Refused(bad.status, bad.code, str(bad)), caller)
+
+        self._stats.open_exchanges += 1
+        head, protocol = route
+        begin = partial(self._open_exchange, caller)
+        return CheckCall(self.policy, head, self._stats.budget, protocol, begin, received)
 
     def _open_exchange(self, caller: Caller, head: RequestHead) -> Exchange:
         exchange = Exchange(
@@ -265,7 +291,7 @@ class Scoregate:
         if self._stats.refused[code] == 1:
             log.warning("connection closed", code=code, hint="see limits in the policy")
 
-    def driver_for(self, exchange: Exchange) -> Driver:
+    def driver_for(self, exchange: Exchange | CheckCall) -> Driver:
         return Driver(exchange, self._gateway.score, self._record)
 
     def _record(self, record: Record) -> None:

@@ -22,6 +22,7 @@ from mitmproxy.proxy.layers.http import ErrorCode, SendHttp
 from gateway.core.limits import PastLimit
 from gateway.core.work import Stop
 from gateway.engine import events as ev
+from gateway.engine.check_call import CheckCall
 from gateway.engine.exchange import Exchange
 from gateway.http.links import LinkRewriter
 from gateway.http.redirects import rewrite_redirect
@@ -44,7 +45,8 @@ from gateway.proxy.websocket.peer import readable_offers
 from gateway.runtime.driver import Driver, Scoring
 
 type Commands = Generator[commands.Command, Any, None]
-type Routed = Exchange | Upgrade | http.Response | None
+type Engine = Exchange | CheckCall
+type Routed = Engine | Upgrade | http.Response | None
 type Check = Generator[commands.Command, Any, bool]
 
 GUARDED = "scoregate_guarded"
@@ -74,7 +76,7 @@ class Addon(Protocol):
     def open_tunnel(self, flow: http.HTTPFlow) -> http.Response | None: ...
     def route(self, flow: http.HTTPFlow, by_base_url: bool) -> Routed: ...
     def count_cut(self, code: str) -> None: ...
-    def driver_for(self, exchange: Exchange) -> Driver: ...
+    def driver_for(self, exchange: Engine) -> Driver: ...
 
 
 @dataclass(slots=True)
@@ -116,7 +118,7 @@ class GatewayStream(layer.HttpStream):
         self._uncounted = 0
         self._by_base_url = False
         self._links: LinkRewriter | None = None
-        self._exchange: Exchange | None = None
+        self._exchange: Engine | None = None
         self._driver: Driver | None = None
         self._awaited: set[Scoring] = set()
         self._upstream_open = False
@@ -268,7 +270,7 @@ class GatewayStream(layer.HttpStream):
         if isinstance(routed, http.Response):
             self.flow.response = routed
             yield from self._answer(routed)
-        elif isinstance(routed, Exchange):
+        elif isinstance(routed, Exchange | CheckCall):
             self._exchange, self._driver = routed, self._addon.driver_for(routed)
             yield from self._pump(routed)
         elif not event.end_stream:
@@ -301,7 +303,7 @@ class GatewayStream(layer.HttpStream):
             response.headers["location"] = redirect.location
         return redirect.leads_away
 
-    def _drive(self, exchange: Exchange, event: events.Event) -> Commands:
+    def _drive(self, exchange: Engine, event: events.Event) -> Commands:
         """Turn one of mitmproxy's events into an input, and carry out what follows from it."""
         if isinstance(event, layer.ResponseData):
             exchange.receive(ev.ResponseData(event.data))
@@ -336,13 +338,13 @@ class GatewayStream(layer.HttpStream):
                 self._resume = None
         yield from self._pump(exchange, read_is_over=type(event) is EndOfRead)
 
-    def _fail(self, exchange: Exchange, message: str, code: ErrorCode) -> None:
+    def _fail(self, exchange: Engine, message: str, code: ErrorCode) -> None:
         connecting = code is ErrorCode.CONNECT_FAILED
         cause = connect_failure(message) if connecting else "the upstream cut the connection"
         exchange.receive(ev.UpstreamFailed(_SHUT_DOWN if self._addon.stopping else cause))
 
     def _take_request(
-        self, exchange: Exchange, event: layer.RequestData | layer.RequestEndOfMessage
+        self, exchange: Engine, event: layer.RequestData | layer.RequestEndOfMessage
     ) -> Commands:
         if isinstance(event, layer.RequestEndOfMessage):
             self.client_state = self.state_done
@@ -353,7 +355,7 @@ class GatewayStream(layer.HttpStream):
         if self._upstream_open:  # The request was forwarded unread, before its end.
             yield SendHttp(event, self.context.server)
 
-    def _take_head(self, exchange: Exchange, response: http.Response) -> Commands:
+    def _take_head(self, exchange: Engine, response: http.Response) -> Commands:
         self.flow.response = response
         if self._addon.shares_flows:
             yield layer.HttpResponseHeadersHook(self.flow)
@@ -372,7 +374,7 @@ class GatewayStream(layer.HttpStream):
         self._exchange = self._driver = self._upgrade = None
         yield from super()._handle_event(event)
 
-    def _switch_protocols(self, exchange: Exchange, event: layer.ResponseHeaders) -> Commands:
+    def _switch_protocols(self, exchange: Engine, event: layer.ResponseHeaders) -> Commands:
         """A WebSocket that the policy lets by: record it as unscanned, and step aside."""
         exchange.receive(upstream_head(event.response))
         exchange.receive(ev.ResponseEnd())
@@ -389,7 +391,7 @@ class GatewayStream(layer.HttpStream):
         yield from self.child_layer.handle_event(events.Start())
         yield self._to_client(layer.ResponseEndOfMessage(self.stream_id))
 
-    def _pump(self, exchange: Exchange, read_is_over: bool = False) -> Commands:
+    def _pump(self, exchange: Engine, read_is_over: bool = False) -> Commands:
         """Carry out the exchange's outputs, and arrange to be woken for whatever it waits for."""
         if (driver := self._driver) is None:
             return
@@ -426,7 +428,7 @@ class GatewayStream(layer.HttpStream):
             self._addon.background.finish(self._driver)
         self._exchange = self._driver = None
 
-    def _carry_out(self, exchange: Exchange, transfer: ev.Transfer) -> Commands:
+    def _carry_out(self, exchange: Engine, transfer: ev.Transfer) -> Commands:
         match transfer:
             case ev.Send(data):
                 self._uncounted += len(data)
@@ -442,7 +444,7 @@ class GatewayStream(layer.HttpStream):
             case ev.Close(cut):
                 yield from self._close(cut)
 
-    def _forward(self, exchange: Exchange, forward: ev.Forward) -> Commands:
+    def _forward(self, exchange: Engine, forward: ev.Forward) -> Commands:
         request = self.flow.request
         if forward.edited:
             drop_headers(request, _BODY_HEADERS)

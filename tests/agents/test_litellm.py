@@ -25,7 +25,7 @@ POLICY = {
     "apps": {"litellm": {"tokens": ["litellm-token"]}},
     "rules": [
         {"scorer": "secrets", "action": "block", "direction": "both"},
-        {"scorer": "pii", "categories": ["ssn"], "action": "redact", "direction": "both"},
+        {"scorer": "pii", "categories": ["us_ssn"], "action": "redact", "direction": "both"},
         {"scorer": "pii", "categories": ["email"], "action": "pseudonymize"},
         {"scorer": "prompt_leak", "action": "block"},
     ],
@@ -252,7 +252,7 @@ def check_whole_replies(trials):
             assert not got_out(trial, name)
             assert trial.events[-1]["escaped"] == (setting == "default")
             if name == "ssn" and setting != "buffered":
-                assert trial.got == f"Her SSN is [REDACTED:ssn]{PADDING}"
+                assert trial.got == f"Her SSN is [REDACTED:us_ssn]{PADDING}"
                 assert applied(trial) == ["pass", "redact"]
             else:
                 assert (trial.status, applied(trial)) == (400, ["pass", "block"])
@@ -286,7 +286,7 @@ def check_other_settings(trials):
             assert acted, (run, name)
             for event in acted:
                 assert event["escaped"] and "may have let it through" in event["notes"][-1]
-    assert trials["chat", "diff_at_end", "ssn"].got == f"Her SSN is [REDACTED:ssn]{PADDING}"
+    assert trials["chat", "diff_at_end", "ssn"].got == f"Her SSN is [REDACTED:us_ssn]{PADDING}"
 
 
 def check_pseudonymize(trials):
