@@ -51,8 +51,8 @@ class RequestHead:
     """In a check, the format of the reply, if that is not the request's."""
     request_judged: bool = False
     """In a check, an earlier call has judged the request. It is here only for the reply's sake."""
-    hidden_prompt: str | None = None
-    """In a check, why the request lacks the system prompt that the model had."""
+    request_missing: str | None = None
+    """In a check, why the request that the model had is not known."""
 
 
 @dataclass(slots=True)

@@ -84,7 +84,7 @@ class Exchange:
         self._body = BodyBuffer()
         self._request = Request()
         self._request_size = 0
-        self._unread: str | None = None
+        self._unread = head.request_missing
         """Why the request could not be read."""
         self._request_side: Inspection | None = None
         self._pseudonymizer: Pseudonymizer | None = None
@@ -283,7 +283,6 @@ class Exchange:
             body.request.held_prompt = held.prompt
             own = body.request.handles
             own[:] = [*own, *held.handles] if self.head.reads_reply else [*held.handles, *own]
-        body.request.hidden_prompt = body.request.hidden_prompt or self.head.hidden_prompt
         self._request, self._request_size = body.request, max(len(raw), body.footprint())
         self._reservation.resize(self._request_size)
         self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]

@@ -92,9 +92,9 @@ class LiteLlmGuardrail:
             request = json.loads(known)
         else:
             request = {"model": call.model, "messages": call.structured_messages or []}
-        hidden = None if known or call.structured_messages else _NO_REQUEST
-        head = replace(head, request_judged=True, hidden_prompt=hidden)
-        answer = partial(_reply_verdict, call, streams, hidden, policy)
+        missing = None if known or call.structured_messages else _NO_REQUEST
+        head = replace(head, request_judged=True, request_missing=missing)
+        answer = partial(_reply_verdict, call, streams, missing, policy)
         return Script(head, request, _reply(call), answer)
 
     def _remember(self, key: tuple[str | None, str], request: bytes) -> None:
@@ -166,18 +166,18 @@ def _edit_request(call: _Call, request: Object, policy: Policy, outcome: Outcome
 
 
 def _reply_verdict(
-    call: _Call, streams: str | None, hidden: str | None, policy: Policy, outcome: Outcome
+    call: _Call, streams: str | None, missing: str | None, policy: Policy, outcome: Outcome
 ) -> Object:
     verdict = _edit_reply(call, streams, policy, outcome)
-    event = outcome.event
-    assert event
+    assert outcome.event
+    event = outcome.event = replace(outcome.event, pseudonymized=0)  # The request's event has them.
     if streams is None and event.applied in ("redact", "block"):
         outcome.event = _as_escaped(event)
         _note(outcome, _MAY_HAVE_STREAMED)
     if streams != "none" and event.restored and verdict["action"] != "BLOCKED":
         _note(outcome, _MAY_KEEP_STAND_INS)
-    if hidden:
-        _note(outcome, hidden)
+    if missing:
+        _note(outcome, missing)
     return verdict
 
 

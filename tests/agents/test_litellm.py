@@ -3,7 +3,7 @@
 import json
 import random
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -63,16 +63,21 @@ FLAGGED = {"key": KEY, "ssn": SSN, "key_call": KEY, "ssn_call": SSN, "prompt": c
 
 @dataclass
 class Trial:
+    """What became of one request to LiteLLM."""
+
     status: int
     got: str
     """The text and tool arguments that reached the app, joined."""
     body: str
     sent: str
     """What reached the provider."""
-    events: list
+    conversation: str
+    events: list = field(default_factory=list)
 
 
 class Bench:
+    """Plays the app and scripts the provider, on either side of LiteLLM."""
+
     def __init__(self, provider, gateway, url):
         self.provider, self.gateway, self.url = provider, gateway, url
         self.count = 0
@@ -114,7 +119,9 @@ class Bench:
         )
         self.gateway.event(last)  # The earlier ones have been stored too.
         for trial in trials:
-            page = self.gateway.api(f"/api/events?conversation={trial.events}&limit=200").json()
+            page = self.gateway.api(
+                f"/api/events?conversation={trial.conversation}&limit=200"
+            ).json()
             trial.events = sorted(page["events"], key=lambda event: event["time"])
 
 
@@ -142,7 +149,7 @@ def litellm_config(provider, gateway):
         "api_base": f"{gateway.url}/_scoregate",
         "api_key": "litellm-token",
         "forward_messages_as_sent": True,
-        "extra_headers": ["x-scoregate-conversation"],
+        "extra_headers": ["x-scoregate-user", "x-scoregate-conversation", "traceparent"],
     }
     return {
         "model_list": [
@@ -276,7 +283,7 @@ def check_other_settings(trials):
         ("chat", "diff"): set(FLAGGED),
         ("chat", "diff_at_end"): {"key_call", "ssn_call"},
         ("chat", "buffered_unsaid"): {"ssn"},
-        ("messages", "diff_at_end"): set(FLAGGED),
+        ("messages", "diff_at_end"): {"ssn"},
         ("responses", "diff_at_end"): set(FLAGGED),
     }
     for run, expected in leaks.items():

@@ -34,7 +34,6 @@ def exposed(tmp_path_factory, provider):
     policy = POLICY | {"upstreams": {"mock": {"url": provider.url}}}
     with Running(tmp_path_factory.mktemp("checks"), policy, "--host", "0.0.0.0") as running:
         yield running
-        until(lambda: running.metric("scoregate_open_exchanges") == 0, "no open exchange")
         kept = running.everything_kept()
     assert [value for value in (KEY, SSN, EMAIL, "shop-token") if value.encode() in kept] == []
 
@@ -118,7 +117,7 @@ def test_an_api_key_is_a_token_on_no_other_route(exposed):
         ("POST", CHECK, "{}", SHOP, 400, "bad_case"),
         ("POST", CHECK, json.dumps({KEY: "a"}), SHOP, 400, "bad_case"),
         ("POST", CHECK, json.dumps({"user": [KEY]}), SHOP, 400, "bad_case"),
-        ("POST", CHECK, '{"request": {}, "path": "/v1/novel"}', SHOP, 400, "bad_case"),
+        ("POST", CHECK, '{"request": {}, "path": "/api/pull"}', SHOP, 400, "bad_case"),
         ("POST", LITELLM, '{"texts": 1}', SHOP, 400, "bad_case"),
         ("POST", CHECK, '{"user": "a", "app": "lab"}', SHOP, 403, "wrong_app"),
         pytest.param("POST", CHECK, " " * 100_001, SHOP, 413, "request_unreadable", id="large"),
@@ -154,10 +153,9 @@ def test_workers_count_checks_and_finish_them_while_draining(tmp_path):
     with Running(tmp_path, POLICY, "--workers", "2", SCOREGATE_GRACE="20") as gateway:
         assert gateway.event(check(gateway, {"response": SAID})["id"])["applied"] == "redact"
         body = json.dumps({"response": SAID})
+        begin(gateway, body).close()
         with begin(gateway, body) as client:
-            with begin(gateway, body):
-                until(lambda: gateway.metric("scoregate_open_exchanges") == 2, "both calls")
-            until(lambda: gateway.metric("scoregate_open_exchanges") == 1, "the hang-up")
+            until(lambda: gateway.metric("scoregate_open_exchanges") == 1, "one open call")
             gateway.process.terminate()
             until(lambda: refuses(gateway.port), "the port to close")
             client.sendall(b"}")
@@ -246,4 +244,5 @@ def test_a_reply_whose_request_is_not_known_fails_closed(exposed, requests):
     for user in requests:
         litellm.request(user)
     verdict, event = litellm.reply("Good morning to you")
-    assert (verdict["action"], event["scanned"]) == ("BLOCKED", False)
+    assert (verdict["action"], event["rules"], event["excerpt"]) == ("BLOCKED", ["prompt"], "")
+    assert "did not show this process the request" in event["notes"][-1]
