@@ -222,7 +222,8 @@ def trials(tmp_path_factory):
 
 
 def got_out(trial, name):
-    return FLAGGED[name][:6] in trial.got
+    """Whether even the start of the value did, as when LiteLLM sends on a few chunks unjudged."""
+    return FLAGGED[name][:4] in trial.got
 
 
 def applied(trial):

@@ -5,7 +5,7 @@ import random
 
 from gateway.core.work import Stop
 from gateway.engine import events as ev
-from gateway.engine.budget import Budget
+from gateway.engine.budget import Budget, Reservation
 from gateway.engine.cases import Case
 from gateway.engine.check_call import CheckCall, case_script
 from gateway.engine.exchange import Exchange
@@ -47,10 +47,24 @@ def test_a_call_whose_body_is_late_is_refused_once():
     assert [bad.code for bad in received] == ["request_timeout"]
 
 
-def test_an_exchange_that_is_refused_unjudged_gives_no_verdict():
+def check_with_little_memory(in_use):
     cramped = policy("pii redact", limits={"body_bytes": 2000, "memory_bytes": 2000})
-    check, _ = call(lambda head: Exchange(cramped, head, Budget()))
+    budget = Budget()
+    assert Reservation(budget, 2000).resize(in_use)
+    check, _ = call(lambda head: Exchange(cramped, head, budget))
     check.receive(ev.RequestData(json.dumps({"user": "a " * 900, "response": "b"}).encode()))
     check.receive(ev.RequestEnd())
-    record, head, *_ = outputs(check)
-    assert (head.status, record.event.scanned) == (503, False)
+    record, head, body, _ = outputs(check)
+    assert not record.event.scanned
+    return head.status, json.loads(body.data)
+
+
+def test_an_exchange_that_is_refused_unjudged_gives_no_verdict():
+    status, answer = check_with_little_memory(in_use=1000)
+    assert (status, answer["error"]["code"]) == (503, "content_unscanned")
+
+
+def test_a_reply_with_no_room_to_be_read_is_blocked():
+    status, answer = check_with_little_memory(in_use=0)
+    assert (status, answer["applied"]) == (200, "block")
+    assert "memory_bytes" in answer["unscanned_reason"]
