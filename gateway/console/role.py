@@ -15,8 +15,8 @@ from gateway.console.bodies import timestamp
 from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
+from gateway.console.store.opening import open_store
 from gateway.console.store.rollups import DAY
-from gateway.console.store.sqlite import SqliteStore
 from gateway.core.event import Event
 from gateway.policy.schema import Retention
 
@@ -31,7 +31,7 @@ class Console:
 
     def __init__(self, data_dir: Path, bus: Bus, live_state: LiveState) -> None:
         self.live_state, self._bus = live_state, bus
-        self.store: EventStore = SqliteStore(data_dir)
+        self.store: EventStore = open_store(data_dir, live_state.policy.store_url)
         self.alerts = Alerts(live_state)
         self._taking: asyncio.Task[bool] | None = None
 

@@ -50,6 +50,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         blocks_with_error=file.block_style == "error",
         notice=file.notice,
         upstreams=Upstreams(file.upstreams),
+        store_url=file.store_url.get_secret_value() if file.store_url else None,
         redis_url=file.redis_url.get_secret_value() if file.redis_url else None,
         context=builder.context,
         limits=file.limits,

@@ -81,7 +81,11 @@ def _parse(text: str) -> dict[Any, Any]:
 def _for_offline(content: dict[Any, Any]) -> dict[Any, Any]:
     if isinstance(apps := content.get("apps"), dict):
         content["apps"] = {name: {"tokens": [f"unused {n}"]} for n, name in enumerate(apps)}
-    return {key: value for key, value in content.items() if key not in ("alerts", "redis_url")}
+    return {
+        key: value
+        for key, value in content.items()
+        if key not in ("alerts", "redis_url", "store_url")
+    }
 
 
 def _syntax_mistake(error: MarkedYAMLError, text: str) -> Mistake:

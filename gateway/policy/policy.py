@@ -97,6 +97,7 @@ class Policy:
     notice: str
     upstreams: Upstreams
     redis_url: str | None
+    store_url: str | None
     context: BuildContext
     limits: Limits
     apps: Mapping[bytes, str]

@@ -76,6 +76,12 @@ def _redis_url(value: SecretStr) -> SecretStr:
     return value
 
 
+def _store_url(value: SecretStr) -> SecretStr:
+    if not value.get_secret_value().startswith(("postgresql://", "postgres://")):
+        raise ValueError("should start with postgresql:// or postgres://")
+    return value
+
+
 def _known_version(value: int) -> int:
     if value != VERSION:
         raise ValueError(f"this Scoregate reads version {VERSION}")
@@ -148,6 +154,7 @@ class PolicyFile(Section):
     apps: dict[Name, AppEntry] = {}
     tunnel_hosts: Annotated[list[str], BeforeValidator(_listed)] = []
     redis_url: Annotated[SecretStr, AfterValidator(_redis_url)] | None = None
+    store_url: Annotated[SecretStr, AfterValidator(_store_url)] | None = None
     judges: dict[Name, JudgeSettings] = {}
     scorers: dict[Name, dict[str, Any]] = {}
     rules: list[RuleEntry]

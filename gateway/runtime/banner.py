@@ -25,6 +25,8 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
         f"  Roles    {', '.join(sorted(settings.roles))}{processes}",
         f"  Bus      {'Redis' if policy.redis_url else 'embedded'}; data in {settings.data_dir}",
     ]
+    if "console" in settings.roles and policy.store_url:
+        lines += ["  Store    PostgreSQL"]
     if "console" not in settings.roles:
         lines += [f"  Health   http://{host}:{gateway.console_port}/healthz"]
     if port is not None:

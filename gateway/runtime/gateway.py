@@ -125,6 +125,8 @@ class Gateway:
             self._check(policy)
             if policy.redis_url != self.policy.redis_url:
                 raise StartError("redis_url has changed, which takes a restart.")
+            if policy.store_url != self.policy.store_url:
+                raise StartError("store_url has changed, which takes a restart.")
             self.services.adopt(policy)
         except Exception as error:
             known = isinstance(error, PolicyError | StartError)

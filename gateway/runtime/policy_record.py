@@ -13,7 +13,7 @@ from gateway.scorers.masking import Masker
 
 _SECRET_KEY = re.compile(
     r"(?i)(^|[_-])(api_?key|key|tokens?|secret|password|credentials?|authorization)$"
-    r"|^(redis_url|webhook|slack|headers|args)$"
+    r"|^(redis_url|store_url|webhook|slack|headers|args)$"
 )
 _VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w.-]+=(?!\$\{\w+\})[^\s&\"',}\]]+")

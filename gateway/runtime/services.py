@@ -198,7 +198,8 @@ class Services:
                     bus, self.judge_key, self.state, self._policy, self._stop_requested
                 )
                 self._spawn(self._worker.run())
-            shortcut = console.take if console and not self._policy.redis_url else None
+            embedded = not (self._policy.redis_url or self._policy.store_url)
+            shortcut = console.take if console and embedded else None
             flushing = self._spawn(self._outbox.run(bus, shortcut))
             self._started.set_result(asyncio.get_running_loop())
 

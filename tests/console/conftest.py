@@ -3,6 +3,7 @@ import pytest
 from tests.bus.helpers import open_bus, redis_url  # noqa: F401
 from tests.console.serving import serving
 from tests.support.browser import chromium
+from tests.support.postgres import postgres, postgres_url, store_url  # noqa: F401
 
 
 @pytest.fixture
@@ -15,3 +16,10 @@ async def served(tmp_path):
 def browser():
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+async def served_by_each(tmp_path, store_url):  # noqa: F811
+    """As `served`, once on each backend."""
+    async with serving(tmp_path, store_url=store_url) as console:
+        yield console

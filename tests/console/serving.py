@@ -60,8 +60,9 @@ class Served:
 
 
 @asynccontextmanager
-async def serving(folder, role=True):
-    live_state, access = LiveState(policy(RULE)), Access("sesame", "peek", ("gate.example",))
+async def serving(folder, role=True, store_url=None):
+    live_state = LiveState(policy(RULE, store_url=store_url))
+    access = Access("sesame", "peek", ("gate.example",))
     live_state.hash_key = HASH_KEY
     with closing(Console(folder, None, live_state)) as console, listen("127.0.0.1", 0) as listener:
         console = console if role else None

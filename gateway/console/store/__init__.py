@@ -1,7 +1,8 @@
 """The event store: the protocol that the rest of the console uses, and the values it passes.
 
-A backend is a subpackage, such as `sqlite`. No connection and no SQL leaves one. Backends share
-`join`, which merges a late report into its event, and `rollups`, which counts events over time.
+A backend is a subpackage, `sqlite` or `postgres`, and `opening` chooses one. No connection and no
+SQL leaves this package. Backends share `join`, which merges a late report into its event,
+`rollups`, which counts events over time, and `sql`, which holds the statements that both can run.
 """
 
 import re

@@ -9,6 +9,7 @@ from contextlib import suppress
 from gateway.bus.damage import newest_rows, readable
 from gateway.console.bodies import parse
 from gateway.console.store import Label
+from gateway.console.store.sql.writing import set_label
 from gateway.console.store.sqlite import writing
 from gateway.core.event import Event
 
@@ -48,4 +49,4 @@ def _add(old: sqlite3.Connection, new: sqlite3.Connection, events: dict[int, Eve
     for seq, event in events.items():
         for row in readable(old, query, seq):
             with suppress(sqlite3.IntegrityError):
-                writing.set_label(new, event.id, Label(*row))
+                set_label(new, event.id, Label(*row))
