@@ -139,6 +139,9 @@ def _document(
     try:
         if type(document := parse(plain, limits)) is not dict:
             raise Unreadable("its JSON is not an object")
+        # Google's uploads take a file's details, and then its bytes, at the same path.
+        if "/upload/" in head.path and document.keys() != {"file"} and takes_any:
+            return upload.document(), upload
     except Unreadable as reason:
         if isinstance(reason, PastLimit) or not takes_any:
             raise

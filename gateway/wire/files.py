@@ -6,7 +6,7 @@ from typing import Any
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.core.reply import Media
 from gateway.wire import media
-from gateway.wire.document import dump, parse
+from gateway.wire.document import Object, dump, parse
 
 _BINARY = re.compile(rb"\A%PDF-|[\x00-\x06\x0e-\x1a]")
 _MAGIC: dict[Media, re.Pattern[bytes]] = {
@@ -16,6 +16,11 @@ _MAGIC: dict[Media, re.Pattern[bytes]] = {
     ),
     "video": re.compile(rb"\0...ftyp|\x1aE\xdf\xa3", re.DOTALL),
 }
+_API_KEYS = (
+    *("body", "params", "request", "response", "result", "messages", "contents"),
+    *("modelInput", "modelOutput"),
+)
+"""Where a line of a batch or of training data holds an API's request or reply."""
 
 
 def media_kind(data: bytes, label: str) -> Media | None:
@@ -25,8 +30,12 @@ def media_kind(data: bytes, label: str) -> Media | None:
 
 
 def read_file(data: bytes, limits: Limits) -> list[Any] | None:
-    """A file as a document: each line's JSON, or else its text as one string. None if binary."""
-    if _BINARY.search(data) or media_kind(data[:16], ""):
+    """A file as a document: its lines if each is JSON, or else one string. None if binary.
+
+    Only a line that holds an API's request or reply is parsed. Any other is the app's own data, in
+    which no key is opaque and keys and numbers can be values, so it is left as text.
+    """
+    if _BINARY.search(data):
         return None
     if data.lstrip().startswith(b"{"):
         if sum(map(data.count, (b",", b"{", b"[", b"\n"))) > limits.json_values:
@@ -38,15 +47,28 @@ def read_file(data: bytes, limits: Limits) -> list[Any] | None:
         except Unreadable:
             lines = []
         if lines and all(line is None or type(line) is dict for line in lines):
-            return lines
-    return [data.decode("utf-8", "surrogateescape")]
+            pairs = zip(data.split(b"\n"), lines, strict=True)
+            return [line if not line or _is_api_line(line) else _text(raw) for raw, line in pairs]
+    return [_text(data)]
+
+
+def _is_api_line(line: Object) -> bool:
+    return "custom_id" in line or any(type(line.get(key)) in (dict, list) for key in _API_KEYS)
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def _line(raw: bytes, edited: Any) -> bytes:
+    if type(edited) is str:
+        return edited.encode("utf-8", "surrogateescape")
+    return dump(edited) + raw[len(raw.rstrip()) :]
 
 
 def write_file(data: bytes, edited: list[Any], limits: Limits) -> bytes:
     """The file with the changes made to `read_file`'s result. Other lines keep their bytes."""
-    if type(edited[0]) is str:
-        return edited[0].encode("utf-8", "surrogateescape")
+    if len(edited) == 1:
+        return _line(data, edited[0])
     lines = zip(data.split(b"\n"), read_file(data, limits) or (), edited, strict=True)
-    return b"\n".join(
-        raw if new == old else dump(new) + raw[len(raw.rstrip()) :] for raw, old, new in lines
-    )
+    return b"\n".join(raw if new == old else _line(raw, new) for raw, old, new in lines)

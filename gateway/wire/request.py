@@ -58,6 +58,8 @@ class Request:
     """The provider adds the request to a conversation that it holds."""
     handles: list[str] = field(default_factory=list)
     """The ids by which the request carries on from history that only the provider can read."""
+    downloads: bool = False
+    """The reply is a stored file, whatever its label."""
     audio_format: str = ""
     """The encoding that spoken answers are asked for in."""
     held_prompt: tuple[str, ...] = ()

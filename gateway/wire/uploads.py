@@ -45,7 +45,7 @@ class RawUpload:
 
 
 class Form:
-    """A multipart body. Its document has each field under its name, and repeated ones as a list."""
+    """A multipart body. Its document has each field by its name, and all files under `file`."""
 
     def __init__(self, data: bytes, content_type: str, limits: Limits) -> None:
         self._data, self._limits = data, limits
@@ -101,6 +101,8 @@ def _split(data: bytes, content_type: str, limits: Limits) -> list[_Part]:
             raise Unreadable("its multipart boundary stands inside a line")
         if start is not None:
             parts.append(_part(data, start, end, limits))
+        elif data[: mark.start()].strip():  # A server that ignores the label would read this.
+            raise Unreadable("it has text before its first part")
         if len(parts) > limits.pieces:
             raise PastLimit("its number of parts", limits, "pieces")
         if mark[1]:
@@ -123,4 +125,6 @@ def _part(data: bytes, start: int, end: int, limits: Limits) -> _Part:
     )
     encoding = str(headers.get("content-transfer-encoding", "")).strip().lower()
     first = min(end, start + blank.end())
-    return _Part(name or "file", first, end, is_file, encoding not in _PLAIN_ENCODINGS)
+    # Under its own name, such as `id`, a file could be taken for an opaque field.
+    name = "file" if is_file else name
+    return _Part(name, first, end, is_file, encoding not in _PLAIN_ENCODINGS)

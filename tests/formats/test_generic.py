@@ -45,7 +45,7 @@ def test_json_lines_keep_the_bytes_of_every_other_line(label):
     clean = b'{"custom_id":  "a", "text": "caf\xc3\xa9"}\r\n'
     leak = b'{"text": "jane.doe\\u0040fastmail.com"}\r\n'
     run = fetch(REDACT, clean + leak + b"\n" + clean, label)
-    assert run.body == clean + b'{"text":"[REDACTED:email]"}\r\n\n' + clean
+    assert run.body == clean + b'{"text": "[REDACTED:email]"}\r\n\n' + clean
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,8 @@ def test_a_blocked_stream_ends_in_an_error():
 def test_tool_calls_and_prompts_are_told_by_the_usual_words():
     call = {"type": "function_call", "name": "send", "arguments": json.dumps({"to": EMAIL})}
     items = json.dumps({"data": [call, {"role": "assistant", "content": EMAIL}]}).encode()
-    run = fetch(policy({"scorer": "pii", "action": "redact", "channels": ["text"]}), items)
+    in_text = policy({"scorer": "pii", "action": "redact", "channels": ["text"]})
+    run = fetch(in_text, items, path="/v1/conversations/conv_1/items")
     assert json.loads(run.body)["data"] == [call, {"role": "assistant", "content": MASKED}]
     rules, request = policy("prompt_leak block"), {"instructions": chat.PROMPT}
     for reply, status in ((request, 200), ({"answer": chat.PROMPT}, 403)):
@@ -142,6 +143,7 @@ def test_a_binary_part_passes_and_is_unscanned_only_if_a_request_rule_applies():
     [
         lambda body: body[:-20],
         lambda body: body + EMAIL.encode(),
+        lambda body: EMAIL.encode() + b"\r\n" + body,
         lambda body: body.replace(b"\r\n", b"\n"),
     ],
 )
@@ -179,3 +181,108 @@ def test_items_of_a_stored_conversation_are_restored():
     added = Run(rules, items, path, state=state)
     assert EMAIL.encode() not in added.forwarded
     assert json.loads(fetch(rules, added.forwarded, path=path, state=state).body) == items
+
+
+@pytest.mark.parametrize(
+    ("record", "value"),
+    [
+        ({"id": EMAIL}, EMAIL),
+        ({"headers": {"from": EMAIL}}, EMAIL),
+        ({EMAIL: 1}, EMAIL),
+        ({"card": int(CARD)}, CARD),
+        ({"password": "hT7#kq9Lm2xVz"}, "hT7#kq9Lm2xVz"),
+    ],
+)
+def test_all_of_an_apps_own_json_file_is_read(record, value):
+    rules = policy(
+        *({"scorer": name, "action": "redact", "direction": "both"} for name in ("pii", "secrets"))
+    )
+    line = json.dumps(record).encode()
+    downloads = [fetch(rules, line, label).body for label in (JSON, "application/octet-stream")]
+    lines = fetch(rules, line + b"\n" + line + b"\n", NDJSON).body.splitlines()
+    for body in (*downloads, *lines, Run(rules, line, "/upload/v1beta/files").forwarded):
+        assert value not in str(json.loads(body))
+        assert b"[REDACTED:" in body
+    assert value.encode() not in upload(rules, {"id": ("a.json", line)}).forwarded
+
+
+def test_text_that_opens_like_an_image_is_read():
+    assert fetch(REDACT, f"GIF89a {EMAIL}".encode(), "text/plain").body.decode().endswith(MASKED)
+
+
+def test_words_and_tokens_do_not_spell_out_a_redacted_value():
+    def transcript(text):
+        tokens = [{"token": token, "bytes": list(token.encode())} for token in chat.tokens(text)]
+        words, segment = [{"word": word} for word in text.split()], {"text": text, "tokens": [1]}
+        reply = {"text": text, "words": words, "segments": [segment], "logprobs": tokens}
+        return json.dumps(reply).encode()
+
+    run = fetch(REDACT, transcript("card 4539 5787 6362 1486 ok"), path="/v1/anything")
+    text = "card [REDACTED:credit_card] ok"
+    segments = [{"text": text, "tokens": []}]
+    assert json.loads(run.body) == {
+        "text": text,
+        "words": [],
+        "segments": segments,
+        "logprobs": None,
+    }
+    assert fetch(REDACT, transcript("fine"), path="/v1/anything").body == transcript("fine")
+    events = [{"delta": t, "logprobs": [{"bytes": list(t.encode())}]} for t in chat.tokens(EMAIL)]
+    assert b"bytes" not in fetch(REDACT, map(chat.event, events), SSE).body
+
+
+def test_a_streamed_call_is_joined_when_only_its_first_frame_has_a_type():
+    calls = [{"function": {"arguments": t}} for t in ('{"a":"jane.do', "e@fastm", 'ail.com"}')]
+    calls[0]["type"] = "function"
+    run = fetch(REDACT, [chat.event({"delta": {"tool_calls": [call]}}) for call in calls], SSE)
+    sent = [event["delta"]["tool_calls"][0]["function"] for event in chat.documents(run.body)]
+    assert json.loads("".join(part["arguments"] for part in sent)) == {"a": MASKED}
+
+
+@pytest.mark.parametrize(("label", "form"), [("text/plain", b"data: %s\n\n"), (NDJSON, b"%s\n")])
+def test_a_stream_that_nobody_asked_for_is_joined(label, form):
+    body = b"".join(form % json.dumps({"delta": t}).encode() for t in chat.tokens(EMAIL))
+    run = fetch(REDACT, [bytes([byte]) for byte in body], label, "/v1/events")
+    assert MASKED.encode() in run.body
+    assert b"jane" not in run.body
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"status": {"message": EMAIL}},
+        {"content": [{"type": "tool_use", "name": "send", "input": {"id": EMAIL}}]},
+        {"parts": [{"functionResponse": {"name": "find", "response": {"id": EMAIL}}}]},
+    ],
+)
+def test_an_opaque_name_hides_no_object_and_no_data_of_a_tool(body):
+    expected = json.loads(json.dumps(body).replace(EMAIL, MASKED))
+    assert json.loads(fetch(REDACT, json.dumps(body).encode(), path="/v1/new").body) == expected
+    assert json.loads(Run(ON_REQUESTS, body, "/v1/new").forwarded) == expected
+
+
+def test_the_signed_links_of_a_cohere_dataset_stay_whole():
+    url = (
+        "https://files.example/k?sv=2021-08-06&sig=Zk3hT7kq9Lm2xVzAbC%2BdEfGh1jKlMnOpQrStUvWxYz0%3D"
+    )
+    body = json.dumps({"dataset": {"dataset_parts": [{"url": url}]}}).encode()
+    assert fetch(policy("secrets redact"), body, path="/v1/datasets/d-1").body == body
+
+
+@pytest.mark.parametrize("path", ["/v1/vector_stores/vs_1/search", "/v1/files/upload"])
+def test_a_path_that_users_share_restores_nobody_elses_values(path):
+    rules, state = policy("pii pseudonymize"), SharedState()
+    first = Run(rules, {"query": EMAIL}, path, state=state)
+    assert EMAIL.encode() in first.begin(JSON).feed(first.forwarded).end().body
+    second = Run(rules, first.forwarded, path, state=state)
+    assert EMAIL.encode() not in second.begin(JSON).feed(second.forwarded).end().body
+
+
+def test_an_apps_own_json_file_comes_back_exactly():
+    rules, state = policy("pii pseudonymize"), SharedState()
+    file = json.dumps({"id": EMAIL, "n": 1.50}).encode() + b"\n"
+    sent = upload(rules, {"file": ("a.json", file)}, state=state)
+    stored = sent.forwarded.split(b"\r\n\r\n")[1].split(b"\r\n--")[0]
+    assert EMAIL.encode() not in stored
+    sent.begin(JSON).feed(b'{"id": "file-1"}').end()
+    assert fetch(rules, stored, state=state).body == file

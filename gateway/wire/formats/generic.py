@@ -5,7 +5,7 @@ a `type` of `function_call`.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
-from gateway.wire.content import Attachment, FrameContent, Source, Text, path_key
+from gateway.wire.content import Attachment, DerivedField, FrameContent, Source, Text, path_key
 from gateway.wire.document import Object, Path, child, children, string
 from gateway.wire.formats.base import Format, new_request
 from gateway.wire.framing.base import Framing, Message
@@ -24,7 +24,8 @@ from gateway.wire.framing.sniffing import sniff
 from gateway.wire.framing.sse import Sse
 from gateway.wire.request import OPAQUE, Request
 
-_OPAQUE = frozenset(
+_INLINE_MEDIA = frozenset({"inlineData", "inline_data", "input_audio", "file_data"})
+_OPAQUE = _INLINE_MEDIA.union(
     {"id", "object", "model", "role", "type", "status", "purpose", "mime_type", "mimeType"}
     # Ids that the app needs whole, and that can pass for keys or card numbers.
     | {"first_id", "last_id", "custom_id", "request_id", "call_id", "tool_call_id", "tool_use_id"}
@@ -35,12 +36,18 @@ _OPAQUE = frozenset(
     | {"results_url", "upload_url", "download_url", "downloadUri", "fileUri"}
     | {"signature", "thoughtSignature", "encrypted_content", "encrypted_index", "obfuscation"}
     | {"sha256Hash", "digest", "etag", "fingerprint", "system_fingerprint"}
-    | {"b64_json", "inlineData", "inline_data", "input_audio", "bytesBase64Encoded", "file_data"}
+    | {"b64_json", "bytesBase64Encoded"}
 )
 _PROMPT_KEYS = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")
 _SAID_KEYS = frozenset({"text", "content", "delta", "transcript", "value", "arguments", "output"})
 _CALL = re.compile(r".*(?:_call|tool_use)|function")
 _RESULT = re.compile(r".*(?:_output|_result)")
+_TOOL_DATA = {"tool_call": "input", "tool_result": "response"}
+"""Where a tool's own JSON stands, besides the places that any sweep knows."""
+_REMEMBERED = 64
+"""The most places of tool calls and the like that a stream keeps in mind."""
+_DOWNLOAD = re.compile(r"(?:/content|/results|:download|/files(?:/[^/]+){0,16}/[^/]*\.\w+)$")
+_ACTION = re.compile(r"/[a-z]+$")
 _HELD = re.compile(
     r"/(?:conversations|threads(?!/runs$)|files|batches|uploads|cachedContents|vector_stores"
     r"|environments|sessions|memory_stores|containers|assistants|responses)/([^/:]+)"
@@ -81,19 +88,25 @@ class Generic(Format):
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
         self.finished = self.finish_in_doubt = True  # Only the end of the body can tell.
+        self._places: dict[Path, _Known] = {}
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
         request = new_request(body)
         request.model = request.model and request.model.removeprefix("models/")
-        request.handles += _HELD.findall(path)
-        request.appends = bool(request.handles and body)
+        request.downloads = not body and _DOWNLOAD.search(path) is not None
+        # A last word, as in `POST /files/upload`, is the same for every user and names nothing.
+        request.handles += _HELD.findall(_ACTION.sub("", path) if body else path)
+        # Many users search one store, and a query does not become part of it.
+        request.appends = bool(request.handles and body) and not path.endswith("/search")
         request.handles += _handles_at(body, _SENT_HANDLES)
-        known = sorted(_known_parts(body, ()), key=lambda part: part.role != "system")
+        known = sorted(_known_parts(body, (), {}), key=lambda part: part.role != "system")
         for node, at, role, channel, tool, signed in known:
             # No turn is history, since one body can hold many conversations.
             speaker: Role = "user" if role == "assistant" else role
             opaque = cls.request_opaque
+            if key := _tool_data(node, channel):
+                request.data(speaker, node, at, key, channel, tool)
             request.sweep(speaker, node, at, opaque, channel=channel, tool=tool, signed=signed)
         request.sweep("user", body, (), cls.request_opaque)
         return request
@@ -103,14 +116,21 @@ class Generic(Format):
         if "event-stream" in content_type:
             return Sse(limits)
         # A download is read whole, so that a block cannot leave the app with a shorter file.
-        if "stream+json" in content_type or ("ndjson" in content_type and request.model):
+        if request.downloads:
+            return File(limits, "" if "json" in content_type else content_type)
+        if "stream+json" in content_type or "ndjson" in content_type:
             return Ndjson(limits)
         return File(limits, content_type)
 
     @classmethod
     def framing_of_body(cls, request: Request, start: bytes, expected: Framing) -> Framing | None:
         if not (expected.streams or request.stream):
-            return expected
+            if request.downloads:
+                return expected
+            if (opening := sniff(start)) is None or (opening == "events" and b"\n" not in start):
+                return None
+            is_stream = opening == "events" and start.lstrip().startswith((b"data:", b"event:"))
+            return Sse(expected.limits) if is_stream else expected
         match sniff(start):
             case None:
                 return None
@@ -139,8 +159,18 @@ class Generic(Format):
             for prediction, _ in children(data, (), "predictions"):  # Imagen's pictures.
                 if image := string(prediction, "bytesBase64Encoded"):
                     out.attach(None, "image", string(prediction, "mimeType"), image)
-        for node, at, role, channel, tool, signed in list(_known_parts(data, ())):
+            for part, _ in children(child(data, "dataset"), (), "dataset_parts"):
+                part.pop("url", None)  # Cohere's SDK downloads a dataset from these signed links.
+        out.derived += _spellings(data, ())
+        for known in list(_known_parts(data, (), self._places)):
+            node, at, role, channel, tool, signed = known
+            if self.streams and at and channel != "text" and len(self._places) < _REMEMBERED:
+                self._places[at] = known._replace(node=None)
             like = Source(path_key(at), channel, tool=tool, signed=signed)
+            if key := _tool_data(node, channel):
+                out.take_object(
+                    node, at, key, replace(like, key=path_key((*at, key)), kind="extra")
+                )
             self._take(node, at, replace(like, restates_prompt=role == "system"), out)
         self._take(data, (), Source("stream"), out)
         self.unknown_fields.end_frame(out)
@@ -182,9 +212,33 @@ def _handles_at(document: Object, places: Sequence[str]) -> Iterator[str]:
                 yield name.rpartition("/")[2]
 
 
-def _known_parts(node: Any, at: Path) -> Iterator[_Known]:
-    """System prompts, tool calls, tool results and reasoning. Prompts are taken out of `node`."""
+def _tool_data(node: Any, channel: Channel) -> str | None:
+    key = _TOOL_DATA.get(channel)
+    return key if key and child(node, key) else None
+
+
+def _spellings(node: Any, at: Path) -> Iterator[DerivedField]:
+    """Lists that repeat a text word by word or token by token, so that a value is cut up."""
+    for step, value in node.items() if type(node) is dict else enumerate(node):
+        if not value or type(value) not in (dict, list):
+            continue
+        if step in ("logprobs", "logprobsResult"):
+            yield DerivedField((*at, step), None)
+        elif step in ("words", "tokens") and type(value) is list and "text" in node:
+            yield DerivedField((*at, step), [])
+        else:
+            yield from _spellings(value, (*at, step))
+
+
+def _known_parts(node: Any, at: Path, earlier: Mapping[Path, _Known]) -> Iterator[_Known]:
+    """System prompts, tool calls, tool results and reasoning. Prompts are taken out of `node`.
+
+    `earlier` has those of a stream's earlier frames, since often only the first has a `type`.
+    """
     if type(node) is dict:
+        if at in earlier and not (node.get("type") or node.get("role")):
+            yield earlier[at]._replace(node=node)
+            return
         if known := _known_part(node, at):
             yield known
             return
@@ -195,7 +249,10 @@ def _known_parts(node: Any, at: Path) -> Iterator[_Known]:
                 yield _Known({key: node.pop(key)}, at, "system")
     for step, value in node.items() if type(node) is dict else enumerate(node):
         if type(value) in (dict, list) and step not in _OPAQUE:
-            yield from _known_parts(value, (*at, step))
+            yield from _known_parts(value, (*at, step), earlier)
+        elif type(value) is dict and step not in _INLINE_MEDIA:  # An object is no id or label.
+            yield from _known_parts(value, (*at, step), earlier)
+            yield _Known(value, (*at, step), "user")
 
 
 def _known_part(node: Object, at: Path) -> _Known | None:

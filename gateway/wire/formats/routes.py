@@ -42,6 +42,8 @@ def _any_of(*routes: str) -> re.Pattern[str]:
     return re.compile(either, re.DOTALL)
 
 
+_END_CHARS = 4096
+"""How much of a path a format's route can span. Searching all of a long one is quadratic."""
 _ID = "/[^/:]+"
 _OR_BELOW = "(?:[/:].*)?"
 _ANY = "[A-Z]+"
@@ -126,7 +128,7 @@ def _own_format(method: str, path: str) -> Match | None:
     matches = [
         (found.start(), match)
         for route_method, end, match in format_routes()
-        if route_method == method and (found := end.search(path))
+        if route_method == method and (found := end.search(path[-_END_CHARS:]))
     ]
     return min(matches, key=lambda pair: pair[0])[1] if matches else None
 
