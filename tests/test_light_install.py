@@ -1,6 +1,7 @@
 """The default install has none of the heavy packages, and says how to get each."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -20,6 +21,7 @@ HEAVY = [
     "azure",
     "tokenizers",
     "matplotlib",
+    "opentelemetry",
 ]
 WITHOUT_EXTRAS = f"""
 import sys
@@ -70,3 +72,12 @@ def test_a_missing_extra_gives_the_install_command(tmp_path, command, status, en
     result = without_extras(*command.split(), cwd=tmp_path)
     assert result.returncode == status
     assert f"pip install -e '{ROOT}[{extra}]'" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(("command", "status"), [("check", 0), ("run --port 0", 2)])
+def test_otlp_without_its_extra_gives_the_install_command(tmp_path, command, status):
+    policy = {"otlp": {"endpoint": "http://127.0.0.1:4318"}, "rules": []}
+    (tmp_path / "scoregate.yaml").write_text(json.dumps(policy))
+    result = without_extras(*command.split(), cwd=tmp_path)
+    assert result.returncode == status
+    assert re.search(r"pip install .*\[otlp\]", result.stdout + result.stderr)

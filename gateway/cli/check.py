@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from gateway.policy.lockouts import LockoutEntry
+from gateway.policy.otlp import missing_sdk
 from gateway.policy.policy import Rule
 from gateway.policy.schema import split_pass_path
 from gateway.policy.upstreams import Upstream
@@ -41,6 +42,8 @@ def main(arguments: Namespace) -> int:
     for place, entry in enumerate(policy.lockouts):
         rules = [rule for rule in policy.rules if entry.counts(rule.name)]
         print(f"\nlockouts[{place}]: " + "\n  ".join(_lockout(entry, rules)))
+    if lack := missing_sdk(policy.otlp):
+        print(f"\notlp:\n  Warning: {lack}. Only consoles need it.")
     for upstream in policy.upstreams:
         for passed in upstream.pass_paths:
             if found := _pass_path_warning(upstream, passed):

@@ -28,7 +28,7 @@ def body_of(event: Event) -> str:
 def current(body: str) -> str:
     """A stored body as it is served. One that an older release stored gains the newer fields."""
     has_escaped = body.endswith((',"escaped":true}', ',"escaped":false}'))
-    return body if has_escaped and ',"markers_returned":' in body else body_of(parse(body))
+    return body if has_escaped and ',"parent_span_id":' in body else body_of(parse(body))
 
 
 def listed(event: Event) -> str:

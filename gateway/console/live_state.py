@@ -29,6 +29,14 @@ class AlertCounts:
     last_error: str | None = None
 
 
+@dataclass(slots=True)
+class ExportCounts:
+    """The OpenTelemetry records exported, by signal, and those dropped, by signal and reason."""
+
+    exported: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
 class LiveState:
     """The policy, the processes and the queues as they are now. Use it on the console's loop."""
 
@@ -45,6 +53,7 @@ class LiveState:
         self.bus_error: str | None = None
         """Why `backlog` is stale."""
         self.alerts = AlertCounts()
+        self.otlp = ExportCounts()
         self.on_stored: list[Callable[[Sequence[EventChange]], None]] = []
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 from prometheus_client import generate_latest
@@ -107,6 +107,7 @@ class Metrics(Collector):
                 yield self._histograms[timing].family(name, meaning)
             yield from self._of_queues()
             yield from self._of_alerts()
+            yield from self._of_otlp()
             yield self._of_lockouts()
         for name, (meaning, *labels) in _COUNTERS.items():
             yield _family(CounterMetricFamily, name, meaning, labels, self._counts[name])
@@ -207,6 +208,16 @@ class Metrics(Collector):
             samples[lockout.per, _flag(lockout.enforced)] += 1
         labels = ["per", "enforced"]
         return _family(GaugeMetricFamily, "lockouts", "Lockouts in force.", labels, samples)
+
+    def _of_otlp(self) -> Iterator[Metric]:
+        counts, signals = self._live_state.otlp, ("traces", "logs")
+        exported: Samples = {(signal,): counts.exported[signal] for signal in signals}
+        meaning = "Spans and log events that the collector took."
+        yield _family(CounterMetricFamily, "otlp_exported", meaning, ["signal"], exported)
+        keys = product(signals, ("queue_full", "failed", "rejected"))
+        dropped: Samples = {key: counts.dropped[key] for key in keys}
+        meaning = "Spans and log events that were given up."
+        yield _family(CounterMetricFamily, "otlp_dropped", meaning, ["signal", "reason"], dropped)
 
     def _of_alerts(self) -> Iterator[Metric]:
         alerts = self._live_state.alerts

@@ -17,6 +17,7 @@ from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
 from gateway.console.store.opening import open_store
 from gateway.console.store.rollups import DAY
+from gateway.console.telemetry import Telemetry
 from gateway.core.event import Event
 from gateway.policy.schema import Retention
 
@@ -33,6 +34,7 @@ class Console:
         self.live_state, self._bus = live_state, bus
         self.store: EventStore = open_store(data_dir, live_state.policy.store_url)
         self.alerts = Alerts(live_state)
+        self._telemetry = Telemetry(live_state)
         self._taking: asyncio.Task[bool] | None = None
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
@@ -67,6 +69,7 @@ class Console:
 
     def close(self) -> None:
         self.store.close()
+        self._telemetry.close()
 
     async def _watch_backlog(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():

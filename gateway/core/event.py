@@ -100,6 +100,8 @@ class Event:
     conversation_inferred: bool = False
     """No id named the conversation, so it is a guess from its opening words."""
     trace_id: str | None = None
+    parent_span_id: str | None = None
+    """The caller's span, from the same `traceparent` as `trace_id`."""
     lockout: str | None = None
     """The id of the lockout that the request met, whether or not that was enforced."""
     pseudonymized: int = 0

@@ -36,6 +36,8 @@ class Score:
     """The scorer's name in the policy. The engine fills in this and `fingerprint`."""
     fingerprint: str = ""
     direction: Direction = "response"
+    rules: tuple[str, ...] = ()
+    """In events, the names of the rules that this score fired."""
 
     @property
     def least(self) -> float | None:

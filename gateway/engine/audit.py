@@ -111,10 +111,12 @@ class KeptText:
 def stored_scores(
     sides: Sequence[Inspection], decision: Decision, record: Recording
 ) -> list[Score]:
-    """The scores as an event keeps them, with the fate of each flagged span."""
+    """The scores as an event keeps them, with the rules fired and each flagged span's fate."""
     pieces = {(side.direction, p.source.key): (side, p) for side in sides for p in side.pieces}
     stored = []
     for score in decision.scores:
+        if (rules := _rules_fired(score, sides, pieces, decision)) != score.rules:
+            score = replace(score, rules=rules)
         if score.spans:
             spans = [_with_fate(span, score, pieces, decision) for span in score.spans]
             figures = score.metadata
@@ -138,6 +140,32 @@ def markers_returned(markers: set[str], pieces: Sequence[PieceBuffer]) -> int:
         [p.text() for p in content(pieces) if p.source.channel == "tool_call"] if markers else []
     )
     return sum(text.count(marker) for text in calls for marker in markers)
+
+
+def _rules_fired(
+    score: Score,
+    sides: Sequence[Inspection],
+    pieces: dict[tuple[Direction, str], tuple[Inspection, PieceBuffer]],
+    decision: Decision,
+) -> tuple[str, ...]:
+    """The names of the rules that fired, and for which this score was reason enough."""
+
+    def counts(rule: Rule, span: Span) -> bool:
+        found = pieces.get((score.direction, span.piece))
+        return span.origin not in rule.ignore_origins and (
+            not found or reads(rule, found[1].source)
+        )
+
+    return tuple(
+        rule.name
+        for side in sides
+        if side.direction == score.direction
+        for rule in side.rules
+        if rule in decision.fired
+        and rule.scorer.name == score.scorer
+        and rule.trigger.fires(score.category, score.least)
+        and (not score.spans or any(counts(rule, span) for span in score.spans))
+    )
 
 
 def _with_fate(

@@ -561,6 +561,7 @@ class Exchange:
             conversation=self._identity.conversation,
             conversation_inferred=self._identity.inferred,
             trace_id=self._identity.trace_id,
+            parent_span_id=self._identity.parent_span_id,
             lockout=lockout.id if lockout else None,
             pseudonymized=len(pseudonymizer.pseudonyms.by_code) if pseudonymizer else 0,
             restored=len(pseudonymizer.restored) if pseudonymizer else 0,

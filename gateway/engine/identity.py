@@ -23,7 +23,7 @@ _SESSION_HEADERS = (
 )
 HEADERS = (*OWN_HEADERS, *_SESSION_HEADERS, "traceparent")
 _TRACEPARENT = re.compile(
-    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}"
 )
 _CHAIN_SECONDS = 7 * 86400
 _OPENING_CHARS = 8192
@@ -81,6 +81,7 @@ class Identity:
     subjects: tuple[Subject, ...] = ()
     named: bool = False
     """The request itself gave the conversation's id."""
+    parent_span_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,10 +114,18 @@ class Identifier:
             ids["conversation"] = None
         subjects = [Subject(per, self.app, i, self._key(per, i)) for per, i in ids.items() if i]
         trace = _TRACEPARENT.match(header("traceparent"))
-        trace_id = trace[1] if trace else None
+        trace_id, parent = trace.groups() if trace else (None, None)
         sender = self._key("user", user) if user and not named else opening
         return Identity(
-            user, conversation, trace_id, inferred, opening, sender, tuple(subjects), bool(named)
+            user,
+            conversation,
+            trace_id,
+            inferred,
+            opening,
+            sender,
+            tuple(subjects),
+            bool(named),
+            parent,
         )
 
     def link(self, response_id: str, identity: Identity) -> None:

@@ -1,4 +1,4 @@
-"""The policy's `alerts`. No message here quotes a URL or a secret."""
+"""The policy's `alerts`. No message here quotes a URL, a header or a secret."""
 
 import base64
 import re
@@ -17,6 +17,12 @@ type Rate = Literal["refusals", "unscanned", "leaks", "blocks", "markers_returne
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?) *"
 _MAKE_SECRET = "`openssl rand -base64 32` makes one."
+_OR_HEADERS = "For a receiver that takes a token, give 'headers' instead."
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_VALUE = re.compile(r"[\t -~]+")
+_OWN_HEADERS = re.compile(
+    r"content-(type|length|encoding)|transfer-encoding|connection|webhook-(id|timestamp|signature)"
+)
 _KINDS = {
     "rules": ("per_app", "gather"),
     "rate": ("per_app", "above", "window", "min_count"),
@@ -56,6 +62,10 @@ def is_http_url(text: str) -> bool:
         return False
 
 
+def has_user(url: SecretStr) -> bool:
+    return "@" in urlsplit(url.get_secret_value()).netloc
+
+
 def _url(value: SecretStr) -> SecretStr:
     text = value.get_secret_value().strip()
     if not is_http_url(text) or re.search(r"\s", text):
@@ -80,6 +90,25 @@ def _secret(value: SecretStr) -> SecretStr:
     return value
 
 
+def _header_pairs(value: Any) -> tuple[tuple[str, str], ...]:
+    """A mapping of HTTP headers, as pairs that can be hashed. Names are put in lower case."""
+    if not isinstance(value, dict | None):
+        raise ValueError('should map names to values, as in {Authorization: "Bearer ${TOKEN}"}')
+    headers: dict[str, str] = {}
+    for given, content in (value or {}).items():
+        if not (isinstance(given, str) and _HEADER_NAME.fullmatch(given)):
+            raise ValueError("has a name that no header can have. Check its spaces and colons")
+        if _OWN_HEADERS.fullmatch(name := given.lower()):
+            raise ValueError(f"should not have {name}, which Scoregate sets itself")
+        if name in headers:
+            raise ValueError("has one name twice, in different case. Keep one")
+        if not (isinstance(content, str) and _HEADER_VALUE.fullmatch(content.strip())):
+            raise ValueError("should have one line of ASCII text, in quotes, for each name")
+        headers[name] = content.strip()
+    return tuple(headers.items())
+
+
+type Headers = Annotated[tuple[tuple[str, SecretStr], ...], BeforeValidator(_header_pairs)]
 type Duration = Annotated[float, BeforeValidator(lambda value: _seconds(value, "24h"))]
 type LongDuration = Annotated[float, BeforeValidator(lambda value: _seconds(value, "7d"))]
 type Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
@@ -106,6 +135,7 @@ class AlertEntry(BaseModel):
 
     webhook: Url | None = None
     secret: Annotated[SecretStr, AfterValidator(_secret)] | None = None
+    headers: Headers = ()
     slack: Url | None = None
 
 
@@ -141,7 +171,11 @@ def _when_mistakes(entry: AlertEntry, rules: Sequence[str]) -> Iterator[tuple[st
 def _where_mistakes(entry: AlertEntry) -> Iterator[tuple[str, str]]:
     if not (entry.webhook or entry.slack):
         yield "", "has nowhere to go. Add a URL under 'webhook' or 'slack'."
-    elif entry.webhook and not entry.secret:
-        yield "webhook", f"needs a 'secret' to sign with. {_MAKE_SECRET}"
+    elif entry.webhook and not (entry.secret or entry.headers):
+        yield "webhook", f"needs a 'secret' to sign with. {_MAKE_SECRET} {_OR_HEADERS}"
     elif entry.secret and not entry.webhook:
         yield "secret", "signs only a 'webhook', and this alert has none. Remove it."
+    elif entry.headers and not entry.webhook:
+        yield "headers", "go only to a 'webhook', and this alert has none. Remove them."
+    elif entry.webhook and has_user(entry.webhook) and "authorization" in dict(entry.headers):
+        yield "headers", "has Authorization, and the webhook's URL has a user. Keep one."

@@ -63,6 +63,7 @@ def compile_policy(file: PolicyFile, name: str, digest: str, folder: Path) -> Po
         record=file.record,
         retention=file.retention,
         alerts=tuple(file.alerts),
+        otlp=file.otlp,
         lockouts=tuple(e.model_copy(update={"mode": e.mode or file.mode}) for e in file.lockouts),
     )
 

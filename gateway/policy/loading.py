@@ -84,7 +84,7 @@ def _for_offline(content: dict[Any, Any]) -> dict[Any, Any]:
     return {
         key: value
         for key, value in content.items()
-        if key not in ("alerts", "redis_url", "store_url")
+        if key not in ("alerts", "otlp", "redis_url", "store_url")
     }
 
 

@@ -12,6 +12,7 @@ from gateway.core.score import Origin
 from gateway.core.verdict import Action, Trigger
 from gateway.policy.alerts import AlertEntry
 from gateway.policy.lockouts import LockoutEntry
+from gateway.policy.otlp import OtlpSettings
 from gateway.policy.schema import Retention
 from gateway.policy.upstreams import Upstreams
 from gateway.scorers.base import BuildContext, ConfiguredScorer
@@ -106,6 +107,7 @@ class Policy:
     record: Recording
     retention: Retention
     alerts: tuple[AlertEntry, ...]
+    otlp: OtlpSettings | None
     lockouts: tuple[LockoutEntry, ...]
     text: str = field(default="", repr=False)
     """The policy file as it was written. It can hold credentials."""

@@ -19,6 +19,7 @@ from gateway.core.reply import Channel
 from gateway.core.score import Origin
 from gateway.policy.alerts import AlertEntry, is_http_url
 from gateway.policy.lockouts import LockoutEntry
+from gateway.policy.otlp import OtlpSettings
 from gateway.scorers.judging.settings import JudgeSettings
 
 VERSION = 1
@@ -162,4 +163,5 @@ class PolicyFile(Section):
     record: Recording = "excerpt"
     retention: Retention = Retention()
     alerts: list[AlertEntry] = []
+    otlp: OtlpSettings | None = None
     lockouts: list[LockoutEntry] = []

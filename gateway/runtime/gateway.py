@@ -18,6 +18,7 @@ from gateway.core.score import Score
 from gateway.core.status import Status
 from gateway.engine.events import ScoreRequest
 from gateway.policy.mistakes import PolicyError
+from gateway.policy.otlp import missing_sdk
 from gateway.policy.policy import Policy
 from gateway.runtime import logs
 from gateway.runtime.policy_file import FileWatcher, PolicyText, policy_path, read_text
@@ -114,6 +115,8 @@ class Gateway:
             )
         scorers = (rule.scorer for rule in policy.rules)
         if lack := missing(scorers, slow="worker" in roles, fast="proxy" in roles):
+            raise StartError(lack)
+        if "console" in roles and (lack := missing_sdk(policy.otlp)):
             raise StartError(lack)
 
     def reload(self, text: PolicyText | None = None) -> None:

@@ -33,7 +33,10 @@ class Received(NamedTuple):
 
 
 class Receiver:
-    """`script` gives the first answers: a status, a status with headers, or HANG. Then 200."""
+    """`script` gives the first answers, and then each is 200.
+
+    An answer is a status, a status with headers, the bytes of a body, or HANG.
+    """
 
     def __init__(self, *script):
         self.script = list(script)
@@ -69,12 +72,14 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is HANG:
             receiver.closed.wait()
             return
+        body, answer = (answer, 200) if isinstance(answer, bytes) else (b"", answer)
         status, extra = answer if isinstance(answer, tuple) else (answer, {})
         with suppress(OSError):  # The caller gave up.
             self.send_response(status)
-            for name, value in ({"content-length": "0"} | extra).items():
+            for name, value in ({"content-length": str(len(body))} | extra).items():
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import SecretStr
 
-from gateway.policy.alerts import AlertEntry, signing_key
+from gateway.policy.alerts import AlertEntry, Headers, signing_key
 
 _SLACK_SECTION = 3000
 """The most characters that Slack accepts in a section."""
@@ -38,22 +38,26 @@ class Destination(NamedTuple):
     kind: Literal["webhook", "slack"]
     url: SecretStr
     secret: SecretStr | None = None
+    headers: Headers = ()
 
     def request(self, alert: Alert) -> tuple[bytes, dict[str, str]]:
         """The body and headers of one attempt."""
         content = _for_slack(alert) if self.kind == "slack" else _for_webhook(alert)
         body = json.dumps(content, separators=(",", ":")).encode()
         headers = {"content-type": "application/json", "user-agent": "Scoregate"}
+        headers |= {name: value.get_secret_value() for name, value in self.headers}
+        if self.kind == "webhook":
+            headers["webhook-id"] = alert.id
         if self.secret:
             now = int(time.time())
-            headers["webhook-id"] = alert.id
             headers["webhook-timestamp"] = str(now)
             headers["webhook-signature"] = signature(self.secret, alert.id, now, body)
         return body, headers
 
 
 def destinations(entry: AlertEntry) -> list[Destination]:
-    found = [Destination("webhook", entry.webhook, entry.secret)] if entry.webhook else []
+    url = entry.webhook
+    found = [Destination("webhook", url, entry.secret, entry.headers)] if url else []
     return [*found, Destination("slack", entry.slack)] if entry.slack else found
 
 

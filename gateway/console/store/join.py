@@ -28,8 +28,9 @@ def join(event: Event, report: Report) -> Event:
     if report.scorer in pending:
         pending.remove(report.scorer)
     scores = tuple(map(without_words, report.scores)) if event.record == "none" else report.scores
-    leak = event.leak or any(score.spans and _fires(report, score) for score in scores)
-    scores = tuple(_marked(score, event) if _fires(report, score) else score for score in scores)
+    scores = tuple(replace(score, rules=_rules_fired(report, score)) for score in scores)
+    leak = event.leak or any(score.spans and score.rules for score in scores)
+    scores = tuple(_marked(score, event) if score.rules else score for score in scores)
     late = {check.rule: check.value for check in report.checks if check.value is not None}
     checks = tuple(
         replace(check, value=max(late[check.rule], check.value or 0))
@@ -50,8 +51,8 @@ def join(event: Event, report: Report) -> Event:
     )
 
 
-def _fires(report: Report, score: Score) -> bool:
-    return any(trigger.fires(score.category, score.least) for trigger in report.fired)
+def _rules_fired(report: Report, score: Score) -> tuple[str, ...]:
+    return tuple(each.rule for each in report.fired if each.fires(score.category, score.least))
 
 
 def _marked(score: Score, event: Event) -> Score:

@@ -7,8 +7,10 @@ from pydantic import SecretStr
 from structlog.testing import capture_logs
 
 from gateway.console.alerts import sending
-from gateway.console.alerts.messages import Alert, Destination, signature
+from gateway.console.alerts.messages import Alert, Destination, destinations, signature
 from gateway.console.live_state import AlertCounts
+from gateway.policy.loading import load
+from gateway.policy.mistakes import PolicyError
 from tests.support.webhook import HANG, PRIVATE_PATH, SECRET, Receiver
 
 
@@ -107,3 +109,40 @@ def test_slack_gets_escaped_plain_text_that_fits():
     assert b"<" not in body and b">" not in body
     assert section["type"] == "plain_text" and len(section["text"]) <= 3000
     assert "&lt;!channel&gt; *a* &amp; " in section["text"]
+
+
+def entry_with(**keys):
+    policy = {"rules": [], "alerts": [{"queue_age": "1m", **keys}]}
+    return load(json.dumps(policy), variables={"SIEM": "token-of-the-siem"}).alerts[0]
+
+
+@pytest.mark.parametrize("signing", [{}, {"secret": SECRET}])
+async def test_headers_go_to_the_webhook_and_not_to_slack(signing):
+    headers = {"Authorization": "Splunk ${SIEM}"}
+    with Receiver() as receiver:
+        entry = entry_with(webhook=receiver.url, slack=receiver.url, headers=headers, **signing)
+        for destination in destinations(entry):
+            sender = sending.Sender(destination, AlertCounts(), 0)
+            sender.put(Alert("rule.fired", None, "summary", {}))
+            sender.finish()
+            await sender.run()
+    webhook, slack = receiver.requests
+    assert webhook.headers["authorization"] == "Splunk token-of-the-siem"
+    assert webhook.headers["webhook-id"].startswith("msg_")
+    assert webhook.signed if signing else "webhook-signature" not in webhook.headers
+    assert "authorization" not in slack.headers
+    assert "token-of" not in repr({entry: destinations(entry)})
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ({"slack": "http://s", "headers": {"a": "b"}}, "go only to a 'webhook'"),
+        ({"webhook": "http://u:p@w", "headers": {"Authorization": "b"}}, "Keep one"),
+        ({"webhook": "http://w", "headers": {"Webhook-Id": "b"}}, "sets itself"),
+        ({"webhook": "http://w", "headers": {}}, "needs a 'secret'"),
+    ],
+)
+def test_headers_that_cannot_be_sent_are_refused(keys, advice):
+    with pytest.raises(PolicyError, match=advice):
+        entry_with(**keys)
