@@ -57,11 +57,16 @@ def _as_json(result: OfflineScan) -> dict[str, object]:
         "action": decision.action,
         "text": result.text,
         "rules": [rule.name for rule in decision.fired],
-        "scores": [asdict(score) for score in decision.scores],
+        "scores": [_score_as_json(score) for score in decision.scores],
     }
     if decision.unscanned:
         line["unscanned_reason"] = decision.unscanned
     return line
+
+
+def _score_as_json(score: Score) -> dict[str, object]:
+    """Only an event fills in a score's `rules`. Here they would read as if none had fired."""
+    return {name: value for name, value in asdict(score).items() if name != "rules"}
 
 
 def _show(policy: Policy, row: Row, result: OfflineScan) -> None:
