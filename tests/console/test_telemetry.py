@@ -2,9 +2,11 @@
 
 import json
 import random
+import socket
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -148,6 +150,30 @@ def test_a_hung_collector_holds_up_neither_traffic_nor_the_stop(tmp_path):
                 until(lambda: collector.requests, "the first export")
     assert gateway.process.returncode == 0
     assert "had not answered when Scoregate stopped" in gateway.output
+
+
+def test_a_dead_collector_has_its_records_counted_as_dropped(monkeypatch):
+    monkeypatch.setattr(batching, "TIMEOUT", 0.2)
+    with socket.socket() as closed, capture_logs() as logs:
+        closed.bind(("127.0.0.1", 0))  # It never listens, so connections are refused.
+        dead = SimpleNamespace(origin=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with exporting(dead) as live_state:
+            live_state.announce(stored(3))
+            until(lambda: live_state.otlp.dropped["traces", "failed"] == 3 and logs, "the drop")
+    assert not live_state.otlp.exported.total() and "could not be reached" in logs[0]["cause"]
+
+
+def test_a_check_is_a_span_under_its_caller(tmp_path):
+    with Collector() as collector:
+        rules = [{"scorer": "secrets", "action": "block"}]
+        with Running(tmp_path, {"rules": rules, "otlp": {"endpoint": collector.origin}}) as gateway:
+            headers = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
+            verdict = gateway.post({"response": KEY}, "/_scoregate/v1/check", headers=headers)
+            until(lambda: collector.spans and collector.logs, "both exports")
+    (span,), (log,) = collector.spans, collector.logs
+    assert (span.trace_id.hex(), span.parent_span_id.hex()) == (TRACE, PARENT)
+    assert attributes(log)["scoregate.event.id"] == verdict.json()["id"]
+    assert not any(KEY.encode() in got.body for got in collector.requests)
 
 
 @pytest.mark.parametrize("order", [1, -1])
