@@ -13,8 +13,9 @@ from gateway.scorers.masking import Masker
 
 _SECRET_KEY = re.compile(
     r"(?i)(^|[_-])(api_?key|key|tokens?|secret|password|credentials?|authorization)$"
-    r"|^(redis_url|store_url|webhook|slack|headers|args)$"
+    r"|^(redis_url|store_url|webhook|slack|headers|args|otlp)$"
 )
+_SECRET_MAPPINGS = ("headers", "args", "otlp")
 _VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w.-]+=(?!\$\{\w+\})[^\s&\"',}\]]+")
 _COMMENT = re.compile(r"[ \t]*#[^\r\n]*")
@@ -56,7 +57,7 @@ def _secrets(node: Node, secret: bool, seen: set[tuple[int, bool]]) -> Iterator[
     seen.add((id(node), secret))
     if isinstance(node, MappingNode):
         for key, value in node.value:
-            configured = not isinstance(value, MappingNode) or key.value in ("headers", "args")
+            configured = not isinstance(value, MappingNode) or key.value in _SECRET_MAPPINGS
             inside = secret or (configured and _SECRET_KEY.search(str(key.value)) is not None)
             yield from _secrets(value, inside, seen)
     elif isinstance(node, SequenceNode):

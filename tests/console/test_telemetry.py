@@ -261,8 +261,8 @@ def test_a_mistake_is_explained_without_its_secret(otlp, advice):
     assert TOKEN not in str(caught.value)
 
 
-def test_no_odd_value_crashes_the_loader_or_shows_a_header():
-    otlp = {"endpoint": "http://c:4318", "headers": {"x-team": TOKEN}}
+def test_no_odd_value_crashes_the_loader_or_shows_a_token():
+    otlp = {"endpoint": f"http://c:4318/{TOKEN}", "headers": {"x-team": TOKEN}}
     for odd in (otlp, *variants(otlp)):
         try:
             policy = policy_for(odd)
