@@ -55,6 +55,12 @@ def _pass_path_warning(upstream: Upstream, entry: str) -> str | None:
     method, pattern = split_pass_path(entry)
     if not pattern.startswith(("/", "*")):
         return "it matches nothing, since every path starts with a slash."
+    base = f"/{upstream.name}/"
+    if pattern.startswith(base) and not f"{upstream.prefix}/".startswith(base):
+        return (
+            f"it is matched against the provider's path, which lacks the base URL's {base[:-1]}. "
+            f"Did you mean {entry.replace(base, '/', 1)}?"
+        )
     # A pattern cannot be compared with the route table, so each is tried on samples of the other.
     own = pattern.replace("/*/", "/x/").replace("/*", "/x").replace("*", "")
     methods = [method] if method else ["POST", "GET", "WS"]

@@ -108,6 +108,11 @@ class Exchange:
         """The request as its format read it. It is empty until then."""
         return self._request
 
+    @property
+    def guards_reply(self) -> bool:
+        """Whether an enforced rule can withhold some of the reply."""
+        return any(rule.guards and rule.on_reply for rule in self._rules)
+
     def receive(self, event: Input) -> None:
         """Take an input. This does little work: call `next_output` afterwards."""
         if self.state is State.RECORDED:
@@ -436,7 +441,7 @@ class Exchange:
         self._decision.add(on_unreadable(reason, self._rules))
         if not self._decision.blocked:
             return self._forward_unread(None)
-        advice = "List it in pass_paths to allow it"
+        advice = f'List "{self.head.method} {path}" in pass_paths to allow it unread'
         return self._refusal(403, "route_not_inspected", f"{reason}. {advice}")
 
     def _unknown_upgrade(self, path: str) -> Sequence[Output]:

@@ -205,6 +205,6 @@ def test_over_the_memory_budget_only_guarded_requests_are_refused():
 def test_a_route_that_is_not_read_is_refused_or_recorded():
     refused = Run(policy(GUARD), path="/v1/realtime/calls")
     assert (refused.head.status, refused.forwarded, refused.event.scanned) == (403, None, False)
-    assert b"pass_paths" in refused.body
+    assert rb"List \"POST /v1/realtime/calls\" in pass_paths" in refused.body
     passed = Run(policy("secrets log"), path="/v1/realtime/calls").begin(JSON).feed(b"text").end()
     assert (passed.body, passed.event.scanned) == (b"text", False)

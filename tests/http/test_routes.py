@@ -138,6 +138,7 @@ def test_a_pass_path_covers_its_method(entry, passed):
         ("/v1/files/*", 0, "such as GET /v1/files/x/content."),
         ("POST /v1/private/*", 0, "such as POST /v1/private/x."),
         ("v1/files", 0, "it matches nothing"),
+        ("POST /openai/v1/videos", 0, "Did you mean POST /v1/videos?"),
         ("WS /v1/realtime", 0, None),
         ("/v1/realtime/calls", 0, None),
         ("/v1/models", 0, None),

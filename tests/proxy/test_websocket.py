@@ -5,9 +5,11 @@ import queue
 import random
 import re
 import socket
+import sys
 import threading
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -266,6 +268,178 @@ def test_an_error_does_not_let_the_rest_of_a_blocked_reply_through(ws):
     assert text_of(ws.turn("Fine.")) == "Fine."
 
 
+@pytest.mark.parametrize("before", [7, 12], ids=["held", "flagged"])
+def test_an_error_in_the_middle_of_a_value_lets_neither_half_out(ws, before):
+    ws.create()
+    ws.received()
+    messages = reply(f"Use {KEY} now")
+    error = json.dumps({"type": "error", "error": {"message": "Hm."}})
+    ws.answer([*messages[:before], error, *messages[before:]])
+    assert ws.upstream.ping().wait(WAIT)
+    ws.upstream.close()
+    assert text_of(map(json.loads, ws.app)).partition("This content")[0].strip() == "Use"
+
+
+def test_a_request_after_a_blocked_reply_and_an_error_can_fail_at_once(ws):
+    ws.create()
+    ws.received()
+    ws.answer(reply(f"Use {KEY} and then some more words")[:-5])
+    ws.response()
+    ws.answer([json.dumps({"type": "error", "error": {"message": "Hm."}})])
+    ws.create()
+    ws.received()
+    failed = {"type": "response.failed", "response": responses.response(status="failed")}
+    ws.answer([json.dumps(failed)])
+    assert ws.next() == failed
+
+
+def too_deep(message):
+    """Valid JSON that is past `limits.json_depth`."""
+    return message[:-1] + ', "deep": ' + "[" * 300 + "]" * 300 + "}"
+
+
+BREAKAGES = {"cut short": lambda m: m[:60], "no type": lambda m: m[:5], "too deep": too_deep}
+
+
+@pytest.mark.parametrize("lane", [None, "a"])
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_a_broken_last_event_ends_its_response_and_frees_its_lane(ws, lane, breakage):
+    on_lane = {"stream_id": lane} if lane else {}
+    ws.create(**on_lane)
+    ws.received()
+    ws.create("Next", **on_lane)
+    *start, completed = reply("Fine.", lane=lane)
+    ws.answer([*start, BREAKAGES[breakage](completed)])
+    last = ws.response()[-1]
+    assert (last["type"], last.get("stream_id")) == ("response.incomplete", lane)
+    assert ws.received()["input"] == "Next"
+    ws.answer(messages := reply("Better.", lane=lane))
+    assert [ws.app.recv(WAIT) for _ in messages] == messages
+    assert [event["scanned"] for event in ws.events(2)] == [False, True]
+
+
+def test_a_broken_last_event_in_a_binary_message_frees_its_lane(ws):
+    ws.create()
+    ws.received()
+    ws.create("Next")
+    ws.answer([*reply("Fine.")[:-1], b'{"ty'])
+    assert ws.received()["input"] == "Next"
+
+
+def test_a_providers_error_after_a_broken_event_answers_the_next_request(ws):
+    ws.create()
+    ws.received()
+    ws.answer([*reply("Fine.")[:-1], "{"])
+    ws.response()
+    ws.create()
+    ws.received()
+    ws.answer([error := json.dumps({"type": "error", "status": 429, "error": {"message": "No."}})])
+    assert ws.app.recv(WAIT) == error
+
+
+def test_what_follows_a_broken_event_is_not_taken_for_the_next_response(ws):
+    ws.create()
+    ws.received()
+    first = reply(f"Use {KEY} now")
+    ws.answer([*first[:7], "{"])
+    ws.response()
+    ws.create()
+    ws.received()
+    ws.answer([*first[7:], *(messages := reply("Fine."))])
+    assert [ws.app.recv(WAIT) for _ in messages] == messages
+
+
+def test_a_broken_event_that_could_be_any_lanes_holds_up_none(ws):
+    for lane in "ab":
+        ws.create(stream_id=lane)
+        ws.received()
+        ws.answer(reply(lane=lane)[:1])
+        ws.next()
+    ws.answer(["{"])
+    last = ws.response()[-1]
+    assert (last["type"], last.get("stream_id")) == ("response.incomplete", None)
+    ws.create("Next", stream_id="b")
+    assert ws.received()["input"] == "Next"
+    ws.answer(reply("Fine.", lane="b"))
+    assert text_of(ws.response()) == "Fine."
+
+
+def test_a_request_that_cannot_be_read_fails_closed_under_a_rule_on_replies(tmp_path, plain):
+    policy = policy_for(plain, [{"scorer": "prompt_leak", "action": "block"}])
+    create = {"type": "response.create", "stream_id": "a", "instructions": PROMPT, "input": "Hi"}
+    with Running(tmp_path, policy) as gateway, opened(gateway, plain) as ws:
+        ws.app.send(too_deep(json.dumps(create)))
+        error = ws.next()
+        assert (error["error"]["code"], error["stream_id"]) == ("request_unreadable", "a")
+
+
+def test_one_sockets_old_prompts_cannot_use_up_the_gateways_memory(tmp_path, plain):
+    rules = [{"scorer": "secrets", "action": "block"}]
+    policy = policy_for(plain, rules, limits={"memory_bytes": 12_000_000})
+    with Running(tmp_path, policy) as gateway, opened(gateway, plain) as ws:
+        for lane in map(str, range(30)):
+            ws.create(stream_id=lane, instructions=lane + " " * 500_000)
+            ws.received()
+            ws.answer(reply(lane=lane))
+            assert ws.response()[-1]["type"] == "response.completed"
+
+
+def flood_until_stalled(gateway, connection, message, most):
+    """Send in a thread until the peer takes no more.
+
+    Returns the count so far, and a function that waits for the last send and gives the total.
+    """
+    sent, stop, seen = [], threading.Event(), []
+
+    def flood():
+        while len(sent) < most and not stop.is_set():
+            connection.send(message)
+            sent.append(message)
+
+    def has_stalled():
+        # A gateway that is only slow still uses the CPU.
+        cpu = Path(f"/proc/{gateway.process.pid}/stat").read_text().rpartition(")")[2].split()[11]
+        seen.append((len(sent), cpu))
+        return sent and seen[-20:] == [seen[-1]] * 20
+
+    def finish():
+        thread.join(WAIT)
+        assert not thread.is_alive()
+        return len(sent)
+
+    (thread := threading.Thread(target=flood, daemon=True)).start()
+    until(has_stalled, "the sender to stall", seconds=120)
+    stop.set()
+    return len(sent), finish
+
+
+def peak_memory(gateway):
+    status = Path(f"/proc/{gateway.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the gateway's memory from /proc")
+@pytest.mark.parametrize("stalled", ["app", "upstream"])
+def test_a_side_that_stops_reading_stalls_the_other_and_loses_nothing(tmp_path, plain, stalled):
+    policy = policy_for(plain, [{"scorer": "secrets", "action": "block"}])
+    with Running(tmp_path, policy) as gateway, opened(gateway, plain, compression=None) as ws:
+        ws.create()
+        ws.received()
+        ws.answer(start := reply("Fine.")[:1])
+        assert [ws.app.recv(WAIT)] == start
+        event = {"type": "response.in_progress", "obfuscation": "x" * 100_000}
+        reader, writer = (ws.app, ws.upstream) if stalled == "app" else (ws.upstream, ws.app)
+        if stalled == "upstream":
+            event["type"] = "response.unheard_of"
+        message, before = json.dumps(event), peak_memory(gateway)
+        with reader.recv_flow_control:  # Its thread takes this lock before each read.
+            sent, finish = flood_until_stalled(gateway, writer, message, most=1500)
+        assert sent < 1500
+        assert peak_memory(gateway) - before < 30_000_000
+        assert all(reader.recv(WAIT) == message for _ in range(sent))
+        assert all(reader.recv(WAIT) == message for _ in range(finish() - sent))
+
+
 def test_a_response_whose_tool_call_was_blocked_cannot_be_carried_on_from(ws):
     ws.turn(responses.call({"key": KEY}), id="resp_call")
     ws.create("Go on", previous_response_id="resp_call")
@@ -511,6 +685,18 @@ def test_each_request_meets_the_policy_of_its_moment(tmp_path, plain):
         reload(policy_for(plain, apps={"shop": {"tokens": ["new-token"]}}))
         ws.create()
         assert close_of(ws.app).code == 1008
+
+
+def test_in_shadow_mode_broken_events_cross_and_hold_nothing_up(tmp_path, plain):
+    shadow = policy_for(plain, [rule | {"mode": "shadow"} for rule in RULES])
+    with Running(tmp_path, shadow) as gateway, opened(gateway, plain) as ws:
+        for breakage in (*BREAKAGES.values(), str):
+            ws.create(stream_id="a")
+            ws.received()
+            *start, completed = reply("Fine.", lane="a")
+            ws.answer(messages := [*start, breakage(completed)])
+            assert [ws.app.recv(WAIT) for _ in messages] == messages
+        assert [event["scanned"] for event in ws.events(4)] == [False, False, False, True]
 
 
 def test_a_drain_closes_idle_sockets_and_lets_a_response_finish(tmp_path, plain):

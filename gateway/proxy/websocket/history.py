@@ -1,11 +1,12 @@
 """What the provider keeps of a socket's responses, as far as later exchanges need to know it."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 _RESPONSES = 256
-_CHARACTERS = 4_000_000
 _CALLS = 1024
+PROMPT_CHARACTERS = 4_000_000
 
 
 @dataclass(slots=True)
@@ -28,6 +29,11 @@ class KeptResponse:
             self.withheld_calls.add(call_id)
 
 
+def prompt_characters(responses: Iterable[KeptResponse]) -> int:
+    """The responses of a chain share their texts, so each text is counted once."""
+    return sum(map(len, {text for kept in responses for text in kept.messages + kept.instructions}))
+
+
 class SocketHistory:
     """The latest responses of one socket, by id."""
 
@@ -41,10 +47,9 @@ class SocketHistory:
     def add(self, response: KeptResponse) -> None:
         self._responses[response.id] = response
         while True:
-            # The responses of a chain share their texts, so each is counted once.
             kept = self._responses.values()
-            self.characters = sum(map(len, {t for r in kept for t in r.messages + r.instructions}))
-            if len(kept) <= _RESPONSES and self.characters <= _CHARACTERS:
+            self.characters = prompt_characters(kept)
+            if len(kept) <= _RESPONSES and self.characters <= PROMPT_CHARACTERS:
                 return
             del self._responses[next(iter(self._responses))]
 

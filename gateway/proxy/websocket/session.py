@@ -6,6 +6,7 @@ its own, whose request is implied and is not sent. So no message crosses outside
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -15,7 +16,12 @@ from gateway.core.work import Stop
 from gateway.engine import events as ev
 from gateway.engine.exchange import Exchange
 from gateway.proxy.background import Background
-from gateway.proxy.websocket.history import KeptResponse, SocketHistory
+from gateway.proxy.websocket.history import (
+    PROMPT_CHARACTERS,
+    KeptResponse,
+    SocketHistory,
+    prompt_characters,
+)
 from gateway.proxy.websocket.peer import SocketMessage
 from gateway.runtime.driver import Driver, Scoring
 from gateway.wire.document import dump
@@ -61,6 +67,8 @@ class _Turn:
     """The client's message, until it is forwarded. An implied request has none."""
     holds_lane: bool = False
     """The lane's next `response.create` waits for this response to end."""
+    may_have_ended: bool = False
+    """The latest message was broken, and may have been the last. So the next request is sent."""
     forwarded: bool = False
     answered: bool = False
     echoes_lane: bool = False
@@ -88,7 +96,13 @@ class _LastResponse:
 
     kept: KeptResponse
     muted: bool
-    """It was blocked, and an error ended it. More of it may come, and is discarded too."""
+    """It was blocked, and had no proper last event. More of it may come, and is discarded too."""
+    drops_deltas: bool
+    """It was guarded, and had no proper last event. A later delta could be the rest of a value."""
+
+    def is_followed_by(self, found: Envelope) -> bool:
+        """Whether an event is known to belong to a later response."""
+        return found.begins or bool(self.kept.id and found.response_id not in ("", self.kept.id))
 
 
 class Session:
@@ -111,9 +125,11 @@ class Session:
         self._in_flight: dict[str, _Turn] = {}
         """By lane, the turn that gets the upstream's next message."""
         self._queued_at_provider: dict[str, _Turn] = {}
-        """By lane, a request that was sent while a response that nobody asked for was in flight."""
+        """By lane, a request that was sent while another response may have been in flight."""
         self._last: dict[str, _LastResponse] = {}
         self._history = SocketHistory()
+        self._last_characters = 0
+        """The size of the prompts that `_last` holds and the history does not."""
         self._has_upstream = True
 
     @property
@@ -134,7 +150,7 @@ class Session:
 
     @property
     def history_size(self) -> int:
-        return self._history.characters
+        return self._history.characters + self._last_characters
 
     @property
     def scoring(self) -> set[Scoring]:
@@ -157,12 +173,19 @@ class Session:
     def from_upstream(self, message: SocketMessage) -> None:
         found = protocol.envelope_of(message.payload, self._limits())
         turn = self._in_flight_for(found)
+        if turn and self._has_been_overtaken(turn, found):
+            self._release_lane(turn, is_sure=False)
+            turn = self._in_flight[turn.lane]
         lane = turn.lane if turn else found.lane
         last, earlier = self._last.get(lane), self._history.get(found.response_id)
-        if last and last.muted and found.is_response_event:
-            if not found.begins:
+        if last and found.is_response_event:
+            if last.is_followed_by(found):
+                last.muted = last.drops_deltas = False
+            elif last.muted or (last.drops_deltas and found.kind.endswith(".delta")):
                 return
-            last.muted = False
+        if found.is_broken:
+            for running in [turn] if turn else self._in_flight.values():
+                running.may_have_ended = True
         if found.is_acknowledgement or (message.binary and not found.is_response_event):
             self._read_alone(message, found)
         elif earlier and found.ends and not (turn and turn.kept is earlier):
@@ -176,6 +199,11 @@ class Session:
             parent = parent or KeptResponse(found.parent)
             turn = self._in_flight[lane] = self._imply(lane, parent, self._head.api)
             self._take(turn, message, found)
+        elif found.is_broken and self._in_flight:
+            # It may hold part of any lane's text, so it cannot be cleared as plain words.
+            stray = self._imply(lane, KeptResponse(), self._head.api)
+            self._take(stray, message, found)
+            stray.end(ev.ResponseEnd())
         else:
             self._read_alone(message, found)
 
@@ -205,11 +233,18 @@ class Session:
     # Sorting messages into turns.
 
     def _in_flight_for(self, found: Envelope) -> _Turn | None:
+        if found.is_broken and len(self._in_flight) == 1:
+            return next(iter(self._in_flight.values()))
         turn = self._in_flight.get(found.lane)
         if turn or found.lane:
             return turn
         # A provider without lanes names none, and nor does the error about a lane's bad name.
         return next((turn for turn in self._in_flight.values() if not turn.echoes_lane), None)
+
+    def _has_been_overtaken(self, turn: _Turn, found: Envelope) -> bool:
+        """Whether a message answers the lane's next request, so this turn's response has ended."""
+        is_answer = found.begins or bool(found.status)
+        return is_answer and turn.may_have_ended and turn.lane in self._queued_at_provider
 
     def _begin(self, lane: str, head: ev.RequestHead, request: bytes | None) -> _Turn:
         exchange = self._open_exchange(head)
@@ -257,6 +292,7 @@ class Session:
     def _take(self, turn: _Turn, message: SocketMessage, found: Envelope) -> None:
         turn.echoes_lane |= found.lane == turn.lane
         turn.holds_lane |= found.begins
+        turn.may_have_ended = found.is_broken and not found.kind
         turn.kept.note_call(found.call_id)
         if found.response_id and not turn.kept.id:
             turn.kept.id = found.response_id
@@ -271,18 +307,40 @@ class Session:
                 turn.inputs.append(ev.ResponseHead(200))
             turn.inputs.append(ev.ResponseData(pack(message.payload)))
         if found.ends:
-            self._release_lane(turn, muted=turn.closed and found.kind == "error")
+            was_cut_short = found.is_broken or (found.kind == "error" and not turn.received)
+            self._release_lane(turn, is_sure=not was_cut_short)
 
-    def _release_lane(self, turn: _Turn, muted: bool = False) -> None:
+    def _release_lane(self, turn: _Turn, is_sure: bool = True) -> None:
+        """End a turn's reply. Unless that `is_sure`, the provider may yet send more of it."""
+        if not is_sure and turn in self._unblocked():
+            self._drive(turn)  # What has just arrived may block it.
+        muted = not is_sure and turn.closed
+        drops_deltas = not is_sure and turn.exchange.guards_reply
         turn.end(ev.ResponseEnd())
         if self._in_flight.get(turn.lane) is turn:
             del self._in_flight[turn.lane]
             if following := self._queued_at_provider.pop(turn.lane, None):
                 self._in_flight[turn.lane] = following
-            self._last.pop(turn.lane, None)
-            self._last[turn.lane] = _LastResponse(turn.kept, muted)
-            if len(self._last) > _LANES:
-                del self._last[next(iter(self._last))]
+            self._remember(turn.lane, _LastResponse(turn.kept, muted, drops_deltas))
+
+    def _remember(self, lane: str, latest: _LastResponse) -> None:
+        """Keep a lane's latest response. Past the limit, the oldest lanes lose their prompts."""
+        self._last.pop(lane, None)
+        self._last[lane] = latest
+        if len(self._last) > _LANES:
+            del self._last[next(iter(self._last))]
+        apart = deque(
+            last
+            for last in self._last.values()
+            if (last.kept.messages or last.kept.instructions)
+            and self._history.get(last.kept.id) is not last.kept
+        )
+        while True:
+            self._last_characters = prompt_characters(last.kept for last in apart)
+            if self._last_characters <= PROMPT_CHARACTERS or len(apart) == 1:
+                return
+            oldest = apart.popleft()
+            oldest.kept = replace(oldest.kept, messages=(), instructions=())
 
     # Driving.
 
@@ -304,7 +362,9 @@ class Session:
                     behind.add(turn.lane)
 
     def _begin_next(self) -> bool:
-        taken = {t.lane for t in (*self._turns, *self._in_flight.values()) if t.holds_lane}
+        turns = (*self._turns, *self._in_flight.values())
+        taken = {turn.lane for turn in turns if turn.holds_lane and not turn.may_have_ended}
+        taken.update(self._queued_at_provider)
         inspecting = [turn for turn in self._turns if turn.sent]
         if any(not turn.holds_lane for turn in inspecting):
             return False
@@ -370,11 +430,11 @@ class Session:
         messages, instructions = protocol.system_texts(request)
         kept.model, kept.instructions = request.model, shared(instructions)
         kept.messages = shared(kept.messages + messages)
-        if unasked := self._in_flight.get(turn.lane):
-            if unasked.holds_lane:  # A successor began meanwhile, so this response follows it.
+        if running := self._in_flight.get(turn.lane):
+            if running.holds_lane:  # This response follows the one that may be running.
                 self._queued_at_provider[turn.lane] = turn
                 return
-            self._release_lane(unasked)
+            self._release_lane(running)
         self._in_flight[turn.lane] = turn
 
     def _deliver(self, turn: _Turn, payload: bytes) -> None:

@@ -1,6 +1,7 @@
 """What the messages of a Responses WebSocket are about, and how the gateway refuses one."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from gateway.wire.formats.openai_responses.ending import TERMINAL
 from gateway.wire.request import Request
 
 CREATE, STEER, INJECT = "response.create", "response.steer", "response.inject"
+_KIND = re.compile(rb'"type"\s*:\s*"(response\.[\w.]{1,100})"')
+_LANE = re.compile(rb'"stream_id"\s*:\s*"([ !#-\[\]-~]{1,256})"')
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class Envelope:
     """The tool call that the message completes, which the app is to answer."""
     status: int = 0
     """The HTTP status of an error."""
+    is_broken: bool = False
+    """The message is JSON that is malformed or past a limit. `kind` and `lane` are guesses."""
 
     @property
     def is_acknowledgement(self) -> bool:
@@ -48,6 +53,8 @@ class Envelope:
 def envelope_of(payload: bytes, limits: Limits) -> Envelope:
     """This only routes a message. Its exchange reads it strictly, and reports what is wrong."""
     data = _object(payload, limits)
+    if not data and b"{" in payload and payload.strip() != b"{}":
+        return Envelope(_first(_KIND, payload), _first(_LANE, payload), is_broken=True)
     kind, response, status = string(data, "type"), child(data, "response"), data.get("status")
     holders = (data, response, child(data, "steer"))
     parents = (string(holder, "previous_response_id") for holder in holders)
@@ -86,6 +93,10 @@ def error_message(status: int, body: bytes, lane: str, refused: bytes, limits: L
         inject = {key: sent.get(key) for key in ("input", "response_id")}
         message = {"type": f"{INJECT}.failed", "sequence_number": 0, **inject}
     return dump(message | {"error": error} | ({"stream_id": lane} if lane else {}))
+
+
+def _first(pattern: re.Pattern[bytes], payload: bytes) -> str:
+    return found[1].decode() if (found := pattern.search(payload)) else ""
 
 
 def _object(payload: bytes, limits: Limits) -> Object:
