@@ -41,6 +41,7 @@ _CAUSES: dict[type[Exception], str] = {
     exceptions.BusyLoadingError: "it is loading its data",
     exceptions.ClusterDownError: _CLUSTER_DOWN,
     exceptions.SlotNotCoveredError: _CLUSTER_DOWN,
+    exceptions.TryAgainError: "the cluster is moving its keys to another node",
     exceptions.TimeoutError: "no answer in time",
     TimeoutError: f"no answer in {TIMEOUT:g} s",
 }
@@ -108,6 +109,12 @@ class RedisConnection:
                 policy: str | None = (await client.info("memory", **node)).get("maxmemory_policy")
                 return policy
         return None
+
+    def primary_of(self, key: str) -> str:
+        """The last known address of a key's primary. Empty without Sentinel or a cluster."""
+        if self._cluster:
+            return str(self._cluster.get_node_from_key(key).name)
+        return str(self._server.connection_pool.master_address) if self._sentinel else ""
 
     async def follow_primary(self) -> None:
         """Leave a primary that the sentinels have replaced, even though it still answers."""

@@ -77,7 +77,13 @@ class RedisStateStore:
             for table in SIZES:
                 pipeline.hmget(key(table, "head"), "epoch", "position")
             found = zip(SIZES, await pipeline.execute(), strict=True)
-        return {table: Head(epoch.decode(), int(at)) for table, (epoch, at) in found if epoch}
+            # A new primary can lack the old one's last writes, so it counts as a new epoch.
+            primary_of = self._connection.primary_of
+            return {
+                table: Head(epoch.decode() + primary_of(key(table, "head")), int(at))
+                for table, (epoch, at) in found
+                if epoch
+            }
 
     async def read(self, table: Table, after: int, count: int) -> list[tuple[int, bytes]]:
         return [(at, body) for at, body in await self._script(_READ, table, after, count)]

@@ -20,6 +20,8 @@ BATCH = 250
 """The entries in one call to the store."""
 TIDY_INTERVAL = 60.0
 FLUSH_TIMEOUT = 1.0
+MAX_LAG = 60.0
+"""The seconds of writes that are sent again after an outage, in case a replica lacked them."""
 
 _RESTORED: tuple[Table, ...] = ("lockouts", "strikes")
 """The tables that a process sends again whole when the store may have lost them."""
@@ -56,6 +58,7 @@ class Replicator:
             for table in _TABLES
         }
         self._cursors = dict.fromkeys(_TABLES, Head())
+        self._last_round = time.time()
         self._outage = Outage("sharing state; this process goes on with what it knows")
         self.settled = asyncio.Event()
         """Set once the stored state is loaded, or the first try at that has failed."""
@@ -90,11 +93,14 @@ class Replicator:
             if table in _RESTORED and (lost or (interrupted and table == "lockouts")):
                 self._pending[table].clear()
                 self._pending[table].extend(self._state.entries(table))
+            elif lost or interrupted:
+                self._requeue_recent(table)
             # Other tables take turns by the batch, so that a flood in one holds up no lockout.
             while (behind := await self._exchange(table, head)) and table == "lockouts":
                 pass
             more |= behind
         self._outage.end()
+        self._last_round = time.time()
         return more
 
     async def close(self) -> None:
@@ -113,6 +119,14 @@ class Replicator:
         for _ in range(len(self._state.unsent)):
             entry = self._state.unsent.popleft()
             self._pending[entry.table].append(entry)
+
+    def _requeue_recent(self, table: Table) -> None:
+        """Queue the writes that the store may have forgotten. It ignores those that it has."""
+        pending, since = self._pending[table], self._last_round - MAX_LAG
+        waiting = set(pending)
+        recent = [e for e in self._state.entries(table) if e.written > since and e not in waiting]
+        # If they do not all fit, the writes that were never sent are kept.
+        self._pending[table] = deque([*recent, *pending], pending.maxlen)
 
     async def _exchange(self, table: Table, head: Head) -> bool:
         """Send a batch and read a batch. Returns True if either left some over."""

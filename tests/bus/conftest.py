@@ -1,1 +1,1 @@
-from tests.bus.helpers import open_bus, redis_url  # noqa: F401
+from tests.bus.helpers import backend, every_url, open_bus, redis_url  # noqa: F401

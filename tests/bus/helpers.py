@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 import pytest
@@ -16,7 +16,7 @@ from gateway.core.score import Score
 from gateway.scorers.base import BuildContext
 from gateway.scorers.judging.settings import JudgeSettings
 from gateway.scorers.registry import build
-from tests.support.redis import RedisServer
+from tests.support.redis import RedisCluster, RedisSentinels, RedisServer
 
 LIKERT = {"type": "likert", "scale": "misinformation"}
 REPLY = Reply((Piece("0", "The moon is cheese."),), Conversation((Turn("user", "The moon?"),)))
@@ -89,6 +89,22 @@ def redis_url(request):
     else:
         with RedisServer() as server:
             yield server.url
+
+
+@pytest.fixture(scope="module", params=["embedded", "redis", "sentinel", "cluster"])
+def backend(request):
+    """Servers that a module's tests share, since a cluster takes seconds to form."""
+    kinds = {"redis": RedisServer, "sentinel": RedisSentinels, "cluster": RedisCluster}
+    with kinds.get(request.param, nullcontext)() as servers:
+        yield servers
+
+
+@pytest.fixture
+def every_url(backend):
+    """As `redis_url`, with Sentinel and a cluster too."""
+    if backend:
+        backend.flush()
+    return backend and backend.url
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from tests.bus.helpers import take
 from tests.support.redis import RedisServer
 
 ACL = ("~scoregate:*", "+@read", "+@write", "+@scripting", "+@connection", "+time", "-@dangerous")
-"""As in docs/workers.md."""
+ACL += ("+info", "+cluster|slots")
+"""As in docs/redis.md."""
 
 
 async def complaint(folder, url):

@@ -1,5 +1,6 @@
 """The shared state between processes. Each test runs on the data folder and on a real Redis."""
 
+import asyncio
 import json
 import sqlite3
 import time
@@ -15,7 +16,7 @@ from gateway.bus.transport import BusError
 from gateway.core.state import SIZES, UNSENT, Entry, SharedState
 from tests.bus.helpers import eventually, running
 from tests.bus.test_redis_access import ACL
-from tests.support.redis import RedisServer
+from tests.support.redis import RedisCluster, RedisSentinels, RedisServer
 
 
 class Process:
@@ -48,8 +49,8 @@ async def connect(tmp_path):
 
 
 @pytest.fixture
-def process(redis_url, connect):
-    return lambda checks=None: connect(redis_url, checks)
+def process(every_url, connect):
+    return lambda checks=None: connect(every_url, checks)
 
 
 async def test_writes_go_both_ways(process):
@@ -155,6 +156,35 @@ async def test_lockouts_are_restored_when_redis_is_emptied_between_two_rounds(co
         for each in (two, one, one, two):
             await each.sync()
         assert sorted(one.values("lockouts")) == sorted(two.values("lockouts")) == ["new", "old"]
+
+
+@pytest.mark.parametrize("kind", [RedisSentinels, RedisCluster])
+@pytest.mark.parametrize("failover", ["crash", "planned"])
+async def test_a_replica_that_takes_over_gets_the_writes_that_it_missed(connect, kind, failover):
+    def put(process, value):
+        for table in SIZES:
+            process.state.put(table, value, value, 600)
+
+    def knows(process, *values):
+        return all(set(process.values(table)) == set(values) for table in SIZES)
+
+    everything = "copied", "missed", "newer"
+    with kind() as redis:
+        one = connect(redis.url)
+        put(one, "copied")
+        await one.sync()
+        redis.stop_replication()
+        put(one, "missed")
+        await one.sync()
+        redis.primary.kill() if failover == "crash" else redis.promote_replica()
+        await asyncio.to_thread(redis.await_failover)
+        # A newer write hides that the tables went back, as it would under load.
+        two, late = connect(redis.url), connect(redis.url)
+        put(two, "newer")
+        await two.sync()
+        assert not knows(await late.sync(), *everything)
+        async with running(one.replicator.run), running(late.replicator.run):
+            await eventually(lambda: knows(late, *everything) and knows(one, *everything))
 
 
 async def test_a_flood_in_an_outage_does_not_push_out_a_waiting_strike(connect):

@@ -1,10 +1,17 @@
-"""What both backends promise."""
+"""What every backend promises."""
 
 import asyncio
 import json
 
+import pytest
+
 from gateway.bus.transport import DEAD, BusMessage
 from tests.bus.helpers import take
+
+
+@pytest.fixture
+def redis_url(every_url):
+    return every_url
 
 
 def numbered(count):

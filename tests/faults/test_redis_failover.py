@@ -1,4 +1,4 @@
-"""The primary dies under load and a replica takes over, with each role in a process of its own."""
+"""A replica takes over from the primary under load, with each role in a process of its own."""
 
 import signal
 
@@ -9,7 +9,8 @@ from tests.support.running import until
 
 
 @pytest.mark.parametrize("bus", ["sentinel", "cluster"])
-def test_a_failover_loses_and_doubles_nothing(tmp_path, bus):
+@pytest.mark.parametrize("failover", ["kill", "freeze", "planned"])
+def test_a_failover_loses_and_doubles_nothing(tmp_path, bus, failover):
     with Site(tmp_path, bus) as site:
         redis = site.redis
         site.judge(delay=0.1, daily_calls=100_000)
@@ -23,7 +24,11 @@ def test_a_failover_loses_and_doubles_nothing(tmp_path, bus):
         try:
             traffic.more(20)
             assert proxy.metric("scoregate_redis_away") == 0
-            redis.primary.kill()
+            if failover == "planned":
+                redis.promote_replica()
+            else:
+                getattr(redis.primary, failover)()
+            redis.await_failover()
         finally:
             console.process.send_signal(signal.SIGCONT)
         until(lambda: "Redis lost messages" in proxy.output, "the proxy to find the new primary")

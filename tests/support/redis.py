@@ -6,12 +6,12 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import product
 from pathlib import Path
 
 import pytest
-from redis import Redis
+from redis import Redis, ResponseError
 from redis.crc import key_slot
 
 from gateway.bus.redis_scripts import CLUSTER_PREFIX
@@ -92,6 +92,9 @@ class RedisServer:
         with self.client() as client:
             return client.info(section)
 
+    def flush(self):
+        self.call("FLUSHALL")
+
 
 class _Servers(ExitStack):
     """Several servers with one password and one set of options, some of them replicas."""
@@ -155,6 +158,25 @@ class RedisSentinels(_Servers):
         hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
         self.url = f"{self._scheme}+sentinel://{self._login}{hosts}/main"
 
+    def flush(self):
+        self.primary.flush()
+
+    def promote_replica(self):
+        """Start a failover while the primary still answers."""
+
+        def started():
+            with suppress(ResponseError):  # The sentinel has yet to hear from the replica.
+                return self.sentinels[0].call("SENTINEL", "FAILOVER", "main")
+
+        until(started, "the failover to start")
+
+    def await_failover(self):
+        def agrees(sentinel):
+            seen = sentinel.info("sentinel")["master0"]
+            return (seen["status"], seen["address"]) == ("ok", f"127.0.0.1:{self.replica.port}")
+
+        until(lambda: all(map(agrees, self.sentinels)), "the sentinels to name the replica")
+
     def _ready(self, sentinel):
         seen = sentinel.info("sentinel")["master0"]
         return (seen["slaves"], seen["sentinels"]) == (1, self._count)
@@ -185,6 +207,26 @@ class RedisCluster(_Servers):
         self.await_replica()
         until(lambda: all(map(self._ready, self.nodes)), "the cluster to form")
         self.url = f"{self._scheme}://{self._login}127.0.0.1:{self.primary.port}"
+
+    def flush(self):
+        for node in self.nodes[:3]:
+            node.flush()
+
+    def promote_replica(self):
+        """Start a failover while the primary still answers."""
+        self.replica.call("CLUSTER", "FAILOVER", "TAKEOVER")
+
+    def await_failover(self):
+        """Afterwards, `url` names a node that is alive."""
+
+        def agrees(node):
+            primaries = {slots[2][1] for slots in node.call("CLUSTER", "SLOTS")}
+            formed = b"cluster_state:ok" in node.call("CLUSTER", "INFO")
+            return formed and self.replica.port in primaries
+
+        others = [node for node in self.nodes if node is not self.primary]
+        until(lambda: all(map(agrees, others)), "the cluster to name the replica")
+        self.url = self.url.replace(f":{self.primary.port}", f":{self.replica.port}")
 
     def _ready(self, node):
         formed = b"cluster_state:ok" in node.call("CLUSTER", "INFO")
