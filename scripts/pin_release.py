@@ -18,7 +18,8 @@ from typing import Any
 
 from tests.compatibility import probes
 from tests.support import chat
-from tests.support.running import ROOT, TOKEN, environment
+from tests.support.redis import RedisServer
+from tests.support.running import ROOT, TOKEN, environment, until
 
 HERE = ROOT / "tests" / "compatibility"
 POLICIES = ("built-in.yaml", "init.yaml", "every-key.yaml")
@@ -47,6 +48,7 @@ def main() -> None:
         record_head(release, variables)
         write_data_folder(release, scratch / "writing", variables)
         record_console(release, scratch / "reading", variables)
+        write_redis(release, scratch / "queueing", variables)
         refuse_paths(release, [scratch, ROOT])
         shutil.copytree(release, target)
     print(f"Pinned {revision} in {target.relative_to(ROOT)}")
@@ -138,6 +140,25 @@ def write_data_folder(release: Path, folder: Path, variables: dict[str, str]) ->
     for name in DATA_FILES:
         for file in (folder / "data").glob(f"{name}*"):  # With a write-ahead log, if one is left.
             shutil.copyfile(file, release / "data" / file.name)
+
+
+def write_redis(release: Path, folder: Path, variables: dict[str, str]) -> None:
+    """Make the release leave each kind of work in Redis, and keep a snapshot of that."""
+    folder.mkdir()
+    options = "--dir", release, "--dbfilename", "redis.rdb", "--rdbcompression", "no"
+    with RedisServer(options=options) as redis:
+        with probes.serving(release, folder, "proxy,worker", redis.url, **variables) as gateway:
+            gateway.judge.status = 401
+            events = {"dead": exchange(gateway, "Ride without a helmet.", model="judged")}
+            until(lambda: redis.call("XLEN", "scoregate:dead"), "the dead letter")
+            gateway.judge.status, gateway.judge.delay = None, 60
+            events["leased"] = exchange(gateway, "Ride without lights.", model="judged")
+            until(lambda: b"without lights" in gateway.judge.sent[-1], "the job to start")
+            gateway.process.kill()
+        with probes.serving(release, folder, "proxy", redis.url, **variables) as gateway:
+            events["queued"] = exchange(gateway, "Ride without brakes.", model="judged")
+        redis.call("SAVE")
+    save(release / "redis.json", events)
 
 
 def record_console(release: Path, folder: Path, variables: dict[str, str]) -> None:

@@ -35,13 +35,14 @@ def json_lines(text):
 
 
 @contextmanager
-def serving(release, folder, roles, **variables):
+def serving(release, folder, roles, redis_url=None, **variables):
     """A gateway in `folder` under the release's policy, with a mock provider and a mock judge."""
     with Provider() as provider, MockJudge() as judge:
         variables |= {"PROVIDER_URL": provider.url, "JUDGE_URL": judge.url}
         # The store keeps the policy's path, so a relative one is given.
         flags = "--config", "policy.yaml", "--roles", roles
-        with Running(folder, read(release / "gateway.json"), *flags, **variables) as gateway:
+        policy = read(release / "gateway.json") | ({"redis_url": redis_url} if redis_url else {})
+        with Running(folder, policy, *flags, **variables) as gateway:
             gateway.provider, gateway.judge, gateway.variables = provider, judge, variables
             yield gateway
 
