@@ -64,9 +64,12 @@ def application(
     guard, metrics = Guard(access), Metrics(live_state)
 
     async def health(request: web.Request) -> web.Response:
-        if ready():
-            return web.json_response({"status": "ok"})
-        return web.json_response({"status": "not ready"}, status=503)
+        if not ready():
+            return web.json_response({"status": "not ready"}, status=503)
+        # Traffic flows without Redis, so a load balancer still has to get 200.
+        if any(status.spooling for status in live_state.processes()):
+            return web.json_response({"status": "degraded", "cause": "Redis cannot be used"})
+        return web.json_response({"status": "ok"})
 
     async def scrape(request: web.Request) -> web.Response:
         return web.Response(body=metrics.render(), headers={"Content-Type": metrics.CONTENT_TYPE})
