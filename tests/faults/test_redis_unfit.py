@@ -3,10 +3,16 @@
 import pytest
 
 from tests.faults.site import Site, settled
-from tests.support.browser import console_page, expect
+from tests.support.browser import chromium, console_page, expect
 from tests.support.running import until
 
 ROLES = "proxy,worker,console"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 def problems(gateway):
