@@ -33,6 +33,7 @@ _ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 _NO_EVAL = re.compile(r"(unknown command|permissions to run the) ['`]eval['`]", re.IGNORECASE)
 _FORBIDDEN = "its ACL does not allow this user a command or a key"
 _CLUSTER_DOWN = "the cluster is down, or has no primary for some keys"
+_NOT_A_SENTINEL = "an address in redis_url is not that of a sentinel"
 _CAUSES: dict[type[Exception], str] = {
     exceptions.AuthenticationError: "the user name or password is wrong or missing",
     exceptions.NoPermissionError: _FORBIDDEN,
@@ -52,6 +53,7 @@ _PHRASES = {
     "MISCONF": "it cannot write to its disk",
     "NOREPLICAS": "it has fewer replicas than its min-replicas-to-write",
     "SELECT is not allowed": "a cluster has only database 0, so take the number out of redis_url",
+    "unknown command 'SENTINEL'": _NOT_A_SENTINEL,
     "Cluster cannot be connected": "no node of the cluster can be reached",
 }
 # The library keeps each sentinel's error only as text.
@@ -60,7 +62,7 @@ _SENTINEL_PHRASES = {
     "without any password configured": "sentinel_password is given, but the sentinels have none",
     "NoPermissionError": "the sentinels' ACL does not allow this user SENTINEL MASTERS",
     "CERTIFICATE_VERIFY_FAILED": "a sentinel's certificate is not trusted",
-    "unknown command": "an address in redis_url is not that of a sentinel",
+    "unknown command": _NOT_A_SENTINEL,
 }
 
 

@@ -66,6 +66,9 @@ def _parse_server(url: str) -> RedisUrl:
         "protocol": 2,
         "decode_responses": False,
     }
+    if certificate := options.get("ssl_certfile"):
+        # redis-py 6 ignores a certificate that comes without a key file.
+        options.setdefault("ssl_keyfile", certificate)
     # Making a connection checks the options, and does no I/O.
     ConnectionPool(**options).make_connection()  # type: ignore[no-untyped-call]
     return RedisUrl(options, tls)
