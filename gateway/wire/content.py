@@ -20,7 +20,7 @@ from gateway.wire.document import Object, Path
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_]{1,32}")
 # What stands under these is the model's or a tool's own JSON, where "id" or "type" can hold text.
-_DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent", "attributes"})
+DATA_KEYS = frozenset({"arguments", "args", "parsed", "json", "structuredContent", "attributes"})
 _JSON_OPENING = re.compile(r'\s*(?:\{|\[\s*[\[{"]|\[[\d\s,.-]+\]\s*$)')
 
 # A sweep remembers nothing between frames, and two files under one key would be joined.
@@ -205,7 +205,7 @@ class FrameContent:
                     self.attach(like, media, "", value if value.startswith("data:") else None)
                 elif media_in.MARKDOWN_MARK in value:
                     self._attach_markdown(like, value)
-            elif key in _DATA_KEYS and isinstance(value, dict | list):
+            elif key in DATA_KEYS and isinstance(value, dict | list):
                 self.take_object(node, at, key, _swept_source((*at, key), "{", like))
             elif type(value) is dict or type(value) is list:
                 self.sweep(value, (*at, key), opaque, like)

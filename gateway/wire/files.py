@@ -8,7 +8,7 @@ from gateway.core.reply import Media
 from gateway.wire import media
 from gateway.wire.document import Object, dump, parse
 
-_BINARY = re.compile(rb"\A%PDF-|[\x00-\x06\x0e-\x1a]")
+_BINARY = re.compile(rb"\A%PDF-|[\x00-\x06\x0e-\x19]")  # Some CSV files end in Ctrl-Z, 0x1a.
 _MAGIC: dict[Media, re.Pattern[bytes]] = {
     "image": re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL),
     "audio": re.compile(

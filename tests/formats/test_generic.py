@@ -206,6 +206,18 @@ def test_all_of_an_apps_own_json_file_is_read(record, value):
     assert value.encode() not in upload(rules, {"id": ("a.json", line)}).forwarded
 
 
+def test_a_csv_that_ends_in_ctrl_z_is_text():
+    sent = upload(ON_REQUESTS, {"file": ("a.csv", f"to\r\n{EMAIL}\r\n\x1a".encode())})
+    assert sent.forwarded == sent.sent.replace(EMAIL.encode(), MASKED.encode())
+
+
+def test_metadata_comes_back_exactly():
+    rules, body = policy("pii pseudonymize"), {"metadata": {"id": EMAIL, "team": "a"}}
+    run = Run(rules, body, "/v1/conversations")
+    assert EMAIL.encode() not in run.forwarded
+    assert json.loads(run.begin(JSON).feed(run.forwarded).end().body) == body
+
+
 def test_text_that_opens_like_an_image_is_read():
     assert fetch(REDACT, f"GIF89a {EMAIL}".encode(), "text/plain").body.decode().endswith(MASKED)
 
@@ -251,6 +263,12 @@ def test_a_stream_that_nobody_asked_for_is_joined(label, form):
     "body",
     [
         {"status": {"message": EMAIL}},
+        {"status": [{"message": EMAIL}]},
+        {"output": [{"type": "shell_result", "status": {"message": EMAIL}}]},
+        {"metadata": {"id": EMAIL, "system": "billing", "team": "a"}},
+        {"data": [{"metadata": {EMAIL: "owner", "team": "a"}}]},
+        {"metadata": {"output": {"text": EMAIL}, "team": "a"}},
+        {"attributes": {"owner": EMAIL, "system": "billing", "status": {"is": "open"}}},
         {"content": [{"type": "tool_use", "name": "send", "input": {"id": EMAIL}}]},
         {"parts": [{"functionResponse": {"name": "find", "response": {"id": EMAIL}}}]},
     ],

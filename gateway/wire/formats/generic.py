@@ -13,9 +13,17 @@ from typing import Any, NamedTuple
 from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.core.reply import Channel
-from gateway.wire.content import Attachment, DerivedField, FrameContent, Source, Text, path_key
+from gateway.wire.content import (
+    DATA_KEYS,
+    Attachment,
+    DerivedField,
+    FrameContent,
+    Source,
+    Text,
+    path_key,
+)
 from gateway.wire.document import Object, Path, child, children, string
-from gateway.wire.formats.base import Format, new_request
+from gateway.wire.formats.base import Format, new_request, one_or_many
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.file import File, MediaFile
 from gateway.wire.framing.json_array import JsonArray
@@ -73,6 +81,8 @@ class _Known(NamedTuple):
     channel: Channel = "text"
     tool: str | None = None
     signed: bool = False
+    data_key: str | None = None
+    """The part is only this field of `node`: the app's own JSON, in which no key is opaque."""
 
 
 class Generic(Format):
@@ -100,15 +110,18 @@ class Generic(Format):
         # Many users search one store, and a query does not become part of it.
         request.appends = bool(request.handles and body) and not path.endswith("/search")
         request.handles += _handles_at(body, _SENT_HANDLES)
+        metadata = {"metadata": body.pop("metadata", None)}  # The engine reads this, as a whole.
         known = sorted(_known_parts(body, (), {}), key=lambda part: part.role != "system")
-        for node, at, role, channel, tool, signed in known:
+        for node, at, role, channel, tool, signed, data_key in known:
             # No turn is history, since one body can hold many conversations.
             speaker: Role = "user" if role == "assistant" else role
             opaque = cls.request_opaque
-            if key := _tool_data(node, channel):
+            if key := data_key or _tool_data(node, channel):
                 request.data(speaker, node, at, key, channel, tool)
-            request.sweep(speaker, node, at, opaque, channel=channel, tool=tool, signed=signed)
+            if not data_key:
+                request.sweep(speaker, node, at, opaque, channel=channel, tool=tool, signed=signed)
         request.sweep("user", body, (), cls.request_opaque)
+        body |= metadata
         return request
 
     @classmethod
@@ -163,15 +176,18 @@ class Generic(Format):
                 part.pop("url", None)  # Cohere's SDK downloads a dataset from these signed links.
         out.derived += _spellings(data, ())
         for known in list(_known_parts(data, (), self._places)):
-            node, at, role, channel, tool, signed = known
+            node, at, role, channel, tool, signed, data_key = known
+            if data_key and self.streams:  # There its strings are joined to later ones instead.
+                continue
             if self.streams and at and channel != "text" and len(self._places) < _REMEMBERED:
                 self._places[at] = known._replace(node=None)
             like = Source(path_key(at), channel, tool=tool, signed=signed)
-            if key := _tool_data(node, channel):
+            if key := data_key or _tool_data(node, channel):
                 out.take_object(
                     node, at, key, replace(like, key=path_key((*at, key)), kind="extra")
                 )
-            self._take(node, at, replace(like, restates_prompt=role == "system"), out)
+            if not data_key:
+                self._take(node, at, replace(like, restates_prompt=role == "system"), out)
         self._take(data, (), Source("stream"), out)
         self.unknown_fields.end_frame(out)
         out.items = [self._as_said(item) if type(item) is Text else item for item in out.items]
@@ -241,6 +257,10 @@ def _known_parts(node: Any, at: Path, earlier: Mapping[Path, _Known]) -> Iterato
             return
         if known := _known_part(node, at):
             yield known
+            for key, value in node.items():
+                if key in _OPAQUE:
+                    for inner, inner_at in _objects_under(key, value, at):
+                        yield known._replace(node=inner, at=inner_at)
             return
         if node.get("type") == "base64":
             node.pop("data", None)
@@ -248,11 +268,28 @@ def _known_parts(node: Any, at: Path, earlier: Mapping[Path, _Known]) -> Iterato
             if node.get(key):
                 yield _Known({key: node.pop(key)}, at, "system")
     for step, value in node.items() if type(node) is dict else enumerate(node):
-        if type(value) in (dict, list) and step not in _OPAQUE:
+        # A sweep takes a data key whole and an edit writes it whole, so nothing may be taken out.
+        if type(value) not in (dict, list) or step in DATA_KEYS:
+            continue
+        if step == "metadata" and _is_labels(value):
+            yield _Known(node, at, "user", data_key=step)
+        elif step in _OPAQUE:
+            for inner, inner_at in _objects_under(step, value, at):
+                yield from _known_parts(inner, inner_at, earlier)
+                yield _Known(inner, inner_at, "user")
+        else:
             yield from _known_parts(value, (*at, step), earlier)
-        elif type(value) is dict and step not in _INLINE_MEDIA:  # An object is no id or label.
-            yield from _known_parts(value, (*at, step), earlier)
-            yield _Known(value, (*at, step), "user")
+
+
+def _is_labels(value: Any) -> bool:
+    """Whether metadata is the app's own. Google's operations keep results under the same name."""
+    return type(value) is dict and all(type(label) is str for label in value.values())
+
+
+def _objects_under(key: str, value: Any, at: Path) -> Iterator[tuple[Object, Path]]:
+    """The objects that an opaque key holds. An object is no id or label, so it is read."""
+    if key not in _INLINE_MEDIA:
+        yield from one_or_many({key: value}, at, key)
 
 
 def _known_part(node: Object, at: Path) -> _Known | None:
