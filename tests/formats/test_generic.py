@@ -243,6 +243,17 @@ def test_words_and_tokens_do_not_spell_out_a_redacted_value():
     assert b"bytes" not in fetch(REDACT, map(chat.event, events), SSE).body
 
 
+@pytest.mark.parametrize("space", ["", " "])
+def test_a_value_that_spans_two_segments_is_redacted_in_both(space):
+    said = ["My card is 4539 5787", "6362 1486, thanks.", "Write to", EMAIL]
+    segments = [{"start": at, "text": space + text} for at, text in enumerate(said)]
+    body = json.dumps({"text": " ".join(said), "segments": segments}).encode()
+    run = fetch(REDACT, body, path="/v1/anything")
+    left = ["My card is [REDACTED:credit_card]", ", thanks.", "Write to", MASKED]
+    got = json.loads(run.body)["segments"]
+    assert [(each["start"], each["text"].strip()) for each in got] == list(enumerate(left))
+
+
 def test_a_streamed_call_is_joined_when_only_its_first_frame_has_a_type():
     calls = [{"function": {"arguments": t}} for t in ('{"a":"jane.do', "e@fastm", 'ail.com"}')]
     calls[0]["type"] = "function"

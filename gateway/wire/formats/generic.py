@@ -52,6 +52,7 @@ _CALL = re.compile(r".*(?:_call|tool_use)|function")
 _RESULT = re.compile(r".*(?:_output|_result)")
 _TOOL_DATA = {"tool_call": "input", "tool_result": "response"}
 """Where a tool's own JSON stands, besides the places that any sweep knows."""
+_SEGMENTS = Source("segments.all", kind="extra")
 _REMEMBERED = 64
 """The most places of tool calls and the like that a stream keeps in mind."""
 _DOWNLOAD = re.compile(r"(?:/content|/results|:download|/files(?:/[^/]+){0,16}/[^/]*\.\w+)$")
@@ -175,6 +176,8 @@ class Generic(Format):
             for part, _ in children(child(data, "dataset"), (), "dataset_parts"):
                 part.pop("url", None)  # Cohere's SDK downloads a dataset from these signed links.
         out.derived += _spellings(data, ())
+        if type(data) is dict and not self.streams:
+            _take_segments(data, out)
         for known in list(_known_parts(data, (), self._places)):
             node, at, role, channel, tool, signed, data_key = known
             if data_key and self.streams:  # There its strings are joined to later ones instead.
@@ -231,6 +234,14 @@ def _handles_at(document: Object, places: Sequence[str]) -> Iterator[str]:
 def _tool_data(node: Any, channel: Channel) -> str | None:
     key = _TOOL_DATA.get(channel)
     return key if key and child(node, key) else None
+
+
+def _take_segments(transcript: Object, out: FrameContent) -> None:
+    """Read a transcript's segments as one text, since a speaker can pause inside a value."""
+    for segment, at in children(transcript, (), "segments"):
+        if (text := string(segment, "text")) and not text[0].isspace():
+            out.items.append(Text(_SEGMENTS, " ", ()))
+        out.take(segment, at, "text", _SEGMENTS)
 
 
 def _spellings(node: Any, at: Path) -> Iterator[DerivedField]:
