@@ -1,17 +1,22 @@
-"""python -m benchmarks.store DATA_DIR [EVENTS [COPIES]]
+"""python -m benchmarks.store DATA_DIR|POSTGRESQL_URL [EVENTS [COPIES]]
 
-Fills a store with a million events, unless the folder has one, and times the API over HTTP.
-With COPIES, only that fraction of the events is stored one by one, and SQLite copies the rest.
+Fills a store with a million events, unless it has some, and times the API over HTTP.
+With COPIES, only that fraction of the events is stored one by one, and SQL copies the rest.
+Give it a store of its own: it adds made-up events and labels.
 """
 
 import asyncio
 import sqlite3
 import statistics
 import sys
+import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -32,8 +37,8 @@ from gateway.console.live_state import LiveState
 from gateway.console.overview import WINDOWS
 from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
+from gateway.console.store.opening import open_store
 from gateway.console.store.rollups import KEYS
-from gateway.console.store.sqlite import SqliteStore
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.runtime.policy_file import read_policy
 
@@ -48,10 +53,29 @@ FILTERS = (
 )
 
 
-async def fill(folder: Path, count: int, batch: int, days: float) -> float:
+class Place(NamedTuple):
+    """Where the store is: in PostgreSQL if there is a `url`, and otherwise in `folder`."""
+
+    folder: Path
+    url: str | None
+
+    @contextmanager
+    def connect(self) -> Iterator[Any]:
+        if self.url:
+            import psycopg
+
+            with psycopg.connect(self.url, autocommit=True) as server:
+                server.execute("SET search_path = scoregate")
+                yield server
+        else:
+            with closing(sqlite3.connect(self.folder / FILE_NAME)) as db, db:
+                yield db
+
+
+async def fill(place: Place, count: int, batch: int, days: float) -> float:
     """Microseconds of CPU for each event, late reports included, and its making left out."""
     spent = 0.0
-    with closing(SqliteStore(folder)) as store:
+    with closing(open_store(*place)) as store:
         for items in traffic(count, batch, days):
             began = time.process_time()
             await store.add(items)
@@ -59,30 +83,35 @@ async def fill(folder: Path, count: int, batch: int, days: float) -> float:
     return spent / count * 1e6
 
 
-def multiply(folder: Path, copies: int) -> None:
+def multiply(place: Place, copies: int) -> None:
     """Repeat every event at its own time, under new ids but for the busy user and conversation."""
     user, conversation, trace, body = (
-        f"replace({column}, '{COPY}', :copy)"
-        for column in ("user", "conversation", "trace_id", "body")
+        f"replace({column}, '{COPY}', prefix)"
+        for column in ('"user"', "conversation", "trace_id", "body")
     )
     columns = {
-        "events": f"seq + :by, :copy || id, time, kind, replace({body}, id, :copy || id)",
-        "identities": f"seq + :by, time, kind, leak, {user}, {conversation}, {trace}, inferred",
-        "sightings": "digest, time, seq + :by, kind",
+        "events": f"seq + shift, prefix || id, time, kind, replace({body}, id, prefix || id)",
+        "identities": f"seq + shift, time, kind, leak, {user}, {conversation}, {trace}, inferred",
+        "sightings": "digest, time, seq + shift, kind",
     }
-    with closing(sqlite3.connect(folder / FILE_NAME)) as db, db:
-        for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -500000"):
-            db.execute(f"PRAGMA {setting}")
+    with place.connect() as db:
+        if not place.url:
+            for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -500000"):
+                db.execute(f"PRAGMA {setting}")
         (last,) = db.execute("SELECT max(seq) FROM events").fetchone()
         for n in range(1, copies):
+            copy = f"(SELECT {n * last} AS shift, 'copy{n}-' AS prefix) AS this_copy"
             for table, copied in columns.items():
                 db.execute(
-                    f"INSERT INTO {table} SELECT {copied} FROM {table} WHERE seq <= {last}",
-                    {"by": n * last, "copy": f"copy{n}-"},
+                    f"INSERT INTO {table} SELECT {copied} FROM {table}, {copy} WHERE seq <= {last}"
                 )
         for table in KEYS:
             db.execute(f"UPDATE {table} SET n = n * {copies}")
         db.execute(f"UPDATE digests SET count = count * {copies}")
+        if place.url:
+            db.execute(f"UPDATE store SET bytes = bytes * {copies}")
+            # Autovacuum does this as events arrive, but it has not kept up with a bulk load.
+            db.execute("VACUUM ANALYZE")
 
 
 def requests(ordinary: dict[str, str]) -> dict[str, list[str]]:
@@ -133,23 +162,37 @@ async def measure(client: aiohttp.ClientSession) -> float:
     return worst
 
 
-async def main(folder: Path, count: int = 1_000_000, copies: int = 1) -> bool:
-    if not (folder / FILE_NAME).exists():
-        await fill(folder, count // copies, 5000, DAYS)
-        multiply(folder, copies)
-    for batch in (200, 10, 1):
-        cost = await fill(folder, 2000, batch, 10 / 86400)
-        print(f"Storing more, in batches of {batch}: {cost:.0f} µs of CPU an event")
-    live_state, bus = LiveState(read_policy(None)), Bus(folder, None)
-    with closing(Console(folder, bus, live_state)) as console, listen("127.0.0.1", 0) as listener:
+def describe(place: Place) -> None:
+    with place.connect() as db:
         query = "SELECT (SELECT count(*) FROM events), count(*) FROM kinds"
-        with closing(sqlite3.connect(folder / FILE_NAME)) as db:
-            events, kinds = db.execute(query).fetchone()
-            distinct = "SELECT count(DISTINCT {0}) FROM identities WHERE {0} IS NOT NULL"
-            for name in IDS:
-                print(f"{db.execute(distinct.format(name)).fetchone()[0]:,} values of {name}")
-        size = (folder / FILE_NAME).stat().st_size
-        print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
+        events, kinds = db.execute(query).fetchone()
+        distinct = 'SELECT count(DISTINCT "{0}") FROM identities WHERE "{0}" IS NOT NULL'
+        for name in IDS:
+            print(f"{db.execute(distinct.format(name)).fetchone()[0]:,} values of {name}")
+        if place.url:
+            (size,) = db.execute("SELECT pg_database_size(current_database())").fetchone()
+        else:
+            size = (place.folder / FILE_NAME).stat().st_size
+    print(f"{events:,} events of {kinds:,} kinds, in {size / 1e9:.2f} GB")
+
+
+async def main(place: Place, count: int = 1_000_000, copies: int = 1) -> bool:
+    with closing(open_store(*place)) as store:
+        oldest, _ = await store.extent()
+    if oldest is None:
+        await fill(place, count // copies, 500 if place.url else 5000, DAYS)
+        multiply(place, copies)
+    for batch in (200, 10, 1):
+        began = time.perf_counter()
+        cost = await fill(place, 2000, batch, 10 / 86400)
+        print(
+            f"Storing more, in batches of {batch}: {cost:.0f} µs of CPU an event, "
+            f"and {2000 / (time.perf_counter() - began):,.0f} made and stored a second"
+        )
+    describe(place)
+    folder, policy = place.folder, replace(read_policy(None), store_url=place.url)
+    live_state, bus = LiveState(policy), Bus(folder, None)
+    with closing(Console(folder, bus, live_state)) as console, listen("127.0.0.1", 0) as listener:
         server = await serve(
             application(lambda: True, live_state, console, Access("bench")), listener
         )
@@ -168,4 +211,7 @@ async def main(folder: Path, count: int = 1_000_000, copies: int = 1) -> bool:
 if __name__ == "__main__":
     if not 2 <= len(sys.argv) <= 4 or not all(map(str.isdecimal, sys.argv[2:])):
         sys.exit(__doc__)
-    sys.exit(not asyncio.run(main(Path(sys.argv[1]), *map(int, sys.argv[2:]))))
+    with tempfile.TemporaryDirectory() as scratch:
+        where = sys.argv[1]
+        chosen = Place(Path(scratch), where) if "://" in where else Place(Path(where), None)
+        sys.exit(not asyncio.run(main(chosen, *map(int, sys.argv[2:]))))
