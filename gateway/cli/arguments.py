@@ -74,6 +74,8 @@ def parser() -> ArgumentParser:
 
     _replaying(command("replay", "Try a policy on recorded events, and show what would change."))
 
+    _store(command("store", "Copy the data folder's events and labels into PostgreSQL."))
+
     _dead(command("dead", "List, retry or drop the jobs and messages that were set aside."))
 
     _lockouts(
@@ -105,6 +107,20 @@ def _dead(command: ArgumentParser) -> None:
         _config(action)
 
 
+def _store(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("action", choices=("copy",), help="copy events, labels and policies; safe to repeat")
+    add("--data-dir", metavar="DIR", help="where the events are (default: .scoregate)")
+    _store_url(command)
+    _config(command)
+    add("--json", action="store_true", help="print the counts as one JSON object")
+
+
+def _store_url(command: ArgumentParser) -> None:
+    meaning = "a postgresql:// URL (default: the policy's store_url)"
+    command.add_argument("--store-url", metavar="URL", help=meaning)
+
+
 def _lockouts(command: ArgumentParser) -> None:
     add = command.add_argument
     add("action", nargs="?", choices=("list", "lift"), default="list", help="default: list")
@@ -120,6 +136,7 @@ def _replaying(command: ArgumentParser) -> None:
     _config(command)
     _enforce(command)
     add("--data-dir", metavar="DIR", help="where the events are (default: .scoregate)")
+    _store_url(command)
     add("--since", metavar="WHEN", help="such as 90m, 24h, 7d or 2030-01-31 (default: all)")
     add("--app", metavar="NAME", help="only this app's exchanges")
     add("--limit", type=int, metavar="N", help="only the newest N")

@@ -65,6 +65,21 @@ def load(
         raise PolicyError(_report(found, text, name)) from None
 
 
+def load_store_url(text: str, name: str, variables: Mapping[str, str]) -> str | None:
+    """The policy's `store_url` alone, so that no other key's variables need be set."""
+    try:
+        if (written := _parse(text).get("store_url")) is None:
+            return None
+        content = _Expander(variables).expand_all({"store_url": written, "rules": []})
+        try:
+            url = PolicyFile.model_validate(content).store_url
+        except ValidationError as error:
+            raise Mistakes(translate(error, PolicyFile)) from None
+    except Mistakes as mistakes:
+        raise PolicyError(_report(mistakes.found, text, name)) from None
+    return url.get_secret_value() if url else None
+
+
 def _parse(text: str) -> dict[Any, Any]:
     try:
         content = YAML(typ="safe", pure=True).load(text)

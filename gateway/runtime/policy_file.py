@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.core.text import decode
-from gateway.policy.loading import BUILT_IN, built_in_text, load, preset_text
+from gateway.policy.loading import BUILT_IN, built_in_text, load, load_store_url, preset_text
 from gateway.policy.mistakes import PolicyError
 from gateway.policy.policy import Policy
 from gateway.runtime.settings import PRESETS
@@ -50,6 +50,13 @@ def read_policy(
 ) -> Policy:
     """The given preset or file, or else ./scoregate.yaml, or else the built-in policy."""
     return read_text(policy_path(path, preset), preset).load(enforce, offline)
+
+
+def read_store_url(path: Path | None, preset: str | None = None) -> str | None:
+    """The `store_url` of the policy that `read_policy` would read."""
+    if (path := policy_path(path, preset)) is None:
+        return None
+    return load_store_url(read_text(path).text, str(path), os.environ)
 
 
 def read_text(path: Path | None, preset: str | None = None) -> PolicyText:

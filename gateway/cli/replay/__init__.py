@@ -11,10 +11,10 @@ from typing import Any
 from gateway.bus.database import StoreError
 from gateway.cli.replay.deciding import Outcome, decide
 from gateway.console.filters import BadRequest, moment
-from gateway.console.store.sqlite import recorded
+from gateway.console.store.opening import recorded
 from gateway.core.event import Event
 from gateway.policy.policy import Policy
-from gateway.runtime.policy_file import read_policy
+from gateway.runtime.policy_file import read_policy, read_store_url
 from gateway.runtime.settings import Settings, StartError
 from gateway.scorers.extras import missing
 from gateway.scorers.running import close_all
@@ -128,10 +128,11 @@ def main(arguments: Namespace) -> int:
         raise StartError("--limit should be 1 or more.")
     if not arguments.no_slow and (lack := missing(rule.scorer for rule in policy.rules)):
         raise StartError(f"{lack}, or pass --no-slow.")
+    store_url = arguments.store_url or read_store_url(settings.config, settings.preset)
     report = ReplayReport(policy.name, arguments.examples)
     try:
         since = moment("--since", arguments.since) if arguments.since else None
-        events = recorded(settings.data_dir, since=since, app=arguments.app, limit=arguments.limit)
+        events = recorded(settings.data_dir, store_url, since, arguments.app, arguments.limit)
         asyncio.run(_replay(policy, events, report, not arguments.no_slow))
     except BadRequest:
         raise StartError("--since should be like 90m, 24h, 7d or 2030-01-31T12:00.") from None

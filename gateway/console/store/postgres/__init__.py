@@ -4,13 +4,15 @@ Writes take turns on one lock, as they do in SQLite. That is what keeps an event
 together, and the counts exact, whichever consoles they reach. Reads never wait for it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
+from gateway.console.bodies import parse
 from gateway.console.filters import Filter
-from gateway.console.store import Cursor, EventChange, Page
+from gateway.console.store import WALK_PAGE, Cursor, EventChange, Page
 from gateway.console.store.postgres import pages
 from gateway.console.store.postgres.database import DEADLINE, Database, Transaction
-from gateway.console.store.sql import writing
+from gateway.console.store.sql import merging, writing
 from gateway.console.store.sql.store import SqlStore
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord
@@ -18,6 +20,8 @@ from gateway.core.status import PolicyRecord
 
 class PostgresStore(SqlStore[Transaction]):
     """An `EventStore`. A `read_only` one never creates or migrates the schema."""
+
+    _reader: Database
 
     def __init__(self, url: str, read_only: bool = False, deadline: float = DEADLINE) -> None:
         self._writer = Database(url, read_only, deadline)
@@ -30,6 +34,23 @@ class PostgresStore(SqlStore[Transaction]):
         self, wanted: Filter, after: Cursor | None, limit: int, text: bool = False
     ) -> Page:
         return await self._reader.read(lambda db: pages.page(db, wanted, after, limit, text))
+
+    def walk(self, wanted: Filter) -> Iterator[Event]:
+        """Every matching event with its text, newest first. This blocks the calling thread."""
+        after = None
+        while True:
+            read = partial(pages.page, wanted=wanted, after=after, limit=WALK_PAGE, text=True)
+            rows, after = self._reader.run(read)
+            yield from (parse(row.body, row.text) for row in rows)
+            if after is None:
+                return
+
+    async def merge(self, events: Sequence[merging.StoredEvent]) -> merging.Merged:
+        """Take in another store's events. They are not news, so they raise no alert."""
+        return await self._writer.write(lambda db: _merge(db, events))
+
+    async def merge_policies(self, rows: Sequence[tuple[str, str, str]]) -> int:
+        return await self._writer.write(lambda db: merging.merge_policies(db, rows))
 
     async def extent(self) -> tuple[str | None, int]:
         query = "SELECT (SELECT min(time) FROM events), bytes FROM store"
@@ -48,6 +69,13 @@ def _add(db: Transaction, items: Sequence[Event | Report | PolicyRecord]) -> lis
     changes = batch.add(items)
     _record_growth(db, batch)
     return changes
+
+
+def _merge(db: Transaction, events: Sequence[merging.StoredEvent]) -> merging.Merged:
+    batch = writing.Batch(db)
+    merged = merging.merge(db, batch, events)
+    _record_growth(db, batch)
+    return merged
 
 
 def _delete_oldest(db: Transaction, before: str, max_bytes: int | None) -> bool:

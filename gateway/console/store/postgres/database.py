@@ -259,7 +259,9 @@ def _options(url: str) -> dict[str, Any]:
     try:
         given = conninfo_to_dict(url)
         ports = str(given.get("port", ""))
-        if "@" not in str(given.get("host", "")) and re.fullmatch("[0-9,]*", ports):
+        # An unescaped @ or / in the password ends up in the host or the port.
+        split_well = "@" not in str(given.get("host", "")) and re.fullmatch("[0-9,]*", ports)
+        if split_well and url.startswith(("postgresql://", "postgres://")):
             return _DEFAULTS | given | {"client_encoding": "UTF8"}
     except (psycopg.Error, ValueError):
         pass

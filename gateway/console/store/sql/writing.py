@@ -114,6 +114,11 @@ class Batch:
         self._write_counts()
         return self.changes
 
+    def replace(self, event: Event) -> None:
+        """Put a later state of a stored event in its place. `add` then writes the counts."""
+        ((seq, body),) = self._db.execute("SELECT seq, body FROM events WHERE id = ?", (event.id,))
+        self._rewrite(seq, body, parse(body), event)
+
     def delete_oldest(self, before: str, too_big: Callable[[], bool]) -> bool:
         query = "SELECT seq, time, body FROM events ORDER BY time LIMIT ?"
         deleted = False
@@ -212,12 +217,15 @@ class Batch:
         if not (opened := reopened(before, report)):
             return
         event = join(opened, report)
+        self._rewrite(seq, old_body, before, event)
+        self.changes.append(EventChange(event, opened, report))
+
+    def _rewrite(self, seq: int, old_body: str, before: Event, event: Event) -> None:
         kind, body = self._kind(facets(event)), listed(event)
         self._db.execute("UPDATE events SET kind = ?, body = ? WHERE seq = ?", (kind.id, body, seq))
         self.growth += _bytes(body) - _bytes(old_body)
         self._uncount(seq, before)
         self._count(seq, event, kind)
-        self.changes.append(EventChange(event, opened, report))
 
     def _count(self, seq: int, event: Event, kind: _Kind) -> None:
         self._rollups.count(event, kind.app, kind.model, 1)

@@ -70,7 +70,7 @@ def recorded(
         if not path.is_file():
             raise StoreError(
                 f"there are no recorded events in {data_dir}: it has no {FILE_NAME}. "
-                "Give the console's data folder with --data-dir"
+                "Give the console's data folder with --data-dir, or its database with --store-url"
             )
         yield from islice(_walk(path, wanted), limit)
     except (sqlite3.Error, OSError, BadRequest) as error:
