@@ -7,7 +7,15 @@ from tests.support.postgres import postgres, postgres_url, store_url  # noqa: F4
 
 
 @pytest.fixture
-async def served(tmp_path):
+async def served(tmp_path, store_url):  # noqa: F811
+    """A console, once on each backend."""
+    async with serving(tmp_path, store_url=store_url) as console:
+        yield console
+
+
+@pytest.fixture
+async def on_sqlite(tmp_path):
+    """A console whose store is the SQLite file in `tmp_path`."""
     async with serving(tmp_path) as console:
         yield console
 
@@ -16,10 +24,3 @@ async def served(tmp_path):
 def browser():
     with chromium() as browser:
         yield browser
-
-
-@pytest.fixture
-async def served_by_each(tmp_path, store_url):  # noqa: F811
-    """As `served`, once on each backend."""
-    async with serving(tmp_path, store_url=store_url) as console:
-        yield console

@@ -5,8 +5,6 @@ import random
 import time
 from urllib.parse import urlencode
 
-import pytest
-
 from gateway.bus.transport import Backlog
 from gateway.console import live
 from gateway.console.overview import WINDOWS
@@ -22,11 +20,6 @@ from tests.support.engine import policy
 
 LATE = report(fired=(Trigger("late", "block", 0.5),), checks=(Check("late", 0.75, queued=True),))
 REFUSAL = Score(value=0.9, scorer="refusal", category="refusal")
-
-
-@pytest.fixture
-def served(served_by_each):
-    return served_by_each
 
 
 async def test_any_mix_of_filters_pages_through_exactly_its_events(served):

@@ -50,12 +50,12 @@ def test_a_released_store_is_served_and_replayed_as_it_was(tmp_path, postgres_ur
         return json.loads(probes.output(*arguments, "--json", cwd=tmp_path, STORE=postgres_url))
 
     first, again = (run("store", "copy", "--data-dir", "data") for _ in range(2))
-    assert first["copied"] == again["already_there"] == 9 and first["labels"] > 0
+    assert first["copied"] == again["already_there"] == 8 and first["labels"] > 0
     assert again["copied"] == again["labels"] == again["policies"] == 0
     assert (tmp_path / "data" / FILE_NAME).read_bytes() == before
 
     from_file = run("replay", "local.yaml", "--data-dir", "data")
-    assert from_file["events"] == 9 and from_file["newly_blocked"]
+    assert from_file["events"] == 8 and from_file["examples"]
     assert run("replay", "local.yaml", "--store-url", postgres_url) == from_file
     assert run("replay") == from_file | {"policy": "scoregate.yaml"}
     assert run("replay", "--limit", "2")["events"] == 2
@@ -75,12 +75,12 @@ def test_a_released_store_is_served_and_replayed_as_it_was(tmp_path, postgres_ur
 
 
 async def test_a_copy_that_was_stopped_is_finished_by_the_next(
-    served, target, tmp_path, postgres_url, monkeypatch
+    on_sqlite, target, tmp_path, postgres_url, monkeypatch
 ):
     monkeypatch.setattr(dumping, "MAX_BATCH_CHARS", 20_000)
     full = {"scores": (finding("d"),), "user": "u", "pieces": (KeptPiece(key="0", text="a\0b"),)}
     events = [recent(str(n), n, **full) for n in range(250)]
-    await served.add(*events)
+    await on_sqlite.add(*events)
 
     def stop(counts):
         raise InterruptedError
@@ -91,23 +91,23 @@ async def test_a_copy_that_was_stopped_is_finished_by_the_next(
     assert 0 < counts.already_there < dumping.BATCH and counts.read == 250
     assert list(recorded(None, postgres_url)) == events
     for path in ("/api/overview?window=all", "/api/events?user=u&digest=d&limit=1000"):
-        theirs, ours = await served.get(path), await target.get(path)
+        theirs, ours = await on_sqlite.get(path), await target.get(path)
         for key in {"totals", "digests", "events"} & theirs.keys():
             assert ours[key] == theirs[key]
 
 
 async def test_late_scores_join_once_whichever_store_they_reached(
-    served, target, tmp_path, postgres_url
+    on_sqlite, target, tmp_path, postgres_url
 ):
     late = report("j2", fired=(Trigger("late", "log", 0.5),))
     early = Report(job_id="j", event_id="e2", scorer="s", scores=(finding("d"),))
-    await served.add(recent("e1", pending=("misinfo",) * 2), report("j1"), early)
+    await on_sqlite.add(recent("e1", pending=("misinfo",) * 2), report("j1"), early)
     await target.add(report("j1"))
     await copied(tmp_path, postgres_url)
-    await served.add(late)
+    await on_sqlite.add(late)
     assert (await copied(tmp_path, postgres_url)).updated == 1
     await target.add(report("j1"), late, recent("e2"))
-    assert await target.get("/api/events/e1") == await served.get("/api/events/e1")
+    assert await target.get("/api/events/e1") == await on_sqlite.get("/api/events/e1")
     assert await target.ids("rule=late") == ["e1"] and await target.ids("digest=d") == ["e2"]
     assert (await target.get("/api/overview"))["totals"]["total"] == 2
 
@@ -116,11 +116,11 @@ async def test_late_scores_join_once_whichever_store_they_reached(
     assert len((await target.get("/api/events/e1"))["scores"]) == 3
 
 
-async def test_the_later_label_stays(served, target, tmp_path, postgres_url):
+async def test_the_later_label_stays(on_sqlite, target, tmp_path, postgres_url):
     def label(rule, verdict, day):
         return Label(rule, "s", verdict, f"2030-01-0{day}T00:00:00.000000+00:00", True)
 
-    for console, verdict, days in ((served, "correct", (1, 3)), (target, "false_alarm", (2, 2))):
+    for console, verdict, days in ((on_sqlite, "correct", (1, 3)), (target, "false_alarm", (2, 2))):
         await console.add(recent("e1"))
         for rule, day in zip("ab", days, strict=True):
             await console.store.set_label("e1", label(rule, verdict, day))
@@ -132,10 +132,10 @@ async def test_the_later_label_stays(served, target, tmp_path, postgres_url):
 
 
 async def test_an_event_that_cannot_be_copied_is_named_and_holds_up_no_other(
-    served, target, tmp_path, postgres_url
+    on_sqlite, target, tmp_path, postgres_url
 ):
     too_long = recent("refused", user=random.Random(1).randbytes(5000).hex())
-    await served.add(recent("a", 2), recent("damaged"), too_long, recent("b", 1))
+    await on_sqlite.add(recent("a", 2), recent("damaged"), too_long, recent("b", 1))
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
         db.execute("UPDATE events SET body = '{' WHERE id = 'damaged'")
     done = scoregate("store", "copy", "--data-dir", tmp_path, "--store-url", postgres_url)

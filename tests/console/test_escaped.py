@@ -57,8 +57,10 @@ async def test_one_escaped_span_is_enough_whatever_was_done_to_the_others(served
     assert await got_out(served) == ["mixed"]
 
 
-async def test_bodies_stored_without_the_field_gain_it_and_leave_the_counts_even(served, tmp_path):
-    await served.add(
+async def test_bodies_stored_without_the_field_gain_it_and_leave_the_counts_even(
+    on_sqlite, tmp_path
+):
+    await on_sqlite.add(
         recent("stopped", 7200, scores=marked(None), **REDACTED),
         recent("partly", 7300, scores=marked(None), escaped_chars=3, **REDACTED),
         recent("logged", 7400, scores=marked(None), leak=True, action="log", applied="log"),
@@ -68,9 +70,9 @@ async def test_bodies_stored_without_the_field_gain_it_and_leave_the_counts_even
         paths = "'$.escaped', '$.scores[0].spans[0].escaped'"
         db.execute(f"UPDATE events SET body = json_remove(body, {paths}) WHERE id != 'new'")
         assert "escaped" not in json.loads(db.execute("SELECT body FROM events").fetchone()[0])
-    assert await got_out(served) == ["new", "partly", "logged"]
-    await sweep(served.store, Retention(days=1 / 24), (), asyncio.Event())
-    assert await got_out(served) == ["new"]
+    assert await got_out(on_sqlite) == ["new", "partly", "logged"]
+    await sweep(on_sqlite.store, Retention(days=1 / 24), (), asyncio.Event())
+    assert await got_out(on_sqlite) == ["new"]
 
 
 CUT = BLOCKED | {

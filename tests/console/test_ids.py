@@ -105,11 +105,11 @@ async def test_csv_has_the_ids_and_they_are_inert(served):
     assert row[22:27] == ["'=1+1", "a;'@b", "false", "t", "l"]
 
 
-async def test_ids_add_no_kinds_and_no_metric_labels(served, tmp_path):
+async def test_ids_add_no_kinds_and_no_metric_labels(on_sqlite, tmp_path):
     ids = (dict.fromkeys(("user", "conversation", "trace_id"), f"unbounded{n}") for n in range(50))
-    await served.add(*(recent(own["user"], **own) for own in ids))
+    await on_sqlite.add(*(recent(own["user"], **own) for own in ids))
     assert len(tables(tmp_path)["kinds"]) == 1
-    assert "unbounded" not in (await (await served.call("/metrics")).text())
+    assert "unbounded" not in (await (await on_sqlite.call("/metrics")).text())
 
 
 async def test_the_overview_ranks_within_its_window_and_scope(served, monkeypatch):

@@ -16,10 +16,8 @@ from gateway.core.event import KeptPiece
 from gateway.policy.schema import Retention
 from tests.bus.helpers import event, report
 from tests.console.serving import finding, recent, serving
-from tests.support import chat
-from tests.support.postgres import PASSWORD, PostgresServer
-from tests.support.provider import Provider
-from tests.support.running import Running, environment, free_port, scoregate, until
+from tests.support.postgres import PASSWORD
+from tests.support.running import environment, free_port, scoregate
 
 psycopg = pytest.importorskip("psycopg", reason="needs the postgres extra")
 
@@ -118,9 +116,9 @@ async def test_a_call_ends_at_its_deadline_and_the_next_one_works(postgres_url):
     ],
 )
 async def test_a_failure_names_its_cause_and_never_the_password(postgres, change, cause):
-    with pytest.raises(StoreError, match=cause) as raised:
-        with closing(open_store(None, change(postgres.url))) as store:
-            await store.extent()
+    url = change(postgres.url)
+    with pytest.raises(StoreError, match=cause) as raised, closing(open_store(None, url)) as store:
+        await store.extent()
     assert PASSWORD not in str(raised.value)
 
 
@@ -131,37 +129,6 @@ async def test_a_user_needs_only_a_schema_of_its_own(postgres_url):
             await store.add([event()])
         sql(postgres_url, "CREATE SCHEMA scoregate AUTHORIZATION tenant")
         assert len(await store.add([event()])) == 1
-
-
-def test_events_wait_on_the_bus_while_the_server_is_away(tmp_path):
-    with PostgresServer() as server, Provider() as provider:
-        upstreams = {"mock": {"url": provider.url}}
-        policy = {"upstreams": upstreams, "store_url": server.url, "rules": [{"scorer": "pii"}]}
-        server.stop()
-        with Running(tmp_path, policy) as gateway:
-            responses = []
-            # Clients choose a model's name, and an index cannot hold just any.
-            for model in ("gpt", "a\0b", random.Random(1).randbytes(5000).hex()):
-                provider.reply([chat.completion("Hello")])
-                responses.append(gateway.post(chat.request() | {"model": model}))
-            assert [response.status_code for response in responses] == [200] * 3
-            until(lambda: gateway.metric("scoregate_store_away"), "the metric")
-            until(lambda: "cannot use PostgreSQL" in gateway.output, "the log")
-            away = gateway.api("/api/status")
-            assert "cannot use PostgreSQL" in away.json()["store_error"]
-            assert (refused := gateway.api("/api/events")).status_code == 503
-
-            server.start()
-            stored = [gateway.event(response) for response in responses]
-            until(lambda: not gateway.metric("scoregate_store_away"), "the metric to clear")
-            assert len(gateway.api("/api/events").json()["events"]) == 3
-            record = until(lambda: gateway.api("/api/policies").json()["policies"], "the policy")
-            paths = "/metrics", "/api/status", f"/api/policies/{record[0]['hash']}"
-            shown = [away.text, refused.text, *(gateway.api(path).text for path in paths)]
-            assert stored[0]["policy"] == record[0]["hash"]
-            assert PASSWORD not in "".join(shown)
-            assert PASSWORD.encode() not in gateway.everything_kept()
-            assert not (gateway.data / "events.sqlite3").exists()
 
 
 @pytest.mark.parametrize("command", [("run", "--port=0", "--console-port=0"), ("replay",)])

@@ -57,14 +57,18 @@ async def test_metrics_add_up_the_values(served):
     assert 'scoregate_returned_markers_total{app="a"} 4.0' in metrics
 
 
-async def test_an_event_stored_without_the_counts_is_served_with_zeros(served, tmp_path):
-    await served.add(recent("new", pseudonymized=3, restored=2, **DONE), recent("old", 60))
+async def test_an_event_stored_without_the_counts_is_served_with_zeros(on_sqlite, tmp_path):
+    await on_sqlite.add(recent("new", pseudonymized=3, restored=2, **DONE), recent("old", 60))
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
-        paths = ", ".join(f"'$.{name}'" for name in COUNTS)
+        paths = ", ".join(f"'$.{name}'" for name in (*COUNTS, "parent_span_id"))
         db.execute(f"UPDATE events SET body = json_remove(body, {paths}) WHERE id = 'old'")
-    table = await (await served.call("/api/export?format=csv")).text("utf-8-sig")
-    listed = (await served.get("/api/events"))["events"]
-    for events in (listed, await served.lines("/api/export"), csv.DictReader(table.splitlines())):
+    table = await (await on_sqlite.call("/api/export?format=csv")).text("utf-8-sig")
+    listed = (await on_sqlite.get("/api/events"))["events"]
+    for events in (
+        listed,
+        await on_sqlite.lines("/api/export"),
+        csv.DictReader(table.splitlines()),
+    ):
         assert [[int(event[name]) for name in COUNTS] for event in events] == [[3, 2, 0], [0, 0, 0]]
 
 

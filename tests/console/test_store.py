@@ -74,10 +74,10 @@ async def test_each_real_change_is_returned(served):
     assert changes == [EventChange(first), EventChange(join(first, late), first, late)]
 
 
-async def test_recorded_gives_text_while_the_store_is_open(served, tmp_path):
+async def test_recorded_gives_text_while_the_store_is_open(on_sqlite, tmp_path):
     text = {"pieces": (KeptPiece(key="0", text="Hi"),), "turns": (Turn("user", "Hello"),)}
     events = [recent(str(n), n * 60 + 30, app="ab"[n % 2], **text) for n in range(250)]
-    await served.add(*events)
+    await on_sqlite.add(*events)
     assert list(recorded(tmp_path)) == events
     assert list(recorded(tmp_path, app="b", limit=2)) == [events[1], events[3]]
     assert list(recorded(tmp_path, since=events[3].time, until=events[1].time)) == events[2:4]
