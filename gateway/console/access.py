@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 import secrets
 import time
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import urlsplit
@@ -14,11 +15,12 @@ from aiohttp.typedefs import Handler
 
 from gateway.console.filters import BadRequest
 from gateway.console.json_http import json_object, problem
+from gateway.console.store.shared import MAX_SIGN_OUTS
 
 type AccessRole = Literal["admin", "read"]
 
 SESSION_SECONDS = 12 * 3600
-_MAX_ENDED = 10_000
+_PROBES = ("/healthz", "/livez")
 _SESSION = "/api/session"
 _READS = ("GET", "HEAD")
 
@@ -42,12 +44,33 @@ class Access:
 class Sessions:
     """Signed session cookies.
 
-    Browsers send a cookie to every port of a host, so the signing key owes nothing to the token.
+    Browsers send a cookie to every port of a host, so the signing key is made from a random secret,
+    and a cookie is no help in guessing a token. Consoles on one store share that secret.
     """
 
     def __init__(self) -> None:
-        self._key = secrets.token_bytes(32)
-        self._ended: set[str] = set()
+        self._secret, self._tokens = secrets.token_hex(32), ""
+        self._ended: dict[str, int] = {}
+        """The digest of each cookie that was ended here or elsewhere, with its expiry."""
+        self._shared: Collection[str] = ()
+
+    def bind(self, access: Access) -> None:
+        """Sign with the tokens too. So a new token ends every session, and reading the secret
+        from the store is not enough to make a cookie.
+        """
+        self._tokens = f"{access.token}\n{access.read_token or ''}"
+
+    def unshared(self) -> dict[str, int]:
+        """The ended sessions that the shared store does not have yet."""
+        return {key: end for key, end in _unexpired(self._ended).items() if key not in self._shared}
+
+    def adopt(self, secret: str, ended: Mapping[str, int] | None) -> None:
+        """Take the shared store's secret, and its ended sessions if they have changed."""
+        if ended is not None:
+            # After a new secret, no earlier cookie is valid anyway.
+            own = self.unshared() if secret == self._secret else {}
+            self._ended, self._shared = {**ended, **own}, ended.keys()
+        self._secret = secret
 
     def begin(self, role: AccessRole) -> str:
         claim = f"{role}.{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(8)}"
@@ -55,7 +78,7 @@ class Sessions:
 
     def role_of(self, cookie: str) -> AccessRole | None:
         claim, _, signature = cookie.rpartition(".")
-        if not _same(signature, self._signature(claim)) or cookie in self._ended:
+        if not _same(signature, self._signature(claim)) or _digest(cookie) in self._ended:
             return None
         role, expires, _ = claim.split(".")
         if int(expires) <= time.time():
@@ -64,23 +87,25 @@ class Sessions:
 
     def end(self, cookie: str) -> None:
         if self.role_of(cookie):
-            self._ended = {*filter(_unexpired, self._ended), cookie}
-        if len(self._ended) > _MAX_ENDED:  # Forgetting one would revive it, so end them all.
-            self._key, self._ended = secrets.token_bytes(32), set()
+            self._ended = _unexpired(self._ended) | {_digest(cookie): int(cookie.split(".")[1])}
+        if len(self.unshared()) > MAX_SIGN_OUTS:  # Forgetting one would revive it, so end them all.
+            self._secret, self._ended = secrets.token_hex(32), {}
 
     def _signature(self, claim: str) -> str:
-        return hmac.digest(self._key, claim.encode(errors="surrogatepass"), "sha256").hex()
+        key = _digest(f"{self._secret}\n{self._tokens}").encode()
+        return hmac.digest(key, claim.encode(errors="surrogatepass"), "sha256").hex()
 
 
 class Guard:
     """Checks each request's Host, Origin, and token or cookie, and serves the sign-in routes."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, sessions: Sessions | None = None) -> None:
         if not access.token:
             raise ValueError("the console's token must not be empty")
         self._access = access
         self._names = {_split(host)[0] for host in access.hosts} - {""}
-        self._sessions = Sessions()
+        self._sessions = sessions or Sessions()
+        self._sessions.bind(access)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -94,7 +119,7 @@ class Guard:
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path != "/healthz" and (refusal := self._refusal(request)) is not None:
+        if request.path not in _PROBES and (refusal := self._refusal(request)) is not None:
             return refusal
         return await handler(request)
 
@@ -205,11 +230,15 @@ def _set_cookie(request: web.Request, response: web.Response, value: str, second
     )
 
 
-def _unexpired(cookie: str) -> bool:
-    return int(cookie.split(".")[1]) > time.time()
+def _unexpired(ended: Mapping[str, int]) -> dict[str, int]:
+    now = time.time()
+    return {digest: expires for digest, expires in ended.items() if expires > now}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def _same(one: str, other: str) -> bool:
     """Digests have one length, so comparing them does not give away the token's."""
-    first, second = (hashlib.sha256(t.encode(errors="surrogatepass")) for t in (one, other))
-    return hmac.compare_digest(first.digest(), second.digest())
+    return hmac.compare_digest(_digest(one), _digest(other))

@@ -1,5 +1,6 @@
 """The routes that answer in JSON. Lists are served as they are stored, without being parsed."""
 
+import asyncio
 import json
 import re
 import time
@@ -8,6 +9,7 @@ from dataclasses import asdict
 
 from aiohttp import web
 
+from gateway.bus.database import StoreError
 from gateway.bus.transport import DEAD, EVENTS
 from gateway.console.access import Guard
 from gateway.console.bodies import body_of, timestamp
@@ -21,6 +23,7 @@ from gateway.console.store import Cursor
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
+_EXTENT_TIMEOUT = 2.0
 _NO_EVENT = "there is no event with this id"
 
 
@@ -28,8 +31,9 @@ class Api:
     """The handlers for events, labels, the overview, rules, policies and the status."""
 
     def __init__(self, console: Console, guard: Guard) -> None:
-        self._alerts, self._guard = console.alerts, guard
+        self._guard = guard
         self._store, self._live_state = console.store, console.live_state
+        self._extent: tuple[str | None, int] = (None, 0)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -95,8 +99,9 @@ class Api:
 
     async def _status(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())
-        oldest, size = await self._store.extent()
-        live_state = self._live_state
+        live_state, alerts = self._live_state, self._live_state.alerts
+        store_error = await self._measure_store() or live_state.store_error
+        oldest, size = self._extent
         policy, processes = live_state.policy, list(map(asdict, live_state.processes()))
         jobs = [own for stream, own in live_state.backlog.items() if stream not in (EVENTS, DEAD)]
         status = {
@@ -115,15 +120,32 @@ class Api:
                 "age": max((backlog.age for backlog in jobs), default=0.0),
             },
             "bus_error": live_state.bus_error,
+            "store_error": store_error,
+            "split_from": live_state.split_from,
             **{
                 key: sum((Counter(process[key]) for process in processes), Counter[str]())
                 for key in ("unread_hosts", "dropped", "refused")
             },
             "processes": processes,
             "store": {"bytes": size, "oldest": oldest, "retention": policy.retention.model_dump()},
-            "alerts": self._alerts.summary(),
+            "alerts": {
+                "sent": alerts.sent.total(),
+                "failed": alerts.failed.total(),
+                "last_error": alerts.last_error,
+            },
         }
         return web.json_response(status)
+
+    async def _measure_store(self) -> str | None:
+        """Refresh the store's extent, or say why not: the status has to answer without it."""
+        try:
+            async with asyncio.timeout(_EXTENT_TIMEOUT):
+                self._extent = await self._store.extent()
+        except TimeoutError:
+            pass  # A busy store is not away. If it is, the tasks that use it will say so.
+        except StoreError as error:
+            return str(error)
+        return None
 
     async def _policies(self, request: web.Request) -> web.Response:
         parameters(request.query.items(), ())

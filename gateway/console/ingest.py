@@ -5,10 +5,11 @@ import asyncio
 from gateway.bus.bus import Bus
 from gateway.bus.database import StoreError
 from gateway.bus.messages import InvalidMessage, decode
-from gateway.bus.retrying import Outage
+from gateway.bus.retrying import RETRY_PAUSE, Outage, pause
 from gateway.bus.transport import EVENTS, BusDelivery
 from gateway.console.live_state import LiveState
 from gateway.console.store import EventStore
+from gateway.console.store.shared import Coordinator
 from gateway.core.event import Event, Job, Report
 from gateway.core.status import PolicyRecord, Status
 
@@ -16,30 +17,47 @@ BATCH = 200
 
 
 async def ingest(
-    bus: Bus, store: EventStore, live_state: LiveState, stopping: asyncio.Event
+    bus: Bus,
+    store: EventStore,
+    live_state: LiveState,
+    stopping: asyncio.Event,
+    shared: Coordinator | None = None,
 ) -> None:
     """Store batches until `stopping`, and then one more: normally this process's last flush."""
-    outage = Outage("storing events")
+    taking, storing = (
+        Outage("taking events from the bus"),
+        live_state.store_outage("storing events"),
+    )
     last = False
     while not last:
         last = stopping.is_set()
-        async with outage.attempt(stopping):
-            if deliveries := await bus.transport.receive(EVENTS, BATCH, wait=not last):
-                try:
-                    await _store(bus, store, live_state, deliveries)
-                except StoreError:
-                    await bus.transport.release(deliveries)
-                    raise
+        async with taking.attempt(stopping):
+            deliveries = await bus.transport.receive(EVENTS, BATCH, wait=not last)
+            try:
+                if deliveries:
+                    await _store(bus, store, shared, live_state, deliveries)
+            except StoreError as error:
+                storing.begin(error)
+                await bus.transport.release(deliveries)
+                await pause(RETRY_PAUSE, stopping)
+            else:
+                storing.end()
 
 
 async def _store(
-    bus: Bus, store: EventStore, live_state: LiveState, deliveries: list[BusDelivery]
+    bus: Bus,
+    store: EventStore,
+    shared: Coordinator | None,
+    live_state: LiveState,
+    deliveries: list[BusDelivery],
 ) -> None:
     try:
         items = [_read(delivery) for delivery in deliveries]
-        for item in items:
-            if isinstance(item, Status):
-                live_state.update_status(item)
+        statuses = [item for item in items if isinstance(item, Status)]
+        for status in statuses:
+            live_state.update_status(status)
+        if shared and statuses:
+            await shared.put_statuses(statuses)
         changes = await store.add([item for item in items if not isinstance(item, Status)])
     except StoreError:
         raise
@@ -47,7 +65,7 @@ async def _store(
         # The fault is in a message and not the file. Find it, so that it holds up no others.
         if len(deliveries) > 1:
             for delivery in deliveries:
-                await _store(bus, store, live_state, [delivery])
+                await _store(bus, store, shared, live_state, [delivery])
         elif isinstance(error, InvalidMessage):
             await bus.set_aside(deliveries[0], str(error))
         else:

@@ -60,6 +60,12 @@ class LiveFeed:
                 for client in clients:
                     client.put("update" if change.before else "new", change.event.id, body)
 
+    def skip(self, missed: int) -> None:
+        """Tell every client that it will not get this many changes."""
+        for client in self._clients:
+            client.missed += missed
+            client.woken.set()
+
     async def close(self, app: web.Application) -> None:
         self._closed = True
         for client in self._clients:

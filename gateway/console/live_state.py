@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import structlog
 from cachetools import FIFOCache
 
+from gateway.bus.retrying import Outage
 from gateway.bus.transport import Backlog
 from gateway.console.store import EventChange
 from gateway.core.state import SharedState
@@ -27,6 +28,8 @@ class AlertCounts:
     sent: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
     last_error: str | None = None
+    sending: bool = True
+    """False while this console leaves the alerts to another."""
 
 
 @dataclass(slots=True)
@@ -41,7 +44,7 @@ class LiveState:
     """The policy, the processes and the queues as they are now. Use it on the console's loop."""
 
     def __init__(self, policy: Policy, state: SharedState | None = None) -> None:
-        self._state = state or SharedState()
+        self.shared_state = state or SharedState()
         self.policy = policy
         """This process's policy. A reload replaces it."""
         self.hash_key = b""
@@ -52,17 +55,37 @@ class LiveState:
         """Each stream's backlog, refreshed each second."""
         self.bus_error: str | None = None
         """Why `backlog` is stale."""
+        self.split_from: list[str] = []
+        """The other consoles on this bus that do not share this one's store."""
         self.alerts = AlertCounts()
         self.otlp = ExportCounts()
+        self.on_gap: list[Callable[[int], None]] = []
+        """Called with a number of changes that will never be announced."""
         self.on_stored: list[Callable[[Sequence[EventChange]], None]] = []
+        """Called with the changes that this console made, for what has to happen only once."""
+        self.on_changed: list[Callable[[Sequence[EventChange]], None]] = []
+        """Called with every change in the store, whichever console made it."""
+        self.follows_log = False
+        """Whether the store is shared, so that `on_changed` is fed from its change log."""
         self.on_status: list[Callable[[Status | None, Status], None]] = []
         """Called with a process's previous status, if one is known, and its new one."""
         self._statuses = FIFOCache[str, tuple[Status, float]](_MAX_PROCESSES)
+        self._store_outages: list[Outage] = []
+
+    @property
+    def store_error(self) -> str | None:
+        """Why the store cannot be used, so that events wait on the bus."""
+        return next((outage.cause for outage in self._store_outages if outage.cause), None)
+
+    def store_outage(self, task: str) -> Outage:
+        """An `Outage` for one task's use of the store, which shows in `store_error`."""
+        self._store_outages.append(outage := Outage(task))
+        return outage
 
     @property
     def lockouts(self) -> Lockouts:
         """The lockouts of the policy in force. Any thread may use them."""
-        return Lockouts(self.policy.lockouts, self._state)
+        return Lockouts(self.policy.lockouts, self.shared_state)
 
     def processes(self) -> list[Status]:
         """The latest status of each running process."""
@@ -79,8 +102,19 @@ class LiveState:
             _call_safely(listener, before, status)
 
     def announce(self, changes: Sequence[EventChange]) -> None:
+        """Tell of the changes that this console has just stored."""
         for listener in self.on_stored:
             _call_safely(listener, changes)
+        if not self.follows_log:
+            self.announce_changed(changes)
+
+    def announce_changed(self, changes: Sequence[EventChange]) -> None:
+        for listener in self.on_changed:
+            _call_safely(listener, changes)
+
+    def announce_gap(self, missed: int) -> None:
+        for listener in self.on_gap:
+            _call_safely(listener, missed)
 
 
 def _call_safely[*A](listener: Callable[[*A], None], *arguments: *A) -> None:

@@ -91,7 +91,7 @@ class Metrics(Collector):
         self._counts["policy_reloads"].update({("ok",): 0, ("failed",): 0})
         self._histograms = {timing: _Histogram() for timing in _HISTOGRAMS}
         self._queues = {EVENTS}
-        live_state.on_stored.append(self._on_stored)
+        live_state.on_changed.append(self._on_stored)
         live_state.on_status.append(self._on_status)
 
     def render(self) -> bytes:
@@ -106,6 +106,7 @@ class Metrics(Collector):
             for timing, (name, meaning) in _HISTOGRAMS.items():
                 yield self._histograms[timing].family(name, meaning)
             yield from self._of_queues()
+            yield from self._of_store()
             yield from self._of_alerts()
             yield from self._of_otlp()
             yield self._of_lockouts()
@@ -200,6 +201,11 @@ class Metrics(Collector):
         dead = backlog.get(DEAD, empty).messages
         yield _gauge("dead_letters", "Messages that were set aside.", dead)
 
+    def _of_store(self) -> Iterator[Metric]:
+        away, split = bool(self._live_state.store_error), bool(self._live_state.split_from)
+        yield _gauge("store_away", "1 if this console cannot use its store.", away)
+        yield _gauge("consoles_split", "1 if a console on this bus has another store.", split)
+
     def _of_lockouts(self) -> Metric:
         samples: dict[tuple[str, ...], float] = {
             (per, enforced): 0 for per in ("user", "conversation") for enforced in ("true", "false")
@@ -221,6 +227,7 @@ class Metrics(Collector):
 
     def _of_alerts(self) -> Iterator[Metric]:
         alerts = self._live_state.alerts
+        yield _gauge("alert_sender", "1 on the console that sends the alerts.", alerts.sending)
         for name, meaning, counts in (
             ("alerts_sent", "Alerts that were delivered.", alerts.sent),
             ("alerts_failed", "Alerts that were given up.", alerts.failed),

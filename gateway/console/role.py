@@ -1,6 +1,9 @@
 """The console role: the store, and all that feeds on it."""
 
 import asyncio
+import os
+import secrets
+import socket
 import time
 from collections.abc import Collection, Coroutine
 from pathlib import Path
@@ -10,10 +13,13 @@ from gateway.bus.messages import Item
 from gateway.bus.outbox import FLUSH_INTERVAL
 from gateway.bus.retrying import Outage, pause
 from gateway.bus.transport import REPLIES, BusError
+from gateway.console.access import Sessions
 from gateway.console.alerts import Alerts
+from gateway.console.alerts.shared import SharedAlerts
 from gateway.console.bodies import timestamp
 from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
+from gateway.console.peers import SplitCheck, StoreFollower
 from gateway.console.store import EventStore
 from gateway.console.store.opening import open_store
 from gateway.console.store.rollups import DAY
@@ -33,16 +39,36 @@ class Console:
     def __init__(self, data_dir: Path, bus: Bus, live_state: LiveState) -> None:
         self.live_state, self._bus = live_state, bus
         self.store: EventStore = open_store(data_dir, live_state.policy.store_url)
-        self.alerts = Alerts(live_state)
         self._telemetry = Telemetry(live_state)
+        self.sessions = Sessions()
+        self._name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self._shared = shared = self.store.coordinator
+        self._follower = StoreFollower(shared, live_state, self.sessions) if shared else None
+        self._split_check = SplitCheck(live_state, self._name)
+        self._alerts: list[Alerts | SharedAlerts] = []
+        if shared is None:
+            self._alerts.append(Alerts(live_state))
+        else:
+            live_state.alerts.sending = False
+            one_bus = bool(live_state.policy.redis_url)
+            self._alerts.append(SharedAlerts(live_state, shared, self._name, of_bus=one_bus))
+            if not one_bus:  # No other console sees this one's queues and lockouts.
+                self._alerts.append(Alerts(live_state, of_events=False))
         self._taking: asyncio.Task[bool] | None = None
+
+    @property
+    def ready(self) -> bool:
+        """False until a shared store has been tried, since sign-ins are read from it."""
+        return self._follower is None or self._follower.tried.is_set()
 
     def work(self, stopping: asyncio.Event) -> list[Coroutine[None, None, None]]:
         """The background tasks. Each runs until `stopping`, and then has a second to finish."""
         return [
-            ingest(self._bus, self.store, self.live_state, stopping),
+            ingest(self._bus, self.store, self.live_state, stopping, self._shared),
             self._retain(stopping),
-            self.alerts.run(stopping),
+            *(alerts.run(stopping) for alerts in self._alerts),
+            *([self._follower.run(stopping)] if self._follower else []),
+            self._watch_consoles(stopping),
             self._watch_backlog(stopping),
         ]
 
@@ -70,6 +96,14 @@ class Console:
     def close(self) -> None:
         self.store.close()
         self._telemetry.close()
+
+    async def _watch_consoles(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            # A store that is not shared is this console's alone, and so goes by its name.
+            if store_id := self._follower.store_id if self._follower else self._name:
+                self._split_check.poll(store_id)
+            await pause(_BACKLOG_INTERVAL, stopping)
+        self._split_check.withdraw()
 
     async def _watch_backlog(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():

@@ -58,10 +58,14 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def application(
-    ready: Callable[[], bool], live_state: LiveState, console: Console | None, access: Access
+    ready: Callable[[], bool],
+    live_state: LiveState,
+    console: Console | None,
+    access: Access,
+    alive: Callable[[], bool] = lambda: True,
 ) -> web.Application:
-    """The console's app. Without the console role, it has /healthz and /metrics alone."""
-    guard, metrics = Guard(access), Metrics(live_state)
+    """The console's app. Without the console role, it has only /healthz, /livez and /metrics."""
+    guard, metrics = Guard(access, console.sessions if console else None), Metrics(live_state)
 
     async def health(request: web.Request) -> web.Response:
         if not ready():
@@ -71,15 +75,23 @@ def application(
             return web.json_response({"status": "degraded", "cause": "Redis cannot be used"})
         return web.json_response({"status": "ok"})
 
+    async def liveness(request: web.Request) -> web.Response:
+        if alive():
+            return web.json_response({"status": "ok"})
+        return web.json_response({"status": "stuck"}, status=503)
+
     async def scrape(request: web.Request) -> web.Response:
         return web.Response(body=metrics.render(), headers={"Content-Type": metrics.CONTENT_TYPE})
 
     app = web.Application(middlewares=[_errors_as_json, guard.check], client_max_size=_MAX_BODY)
     app.on_response_prepare.append(_harden)
-    app.add_routes([web.get("/healthz", health), web.get("/metrics", scrape)])
+    app.add_routes(
+        [web.get("/healthz", health), web.get("/livez", liveness), web.get("/metrics", scrape)]
+    )
     if console:
         feed = LiveFeed(console.store, guard, live_state.hash_key)
-        live_state.on_stored.append(feed.publish)
+        live_state.on_changed.append(feed.publish)
+        live_state.on_gap.append(feed.skip)
         app.on_shutdown.append(feed.close)
         app.router.add_get("/api/live", feed.serve, allow_head=False)
         app.add_routes(guard.routes())

@@ -11,7 +11,16 @@ from collections import OrderedDict, deque
 from typing import Literal, NamedTuple
 
 type Table = Literal[
-    "seen", "blocked", "chains", "strikes", "lockouts", "proxies", "vault", "handles", "restored"
+    "seen",
+    "blocked",
+    "chains",
+    "strikes",
+    "lockouts",
+    "proxies",
+    "vault",
+    "handles",
+    "restored",
+    "consoles",
 ]
 
 SIZES: dict[Table, int] = {
@@ -21,6 +30,7 @@ SIZES: dict[Table, int] = {
     "strikes": 50_000,  # Firings that count towards a lockout.
     "lockouts": 20_000,
     "proxies": 1_000,  # The fingerprint of each proxy's hash key.
+    "consoles": 1_000,  # The store that each console uses.
     "vault": 100_000,  # Parts of the encrypted values whose stand-ins a provider holds.
     "handles": 50_000,  # Which of those values a provider's id opens.
     "restored": 100_000,  # Digests of the values that replies were given back.

@@ -32,6 +32,7 @@ from gateway.engine.restored_values import check_restored
 from gateway.policy.lockouts import check_stored
 from gateway.policy.policy import Policy
 from gateway.runtime.key_check import HashKeyCheck
+from gateway.runtime.liveness import LoopWatchdog
 from gateway.runtime.policy_record import record_of
 from gateway.runtime.settings import Settings
 from gateway.scorers.base import ConfiguredScorer
@@ -88,6 +89,8 @@ class Services:
         self.live_state = LiveState(policy, self.state)
         self._worker: Worker | None = None
         self._key_check: HashKeyCheck | None = None
+        self._console: Console | None = None
+        self._watchdog = LoopWatchdog()
         self._outbox = Outbox()
         supervising = settings.workers > 1 and not parent
         self._roles = settings.roles - {"proxy"} if supervising else settings.roles
@@ -130,7 +133,9 @@ class Services:
         self._soon(self._adopt, policy)
 
     def proxy_ready(self, ready: bool = True) -> None:
+        """Call this on the loop that carries traffic, which `/livez` then watches."""
         self._awaiting_proxy = not ready
+        self._watchdog.watch_running_loop()
 
     def update_status(self, status: Status, relay: bool = False) -> None:
         """Take a child's status, from any thread. `relay` also sends it on, for a dead child."""
@@ -167,7 +172,12 @@ class Services:
 
     def _ready(self) -> bool:
         warm = self._worker is None or self._worker.ready
+        warm = warm and (self._console is None or self._console.ready)
         return warm and not (self._awaiting_proxy or self.draining or self._stop_requested.is_set())
+
+    def _alive(self) -> bool:
+        """This thread's loop needs no check: if it is stuck, nothing answers."""
+        return not self._watchdog.stuck
 
     def _run(self) -> None:
         try:
@@ -235,10 +245,11 @@ class Services:
         listener = stack.enter_context(listen(settings.host, self.console_port))
         self.console_port = listener.getsockname()[1]
         if "console" in settings.roles:
-            console = Console(settings.data_dir, bus, self.live_state)
+            console = self._console = Console(settings.data_dir, bus, self.live_state)
             stack.callback(console.close)
         access = Access(self._console_token, settings.console_read_token, settings.console_hosts)
-        server = await serve(application(self._ready, self.live_state, console, access), listener)
+        app = application(self._ready, self.live_state, console, access, self._alive)
+        server = await serve(app, listener)
         stack.push_async_callback(server.cleanup)
         return console
 
@@ -263,6 +274,7 @@ class Services:
         """Send a status whenever it changes, and at least every `HEARTBEAT` seconds."""
         last, due = None, 0.0
         while not self._stop_requested.is_set():
+            self._watchdog.ping()
             if self._key_check:
                 self._key_check.poll()
             status = self._status(bus)

@@ -34,10 +34,11 @@ class Site(ExitStack):
         self.policy["rules"].append({"scorer": name, "action": "log"})
         return judge
 
-    def start(self, roles):
+    def start(self, roles, data=None):
+        """`data` names a data folder, for one of several processes with the same roles."""
         self._last = self._folder / str(next(self._numbers))
         self._last.mkdir()
-        flags = ("--roles", roles, "--data-dir", self._data(roles))
+        flags = ("--roles", roles, "--data-dir", self._data(data or roles))
         gateway = self.enter_context(Running(self._last, self.policy, *flags))
         until(lambda: gateway.api("/healthz").status_code == 200, f"{roles} to be ready")
         return gateway

@@ -1,9 +1,11 @@
+import asyncio
 import socket
 import sqlite3
 import stat
 from contextlib import closing
 
 import aiohttp
+import httpx2
 import pytest
 
 from gateway.bus.bus import Bus
@@ -18,6 +20,7 @@ from tests.bus.helpers import event, eventually, job, take
 from tests.support.engine import policy
 from tests.support.judge import MockJudge
 from tests.support.redis import RedisServer
+from tests.support.running import until
 
 redis_url = helpers.redis_url
 
@@ -175,3 +178,18 @@ async def test_events_reach_the_disk_while_the_store_is_locked(start, tmp_path):
         query = 'SELECT 1 FROM messages WHERE instr(CAST(body AS TEXT), \'"id":"e1"\')'
         await eventually(lambda: bus.execute(query).fetchall())
     assert (await stored(services))["id"] == "e1"
+
+
+async def test_liveness_fails_only_while_the_proxys_loop_is_stuck(start, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.liveness.STUCK_AFTER", 0.2)
+    services = start()
+    url = f"http://127.0.0.1:{services.console_port}/livez"
+
+    def status():
+        return httpx2.get(url, trust_env=False).status_code
+
+    assert status() == 200  # It is not ready yet.
+    services.proxy_ready()
+    until(lambda: status() == 503, "the blocked loop to be noticed")  # This call blocks it.
+    services.draining = True
+    await asyncio.to_thread(until, lambda: status() == 200, "the loop to answer")

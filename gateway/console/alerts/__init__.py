@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from gateway.bus.retrying import Outage, pause
 from gateway.console.alerts.firings import RuleHistory, RuleMonitor
@@ -28,23 +27,29 @@ type Monitor = RuleMonitor | RateMonitor | QueueMonitor
 class Alerts:
     """Shows stored events to the monitors, and passes the alerts that are due to the senders."""
 
-    def __init__(self, live_state: LiveState, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        live_state: LiveState,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        of_events: bool = True,
+        of_bus: bool = True,
+        listen: bool = True,
+    ) -> None:
+        """Rule and rate alerts are `of_events`, and queue and lockout alerts `of_bus`.
+
+        Without `listen`, the changes that the console announces are not watched.
+        """
         self._live_state, self._clock = live_state, clock
+        self._of_events, self._of_bus = of_events, of_bus
         self._policy: Policy | None = None
         self._history = RuleHistory()
         self._monitors: dict[AlertEntry, Monitor] = {}
         self._ready: list[tuple[AlertEntry, Alert]] = []
         self._senders: dict[Destination, Sender] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        live_state.on_stored.append(self._on_stored)
-
-    def summary(self) -> dict[str, Any]:
-        counts = self._live_state.alerts
-        return {
-            "sent": counts.sent.total(),
-            "failed": counts.failed.total(),
-            "last_error": counts.last_error,
-        }
+        if listen and of_events:
+            live_state.on_changed.append(self._on_stored)
 
     async def run(self, stopping: asyncio.Event) -> None:
         outage = Outage("raising alerts")
@@ -52,7 +57,7 @@ class Alerts:
         try:
             while not stopping.is_set():
                 async with outage.attempt(stopping):
-                    self._dispatch()
+                    self._send(self.due())
                 await pause(TICK, stopping)
             await watching
             await self._flush()
@@ -61,18 +66,22 @@ class Alerts:
                 task.cancel()
             await asyncio.gather(watching, *self._tasks, return_exceptions=True)
 
-    def due(self, flush: bool = False) -> list[tuple[AlertEntry, Alert]]:
-        """What is to be sent now. `flush` adds the repeats that are still being counted."""
+    def due(self, flush: bool = False, events: bool = True) -> list[tuple[AlertEntry, Alert]]:
+        """What is to be sent now. `flush` adds the repeats that are still being counted.
+
+        Without `events`, rule and rate alerts are left for later.
+        """
         self._follow_policy()
         now = self._clock()
         ready, self._ready = self._ready, []
         for entry, monitor in self._monitors.items():
-            ready += ((entry, alert) for alert in monitor.due(now, flush))
+            if self._of_bus if isinstance(monitor, QueueMonitor) else self._of_events and events:
+                ready += ((entry, alert) for alert in monitor.due(now, flush))
         return ready
 
     async def _watch_lockouts(self, stopping: asyncio.Event) -> None:
         monitor, outage = LockoutMonitor(self._live_state), Outage("looking for new lockouts")
-        while not stopping.is_set():
+        while self._of_bus and not stopping.is_set():
             if self._live_state.policy.lockouts:
                 async with outage.attempt(stopping):
                     alerts = await asyncio.to_thread(monitor.poll)
@@ -93,15 +102,16 @@ class Alerts:
         old = self._monitors
         self._monitors = {entry: old.get(entry) or self._monitor(entry) for entry in policy.alerts}
         for entry in old.keys() - self._monitors.keys():
-            self._ready += ((entry, alert) for alert in old[entry].due(self._clock(), True))
+            if self._of_bus or not isinstance(old[entry], QueueMonitor):
+                self._ready += ((entry, alert) for alert in old[entry].due(self._clock(), True))
 
     def _monitor(self, entry: AlertEntry) -> Monitor:
         if entry.rules:
             return RuleMonitor(entry, self._history, self._live_state)
         return RateMonitor(entry) if entry.rate else QueueMonitor(entry, self._live_state)
 
-    def _dispatch(self, flush: bool = False) -> None:
-        for entry, alert in self.due(flush):
+    def _send(self, alerts: Sequence[tuple[AlertEntry, Alert]]) -> None:
+        for entry, alert in alerts:
             for destination in destinations(entry):
                 self._sender(destination, entry).put(alert)
         wanted = {destination for entry in self._monitors for destination in destinations(entry)}
@@ -129,6 +139,6 @@ class Alerts:
             await asyncio.wait(self._tasks, timeout=_LAST_SENDS)
 
     def _finish_senders(self) -> None:
-        self._dispatch(flush=True)
+        self._send(self.due(flush=True))
         while self._senders:
             self._senders.popitem()[1].finish()

@@ -1,11 +1,12 @@
 """Alerts on rules that fire, with their repeats counted."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cachetools import FIFOCache
+from pydantic import TypeAdapter
 
 from gateway.console.alerts.messages import Alert, in_app
 from gateway.console.cardinality import OTHER, short
@@ -78,7 +79,7 @@ class _Repeats:
     escaped_chars: int = 0
     pseudonymized: int = 0
     events: list[str] = field(default_factory=list)
-    names: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    names: dict[str, Counter[str]] = field(default_factory=lambda: {k: Counter() for k in _COUNTED})
     """The counts under each of `_COUNTED`."""
 
     def add(self, event: Event, info: RuleInfo, late: bool, now: float) -> None:
@@ -107,6 +108,9 @@ class _Repeats:
             _count(self.names["categories"], category)
         for digest in {span.digest for score in scores for span in score.spans}:
             _count(self.names["digests"], digest)
+
+
+_SAVED = TypeAdapter(tuple[list[tuple[_Key, _Repeats]], list[tuple[_Key, float]]])
 
 
 class RuleMonitor:
@@ -139,6 +143,14 @@ class RuleMonitor:
                 del self._waiting[key]
                 self._silent_until[key] = now + self._entry.cooldown
                 yield self._alert(key, repeats)
+
+    def save(self) -> str:
+        """What has been counted, as JSON for another console to `restore`."""
+        return _SAVED.dump_json(([*self._waiting.items()], [*self._silent_until.items()])).decode()
+
+    def restore(self, saved: str) -> None:
+        waiting, silent_until = _SAVED.validate_json(saved)
+        self._waiting, self._silent_until = dict(waiting), dict(silent_until)
 
     def _alert(self, key: _Key, repeats: _Repeats) -> Alert:
         times = "once" if repeats.count == 1 else f"{repeats.count:,} times"

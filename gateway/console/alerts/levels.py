@@ -1,9 +1,10 @@
 """Alerts on a rate or a queue's age, which stand until they are resolved."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+
+from pydantic import TypeAdapter
 
 from gateway.bus.transport import DEAD, Backlog
 from gateway.console.alerts.messages import Alert, duration, in_app
@@ -30,7 +31,7 @@ class _Alarm:
 
     cooldown: float
     raised: bool = False
-    silent_until: float = -math.inf
+    silent_until: float = 0
 
     def update(self, high: bool, enough: bool, now: float) -> str | None:
         if self.raised and not high:
@@ -51,6 +52,10 @@ class _Bucket:
     total: int = 0
 
 
+_SAVED_RATES = TypeAdapter(list[tuple[str | None, tuple[deque[_Bucket], _Alarm]]])
+_SAVED_QUEUES = TypeAdapter(dict[str, _Alarm])
+
+
 class RateMonitor:
     """Raises and resolves alerts on the share of exchanges that have some outcome."""
 
@@ -58,6 +63,13 @@ class RateMonitor:
         self._entry, self._counts = entry, _COUNTS[entry.rate]
         self._step = entry.window / _BUCKETS
         self._windows: dict[str | None, tuple[deque[_Bucket], _Alarm]] = {}
+
+    def save(self) -> str:
+        """What has been counted, as JSON for another console to `restore`."""
+        return _SAVED_RATES.dump_json([*self._windows.items()]).decode()
+
+    def restore(self, saved: str) -> None:
+        self._windows = dict(_SAVED_RATES.validate_json(saved))
 
     def observe(self, changes: Sequence[EventChange], now: float) -> None:
         entry, number = self._entry, int(now / self._step)
@@ -105,6 +117,13 @@ class QueueMonitor:
     def __init__(self, entry: AlertEntry, live_state: LiveState) -> None:
         self._entry, self._live_state = entry, live_state
         self._alarms: dict[str, _Alarm] = {}
+
+    def save(self) -> str:
+        """The alarms, as JSON for another console to `restore`."""
+        return _SAVED_QUEUES.dump_json(self._alarms).decode()
+
+    def restore(self, saved: str) -> None:
+        self._alarms = _SAVED_QUEUES.validate_json(saved)
 
     def observe(self, changes: Sequence[EventChange], now: float) -> None:
         """Events say nothing of queues."""

@@ -45,6 +45,7 @@ class Sender:
         self._label = f"alerts[{index}].{destination.kind}"
         self._destination, self._counts = destination, counts
         self._backlog: deque[tuple[Alert, float]] = deque()
+        self._current: Alert | None = None
         self._wake, self._finishing = asyncio.Event(), asyncio.Event()
 
     def put(self, alert: Alert) -> None:
@@ -58,8 +59,16 @@ class Sender:
         self._finishing.set()
         self._wake.set()
 
+    def unsent(self) -> list[Alert]:
+        """The alerts that are neither delivered nor given up, oldest first."""
+        return [*filter(None, [self._current]), *(alert for alert, _ in self._backlog)]
+
+    def abandon(self) -> None:
+        """Forget the unsent alerts before `run` is cancelled, since another console has them."""
+        self._current = None
+        self._backlog.clear()
+
     async def run(self) -> None:
-        alert = None
         try:
             # Proxy variables are ignored: they may well point at Scoregate itself.
             async with aiohttp.ClientSession(
@@ -67,14 +76,14 @@ class Sender:
             ) as session:
                 while self._backlog or not self._finishing.is_set():
                     if self._backlog:
-                        alert, deadline = self._backlog.popleft()
-                        await self._deliver(session, alert, deadline)
-                        alert = None
+                        self._current, deadline = self._backlog.popleft()
+                        await self._deliver(session, self._current, deadline)
+                        self._current = None
                     else:
                         self._wake.clear()
                         await self._wake.wait()
         finally:
-            for unsent in filter(None, [alert, *(waiting for waiting, _ in self._backlog)]):
+            for unsent in self.unsent():
                 self._give_up(unsent, "had not answered when Scoregate stopped")
 
     async def _deliver(self, session: aiohttp.ClientSession, alert: Alert, deadline: float) -> None:

@@ -46,6 +46,20 @@ export function warnings(status) {
       `A new file is in use. Salvage ${[...damaged].join(", ")}, or move it out of the data folder.`,
     ]);
   }
+  if (status.split_from.length) {
+    found.push([
+      "error",
+      "Consoles on this bus do not share a store, so each gets only some of the events.",
+      `Give them all the same store_url, or run one. The others: ${status.split_from.join(", ")}.`,
+    ]);
+  }
+  if (status.store_error) {
+    found.push([
+      "error",
+      "The event store is away, so new events wait on the bus.",
+      status.store_error,
+    ]);
+  }
   if (tally(status.dropped))
     found.push(["warning", "Events or jobs were dropped.", tally(status.dropped)]);
   if (status.alerts.last_error)

@@ -7,12 +7,15 @@ SQL leaves this package. Backends share `join`, which merges a late report into 
 
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 from gateway.console.filters import BadRequest, Filter
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord
 from gateway.policy.policy import Policy
+
+if TYPE_CHECKING:
+    from gateway.console.store.shared import Coordinator
 
 WALK_PAGE = 200
 """Events read at once on a walk through all of them. Each can have 400,000 characters of text."""
@@ -98,6 +101,10 @@ type Page = tuple[list[EventRow], Cursor | None]
 
 class EventStore(Protocol):
     """Keeps events, their labels and their policies. Coroutines raise `StoreError` on failure."""
+
+    @property
+    def coordinator(self) -> "Coordinator | None":
+        """How the consoles on this store work together, or None if it serves only one."""
 
     async def add(self, items: Sequence[Event | Report | PolicyRecord]) -> list[EventChange]:
         """Store all or none. Items may come in any order, and more than once.

@@ -25,6 +25,8 @@ class SqliteStore(SqlStore[sqlite3.Connection]):
     _writer: Database
     _LEAKS = "identities INDEXED BY identities_leaking"
 
+    coordinator = None
+
     def __init__(self, data_dir: Path) -> None:
         path = data_dir / FILE_NAME
         self._writer = Database(path, MIGRATIONS, large=True, carry_over=carry_over)
