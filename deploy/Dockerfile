@@ -7,10 +7,10 @@ RUN pip install --no-cache-dir uv==0.13.15
 WORKDIR /src
 # The dependencies first, so that a change to the source does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --no-install-project ${EXTRAS:+"--extra=$EXTRAS"}
+RUN uv sync --frozen --no-dev --no-install-project --extra=postgres ${EXTRAS:+"--extra=$EXTRAS"}
 COPY README.md ./
 COPY gateway gateway
-RUN uv sync --frozen --no-dev --no-editable ${EXTRAS:+"--extra=$EXTRAS"}
+RUN uv sync --frozen --no-dev --no-editable --extra=postgres ${EXTRAS:+"--extra=$EXTRAS"}
 
 FROM python:3.12-slim-bookworm
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home scoregate \

@@ -19,20 +19,45 @@ x-scoregate: &scoregate
   depends_on: [redis]
   # Any other variable that the policy names, such as a judge's key, goes in .env too.
   env_file: .env
-  environment:
+  environment: &variables
     REDIS_URL: "redis://:${REDIS_PASSWORD:?see docs/deploy.md}@redis:6379/0"
     APP_TOKEN: "${APP_TOKEN:?see docs/deploy.md}"
     SCOREGATE_CONSOLE_TOKEN: "${SCOREGATE_CONSOLE_TOKEN:?see docs/deploy.md}"
     SCOREGATE_CONSOLE_READ_TOKEN: "${SCOREGATE_CONSOLE_READ_TOKEN:?see docs/deploy.md}"
+    SCOREGATE_HASH_KEY: "${SCOREGATE_HASH_KEY:?see docs/deploy.md}"
+
+x-proxy: &proxy
+  <<: *scoregate
+  command: [run, --roles, proxy]
+  # The folder is mounted, since a mounted file does not follow an editor's save by renaming.
+  # The proxies share /data, so that they sign with one CA.
+  volumes: ["./policy:/etc/scoregate:ro", "proxies:/data"]
+  ulimits: {nofile: 65536}
+
+x-console: &console
+  <<: *scoregate
+  command: [run, --roles, console]
+  depends_on: [redis, postgres]
+  environment:
+    <<: *variables
+    PGPASSWORD: "${POSTGRES_PASSWORD:?see docs/deploy.md}"
+  # /data is each console's own spool. The events are in PostgreSQL.
+  volumes: ["./policy:/etc/scoregate:ro", /data]
 
 services:
-  gateway:
-    <<: *scoregate
-    command: [run, --roles, "proxy,console", --workers, "2"]
-    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
-    # The folder is mounted, since a mounted file does not follow an editor's save by renaming.
-    volumes: ["./policy:/etc/scoregate:ro", "gateway:/data"]
-    ulimits: {nofile: 65536}
+  proxy-1:
+    <<: *proxy
+    ports: ["127.0.0.1:8080:8080"]
+  proxy-2:
+    <<: *proxy
+    ports: ["127.0.0.1:8090:8080"]
+
+  console-1:
+    <<: *console
+    ports: ["127.0.0.1:8081:8081"]
+  console-2:
+    <<: *console
+    ports: ["127.0.0.1:8091:8081"]
 
   worker:
     <<: *scoregate
@@ -57,7 +82,21 @@ services:
     volumes: ["redis:/data"]
     healthcheck: {test: [CMD-SHELL, "redis-cli ping | grep -q PONG"], interval: 15s}
 
+  postgres:
+    <<: *confined
+    image: postgres:17-alpine
+    user: postgres
+    environment:
+      POSTGRES_USER: scoregate
+      POSTGRES_DB: scoregate
+      POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?see docs/deploy.md}"
+    tmpfs: [/tmp, /var/run/postgresql]
+    shm_size: 256m
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck: {test: [CMD, pg_isready, --host=127.0.0.1, --username=scoregate], interval: 15s}
+
 volumes:
-  gateway:
+  proxies:
   models:
+  postgres:
   redis:

@@ -1,10 +1,9 @@
-# Exactly one: a second would get a share of the events. They wait in Redis while it is away.
+# Any number can run, since they share PostgreSQL: see docs/consoles.md.
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata: {name: console}
 spec:
-  replicas: 1
-  serviceName: console
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: console}
   template:
@@ -22,6 +21,12 @@ spec:
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/component: console}
       containers:
         - name: console
           image: scoregate
@@ -33,6 +38,9 @@ spec:
               valueFrom:
                 secretKeyRef: {name: redis, key: password}
             - {name: REDIS_URL, value: "redis://:$(REDIS_PASSWORD)@redis:6379/0"}
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: postgres, key: password}
             # A folder of its own, since the volume's root belongs to root and cannot be made private.
             - {name: SCOREGATE_DATA_DIR, value: /data/scoregate}
           ports:
@@ -42,11 +50,12 @@ spec:
             periodSeconds: 5
           # Not /healthz, which is 503 while a model downloads and during a drain.
           startupProbe:
-            tcpSocket: {port: console}
+            httpGet: {path: /livez, port: console}
             periodSeconds: 2
             failureThreshold: 150
           livenessProbe:
-            tcpSocket: {port: console}
+            httpGet: {path: /livez, port: console}
+            timeoutSeconds: 5
             periodSeconds: 10
             failureThreshold: 6
           resources:
@@ -64,12 +73,7 @@ spec:
       volumes:
         - {name: policy, configMap: {name: policy}}
         - {name: tmp, emptyDir: {sizeLimit: 1Gi}}
-  volumeClaimTemplates:
-    - metadata: {name: data}
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: {storage: 20Gi}
+        - {name: data, emptyDir: {sizeLimit: 1Gi}}
 ---
 apiVersion: v1
 kind: Service
@@ -78,3 +82,11 @@ spec:
   selector: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: console}
   ports:
     - {name: console, port: 8081, targetPort: console}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: console}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: console}

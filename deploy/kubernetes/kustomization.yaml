@@ -1,8 +1,9 @@
-# Needs three Secrets and an image of your own: see docs/deploy.md.
+# Needs four Secrets and an image of your own: see docs/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: scoregate
-resources: [namespace.yaml, proxy.yaml, worker.yaml, console.yaml, redis.yaml, network.yaml]
+resources:
+  [namespace.yaml, proxy.yaml, worker.yaml, console.yaml, postgres.yaml, redis.yaml, network.yaml]
 images:
   - {name: scoregate, newName: registry.example/scoregate, newTag: 0.1.0}
 configMapGenerator:

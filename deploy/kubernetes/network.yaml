@@ -44,3 +44,16 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: scoregate}
       ports: [{port: 6379}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: postgres}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: postgres}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: scoregate, app.kubernetes.io/component: console}
+      ports: [{port: 5432}]

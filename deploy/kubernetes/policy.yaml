@@ -2,6 +2,8 @@
 version: 1
 mode: shadow
 redis_url: "${REDIS_URL}"
+# Only the consoles connect, with the password in PGPASSWORD.
+store_url: postgresql://scoregate@postgres:5432/scoregate
 
 # Beyond loopback, every request needs an app's token.
 apps:
@@ -13,6 +15,6 @@ rules:
   - {scorer: pii, action: log}
   - {scorer: refusal, action: log}
 
-# These two have to fit the proxy's memory limit and the console's volume.
+# These two have to fit the proxy's memory limit and PostgreSQL's volume.
 limits: {memory_bytes: 536870912}
 retention: {days: 30, size: 10GiB}

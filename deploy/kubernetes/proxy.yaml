@@ -72,11 +72,12 @@ spec:
             periodSeconds: 5
           # Not /healthz, which is 503 while a model downloads and during a drain.
           startupProbe:
-            tcpSocket: {port: console}
+            httpGet: {path: /livez, port: console}
             periodSeconds: 2
             failureThreshold: 150
           livenessProbe:
-            tcpSocket: {port: console}
+            httpGet: {path: /livez, port: console}
+            timeoutSeconds: 5
             periodSeconds: 10
             failureThreshold: 6
           resources:

@@ -1,4 +1,4 @@
-# For a scrape job named scoregate, of the console alone: see docs/metrics.md.
+# For a scrape job named scoregate, of the consoles alone: see docs/metrics.md.
 groups:
   - name: scoregate
     rules:
@@ -7,11 +7,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: The console cannot be scraped, so no other alert here can fire. Traffic may still flow.
+          summary: No console can be scraped, so no other alert here can fire. Traffic may still flow.
       - alert: ScoregateNoProxy
         expr: >-
           scoregate_processes{role="proxy"} == 0
-          unless on (job, instance) scoregate_queue_stale == 1
+          unless on (job, instance) (scoregate_queue_stale == 1 or scoregate_store_away == 1)
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -19,7 +19,7 @@ groups:
       - alert: ScoregateNoWorker
         expr: >-
           scoregate_processes{role="worker"} == 0
-          unless on (job, instance) scoregate_queue_stale == 1
+          unless on (job, instance) (scoregate_queue_stale == 1 or scoregate_store_away == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -30,6 +30,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The bus cannot be reached. Messages are spooled, and no jobs run.
+      - alert: ScoregateStoreAway
+        expr: scoregate_store_away == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A console cannot use its event store. Events wait on the bus, up to its limits.
+      - alert: ScoregateConsolesSplit
+        expr: scoregate_consoles_split == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Consoles on one bus have different stores, so each gets only some of the events.
       - alert: ScoregateHashKeyMismatch
         expr: scoregate_hash_key_mismatch == 1
         for: 5m

@@ -8,6 +8,8 @@ tests:
       - {series: 'scoregate_processes{role="proxy"}', values: 2x30 0x60}
       - {series: 'scoregate_processes{role="worker"}', values: 2x30 0x60}
       - {series: 'scoregate_redis_away', values: 0x30 1x60}
+      - {series: 'scoregate_store_away{instance="b"}', values: 0x30 1x60}
+      - {series: 'scoregate_consoles_split', values: 0x30 1x60}
       - {series: 'scoregate_hash_key_mismatch', values: 0x30 1x60}
       - {series: 'scoregate_damaged_files', values: 0x30 1x60}
       - {series: 'scoregate_queue_stale', values: 0x90}
@@ -34,6 +36,8 @@ tests:
           - {labels: '{alertname="ScoregateNoProxy"}', value: 1}
           - {labels: '{alertname="ScoregateNoWorker"}', value: 1}
           - {labels: '{alertname="ScoregateRedisAway"}', value: 1}
+          - {labels: '{alertname="ScoregateStoreAway"}', value: 1}
+          - {labels: '{alertname="ScoregateConsolesSplit"}', value: 1}
           - {labels: '{alertname="ScoregateHashKeyMismatch"}', value: 1}
           - {labels: '{alertname="ScoregateDamagedFile"}', value: 1}
           - {labels: '{alertname="ScoregateDroppingMessages"}', value: 1}

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import secrets
 import ssl
 from contextlib import suppress
 from pathlib import Path
@@ -104,6 +105,7 @@ def _certificates(path: Path) -> list[bytes]:
 
 
 def _write(path: Path, data: bytes) -> Path:
-    draft = path.with_suffix(f".{os.getpid()}")
+    # Not the process id, which containers that share a folder can have in common.
+    draft = path.with_suffix(f".{secrets.token_hex(4)}")
     draft.write_bytes(data)
     return draft.replace(path).resolve()

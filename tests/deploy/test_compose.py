@@ -36,25 +36,33 @@ def stack(tmp_path_factory):
         provider.reply([chat.completion(SENTENCE)])
         with Containers(tmp_path_factory.mktemp("compose")) as stack:
             policy = with_mocks("compose/policy/policy.yaml", provider, judge)
+            stack.start_postgres(SERVICES["postgres"]["environment"], policy)
             (stack.folder / "policy/policy.yaml").write_text(json.dumps(policy))
             start_redis(stack)
-            for name in ("gateway", "worker"):
-                service = SERVICES[name]
+            # The proxies have one volume, and start together on it.
+            assert SERVICES["proxy-1"]["volumes"] == SERVICES["proxy-2"]["volumes"]
+            (stack.folder / "proxy-1").mkdir()
+            (stack.folder / "proxy-2").symlink_to("proxy-1")
+            ours = {name: service for name, service in SERVICES.items() if "build" in service}
+            for name, service in ours.items():
                 stack.start_scoregate(name, service["command"], SECRETS | service["environment"])
+            for name in ours:
                 stack.wait_until_healthy(name)
             yield stack
 
 
-def ask(stack, headers=TOKEN):
-    url = f"{stack.url('gateway')}/mock/v1/chat/completions"
+def ask(stack, headers=TOKEN, proxy="proxy-1"):
+    url = f"{stack.url(proxy)}/mock/v1/chat/completions"
     return stack.http.post(url, json=chat.request(), headers=headers)
 
 
-def test_a_reply_is_inspected_judged_by_the_worker_and_stored(stack):
-    response = ask(stack)
+@pytest.mark.parametrize("proxy", ["proxy-1", "proxy-2"])
+def test_a_reply_is_inspected_judged_by_the_worker_and_shown_by_both_consoles(stack, proxy):
+    response = ask(stack, proxy=proxy)
     assert response.headers["x-scoregate-action"] == "log"
     assert chat.assemble(response.content)["content"] == SENTENCE
-    assert stack.judged("gateway", response)["value"] == 1
+    for console in ("console-1", "console-2"):
+        assert stack.judged(console, response)["value"] == 1
 
 
 def test_the_proxy_wants_a_token(stack):
@@ -62,8 +70,8 @@ def test_the_proxy_wants_a_token(stack):
 
 
 def test_every_metric_and_label_in_the_alert_rules_is_served(stack):
-    stack.judged("gateway", ask(stack))
-    families = list(text_string_to_metric_families(stack.read("gateway", "/metrics").text))
+    stack.judged("console-1", ask(stack))
+    families = list(text_string_to_metric_families(stack.read("console-1", "/metrics").text))
     samples = [sample for family in families for sample in family.samples]
     # A counter has no samples until it has counted something.
     served = {s.name for s in samples} | {

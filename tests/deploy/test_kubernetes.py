@@ -21,9 +21,12 @@ PODS = pods()
 def variables_of(container):
     variables = {}
     if "envFrom" in container:
-        variables = {name: value for name, value in SECRETS.items() if name != "REDIS_PASSWORD"}
+        variables = {name: value for name, value in SECRETS.items() if "PASSWORD" not in name}
     for entry in container["env"]:
-        value = SECRETS["REDIS_PASSWORD"] if "valueFrom" in entry else entry["value"]
+        if source := entry.get("valueFrom"):
+            value = SECRETS[f"{source['secretKeyRef']['name'].upper()}_PASSWORD"]
+        else:
+            value = entry["value"]
         variables[entry["name"]] = re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], value)
     return variables
 
@@ -51,6 +54,7 @@ def test_the_pods_sign_with_the_secrets_ca_share_redis_and_reload_the_config_map
     with Provider(tls) as provider, MockJudge(score=1) as judge, Containers(tmp_path) as stack:
         provider.reply([chat.completion(SENTENCE)])
         policy = with_mocks("kubernetes/policy.yaml", provider, judge)
+        stack.start_postgres(variables_of(PODS["postgres"]["containers"][0]), policy)
         publish(tmp_path / "policy", "..1", policy)
         (tmp_path / "policy/policy.yaml").symlink_to("..data/policy.yaml")
         trusting = make_ca(tmp_path / "proxy/ca")
@@ -64,6 +68,10 @@ def test_the_pods_sign_with_the_secrets_ca_share_redis_and_reload_the_config_map
             (container,) = PODS[name]["containers"]
             stack.start_scoregate(name, container["args"], variables_of(container) | roots)
             stack.wait_until_healthy(name)
+            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+                url = stack.url(name, "SCOREGATE_CONSOLE_PORT") + container[probe]["httpGet"]["path"]
+                # The kubelet has no token, and names the pod's address.
+                assert stack.http.get(url).status_code == 200
 
         proxy = stack.url("proxy").replace("//", f"//app:{SECRETS['APP_TOKEN']}@")
         with httpx2.Client(proxy=proxy, verify=trusting, trust_env=False, timeout=30) as client:

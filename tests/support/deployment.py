@@ -11,11 +11,13 @@ import httpx2
 import pytest
 from ruamel.yaml import YAML
 
+from tests.support.postgres import PostgresServer
 from tests.support.running import BIN, ROOT, environment, free_port, until
 
 DEPLOY = ROOT / "deploy"
 SECRETS = {
     "REDIS_PASSWORD": "redis-password-for-tests",
+    "POSTGRES_PASSWORD": "postgres-password-for-tests",
     "APP_TOKEN": "app-token-for-tests",
     "SCOREGATE_CONSOLE_TOKEN": "console-token-for-tests",
     "SCOREGATE_CONSOLE_READ_TOKEN": "read-token-for-tests",
@@ -102,6 +104,17 @@ class Containers(ExitStack):
         with (self.folder / f"{name}.log").open("ab") as log:
             process = self.processes[name] = self._launch(name, command, stdout=log, stderr=log)
         self.callback(_stop, process)
+
+    def start_postgres(self, variables, policy):
+        """A local server with the image's user and database, which `policy` is pointed at."""
+        psycopg = pytest.importorskip("psycopg", reason="needs the postgres extra")
+        server = self.enter_context(PostgresServer())
+        user, password, name = (variables[f"POSTGRES_{key}"] for key in ("USER", "PASSWORD", "DB"))
+        with psycopg.connect(server.url, autocommit=True) as db:
+            db.execute(f"CREATE USER {user} PASSWORD '{password}'")
+            db.execute(f"CREATE DATABASE {name} OWNER {user}")
+        local = f"@127.0.0.1:{server.port}"
+        policy["store_url"] = policy["store_url"].replace("@postgres:5432", local)
 
     def start_scoregate(self, name, arguments, variables):
         built_in, entry, _ = image()

@@ -2,6 +2,8 @@
 version: 1
 mode: shadow
 redis_url: "${REDIS_URL}"
+# Only the consoles connect, with the password in PGPASSWORD.
+store_url: postgresql://scoregate@postgres:5432/scoregate
 
 # Beyond loopback, every request needs an app's token.
 apps:

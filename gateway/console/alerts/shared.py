@@ -130,6 +130,8 @@ class _LeaseHolder(Alerts):
         while True:
             page = await self._shared.changes(self._position if wanted else None)
             self._position = page.position
+            if page.missed:
+                log.error("changes left the log before alerts had seen them", count=page.missed)
             self._on_stored(page.changes)
             if not page.more or time.monotonic() > deadline:
                 return
