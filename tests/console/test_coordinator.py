@@ -11,8 +11,10 @@ from gateway.console.alerts.shared import SharedAlerts
 from gateway.console.live_state import LiveState
 from gateway.console.store.shared import AlertCheckpoint
 from gateway.core.event import Report
+from gateway.core.ids import Subject
 from gateway.core.score import Score
 from gateway.core.status import Status
+from gateway.core.verdict import Trigger
 from gateway.policy.loading import load
 from tests.bus.helpers import event
 from tests.support.provider import Provider
@@ -54,6 +56,18 @@ async def test_a_trimmed_log_says_how_much_was_missed(stores):
     page = await shared.changes(0)
     assert (page.missed, [change.event.id for change in page.changes]) == (2, ["e3"])
     assert (await shared.changes(99)).position == 3  # As after a restore from a backup.
+
+
+async def test_the_log_and_the_statuses_are_bounded(stores, monkeypatch):
+    for name in ("MAX_CHANGES", "MAX_STATUSES"):
+        monkeypatch.setattr(f"gateway.console.store.postgres.coordinator.{name}", 2)
+    shared = stores[1].coordinator
+    for name in "abc":
+        await stores[0].add([event(id=name)])
+        await shared.put_statuses([Status(process=name, time=1)])
+    page = await shared.changes(0)
+    assert (page.missed, [change.event.id for change in page.changes]) == (1, ["b", "c"])
+    assert {status.process for status in await shared.statuses(30)} == {"b", "c"}
 
 
 async def test_the_log_keeps_no_words_that_the_event_does_not(stores):
@@ -120,7 +134,8 @@ async def test_a_lockout_alerts_once_and_a_stopped_console_hands_over_its_counts
             await asyncio.to_thread(until, lambda: len(got(kind)) >= count, kind)
 
         await stores[0].add([event(id="e1", rules=("secrets",))])
-        STRIKE
+        fired = Trigger("secrets", "block", 0.5)
+        states[0].lockouts.strike([Subject("user", None, "ann", "digest")], "e1", [fired])
         await wait_for("rule.fired", 1)
         await stores[1].add([event(id=name, rules=("secrets",)) for name in ("e2", "e3")])
         await wait_for("lockout.started", 1)

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import httpx2
 import pytest
-from tests.support.postgres import PostgresServer
 
 from tests.faults.site import Site, drained, kill, settled, stored, values
+from tests.support.postgres import PostgresServer
 from tests.support.provider import Provider
 from tests.support.running import TOKEN, until
 

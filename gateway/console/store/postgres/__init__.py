@@ -11,6 +11,7 @@ from gateway.console.bodies import parse
 from gateway.console.filters import Filter
 from gateway.console.store import WALK_PAGE, Cursor, EventChange, Page
 from gateway.console.store.postgres import pages
+from gateway.console.store.postgres.coordinator import PostgresCoordinator, log_changes
 from gateway.console.store.postgres.database import DEADLINE, Database, Transaction
 from gateway.console.store.sql import merging, writing
 from gateway.console.store.sql.store import SqlStore
@@ -26,6 +27,7 @@ class PostgresStore(SqlStore[Transaction]):
     def __init__(self, url: str, read_only: bool = False, deadline: float = DEADLINE) -> None:
         self._writer = Database(url, read_only, deadline)
         self._reader = Database(url, read_only, deadline)
+        self.coordinator = PostgresCoordinator(Database(url, read_only, deadline), self._writer)
 
     async def add(self, items: Sequence[Event | Report | PolicyRecord]) -> list[EventChange]:
         return await self._writer.write(lambda db: _add(db, items)) if items else []
@@ -63,10 +65,15 @@ class PostgresStore(SqlStore[Transaction]):
     async def tidy(self, before: float, policies: Collection[str], compact: bool) -> None:
         await self._writer.write(lambda db: writing.tidy(db, before, policies))
 
+    def close(self) -> None:
+        self.coordinator.close()
+        super().close()
+
 
 def _add(db: Transaction, items: Sequence[Event | Report | PolicyRecord]) -> list[EventChange]:
     batch = writing.Batch(db)
     changes = batch.add(items)
+    log_changes(db, changes)
     _record_growth(db, batch)
     return changes
 

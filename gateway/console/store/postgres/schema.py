@@ -67,6 +67,23 @@ CREATE TABLE reports (
     event_id {_TEXT}, job_id {_TEXT}, received double precision NOT NULL, body text,
     PRIMARY KEY (event_id, job_id));
 CREATE INDEX reports_waiting ON reports (received) WHERE body IS NOT NULL;
+
+-- What consoles share, through `coordinator`. A table that is filled here always has that one row.
+CREATE TABLE changes (
+    position bigint PRIMARY KEY, written timestamptz NOT NULL DEFAULT now(),
+    event text NOT NULL, before text, report text);
+CREATE TABLE change_count (n bigint NOT NULL);
+INSERT INTO change_count VALUES (0);
+CREATE TABLE statuses (
+    process {_TEXT} PRIMARY KEY, time double precision NOT NULL, received timestamptz NOT NULL,
+    body text NOT NULL);
+CREATE TABLE sign_ins (store_id text NOT NULL, secret text NOT NULL, revision bigint NOT NULL);
+INSERT INTO sign_ins VALUES (gen_random_uuid(), concat(gen_random_uuid(), gen_random_uuid()), 0);
+CREATE TABLE sign_outs (digest {_TEXT} PRIMARY KEY, expires bigint NOT NULL);
+CREATE TABLE alert_lease (
+    holder text NOT NULL, beat bigint NOT NULL,
+    position bigint NOT NULL, monitors text NOT NULL, unsent text NOT NULL);
+INSERT INTO alert_lease VALUES ('', 0, 0, '{{}}', '[]');
 """
 
 MIGRATIONS: tuple[str, ...] = (_VERSION_1,)
