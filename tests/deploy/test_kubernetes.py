@@ -73,7 +73,7 @@ def test_the_pods_sign_with_the_secrets_ca_share_redis_and_reload_the_config_map
                     stack.url(name, "SCOREGATE_CONSOLE_PORT") + container[probe]["httpGet"]["path"]
                 )
                 # The kubelet has no token, and names the pod's address.
-                assert stack.http.get(url).status_code == 200
+                assert stack.http.get(url + container[probe]["httpGet"]["path"]).status_code == 200
 
         proxy = stack.url("proxy").replace("//", f"//app:{SECRETS['APP_TOKEN']}@")
         with httpx2.Client(proxy=proxy, verify=trusting, trust_env=False, timeout=30) as client:
