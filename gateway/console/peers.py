@@ -45,6 +45,9 @@ class StoreFollower:
             self.tried.set()
             if not more:
                 await pause(CHANGE_INTERVAL, stopping)
+        if self._sessions.unshared():  # A sign-out just before a stop has to hold on the others.
+            async with outage.attempt(stopping):
+                await self._sync()
 
     async def _follow_changes(self) -> bool:
         page = await self._shared.changes(self._position)

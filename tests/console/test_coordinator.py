@@ -9,6 +9,7 @@ import pytest
 from gateway.console.access import Access, Sessions
 from gateway.console.alerts.shared import SharedAlerts
 from gateway.console.live_state import LiveState
+from gateway.console.peers import StoreFollower
 from gateway.console.store.shared import AlertCheckpoint
 from gateway.core.event import Report
 from gateway.core.ids import Subject
@@ -100,6 +101,17 @@ async def test_a_new_token_or_too_many_sign_outs_end_every_session(stores, monke
     assert (await console("old", {"b": 2**40})).role_of(cookie) is None
 
 
+async def test_a_sign_out_just_before_a_stop_reaches_the_store(stores):
+    shared, sessions, stopping = stores[0].coordinator, Sessions(), asyncio.Event()
+    follower = StoreFollower(shared, LiveState(load("rules: []")), sessions)
+    following = asyncio.create_task(follower.run(stopping))
+    await follower.tried.wait()
+    sessions.end(sessions.begin("admin"))
+    stopping.set()
+    await following
+    assert len((await stores[1].coordinator.sign_ins({}, None)).ended) == 1
+
+
 async def test_a_console_that_lost_the_lease_cannot_save(stores):
     one, other = (store.coordinator for store in stores)
     free, checkpoint = await one.alert_lease(), AlertCheckpoint(7, "{}", "[]")
@@ -113,10 +125,11 @@ async def test_a_console_that_lost_the_lease_cannot_save(stores):
 async def test_a_lockout_alerts_once_and_a_stopped_console_hands_over_its_counts(stores):
     with Provider() as receiver:
         receiver.reply([b"{}"])
+        hook = {"webhook": receiver.url, "secret": "c2VjcmV0LWZvci10ZXN0cy1vZi1hbGVydHMtMDEyMzQ1"}
         policy = {
             "rules": [{"scorer": "secrets", "action": "block"}],
-            "lockouts": [{"rules": "secrets", "per": "user", "after": 1}],
-            "alerts": [{"rules": "secrets", "webhook": receiver.url, "cooldown": 4, "gather": 1}],
+            "lockouts": [{"rules": "secrets", "per": "user", "after": 1, "within": 60, "for": 60}],
+            "alerts": [{"rules": "secrets", **hook, "cooldown": 4, "gather": 1}],
         }
         states = [LiveState(load(json.dumps(policy)))]
         states.append(LiveState(states[0].policy, states[0].shared_state))

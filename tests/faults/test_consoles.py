@@ -8,9 +8,12 @@ import httpx2
 import pytest
 
 from tests.faults.site import Site, drained, kill, settled, stored, values
+from tests.support.browser import chromium, console_page, expect
 from tests.support.postgres import PostgresServer
 from tests.support.provider import Provider
 from tests.support.running import TOKEN, until
+
+SECRET = "c2VjcmV0LWZvci10ZXN0cy1vZi1hbGVydHMtMDEyMzQ1"
 
 
 class Feed:
@@ -69,7 +72,7 @@ def site(tmp_path_factory):
     with PostgresServer() as postgres, Site(tmp_path_factory.mktemp("site"), "redis") as site:
         site.judge(delay=0.1)
         site.postgres, site.receiver = postgres, site.enter_context(Receiver())
-        to = {"webhook": f"{site.receiver.url}/hook"}
+        to = {"webhook": f"{site.receiver.url}/hook", "secret": SECRET}
         site.policy["store_url"] = postgres.url
         site.policy["alerts"] = [
             {"rules": "staff_code", "gather": 1, "cooldown": 1} | to,
@@ -104,6 +107,8 @@ def test_each_console_sees_every_process_and_no_split(site):
 
 
 def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site):
+    import psycopg
+
     receiver, feeds = site.receiver, [Feed(console) for console in site.consoles]
     traffic = site.load(site.proxy)
     traffic.more(30)
@@ -127,7 +132,11 @@ def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site)
     until(lambda: any(a["type"] == "rule.fired" for a in receiver.refused), "a failed delivery", 60)
     senders = [console.metric("scoregate_alert_sender") for console in site.consoles]
     assert sorted(senders) == [0, 1]
-    kill(site.consoles[senders.index(1)])
+    with psycopg.connect(site.postgres.url) as db:
+        # With the write lock held, each console is left holding events that it has not stored.
+        db.execute("SELECT FROM scoregate.store FOR UPDATE")
+        traffic.more(10)
+        kill(site.consoles[senders.index(1)])
     receiver.set_up(True)
     survivor, feed = site.consoles[senders.index(0)], feeds[senders.index(0)]
     cut = feeds[senders.index(1)]
@@ -164,3 +173,5 @@ def test_consoles_without_a_shared_store_both_say_so(tmp_path):
             (named,) = console.api("/api/status").json()["split_from"]
             assert f":{other.process.pid}:" in named
             until(lambda c=console: "do not share a store" in c.output, "the log line")
+        with chromium() as browser, console_page(browser, consoles[0].console) as page:
+            expect(page.get_by_text("do not share a store")).to_be_visible()
