@@ -69,9 +69,7 @@ def test_the_pods_sign_with_the_secrets_ca_share_redis_and_reload_the_config_map
             stack.start_scoregate(name, container["args"], variables_of(container) | roots)
             stack.wait_until_healthy(name)
             for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
-                url = (
-                    stack.url(name, "SCOREGATE_CONSOLE_PORT") + container[probe]["httpGet"]["path"]
-                )
+                url = stack.url(name, "SCOREGATE_CONSOLE_PORT")
                 # The kubelet has no token, and names the pod's address.
                 assert stack.http.get(url + container[probe]["httpGet"]["path"]).status_code == 200
 
