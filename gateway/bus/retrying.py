@@ -33,8 +33,6 @@ class Outage:
         self._causes: set[str] = set()
         self.error: Exception | None = None
         """The latest failure of the current run."""
-        self.cause: str | None = None
-        """The latest failure's cause, until the run ends."""
 
     @property
     def ongoing(self) -> bool:
@@ -45,14 +43,12 @@ class Outage:
         if cause not in self._causes:
             log.warning("interrupted, will retry", task=self._task, cause=cause)
         self._causes.add(cause)
-        self.cause = cause
 
     def end(self) -> None:
         if self.ongoing:
             log.info("resumed", task=self._task)
         self._causes.clear()
         self.error = None
-        self.cause = None
 
     @asynccontextmanager
     async def attempt(self, stopping: asyncio.Event) -> AsyncIterator[None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import structlog
 from cachetools import FIFOCache
 
-from gateway.bus.retrying import Outage
+from gateway.bus.retrying import Outage, describe
 from gateway.bus.transport import Backlog
 from gateway.console.store import EventChange
 from gateway.core.state import SharedState
@@ -75,7 +75,8 @@ class LiveState:
     @property
     def store_error(self) -> str | None:
         """Why the store cannot be used, so that events wait on the bus."""
-        return next((outage.cause for outage in self._store_outages if outage.cause), None)
+        errors = (outage.error for outage in self._store_outages if outage.error)
+        return next(map(describe, errors), None)
 
     def store_outage(self, task: str) -> Outage:
         """An `Outage` for one task's use of the store, which shows in `store_error`."""
