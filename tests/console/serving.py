@@ -1,5 +1,6 @@
 """A real console on a socket, and events for it."""
 
+import asyncio
 import json
 import time
 from contextlib import asynccontextmanager, closing
@@ -68,8 +69,14 @@ async def serving(folder, role=True, store_url=None):
         console = console if role else None
         server = await serve(application(lambda: True, live_state, console, access), listener)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        stopping, following = asyncio.Event(), []
+        if follower := console and console._follower:  # It feeds the live feed and the metrics.
+            following.append(asyncio.create_task(follower.run(stopping)))
+            await follower.tried.wait()
         try:
             async with aiohttp.ClientSession(url, cookie_jar=aiohttp.DummyCookieJar()) as client:
                 yield Served(client, live_state, console, url)
         finally:
+            stopping.set()
+            await asyncio.gather(*following)
             await server.cleanup()

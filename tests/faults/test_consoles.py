@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults.site import Site, drained, kill, settled, stored, values
 from tests.support.browser import chromium, console_page, expect
+from tests.support.collector import Collector, attributes
 from tests.support.postgres import PostgresServer
 from tests.support.provider import Provider
 from tests.support.running import TOKEN, until
@@ -74,6 +75,8 @@ def site(tmp_path_factory):
         site.postgres, site.receiver = postgres, site.enter_context(Receiver())
         to = {"webhook": f"{site.receiver.url}/hook", "secret": SECRET}
         site.policy["store_url"] = postgres.url
+        site.collector = site.enter_context(Collector())
+        site.policy["otlp"] = {"endpoint": site.collector.origin}
         site.policy["alerts"] = [
             {"rules": "staff_code", "gather": 1, "cooldown": 1} | to,
             {"rate": "blocks", "above": 0.2, "min_count": 10, "window": 3600} | to,
@@ -113,6 +116,8 @@ def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site)
     traffic = site.load(site.proxy)
     traffic.more(30)
     until(lambda: receiver.alerts("rate.high"), "the rate alert")
+    early = set(traffic.ids)
+    until(lambda: early <= set(exported(site)), "a span for each exchange so far")
 
     site.postgres.kill()
     for console in site.consoles:
@@ -159,6 +164,12 @@ def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site)
     assert all(alert in receiver.accepted for alert in receiver.refused)
     assert len(receiver.alerts("rate.high")) == len(of_events(receiver.alerts("queue.high"))) == 1
     assert survivor.metric("scoregate_alert_sender") == 1
+    spans = exported(site)
+    assert len(spans) == len(set(spans))
+
+
+def exported(site):
+    return [attributes(span)["scoregate.event.id"] for span in site.collector.spans]
 
 
 def of_events(queue_alerts):
