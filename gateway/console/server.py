@@ -70,9 +70,14 @@ def application(
     async def health(request: web.Request) -> web.Response:
         if not ready():
             return web.json_response({"status": "not ready"}, status=503)
-        # Traffic flows without Redis, so a load balancer still has to get 200.
-        if any(status.spooling for status in live_state.processes()):
-            return web.json_response({"status": "degraded", "cause": "Redis cannot be used"})
+        # Traffic flows despite any of these, so a load balancer still has to get 200.
+        faults = {
+            "Redis cannot be used": any(status.spooling for status in live_state.processes()),
+            "the event store cannot be used": live_state.store_error,
+            "consoles on this bus do not share a store": live_state.split_from,
+        }
+        if causes := [cause for cause, present in faults.items() if present]:
+            return web.json_response({"status": "degraded", "cause": "; ".join(causes)})
         return web.json_response({"status": "ok"})
 
     async def liveness(request: web.Request) -> web.Response:

@@ -124,6 +124,7 @@ def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site)
         until(lambda c=console: c.metric("scoregate_store_away"), "the outage to show")
         assert "PostgreSQL" in console.api("/api/status").json()["store_error"]
         assert console.api("/livez").status_code == console.api("/healthz").status_code == 200
+        assert "event store" in console.api("/healthz").json()["cause"]
     traffic.more(30)
     until(lambda: of_events(receiver.alerts("queue.high")), "an alert during the outage")
     site.postgres.start()
@@ -181,6 +182,7 @@ def test_consoles_without_a_shared_store_both_say_so(tmp_path):
         consoles = [site.start("console", data=f"console-{n}") for n in (1, 2)]
         for console, other in (consoles, consoles[::-1]):
             until(lambda c=console: c.metric("scoregate_consoles_split"), "the metric")
+            assert console.api("/healthz").json()["status"] == "degraded"
             (named,) = console.api("/api/status").json()["split_from"]
             assert f":{other.process.pid}:" in named
             until(lambda c=console: "do not share a store" in c.output, "the log line")
