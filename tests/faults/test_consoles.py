@@ -135,10 +135,13 @@ def test_restarting_postgres_and_killing_a_console_lose_and_double_nothing(site)
 
     # The sender dies with an alert that it could not deliver, and more firings being gathered.
     receiver.set_up(False)
-    until(lambda: any(a["type"] == "rule.fired" for a in receiver.refused), "a failed delivery", 60)
+    until(lambda: len(receiver.refused) > 1, "a delivery to fail, and fail again", 60)
     senders = [console.metric("scoregate_alert_sender") for console in site.consoles]
     assert sorted(senders) == [0, 1]
     with psycopg.connect(site.postgres.url) as db:
+        # The refused alert can be the queue's all-clear, with the firings in line behind it.
+        query = "SELECT FROM scoregate.alert_lease WHERE unsent LIKE '%rule.fired%'"
+        until(lambda: db.execute(query).rowcount, "firings that wait to be sent")
         # With the write lock held, each console is left holding events that it has not stored.
         db.execute("SELECT FROM scoregate.store FOR UPDATE")
         traffic.more(10)
