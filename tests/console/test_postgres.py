@@ -5,7 +5,7 @@ import json
 import random
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -100,6 +100,54 @@ async def test_a_call_ends_at_its_deadline_and_the_next_one_works(postgres_url):
             except StoreError:  # A loaded machine can miss so short a deadline.
                 continue
     assert {stored.id for stored in recorded(None, postgres_url)} == {"e1", "e2"}
+
+
+_FREEZES_IN_A_WRITE = """
+import os, signal, sys
+from gateway.console.store.postgres.database import Database
+
+def work(db):
+    db.execute("UPDATE store SET bytes = -1 RETURNING 1").fetchall()
+    print("locked", flush=True)
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+Database(sys.argv[1]).run(work, write=True)
+"""
+
+
+async def test_a_console_that_freezes_in_a_write_does_not_keep_the_lock(postgres_url):
+    from gateway.console.store.postgres import PostgresStore
+
+    command = [sys.executable, "-c", _FREEZES_IN_A_WRITE, postgres_url]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as frozen,
+        closing(PostgresStore(postgres_url, deadline=1)) as store,
+    ):
+        try:
+            assert frozen.stdout.readline() == "locked\n"
+            for _ in range(30):
+                with suppress(StoreError):
+                    await store.add([event()])
+                    break
+        finally:
+            frozen.kill()
+    assert sql(postgres_url, "SELECT id, bytes > 0 FROM events, store") == [("e1", True)]
+
+
+async def test_another_programs_long_transaction_is_never_ended(postgres_url):
+    from gateway.console.store.postgres import PostgresStore
+
+    with closing(open_postgres(postgres_url)) as patient:
+        await patient.add([event()])
+    with (
+        closing(PostgresStore(postgres_url, deadline=0.5)) as store,
+        psycopg.connect(postgres_url) as other,
+    ):
+        other.execute("SELECT 1 FROM scoregate.store FOR UPDATE")
+        for _ in range(4):
+            with pytest.raises(StoreError, match="did not answer in time"):
+                await store.add([event("e2")])
+        assert other.execute("SELECT count(*) FROM scoregate.events").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize(

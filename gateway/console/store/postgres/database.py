@@ -176,6 +176,8 @@ class Database:
         connection = self._connect()
         if expired.is_set() or self._closed:
             raise _failure(_TOO_SLOW)
+        if write:
+            self._end_overdue_writers(connection)
         self._migrate(connection)
         return self._start_transaction(connection, write)
 
@@ -193,6 +195,23 @@ class Database:
         connection.adapters.register_loader("text", _TextLoader)
         connection.adapters.register_loader("numeric", _SumLoader)
         return connection
+
+    def _end_overdue_writers(self, connection: psycopg.Connection[Any]) -> None:
+        """Take the write lock from a console that froze, or was cut off, in mid-transaction.
+
+        No timeout of the server's runs while it waits for the rest of a pipeline. A write that has
+        waited in vain reconnects, and so comes here. The other console's own deadline has passed,
+        so it takes its write for failed either way.
+        """
+        connection.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND usename = session_user "
+            "AND application_name = current_setting('application_name') "
+            "AND wait_event_type = 'Client' AND xact_start < now() - make_interval(secs => %s) "
+            "AND pid IN (SELECT pid FROM pg_locks WHERE mode = 'RowShareLock' "
+            "AND relation = to_regclass(%s))",
+            (self._deadline, f"{schema.SCHEMA}.store"),
+        )
 
     def _start(self, mode: str) -> str:
         """The statements that open a transaction. No setting outlasts it."""
