@@ -131,13 +131,14 @@ async def test_the_later_label_stays(on_sqlite, target, tmp_path, postgres_url):
     ]
 
 
+@pytest.mark.parametrize("damage", ["'{'", "'[]'", "CAST(x'7bff' AS TEXT)"])
 async def test_an_event_that_cannot_be_copied_is_named_and_holds_up_no_other(
-    on_sqlite, target, tmp_path, postgres_url
+    on_sqlite, target, tmp_path, postgres_url, damage
 ):
     too_long = recent("refused", user=random.Random(1).randbytes(5000).hex())
     await on_sqlite.add(recent("a", 2), recent("damaged"), too_long, recent("b", 1))
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
-        db.execute("UPDATE events SET body = '{' WHERE id = 'damaged'")
+        db.execute(f"UPDATE events SET body = {damage} WHERE id = 'damaged'")
     done = scoregate("store", "copy", "--data-dir", tmp_path, "--store-url", postgres_url)
     assert done.returncode == 1 and "2 copied" in done.stdout
     assert "'damaged', 'refused'" in done.stdout

@@ -64,18 +64,20 @@ class Dump:
     def events(self, unreadable: Callable[[str], None]) -> Iterator[list[StoredEvent]]:
         """Batches, in the order of storing. `unreadable` gets the id of each damaged event."""
         text = "NULL" if self._first_format else "(SELECT body FROM texts WHERE event = seq)"
-        query = f"SELECT seq, id, body, {text} FROM events WHERE seq > ? ORDER BY seq LIMIT {BATCH}"
+        # As bytes, since sqlite3 ends the whole query at one text that is not UTF-8.
+        columns = ", ".join(f"CAST({column} AS BLOB)" for column in ("id", "body", text))
+        query = f"SELECT seq, {columns} FROM events WHERE seq > ? ORDER BY seq LIMIT {BATCH}"
         last = 0
         while True:
             batch, chars = [], 0
             with self._db:
                 self._db.execute("BEGIN")  # So that no report joins between the reads of an event.
                 for seq, event_id, body, kept in self._db.execute(query, (last,)):
-                    last, chars = seq, chars + 1 + len(body) + len(kept or "")
+                    last, chars = seq, chars + 1 + len(body) + len(kept or b"")
                     try:
                         batch.append(self._stored(seq, body, kept))
                     except _DAMAGED:
-                        unreadable(event_id)
+                        unreadable(event_id.decode(errors="replace"))
                     if chars > MAX_BATCH_CHARS:
                         break
             if not chars:
@@ -84,7 +86,8 @@ class Dump:
 
     def waiting_reports(self) -> Iterator[list[Report]]:
         """Batches of the reports whose events have not come."""
-        rows = self._db.execute("SELECT body FROM reports WHERE body IS NOT NULL ORDER BY received")
+        query = "SELECT CAST(body AS BLOB) FROM reports WHERE body IS NOT NULL ORDER BY received"
+        rows = self._db.execute(query)
         while some := rows.fetchmany(BATCH):
             reports = []
             for (body,) in some:
@@ -92,8 +95,8 @@ class Dump:
                     reports.append(parse_json(Report, body))
             yield reports
 
-    def _stored(self, seq: int, body: str, text: str | None) -> StoredEvent:
-        event = parse(body, text)
+    def _stored(self, seq: int, body: bytes, text: bytes | None) -> StoredEvent:
+        event = parse(body.decode(), text.decode() if text else None)
         query = "SELECT rule, scorer, label, time, flagged FROM labels WHERE event = ?"
         rows = [] if self._first_format else self._db.execute(query, (seq,)).fetchall()
         labels = [Label(*row)._replace(flagged=bool(row[-1])) for row in rows]
