@@ -161,3 +161,25 @@ async def test_a_lockout_alerts_once_and_a_stopped_console_hands_over_its_counts
     assert [alert["events"] for alert in got("rule.fired")] == [["e1"], ["e2", "e3"]]
     assert len(got("lockout.started")) == 1
     assert states[1 - sender].alerts.sent["webhook"] == 1
+
+
+async def test_an_undelivered_alert_keeps_its_headers_when_two_entries_share_a_url(stores):
+    with Provider() as receiver:
+        hook = {"webhook": receiver.url, "secret": "c2VjcmV0LWZvci10ZXN0cy1vZi1hbGVydHMtMDEyMzQ1"}
+        names = ("secrets", "pii")
+        policy = {
+            "rules": [{"scorer": name, "action": "block"} for name in names],
+            "alerts": [{"rules": n, **hook, "gather": 1, "headers": {"x-team": n}} for n in names],
+        }
+        await stores[0].add([event(rules=("secrets",))])
+        for store, status in zip(stores, (503, 200), strict=False):
+            receiver.reply([b"{}"], status=status)
+            before, stop = len(receiver.requests), asyncio.Event()
+            alerts = SharedAlerts(
+                LiveState(load(json.dumps(policy))), store.coordinator, str(status), True
+            )
+            task = asyncio.create_task(alerts.run(stop))
+            await asyncio.to_thread(until, lambda n=before: len(receiver.requests) > n, "a try")
+            stop.set()
+            await task
+    assert {seen.headers["x-team"] for seen in receiver.requests} == {"secrets"}

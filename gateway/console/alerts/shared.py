@@ -9,6 +9,8 @@ way, with the same id.
 import asyncio
 import hashlib
 import time
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 
 import structlog
@@ -141,11 +143,12 @@ class _LeaseHolder(Alerts):
             *((to, alert) for to, sender in self._senders.items() for alert in sender.unsent()),
             *((to, alert) for entry, alert in self._unsaved for to in destinations(entry)),
         ]
+        keys = _destination_keys(self._monitors)
         monitors = {_entry_key(entry): monitor.save() for entry, monitor in self._monitors.items()}
         checkpoint = AlertCheckpoint(
             self._position,
             _MONITORS.dump_json(monitors).decode(),
-            _UNSENT.dump_json([(_destination_key(to), alert) for to, alert in unsent]).decode(),
+            _UNSENT.dump_json([(keys.get(to, ""), alert) for to, alert in unsent]).decode(),
         )
         same_alerts = self._saved is not None and self._saved.unsent == checkpoint.unsent
         if same_alerts and time.monotonic() < self._next_renewal:
@@ -157,7 +160,8 @@ class _LeaseHolder(Alerts):
     def _restore(self, checkpoint: AlertCheckpoint) -> None:
         self._position = checkpoint.position
         self._follow_policy()
-        known = {_destination_key(to): (to, e) for e in self._monitors for to in destinations(e)}
+        keys = _destination_keys(self._monitors)
+        known = {keys[to]: (to, e) for e in self._monitors for to in destinations(e)}
         try:
             for key, alert in _UNSENT.validate_json(checkpoint.unsent):
                 if key in known:
@@ -187,6 +191,16 @@ class _LeaseHolder(Alerts):
 def _destination_key(destination: Destination) -> str:
     """A URL can be a credential, so only its digest is stored."""
     return _digest(destination.kind, destination.url.get_secret_value())
+
+
+def _destination_keys(entries: Iterable[AlertEntry]) -> dict[Destination, str]:
+    """Destinations with one URL are numbered, since their headers and secrets cannot be stored."""
+    keys, seen = {}, Counter[str]()
+    for to in dict.fromkeys(to for entry in entries for to in destinations(entry)):
+        key = _destination_key(to)
+        keys[to] = f"{key}.{seen[key]}"
+        seen[key] += 1
+    return keys
 
 
 def _entry_key(entry: AlertEntry) -> str:
