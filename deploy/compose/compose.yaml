@@ -21,6 +21,8 @@ x-scoregate: &scoregate
   env_file: .env
   environment: &variables
     REDIS_URL: "redis://:${REDIS_PASSWORD:?see docs/deploy.md}@redis:6379/0"
+    # `env_file` would hand the database's password to the proxies and workers too.
+    POSTGRES_PASSWORD: ""
     APP_TOKEN: "${APP_TOKEN:?see docs/deploy.md}"
     SCOREGATE_CONSOLE_TOKEN: "${SCOREGATE_CONSOLE_TOKEN:?see docs/deploy.md}"
     SCOREGATE_CONSOLE_READ_TOKEN: "${SCOREGATE_CONSOLE_READ_TOKEN:?see docs/deploy.md}"

@@ -65,6 +65,15 @@ def test_a_reply_is_inspected_judged_by_the_worker_and_shown_by_both_consoles(st
         assert stack.judged(console, response)["value"] == 1
 
 
+def test_only_the_consoles_and_the_database_have_its_password():
+    def variables(service):
+        return (SECRETS if "env_file" in service else {}) | service["environment"]
+
+    password = SECRETS["POSTGRES_PASSWORD"]
+    holders = {name for name, own in SERVICES.items() if password in variables(own).values()}
+    assert holders == {"console-1", "console-2", "postgres"}
+
+
 def test_the_proxy_wants_a_token(stack):
     assert ask(stack, {}).status_code == 401
 
