@@ -1,6 +1,7 @@
 """Moves events and reports from the bus into the store, and acks them once they are there."""
 
 import asyncio
+import time
 
 from gateway.bus.bus import Bus
 from gateway.bus.database import StoreError
@@ -14,6 +15,8 @@ from gateway.core.event import Event, Job, Report
 from gateway.core.status import PolicyRecord, Status
 
 BATCH = 200
+_QUICK = 2.0
+"""Seconds. After a failure, the batch doubles again only while it is stored this quickly."""
 
 
 async def ingest(
@@ -28,20 +31,25 @@ async def ingest(
         Outage("taking events from the bus"),
         live_state.store_outage("storing events"),
     )
-    last = False
+    last, size = False, BATCH
     while not last:
         last = stopping.is_set()
         async with taking.attempt(stopping):
-            deliveries = await bus.transport.receive(EVENTS, BATCH, wait=not last)
+            deliveries = await bus.transport.receive(EVENTS, BATCH if last else size, wait=not last)
+            began = time.monotonic()
             try:
                 if deliveries:
                     await _store(bus, store, shared, live_state, deliveries)
             except StoreError as error:
                 storing.begin(error)
+                # Over a slow link, a whole batch could miss the store's deadline at every try.
+                size = max(1, size // 4)
                 await bus.transport.release(deliveries)
                 await pause(RETRY_PAUSE, stopping)
             else:
                 storing.end()
+                if deliveries and time.monotonic() - began < _QUICK:
+                    size = min(BATCH, size * 2)
 
 
 async def _store(

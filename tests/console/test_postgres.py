@@ -9,13 +9,18 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
+from gateway.bus.bus import Bus
 from gateway.bus.database import StoreError
+from gateway.bus.messages import encode
+from gateway.console.ingest import ingest
+from gateway.console.live_state import LiveState
 from gateway.console.role import sweep
 from gateway.console.store.opening import open_postgres, open_store, recorded
 from gateway.core.event import KeptPiece
 from gateway.policy.schema import Retention
-from tests.bus.helpers import event, report
-from tests.console.serving import finding, recent, serving
+from tests.bus.helpers import event, eventually, report
+from tests.console.serving import RULE, finding, recent, serving
+from tests.support.engine import policy
 from tests.support.postgres import PASSWORD
 from tests.support.running import environment, free_port, scoregate
 
@@ -100,6 +105,30 @@ async def test_a_call_ends_at_its_deadline_and_the_next_one_works(postgres_url):
             except StoreError:  # A loaded machine can miss so short a deadline.
                 continue
     assert {stored.id for stored in recorded(None, postgres_url)} == {"e1", "e2"}
+
+
+async def test_a_backlog_drains_although_a_whole_batch_would_miss_the_deadline(
+    stores, postgres_url, tmp_path
+):
+    from gateway.console.store.postgres import PostgresStore
+
+    await stores[0].extent()
+    sql(
+        postgres_url,
+        "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql "
+        "AS 'BEGIN PERFORM pg_sleep(0.02); RETURN NEW; END'; "
+        "CREATE TRIGGER slowly BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION slowly()",
+    )
+    bus, stopping = Bus(tmp_path, None), asyncio.Event()
+    await bus.transport.send([encode(event(str(n))) for n in range(120)])
+    with closing(PostgresStore(postgres_url, deadline=2)) as store:
+        task = asyncio.create_task(ingest(bus, store, LiveState(policy(RULE)), stopping))
+        try:
+            await eventually(lambda: sql(postgres_url, "SELECT count(*) FROM events") == [(120,)])
+        finally:
+            stopping.set()
+            await task
+            await bus.close()
 
 
 _FREEZES_IN_A_WRITE = """
