@@ -109,7 +109,8 @@ def _top_ids(
     leaks += ' AND coalesce("user", conversation) IS NOT NULL'
     if only:
         scope = " AND ".join(f"{name}_group = ?" for name in only)
-        leaks += f" AND kind IN (SELECT kind FROM kinds WHERE {scope})"
+        # IS TRUE keeps PostgreSQL from a join, after which it would sort all of the window's leaks.
+        leaks += f" AND (kind IN (SELECT kind FROM kinds WHERE {scope})) IS TRUE"
     newest = f'SELECT time, kind, "user", conversation, inferred FROM {leaks} ORDER BY time DESC'
     values = (timestamp(window.since), timestamp(window.until), *only.values(), most_leaks)
 
