@@ -180,7 +180,7 @@ class RedisConnection:
             locked = {name: options[name] for name in options.keys() & {"ssl_password"}}
             connection = partial(_NodeConnection, host, **locked)
             cluster.connection_kwargs["connection_class"] = connection
-            for node in cluster.startup_nodes:
+            for node in cluster.nodes_manager.startup_nodes.values():
                 node.connection_class = connection
         return cluster
 
