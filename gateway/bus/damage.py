@@ -33,6 +33,10 @@ class Damaged(sqlite3.DatabaseError):
     """Damage that a check has found, as opposed to a failed query."""
 
 
+class DamagedRow(Damaged, ValueError):
+    """Damage inside one row. A caller that skips the rows it cannot parse skips this one too."""
+
+
 def cause(error: Exception) -> str | None:
     """Say what the damage is. Returns None for any other failure, such as a lock or a full disk."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -50,6 +54,12 @@ def check_size(size: int) -> None:
     """SQLite would take an emptied file for a new one, and delete its write-ahead log."""
     if size < SMALLEST_FILE:
         raise Damaged(f"it is only {size} bytes long")
+
+
+def check_json(text: str) -> None:
+    """SQLite reads a lost sector, or the missing end of a page, as zeros. JSON never holds one."""
+    if "\0" in text:
+        raise DamagedRow("a part of a row is missing")
 
 
 def check_schema(db: sqlite3.Connection) -> None:

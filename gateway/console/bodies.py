@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pydantic_core import from_json, to_json
 
 from gateway.bus import messages
+from gateway.bus.damage import check_json
 from gateway.core.conversation import Turn
 from gateway.core.event import Event
 
@@ -27,6 +28,7 @@ def body_of(event: Event) -> str:
 
 def current(body: str) -> str:
     """A stored body as it is served. One that an older release stored gains the newer fields."""
+    check_json(body)
     has_escaped = body.endswith((',"escaped":true}', ',"escaped":false}'))
     return body if has_escaped and ',"parent_span_id":' in body else body_of(parse(body))
 
@@ -47,6 +49,7 @@ def text_of(event: Event) -> str | None:
 
 
 def parse(body: str, text: str | None = None) -> Event:
+    check_json(body)
     event = messages.parse_json(Event, body)
     if text is None:
         return event

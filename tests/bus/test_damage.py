@@ -1,6 +1,7 @@
 """Damaged SQLite files: what is set aside, what is carried over, and what is left alone."""
 
 import asyncio
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,6 +12,9 @@ from gateway.bus import damage, database
 from gateway.bus.database import Database, StoreError, statements
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.transport import BusMessage
+from gateway.console.store import Filter
+from gateway.console.store.sqlite import SqliteStore
+from gateway.core.event import Event
 from gateway.core.limits import Limits
 from tests.support.damage import KINDS, garbage, mid_file
 
@@ -127,3 +131,16 @@ async def test_readable_messages_move_on_and_a_late_ack_deletes_no_new_one(tmp_p
     await bus.ack(carried)
     assert [d.body for d in await bus.receive("events", 500)] == [b"new"] * 200
     await bus.close()
+
+
+@pytest.mark.parametrize("lost", [b"needle", b'"escaped":false}'])
+async def test_zeros_inside_an_event_are_damage_and_cost_only_that_event(tmp_path, lost):
+    """A cut in the middle of a page leaves such a row, and SQLite finds the page well formed."""
+    path, time = tmp_path / "events.sqlite3", "2026-01-01T00:00:00.000001+00:00"
+    with closing(SqliteStore(tmp_path)) as store:
+        await store.add([Event(id=n, time=time, upstream="a", excerpt="needle") for n in "abc"])
+    path.write_bytes(path.read_bytes().replace(lost, bytes(len(lost)), 1))
+    with closing(SqliteStore(tmp_path)) as store:
+        rows, _ = await store.page(Filter(), None, 10)
+    assert [json.loads(row.body)["excerpt"] for row in rows] == ["needle"] * 2
+    assert len(damage.copies(tmp_path)) == 1
