@@ -3,12 +3,14 @@
 import json
 import random
 import socket
+import ssl
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import trustme
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from structlog.testing import capture_logs
 
@@ -161,6 +163,22 @@ def test_a_dead_collector_has_its_records_counted_as_dropped(monkeypatch):
             live_state.announce(stored(3))
             until(lambda: live_state.otlp.dropped["traces", "failed"] == 3 and logs, "the drop")
     assert not live_state.otlp.exported.total() and "could not be reached" in logs[0]["cause"]
+
+
+def test_an_untrusted_certificate_is_named_and_a_private_ca_can_be_given(tmp_path, monkeypatch):
+    ours, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ours.issue_cert("127.0.0.1").configure_cert(tls)
+    ours.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Collector(tls=tls) as collector:
+        with monkeypatch.context() as patch, capture_logs() as logs, exporting(collector) as state:
+            patch.setattr(batching, "TIMEOUT", 1.0)
+            state.announce(stored(1))
+            until(lambda: logs, "the failure")
+        assert "OTEL_EXPORTER_OTLP_CERTIFICATE" in logs[0]["cause"]
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(tmp_path / "ca.pem"))
+        with exporting(collector) as state:
+            state.announce(stored(1))
+            until(lambda: collector.spans, "the span")
 
 
 def test_a_check_is_a_span_under_its_caller(tmp_path):

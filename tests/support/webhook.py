@@ -38,15 +38,17 @@ class Receiver:
     An answer is a status, a status with headers, the bytes of a body, or HANG.
     """
 
-    def __init__(self, *script):
-        self.script = list(script)
+    def __init__(self, *script, tls=None):
+        self.script, self._tls = list(script), tls
         self.requests = []
         self.closed = threading.Event()
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.receiver = self
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
+        self.origin = f"http{'s' if self._tls else ''}://127.0.0.1:{self._server.server_port}"
         self.url = self.origin + PRIVATE_PATH
         self.entry = {"webhook": self.url, "secret": SECRET}
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

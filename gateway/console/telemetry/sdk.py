@@ -58,11 +58,17 @@ class _Session(requests.Session):
         super().__init__()
         self.trust_env = False  # Proxy variables may well point at Scoregate itself.
         self.last: requests.Response | None = None
+        self.untrusted = False
+        """The last request failed because of the collector's certificate."""
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        self.last = None
+        self.last, self.untrusted = None, False
         options["allow_redirects"] = False
-        self.last = super().send(request, **options)
+        try:
+            self.last = super().send(request, **options)
+        except requests.exceptions.SSLError as error:
+            self.untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            raise
         return self.last
 
 
@@ -103,6 +109,8 @@ class Exporter:
     ) -> str | None:
         """Why the last export failed. If it did not, the collector's reply fills `answer`."""
         response, self._session.last = self._session.last, None
+        if self._session.untrusted:
+            return "has an untrusted certificate: give its CA in OTEL_EXPORTER_OTLP_CERTIFICATE"
         if response is None:
             return "could not be reached, or did not answer in time"
         if not sent or response.status_code >= 300:  # The SDK takes a redirect for a success.
