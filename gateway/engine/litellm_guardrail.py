@@ -38,6 +38,7 @@ _FIXED_CALLS = "LiteLLM cannot edit a reply's tool call, so it is blocked"
 _FIXED_STREAMS = "LiteLLM cannot redact a buffered stream, so a reply that needs it is blocked"
 _NO_REQUEST = "LiteLLM did not show this process the request"
 _MAY_HAVE_STREAMED = "if this reply was a stream, LiteLLM may have let it through as it was"
+_MAY_HAVE_COPIES = "LiteLLM shows no reasoning or logprobs, so a copy in those was not redacted"
 _MAY_HAVE_BEEN_SENT = "in its during_call mode, LiteLLM has sent this request as it was"
 _MAY_KEEP_STAND_INS = "if this reply was a stream, LiteLLM may have left its stand-ins in it"
 
@@ -124,11 +125,24 @@ def _request(call: _Call) -> Object:
 
 
 def _reply(call: _Call) -> Object:
-    """The reply as an OpenAI chat completion, with one choice for each text."""
-    messages: list[Object] = [{"content": text} for text in call.texts or ()] or [{}]
+    """The reply as an OpenAI chat completion.
+
+    LiteLLM does not say whether several texts are choices or the blocks of one answer. A client of
+    Anthropic's API gets blocks, and joins them. For any other client, each text is a choice.
+    """
+    texts = call.texts or ()
+    messages: list[Object] = [{"content": text} for text in texts] or [{}]
+    if len(texts) > 1 and "anthropic-version" in map(str.lower, call.request_headers or ()):
+        messages = [{"content": [{"type": "text", "text": text} for text in texts]}]
     messages[0] |= {"tool_calls": call.tool_calls, "images": list(map(_image, call.images or ()))}
     choices = [{"index": n, "message": m, "finish_reason": "stop"} for n, m in enumerate(messages)]
     return {"choices": choices}
+
+
+def _texts(message: Object) -> list[str]:
+    """The texts that `_reply` put in a message."""
+    content = message.get("content", [])
+    return [content] if type(content) is str else [part["text"] for part in content]
 
 
 def _image(url: str) -> Object:
@@ -171,8 +185,10 @@ def _reply_verdict(
     verdict = _edit_reply(call, streams, policy, outcome)
     assert outcome.event
     event = outcome.event = replace(outcome.event, pseudonymized=0)  # The request's event has them.
+    if event.applied == "redact":
+        _note(outcome, _MAY_HAVE_COPIES)
     if streams is None and event.applied in ("redact", "block"):
-        outcome.event = _as_escaped(event)
+        outcome.event = _as_escaped(outcome.event)
         _note(outcome, _MAY_HAVE_STREAMED)
     if streams != "none" and event.restored and verdict["action"] != "BLOCKED":
         _note(outcome, _MAY_KEEP_STAND_INS)
@@ -189,7 +205,7 @@ def _edit_reply(call: _Call, streams: str | None, policy: Policy, outcome: Outco
         return _blocked(outcome, policy, _FIXED_CALLS)
     if messages[0]["images"] != list(map(_image, call.images or ())):
         return _blocked(outcome, policy, "LiteLLM cannot edit a reply's image, so it is blocked")
-    texts = [message["content"] for message in messages if "content" in message]
+    texts = [text for message in messages for text in _texts(message)]
     if texts == (call.texts or []):
         return {"action": "NONE"}
     if streams == "buffered" and outcome.event and outcome.event.applied == "redact":

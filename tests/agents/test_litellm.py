@@ -92,6 +92,11 @@ class Bench:
                 is_call = isinstance(said, Call)
                 message = chat.call(json.dumps(said.arguments), said.name) if is_call else said
                 return [chat.completion(message)]
+            if isinstance(said, list):  # An Anthropic message with these text blocks.
+                blocks = [{"type": "text", "text": text} for text in said]
+                usage = {"input_tokens": 1, "output_tokens": 1}
+                message = {"id": "m", "type": "message", "role": "assistant", "model": "m"}
+                return [json.dumps(message | {"content": blocks, "usage": usage}).encode()]
             api = {"messages": model.anthropic_messages, "responses": model.openai_responses}
             return api.get(route, model.openai_chat)(request, said, 1)
 
@@ -107,7 +112,8 @@ class Bench:
         response = self.gateway.http.post(
             f"{self.url}/v1/{ROUTES[route]}",
             json=body | {"model": route, "stream": stream, "guardrails": [setting]},
-            headers={"authorization": "Bearer sk-made-up", "x-scoregate-conversation": name},
+            headers={"authorization": "Bearer sk-made-up", "x-scoregate-conversation": name}
+            | ({"anthropic-version": "2023-06-01"} if route == "messages" else {}),
         )
         sent = "".join(seen.body.decode() for seen in self.provider.requests)
         got = "".join(_said(chat.documents(response.content)))
@@ -210,6 +216,7 @@ def each_trial(ask):
     yield "restored", ask("buffered", mail, lambda turn: turn)
     yield "streamed stand-in", ask("buffered", mail, lambda turn: turn, stream=True)
     yield "stand-in in a call", ask("buffered", mail, lambda turn: Call("send", {"to": turn}))
+    yield "blocks", ask("no_streams", reply=[f"Her SSN is {SSN[:4]}", SSN[4:]], route="messages")
     thinking = {"content": "Hi", "reasoning_content": REPLIES["key"]}
     yield "reasoning", ask("buffered", reply=thinking)
 
@@ -237,6 +244,7 @@ def test_litellm(trials):
     check_recommended_settings(trials)
     check_other_settings(trials)
     check_pseudonymize(trials)
+    assert trials["blocks"].got == "Her SSN is [REDACTED:us_ssn]"
     assert KEY in trials["reasoning"].body  # LiteLLM does not show a guardrail the reasoning.
 
 

@@ -220,7 +220,26 @@ def test_a_redaction_is_recorded_as_litellm_can_make_it(exposed, streams, action
     litellm.request()
     verdict, event = litellm.reply(SAID)
     assert (verdict["action"], event["applied"], event["escaped"]) == (action, applied, escaped)
-    assert bool(event["notes"]) == (streams != "none")
+    notes = " ".join(event["notes"])
+    assert ("stream" in notes, "reasoning" in notes) == (streams != "none", applied == "redact")
+
+
+def test_an_anthropic_clients_text_blocks_are_read_as_one(exposed):
+    def reply(*texts):
+        litellm, headers = LiteLlm(exposed), {"Anthropic-Version": "[present]"}
+        litellm.request()
+        return litellm.call("response", texts=texts, request_headers=headers)[0]
+
+    assert reply("Good ", "", "morning") == {"action": "NONE"}
+    assert reply(KEY[:15], KEY[15:])["action"] == "BLOCKED"
+    texts = reply(SAID[:15], SAID[15:], ". Bye")["texts"]
+    assert ("".join(texts), len(texts)) == (f"{REDACTED}. Bye", 3)
+
+
+def test_other_clients_texts_are_choices(exposed):
+    litellm = LiteLlm(exposed)
+    litellm.request()
+    assert litellm.call("response", texts=[SAID, "1 more"])[0]["texts"] == [REDACTED, "1 more"]
 
 
 def test_a_tool_call_that_needs_an_edit_is_blocked(exposed):
