@@ -296,7 +296,9 @@ def check_other_settings(trials):
         ("responses", "diff_at_end"): set(FLAGGED),
     }
     for run, expected in leaks.items():
-        assert {name for name in FLAGGED if got_out(trials[*run, name], name)} == expected, run
+        leaked = {name for name in FLAGGED if got_out(trials[*run, name], name)}
+        # On this route LiteLLM holds back only its last read, which may or may not be all of it.
+        assert leaked >= expected if run[0] == "messages" else leaked == expected, run
         for name in FLAGGED:
             acted = [event for event in trials[*run, name].events if event["applied"] != "pass"]
             assert acted, (run, name)
