@@ -53,6 +53,8 @@ class Sessions:
         self._ended: dict[str, int] = {}
         """The digest of each cookie that was ended here or elsewhere, with its expiry."""
         self._shared: Collection[str] = ()
+        self._overflow: dict[str, int] = {}
+        """The sign-outs that were too many here. They make a shared store change its secret too."""
 
     def bind(self, access: Access) -> None:
         """Sign with the tokens too. So a new token ends every session, and reading the secret
@@ -62,14 +64,17 @@ class Sessions:
 
     def unshared(self) -> dict[str, int]:
         """The ended sessions that the shared store does not have yet."""
+        return self._overflow | self._ended_here()
+
+    def _ended_here(self) -> dict[str, int]:
         return {key: end for key, end in _unexpired(self._ended).items() if key not in self._shared}
 
     def adopt(self, secret: str, ended: Mapping[str, int] | None) -> None:
         """Take the shared store's secret, and its ended sessions if they have changed."""
         if ended is not None:
             # After a new secret, no earlier cookie is valid anyway.
-            own = self.unshared() if secret == self._secret else {}
-            self._ended, self._shared = {**ended, **own}, ended.keys()
+            own = self._ended_here() if secret == self._secret else {}
+            self._ended, self._shared, self._overflow = {**ended, **own}, ended.keys(), {}
         self._secret = secret
 
     def begin(self, role: AccessRole) -> str:
@@ -88,8 +93,9 @@ class Sessions:
     def end(self, cookie: str) -> None:
         if self.role_of(cookie):
             self._ended = _unexpired(self._ended) | {_digest(cookie): int(cookie.split(".")[1])}
-        if len(self.unshared()) > MAX_SIGN_OUTS:  # Forgetting one would revive it, so end them all.
-            self._secret, self._ended = secrets.token_hex(32), {}
+        # Forgetting one would revive it, so end them all.
+        if len(own := self._ended_here()) > MAX_SIGN_OUTS:
+            self._secret, self._ended, self._overflow = secrets.token_hex(32), {}, own
 
     def _signature(self, claim: str) -> str:
         key = _digest(f"{self._secret}\n{self._tokens}").encode()

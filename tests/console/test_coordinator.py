@@ -183,3 +183,17 @@ async def test_an_undelivered_alert_keeps_its_headers_when_two_entries_share_a_u
             stop.set()
             await task
     assert {seen.headers["x-team"] for seen in receiver.requests} == {"secrets"}
+
+
+async def test_too_many_sign_outs_during_an_outage_revive_no_session(stores, monkeypatch):
+    for module in ("access", "store.postgres.coordinator"):
+        monkeypatch.setattr(f"gateway.console.{module}.MAX_SIGN_OUTS", 2)
+    sessions = Sessions()
+    follower = StoreFollower(stores[0].coordinator, LiveState(load("rules: []")), sessions)
+    await follower._sync()
+    cookies = [sessions.begin("admin") for _ in range(3)]
+    for cookie in cookies:
+        sessions.end(cookie)
+    await follower._sync()
+    assert [sessions.role_of(cookie) for cookie in cookies] == [None] * 3
+    assert not sessions.unshared()
