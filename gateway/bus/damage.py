@@ -8,6 +8,7 @@ import fcntl
 import os
 import sqlite3
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -48,6 +49,12 @@ def cause(error: Exception) -> str | None:
     if isinstance(error, sqlite3.OperationalError) and str(error).startswith("Could not decode"):
         return "it holds text that is not UTF-8"
     return None
+
+
+def remedy(error: Exception) -> str:
+    """What to add to the message of a command that only reads. It is empty for other errors."""
+    advice = ". `scoregate run` sets a damaged file aside, and copies out what can be read"
+    return advice if cause(error) else ""
 
 
 def check_size(size: int) -> None:
@@ -124,13 +131,18 @@ def readable(db: sqlite3.Connection, query: str, *values: object) -> list[Any]:
         return []
 
 
+def _last_readable_rowid(db: sqlite3.Connection, table: str) -> int:
+    """A truncated file has lost the table's last pages, so their edge is found by bisection."""
+    if rows := readable(db, f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1"):
+        return int(rows[0][0])
+    query = f"SELECT rowid FROM {table} WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+    return bisect_left(range(1, 1 << 62), True, key=lambda rowid: not readable(db, query, rowid))
+
+
 def newest_rows(db: sqlite3.Connection, table: str, limit: int) -> Iterator[Any]:
     """Those of a damaged table's last `limit` rows that can be read, oldest first."""
     found: list[int] = []
-    rows = readable(db, f"SELECT rowid FROM {table} ORDER BY rowid DESC LIMIT 1")
-    if not rows:
-        return
-    at = rows[0][0]
+    at = _last_readable_rowid(db, table)
     query = f"SELECT rowid FROM {table} WHERE rowid <= ? ORDER BY rowid DESC LIMIT 1"
     while at > 0 and (limit := limit - 1) >= 0:
         # A damaged page is crossed one rowid at a time.

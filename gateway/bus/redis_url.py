@@ -16,7 +16,8 @@ SENTINEL_PORT = 26379
 
 _FORM = (
     "redis://[[user]:password@]host[:port][/db], "
-    "with special characters in the password percent-encoded, and rediss:// for TLS"
+    "with special characters in the password percent-encoded, and rediss:// for TLS. "
+    "For a cluster, give one node"
 )
 _SENTINEL_FORM = (
     "redis+sentinel://[[user]:password@]host[:port],host[:port]/service[/db], "
@@ -42,7 +43,7 @@ class RedisUrl:
     sentinel_options: dict[str, Any] = field(default_factory=dict)
 
 
-def parse(url: str) -> RedisUrl:
+def parse(url: str, check_files: bool = True) -> RedisUrl:
     """Raises `ValueError` for a URL that can never work."""
     sentinel = url.partition(":")[0].endswith("+sentinel")
     try:
@@ -51,7 +52,7 @@ def parse(url: str) -> RedisUrl:
         # The library's message can quote a part of the password.
         form = _SENTINEL_FORM if sentinel else _FORM
         raise ValueError(f"redis_url is not valid: write it as {form}") from None
-    if parsed.tls:
+    if parsed.tls and check_files:
         _check_files(parsed.options)
     return parsed
 

@@ -9,7 +9,7 @@ from gateway.policy.policy import Rule
 from gateway.policy.schema import split_pass_path
 from gateway.policy.upstreams import Upstream
 from gateway.runtime.policy_file import read_policy
-from gateway.runtime.settings import Settings
+from gateway.runtime.settings import Settings, StartError
 from gateway.scorers.extras import missing
 from gateway.wire.formats.routes import Treatment, format_for, treatment_of, websocket_format_for
 
@@ -32,6 +32,8 @@ def main(arguments: Namespace) -> int:
     flags = vars(arguments) | {"config": arguments.file or arguments.config}
     settings = Settings.from_variables(flags=flags)
     policy = read_policy(settings.config, settings.enforce, preset=settings.preset)
+    if policy.redis_url:
+        _check_redis_url(policy.redis_url)
     mode = "enforce" if policy.enforced else "shadow"
     print(f"OK: {policy.name} is valid, in {mode} mode.")
     for rule in policy.rules:
@@ -49,6 +51,15 @@ def main(arguments: Namespace) -> int:
             if found := _pass_path_warning(upstream, passed):
                 print(f"\nupstreams.{upstream.name}.pass_paths: {passed}\n  Warning: {found}")
     return 0
+
+
+def _check_redis_url(url: str) -> None:
+    from gateway.bus import redis_url  # Importing redis would slow every other check.
+
+    try:
+        redis_url.parse(url, check_files=False)
+    except ValueError as error:
+        raise StartError(str(error)) from None
 
 
 def _pass_path_warning(upstream: Upstream, entry: str) -> str | None:

@@ -47,8 +47,10 @@ async def relabel(
     settings = stored_settings(stored[0]) if stored else settings_of(policy)
     scorers = {rule: own["scorer"] for rule, own in settings.items()}
     if target.rule:
-        if target.rule not in (*event.rules, *(check.rule for check in event.checks)):
-            raise BadRequest("rule must be one that was checked on this event")
+        checked = dict.fromkeys((*event.rules, *(check.rule for check in event.checks)))
+        if target.rule not in checked:
+            names = ", ".join(checked) or "none was"
+            raise BadRequest(f"rule must be one that was checked on this event: {names}")
         scorer, flagged = scorers.get(target.rule, ""), target.rule in event.rules
     else:
         scorer = target.scorer

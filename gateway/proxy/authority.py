@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import certifi
+import structlog
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from mitmproxy import certs, options
@@ -20,12 +21,20 @@ BUNDLE = "bundle.pem"
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 
+log = structlog.get_logger()
+
 
 def prepare(folder: Path, upstream_ca: Path | None = None) -> tuple[Path, Path]:
     """Create the CA if there is none. Returns the roots for clients, and those for upstreams.
 
     SSL_CERT_FILE replaces a client's roots, so the CA alone would break every tunnelled host.
     """
+    if folder.is_dir() and not any(folder.iterdir()):
+        log.warning(
+            "the CA's folder is empty, so a new CA is made",
+            folder=str(folder),
+            fix="restore the folder from a backup, or have forward-proxy clients trust the new CA",
+        )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

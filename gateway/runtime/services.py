@@ -247,6 +247,11 @@ class Services:
         if "console" in settings.roles:
             console = self._console = Console(settings.data_dir, bus, self.live_state)
             stack.callback(console.close)
+            if self._policy.store_url and not settings.console_token:
+                log.warning(
+                    "this console made its own token, so its sign-ins work on no other console",
+                    fix="give every console on this store the same SCOREGATE_CONSOLE_TOKEN",
+                )
         access = Access(self._console_token, settings.console_read_token, settings.console_hosts)
         app = application(self._ready, self.live_state, console, access, self._alive)
         server = await serve(app, listener)

@@ -144,3 +144,16 @@ async def test_zeros_inside_an_event_are_damage_and_cost_only_that_event(tmp_pat
         rows, _ = await store.page(Filter(), None, 10)
     assert [json.loads(row.body)["excerpt"] for row in rows] == ["needle"] * 2
     assert len(damage.copies(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("count", [26, 600])
+async def test_a_cut_through_the_newest_events_costs_only_those(tmp_path, count):
+    path, time = tmp_path / "events.sqlite3", "2026-01-01T00:00:00.000001+00:00"
+    events = [Event(id=f"{n:04}", time=time, upstream="a", excerpt="x" * 500) for n in range(count)]
+    with closing(SqliteStore(tmp_path)) as store:
+        await store.add(events)
+    stored = path.read_bytes()
+    path.write_bytes(stored[: stored.rindex(f'"id":"{count - 1:04}"'.encode()) // 4096 * 4096])
+    with closing(SqliteStore(tmp_path)) as store:
+        rows, _ = await store.page(Filter(), None, count)
+    assert count - 4 <= len(rows) < count

@@ -31,6 +31,14 @@ def test_check_says_what_is_held_and_warns(tmp_path):
         assert output.count(phrase) == 1
 
 
+@pytest.mark.parametrize("url", ["redis+sentinel://:pw@a:1", "redis://:pw@a:1,b:2"])
+def test_check_refuses_a_redis_url_that_run_would(tmp_path, url):
+    (tmp_path / "p.yaml").write_text(f'redis_url: "{url}"\nrules: []')
+    result = scoregate("check", tmp_path / "p.yaml")
+    assert result.returncode == 2 and "redis_url is not valid" in result.stderr
+    assert "pw@" not in result.stderr
+
+
 def test_check_says_what_pseudonymize_holds_and_recommends_it(tmp_path):
     rules = {
         "strict": {"action": "pseudonymize", "categories": ["email"]},

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from gateway.bus.damage import copies
 from gateway.proxy import authority
@@ -101,6 +102,15 @@ def test_a_damaged_ca_is_refused_with_the_remedy(ca, harm):
     harm(ca / "mitmproxy-ca.pem")
     with pytest.raises(StartError, match=f"mitmproxy-ca.pem .* Restore {ca} from a backup"):
         authority.prepare(ca)
+
+
+def test_a_folder_with_no_files_gets_a_new_ca_and_a_warning(tmp_path):
+    with capture_logs() as logs:
+        authority.prepare(tmp_path / "new")
+        assert logs == []
+        (tmp_path / "emptied").mkdir()
+        authority.prepare(tmp_path / "emptied")
+    assert ["a new CA is made" in line["event"] for line in logs] == [True]
 
 
 def test_a_key_with_another_certificate_stops_the_command_with_no_traceback(ca, authorities):

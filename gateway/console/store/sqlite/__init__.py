@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+from gateway.bus import damage
 from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
 from gateway.console.bodies import current, parse, time_of
 from gateway.console.filters import IDS, LABELS, BadRequest, Filter, moment
@@ -76,7 +77,7 @@ def recorded(
             )
         yield from islice(_walk(path, wanted), limit)
     except (sqlite3.Error, OSError, BadRequest) as error:
-        raise StoreError(f"cannot read {path}: {error}") from None
+        raise StoreError(f"cannot read {path}: {error}{damage.remedy(error)}") from None
 
 
 def _walk(path: Path, wanted: Filter) -> Iterator[Event]:

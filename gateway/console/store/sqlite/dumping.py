@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from gateway.bus import damage
 from gateway.bus.database import LOCK_TIMEOUT, StoreError
 from gateway.bus.messages import parse_json
 from gateway.console.bodies import parse
@@ -104,4 +105,5 @@ class Dump:
         return StoredEvent(event, labels, dict(self._db.execute(query, (event.id,))))
 
     def _failure(self, cause: object) -> StoreError:
-        return StoreError(f"cannot read {self._path}: {cause}")
+        remedy = damage.remedy(cause) if isinstance(cause, Exception) else ""
+        return StoreError(f"cannot read {self._path}: {cause}{remedy}")

@@ -6,6 +6,8 @@ Damage can go unnoticed for a while, and the events stored meanwhile would other
 import sqlite3
 from contextlib import suppress
 
+import structlog
+
 from gateway.bus.damage import newest_rows, readable
 from gateway.console.bodies import parse
 from gateway.console.store import Label
@@ -16,6 +18,8 @@ from gateway.core.event import Event
 MAX_CARRIED = 10_000
 """The most events that are copied. New events wait on the bus meanwhile."""
 _BATCH = 200
+
+log = structlog.get_logger()
 
 
 def carry_over(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
@@ -31,6 +35,8 @@ def carry_over(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     _add(old, new, events)
     for row in newest_rows(old, "policies", MAX_CARRIED):
         new.execute("INSERT OR IGNORE INTO policies SELECT ?1, ?2, ?3 WHERE json_valid(?3)", row)
+    [(count,)] = new.execute("SELECT count(*) FROM events").fetchall()
+    log.warning("events copied out of the damaged store", count=count)
 
 
 def _add(old: sqlite3.Connection, new: sqlite3.Connection, events: dict[int, Event]) -> None:
