@@ -21,3 +21,9 @@ export function changed(parameters) {
 export function go(address) {
   location.hash = address;
 }
+
+/** View settings, such as the window, that outlive a change of view. They last as long as the tab. */
+export const remembered = {
+  get: (name) => JSON.parse(sessionStorage.getItem(`setting:${name}`)) ?? undefined,
+  set: (name, value) => sessionStorage.setItem(`setting:${name}`, JSON.stringify(value ?? null)),
+};
