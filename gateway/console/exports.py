@@ -81,10 +81,13 @@ class Exports:
     async def _labels(self, request: web.Request) -> web.StreamResponse:
         given = parameters(request.query.items(), (*FILTERS, "partial"))
         role = self._guard.role(request)
-        left_out = sum([row is None async for row in self._examples(given, role)])
+        usable = [row is not None async for row in self._examples(given, role)]
         rows = self._examples(given, role)
         chunks = (_jsonl([json.dumps(row, ensure_ascii=False)]) async for row in rows if row)
-        headers = {"X-Scoregate-Left-Out": str(left_out)}
+        headers = {
+            "X-Scoregate-Rows": str(usable.count(True)),
+            "X-Scoregate-Left-Out": str(usable.count(False)),
+        }
         return await _download(request, "labels", "jsonl", chunks, headers)
 
     async def _examples(
