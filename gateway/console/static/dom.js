@@ -1,5 +1,9 @@
 // Building elements. Every string becomes a text node, so nothing here can parse markup.
 
+import { listen, patch, reference } from "./patch.js";
+
+export { inPage } from "./patch.js";
+
 // Controls, and the characters that reorder text. Joiners stay: emoji and Persian need them.
 const UNSEEN =
   /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/gu;
@@ -13,14 +17,14 @@ function nodes(children) {
   return children
     .flat(Infinity)
     .filter((child) => child != null && child !== false && child !== "")
-    .map((child) => (child instanceof Node ? child : visible(child)));
+    .map((child) => (child instanceof Node ? reference(child) : new Text(visible(child))));
 }
 
 function build(element, classes, children) {
   const given = children[0]?.constructor === Object ? children.shift() : {};
   if (classes.length) element.setAttribute("class", classes.join(" "));
   for (const [name, value] of Object.entries(given)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    if (name.startsWith("on")) listen(element, name.slice(2), value);
     else if (value != null && value !== false)
       element.setAttribute(name, value === true ? "" : value);
   }
@@ -39,20 +43,15 @@ export function svg(selector, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, children);
 }
 
-const FOCUSABLE = "a[href], button, input, select, summary, [tabindex]";
-
-/** Replace an element's children, keeping the keyboard's place and the tables' scrolling. */
+/**
+ * Make an element's children look like these, keeping the nodes that are already there.
+ *
+ * Give a row or a link a `data-key` if its place can change. A new element may only lend its
+ * looks and handlers to an old one: `fill` follows that by itself, and other code that changes
+ * the element later must ask for `inPage(element)`.
+ */
 export function fill(parent, ...children) {
-  const place = [...parent.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
-  const scrolled = [...parent.querySelectorAll(".scrolls")].map((box) => [
-    box.scrollLeft,
-    box.scrollTop,
-  ]);
-  parent.replaceChildren(...nodes(children));
-  parent
-    .querySelectorAll(".scrolls")
-    .forEach((box, i) => scrolled[i] && box.scrollTo(...scrolled[i]));
-  if (place >= 0) parent.querySelectorAll(FOCUSABLE)[place]?.focus({ preventScroll: true });
+  patch(parent, nodes(children));
 }
 
 export function card(title, ...children) {
@@ -63,16 +62,21 @@ export function empty(text) {
   return el("p.empty", text);
 }
 
-/** A heading that starts with "#" marks a column of numbers. */
-export function table(headings, rows) {
+/**
+ * A heading that starts with "#" marks a column of numbers. `keys` has one identity for each row.
+ * `sorted` is the heading by which the rows descend.
+ */
+export function table(headings, rows, { keys = [], sorted } = {}) {
   const kind = (column) => (headings[column].startsWith("#") ? ".number" : "");
-  const head = headings.map((text, i) =>
-    el(`th${kind(i)}`, { scope: "col" }, text.replace("#", "")),
+  const names = headings.map((text) => text.replace("#", ""));
+  const head = names.map((name, i) =>
+    el(`th${kind(i)}`, { scope: "col", "aria-sort": name === sorted && "descending" }, name),
   );
-  const body = rows.map((cells) =>
+  const body = rows.map((cells, row) =>
     el(
       "tr",
-      cells.map((cell, i) => el(`td${kind(i)}`, cell)),
+      { "data-key": keys[row] },
+      cells.map((cell, i) => el(`td${kind(i)}`, { "data-label": names[i] }, cell)),
     ),
   );
   return el("div.scrolls", el("table", el("thead", el("tr", head)), el("tbody", body)));
