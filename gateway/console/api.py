@@ -12,6 +12,7 @@ from aiohttp import web
 from gateway.bus.database import StoreError
 from gateway.bus.transport import DEAD, EVENTS
 from gateway.console.access import Guard
+from gateway.console.alerts import delivery_error
 from gateway.console.bodies import body_of, timestamp
 from gateway.console.exports import visible
 from gateway.console.filters import FILTERS, LABELS, BadRequest, Filter, choice, digests, parameters
@@ -104,10 +105,18 @@ class Api:
         oldest, size = self._extent
         policy, processes = live_state.policy, list(map(asdict, live_state.processes()))
         jobs = [own for stream, own in live_state.backlog.items() if stream not in (EVENTS, DEAD)]
+        setup = live_state.setup_lines(policy)
         status = {
             "time": timestamp(time.time()),
             "has_events": oldest is not None,
-            "paste": live_state.setup_lines,
+            "paste": setup.base_url,
+            "connect": {
+                "forward_proxy": setup.forward_proxy,
+                "tokens": setup.tokens,
+                "token_required": setup.token_required,
+                "apps": sorted(set(policy.apps.values())),
+            },
+            "in_force": live_state.enforcement()._asdict(),
             "policy": {key: getattr(policy, key) for key in ("hash", "name", "enforced", "record")},
             "policy_errors": [
                 {"process": process["process"], "error": process["policy_error"]}
@@ -131,7 +140,7 @@ class Api:
             "alerts": {
                 "sent": alerts.sent.total(),
                 "failed": alerts.failed.total(),
-                "last_error": alerts.last_error,
+                "last_error": delivery_error(live_state),
             },
         }
         return web.json_response(status)

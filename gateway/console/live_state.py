@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import structlog
@@ -10,10 +10,12 @@ from cachetools import FIFOCache
 
 from gateway.bus.retrying import Outage, describe
 from gateway.bus.transport import Backlog
+from gateway.console.connecting import SetupLines
 from gateway.console.store import EventChange
 from gateway.core.state import SharedState
 from gateway.core.status import HEARTBEAT, Status
 from gateway.policy.lockouts import Lockouts
+from gateway.policy.mode import Enforcement
 from gateway.policy.policy import Policy
 
 _MAX_PROCESSES = 1000
@@ -27,7 +29,8 @@ class AlertCounts:
 
     sent: Counter[str] = field(default_factory=Counter)
     failed: Counter[str] = field(default_factory=Counter)
-    last_error: str | None = None
+    errors: dict[Hashable, str] = field(default_factory=dict)
+    """For each destination whose latest delivery failed, the reason. The newest is last."""
     sending: bool = True
     """False while this console leaves the alerts to another."""
 
@@ -49,8 +52,8 @@ class LiveState:
         """This process's policy. A reload replaces it."""
         self.hash_key = b""
         """The key of the digests in events. It is set before the console starts."""
-        self.setup_lines: list[str] = []
-        """Lines that send an app through the proxy. Empty if this process has none."""
+        self.setup_lines: Callable[[Policy], SetupLines] = lambda policy: SetupLines()
+        """Makes the lines that send an app through this process's proxy, if it has one."""
         self.backlog: dict[str, Backlog] = {}
         """Each stream's backlog, refreshed each second."""
         self.bus_error: str | None = None
@@ -92,6 +95,19 @@ class LiveState:
         """The latest status of each running process."""
         since = time.monotonic() - 3 * HEARTBEAT
         return [s for s, seen in self._statuses.values() if seen > since and not s.stopped]
+
+    def enforcement(self) -> Enforcement:
+        """What the proxies enforce, or this process's policy until one of them has said.
+
+        A rule on which proxies differ is in both lists.
+        """
+        proxies = [s for s in self.processes() if "proxy" in s.roles and s.enforced is not None]
+        if not proxies:
+            return Enforcement.of(self.policy)
+        return Enforcement(
+            tuple(dict.fromkeys(name for status in proxies for name in status.enforced or ())),
+            tuple(dict.fromkeys(name for status in proxies for name in status.shadow)),
+        )
 
     def update_status(self, status: Status) -> None:
         before, _ = self._statuses.get(status.process, (None, 0))

@@ -21,6 +21,12 @@ class Status:
     """The hash of the policy in force."""
     policy_error: str | None = None
     """Why the policy file, as it is now, is not in force."""
+    unloaded_policy: str | None = None
+    """A policy file that was written after the start, and that a restart would load."""
+    enforced: tuple[str, ...] | None = None
+    """The rules and lockouts that change traffic. An older version's process does not say."""
+    shadow: tuple[str, ...] = ()
+    """The rules and lockouts that would change traffic, were they not in shadow mode."""
     reloads: int = 0
     failed_reloads: int = 0
     dropped: dict[str, int] = field(default_factory=dict)

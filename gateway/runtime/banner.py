@@ -1,8 +1,10 @@
 """What a starting gateway tells its operator."""
 
-import shlex
+from functools import partial
 from pathlib import Path
 
+from gateway.console.connecting import setup_lines
+from gateway.policy.mode import exceptions_to_mode
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.settings import is_loopback
 
@@ -11,10 +13,10 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
     policy, settings = gateway.policy, gateway.settings
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
     host = f"[{host}]" if ":" in host else host
-    if policy.enforced:
+    if exceptions := exceptions_to_mode(policy):
+        mode = f"{'enforce' if policy.enforced else 'shadow'}, but {exceptions}"
+    elif policy.enforced:
         mode = "enforce"
-    elif any(rule.guards for rule in policy.rules):
-        mode = "shadow, apart from the rules that set mode: enforce"
     else:
         mode = "shadow: nothing is changed until you pass --enforce"
     processes = f"; {settings.workers} proxy processes" if settings.workers > 1 else ""
@@ -31,26 +33,18 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
         lines += [f"  Health   http://{host}:{gateway.console_port}/healthz"]
     if port is not None:
         proxy = f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
-        own = [
-            u.name for u in policy.upstreams if u.address and u.name in policy.upstreams.configured
-        ]
-        by_base_url = [
-            f"export OPENAI_BASE_URL={proxy}/openai/v1",
-            f"export ANTHROPIC_BASE_URL={proxy}/anthropic",
-            f"export GOOGLE_GEMINI_BASE_URL={proxy}/gemini",
-            f"export OLLAMA_HOST={proxy}/ollama",
-            *(f"# {name}: {proxy}/{name}/..." for name in own),
-        ]
-        gateway.services.live_state.setup_lines = by_base_url
+        # The console makes the lines afresh, since a reload can change upstreams and apps.
+        lines_for = partial(setup_lines, proxy, bundle, not is_loopback(settings.host))
+        gateway.services.live_state.setup_lines = lines_for
+        setup = lines_for(policy)
         lines += [
             "",
             "Send an app through it by base URL:",
-            *(f"  {line}" for line in by_base_url),
+            *(f"  {line}" for line in setup.base_url),
             "or as a forward proxy:",
-            f"  export HTTPS_PROXY={proxy} HTTP_PROXY={proxy}",
-            f"  export SSL_CERT_FILE={shlex.quote(str(bundle))}",
+            *(f"  {line}" for line in setup.forward_proxy),
         ]
-        if not is_loopback(settings.host):
+        if setup.token_required:
             lines += [
                 "Each request needs an app's token: the proxy password, or x-scoregate-token."
             ]

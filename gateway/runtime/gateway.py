@@ -18,10 +18,17 @@ from gateway.core.score import Score
 from gateway.core.status import Status
 from gateway.engine.events import ScoreRequest
 from gateway.policy.mistakes import PolicyError
+from gateway.policy.mode import exceptions_to_mode
 from gateway.policy.otlp import missing_sdk
 from gateway.policy.policy import Policy
 from gateway.runtime import logs
-from gateway.runtime.policy_file import FileWatcher, PolicyText, policy_path, read_text
+from gateway.runtime.policy_file import (
+    DEFAULT_PATH,
+    FileWatcher,
+    PolicyText,
+    policy_path,
+    read_text,
+)
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
 from gateway.scorers.base import Failure
@@ -52,9 +59,10 @@ class Gateway:
         self, settings: Settings, policy: Policy | None = None, parent: ParentProcess | None = None
     ) -> None:
         self.settings, self._parent = settings, parent
-        self._path = None if policy or parent else policy_path(settings.config, settings.preset)
+        takes_file = not (policy or parent or settings.preset)
         # The watcher comes first, so that no change is missed.
-        self._watcher = self._path and FileWatcher(self._path)
+        self._watcher = FileWatcher(settings.config or DEFAULT_PATH) if takes_file else None
+        self._path = policy_path(settings.config) if takes_file else None
         self.text = parent.policy if parent else read_text(self._path, self.settings.preset)
         """The text of the policy in force, unless a loaded policy was given."""
         self.on_reload: Callable[[PolicyText], None] = lambda text: None
@@ -84,7 +92,7 @@ class Gateway:
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
         if self._watcher:
-            self._watcher.start(self.reload)
+            self._watcher.start(self.reload if self._path else self._note_unloaded_policy)
 
     def record(self, event: Event, jobs: Sequence[Job]) -> None:
         self.services.publish(event, jobs)
@@ -119,6 +127,17 @@ class Gateway:
         if "console" in roles and (lack := missing_sdk(policy.otlp)):
             raise StartError(lack)
 
+    def _note_unloaded_policy(self) -> None:
+        """Tell of a policy file that has appeared since the start under the built-in policy."""
+        path = str(DEFAULT_PATH.absolute()) if DEFAULT_PATH.exists() else None
+        if path and not self.stats.unloaded_policy:
+            log.warning(
+                "a policy file was written after the start, and is not in force",
+                file=path,
+                fix="a restart will load it",
+            )
+        self.stats.unloaded_policy = path
+
     def reload(self, text: PolicyText | None = None) -> None:
         """Reload the policy from its file, or from the text that the parent has accepted."""
         stats = self.stats
@@ -145,6 +164,8 @@ class Gateway:
             return
         stats.reloads += 1
         mode = "enforce" if policy.enforced else "shadow"
+        if exceptions := exceptions_to_mode(policy):
+            mode += f", but {exceptions}"
         log.info("policy reloaded", policy=policy.hash, mode=mode, rules=len(policy.rules))
 
 
@@ -158,6 +179,16 @@ def make_private(folder: Path) -> None:
             folder.chmod(0o700)
             return
     log.warning("others can list the data folder, though not read its files", folder=str(folder))
+
+
+def existing_hash_key(settings: Settings) -> bytes | None:
+    """The key that a gateway with these settings would use, unless it has yet to make one."""
+    if settings.hash_key:
+        return settings.hash_key.encode()
+    try:
+        return hash_key(settings.data_dir) if (settings.data_dir / _KEY_FILE).exists() else None
+    except (OSError, ValueError) as error:
+        raise StartError(str(error)) from None
 
 
 def hash_key(folder: Path) -> bytes:

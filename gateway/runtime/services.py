@@ -30,6 +30,7 @@ from gateway.engine.budget import Budget
 from gateway.engine.history import check_blocked
 from gateway.engine.restored_values import check_restored
 from gateway.policy.lockouts import check_stored
+from gateway.policy.mode import Enforcement
 from gateway.policy.policy import Policy
 from gateway.runtime.key_check import HashKeyCheck
 from gateway.runtime.liveness import LoopWatchdog
@@ -60,6 +61,7 @@ class ProcessStats:
 
     policy: str
     policy_error: str | None = None
+    unloaded_policy: str | None = None
     reloads: int = 0
     failed_reloads: int = 0
     open_exchanges: int = 0
@@ -298,12 +300,16 @@ class Services:
 
     def _status(self, bus: Bus) -> Status:
         stats, key_check = self.stats, self._key_check
+        enforcement = Enforcement.of(self._policy)
         return Status(
             process=self._process,
             time=0,
             roles=tuple(sorted(self._roles)),
             policy=stats.policy,
             policy_error=stats.policy_error,
+            unloaded_policy=stats.unloaded_policy,
+            enforced=enforcement.enforced,
+            shadow=enforcement.shadow,
             reloads=stats.reloads,
             failed_reloads=stats.failed_reloads,
             dropped=dict(self._outbox.dropped),

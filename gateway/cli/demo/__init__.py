@@ -19,6 +19,7 @@ from gateway.cli.demo.script import APPS, ROUND_TRIP, SCENES, Scene
 from gateway.cli.demo.shop import Shop, open_shop
 from gateway.cli.demo.traffic import DemoApps
 from gateway.cli.serving import serving
+from gateway.console.connecting import SetupLines
 from gateway.policy.loading import load
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
@@ -92,7 +93,8 @@ async def _run(settings: Settings, once: bool) -> None:
             assert proxy is not None
             base_url = f"http://127.0.0.1:{proxy.port}/shop/v1"
             console, token = f"http://127.0.0.1:{gateway.console_port}", gateway.console_token
-            gateway.services.live_state.setup_lines = [f"export OPENAI_BASE_URL={base_url}"]
+            lines = SetupLines(base_url=(f"export OPENAI_BASE_URL={base_url}",))
+            gateway.services.live_state.setup_lines = lambda policy: lines
             apps = DemoApps(session, base_url, tokens)
             headings = ("", "The assistant sent", "The app received")
             table = Table(*(Column(text, overflow="fold") for text in headings), show_lines=True)

@@ -24,6 +24,16 @@ _LAST_SENDS = 0.3
 type Monitor = RuleMonitor | RateMonitor | QueueMonitor
 
 
+def delivery_error(live_state: LiveState) -> str | None:
+    """The newest failure among the destinations that the policy in force still has."""
+    for failed, reason in reversed(live_state.alerts.errors.items()):
+        for place, entry in enumerate(live_state.policy.alerts):
+            for destination in destinations(entry):
+                if destination == failed:
+                    return f"alerts[{place}].{destination.kind} {reason}"
+    return None
+
+
 class Alerts:
     """Shows stored events to the monitors, and passes the alerts that are due to the senders."""
 
@@ -117,6 +127,9 @@ class Alerts:
         wanted = {destination for entry in self._monitors for destination in destinations(entry)}
         for destination in self._senders.keys() - wanted:
             self._senders.pop(destination).finish()
+        errors = self._live_state.alerts.errors
+        for removed in errors.keys() - wanted:
+            del errors[removed]
 
     def _sender(self, destination: Destination, entry: AlertEntry) -> Sender:
         if destination not in self._senders:

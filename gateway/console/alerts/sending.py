@@ -94,13 +94,12 @@ class Sender:
             if hopeless or self._finishing.is_set() or time.monotonic() > deadline:
                 self._give_up(alert, failure.reason)
                 return
-            self._counts.last_error = cause = f"{self._label} {failure.reason}"
+            cause = self._note_error(failure.reason)
             if (attempts := attempts + 1) == 1:
                 log.warning("alert delayed, will retry", id=alert.id, cause=cause)
             await pause(max(next(delays), min(failure.wait, PATIENCE)), self._finishing)
         self._counts.sent[self._destination.kind] += 1
-        if (self._counts.last_error or "").startswith(self._label):
-            self._counts.last_error = None
+        self._counts.errors.pop(self._destination, None)
 
     async def _attempt(self, session: aiohttp.ClientSession, alert: Alert) -> _FailedAttempt | None:
         body, headers = self._destination.request(alert)
@@ -122,5 +121,11 @@ class Sender:
 
     def _give_up(self, alert: Alert, reason: str) -> None:
         self._counts.failed[self._destination.kind] += 1
-        self._counts.last_error = cause = f"{self._label} {reason}"
+        cause = self._note_error(reason)
         log.error("alert not delivered", id=alert.id, type=alert.type, cause=cause)
+
+    def _note_error(self, reason: str) -> str:
+        """Keep the reason for the status, and return its wording for the log."""
+        self._counts.errors.pop(self._destination, None)
+        self._counts.errors[self._destination] = reason
+        return f"{self._label} {reason}"

@@ -59,6 +59,7 @@ class SharedAlerts:
             holder = _LeaseHolder(self._live_state, self._shared, self._name, self._of_bus)
             await holder.carry_on(checkpoint, stopping)
             self._live_state.alerts.sending = False
+            self._live_state.alerts.errors.clear()  # Deliveries are now another console's.
 
     async def _try_to_take(self) -> AlertCheckpoint | None:
         # A failed read starts the wait again, so the holder keeps its lease through an outage.

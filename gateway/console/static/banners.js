@@ -19,6 +19,14 @@ export function warnings(status) {
       error,
     ]);
   }
+  for (const file of new Set(status.processes.map((process) => process.unloaded_policy))) {
+    if (!file) continue;
+    found.push([
+      "warning",
+      "A new policy file is not in force. A restart will load it.",
+      `${file} was written after the gateway started with the built-in policy.`,
+    ]);
+  }
   if (status.processes.some((process) => process.key_mismatch)) {
     const keys = status.processes
       .filter((process) => process.key_fingerprint)

@@ -64,7 +64,7 @@ async def test_a_refused_alert_does_not_hold_up_the_next(waits, script):
     assert len(receiver.requests) == len(script) + 1
     assert (counts.sent.total(), counts.failed.total()) == (1, 1)
     assert logs[-1]["cause"] == f"alerts[0].webhook answered HTTP {script[0]}"
-    assert counts.last_error is None
+    assert not counts.errors
 
 
 async def test_neither_redirects_nor_proxy_variables_are_followed(waits, monkeypatch):
@@ -74,7 +74,7 @@ async def test_neither_redirects_nor_proxy_variables_are_followed(waits, monkeyp
         monkeypatch.setenv("http_proxy", elsewhere.origin)
         counts = await send(receiver.url)
     assert (len(receiver.requests), elsewhere.requests) == (3, [])
-    assert "redirects are not followed" in counts.last_error
+    assert "redirects are not followed" in str(*counts.errors.values())
 
 
 async def test_a_hung_attempt_is_abandoned_and_made_again(waits, monkeypatch):
@@ -89,7 +89,7 @@ async def test_a_dead_receiver_is_given_up_without_quoting_its_url(waits, monkey
     with socket.socket() as unused, capture_logs() as logs:
         unused.bind(("127.0.0.1", 0))
         counts = await send(f"http://127.0.0.1:{unused.getsockname()[1]}{PRIVATE_PATH}")
-    assert counts.failed.total() == 1 and "could not be reached" in counts.last_error
+    assert counts.failed.total() == 1 and "could not be reached" in str(*counts.errors.values())
     assert logs and not any(part in f"{logs}{counts}" for part in (PRIVATE_PATH, "127.0.0.1"))
 
 
