@@ -29,7 +29,8 @@ _SWITCHES = (
 _SETS = ("rule", "scorer", "category")
 IDS = ("user", "conversation", "trace_id")
 """From the widest to the narrowest. Their values have no bound, so they are not facets."""
-FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, *IDS, "label", "digest", "since", "until")
+_OTHERS = ("min_score", "label", "digest", "since", "until")
+FILTERS = (*_EXACT, "action", *_SETS, *_SWITCHES, *IDS, *_OTHERS)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SEPARATOR = "\x1f"
 
@@ -123,6 +124,30 @@ def digests(event: Event) -> dict[str, Score]:
     return {span.digest: score for score in event.scores for span in score.spans if span.digest}
 
 
+def rule_scores(event: Event) -> dict[str, float]:
+    """The value that each rule held against its threshold, if it got one."""
+    return {check.rule: check.value for check in event.checks if check.value is not None}
+
+
+class MinScore(NamedTuple):
+    """A rule, and the least that it must have scored, whether or not it fired."""
+
+    rule: str
+    value: float
+
+    @classmethod
+    def parse(cls, given: Mapping[str, str]) -> Self:
+        if "rule" not in given:
+            raise BadRequest("min_score needs a rule")
+        text = given["min_score"]
+        if not re.fullmatch(r"[01]|[01]?\.[0-9]{1,20}", text) or float(text) > 1:
+            raise BadRequest("min_score must be a number from 0 to 1")
+        return cls(given["rule"], float(text))
+
+    def matches(self, event: Event) -> bool:
+        return rule_scores(event).get(self.rule, -1) >= self.value
+
+
 @dataclass(frozen=True, slots=True)
 class Filter:
     """The conditions that select events, for a page, an export or the live feed."""
@@ -138,6 +163,7 @@ class Filter:
     """The defaults sort before and after every time."""
     ids: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For each of `IDS` that was given, the forms in which an event may hold it."""
+    min_score: MinScore | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, str], hash_key: bytes) -> Self:
@@ -161,7 +187,10 @@ class Filter:
         if len(times) == 2 and times["since"] > times["until"]:
             raise BadRequest("since must not be later than until")
         within = {name: members([given[name]]) for name in _SETS if name in given}
-        return cls(equal, within, given.get("label"), given.get("digest"), ids=ids, **times)
+        if min_score := MinScore.parse(given) if "min_score" in given else None:
+            del within["rule"]  # The rule need not have fired.
+        label, digest = given.get("label"), given.get("digest")
+        return cls(equal, within, label, digest, ids=ids, min_score=min_score, **times)
 
     def matches(self, event: Event) -> bool:
         """Whether the event passes every filter but `label`: an event does not carry labels."""
@@ -172,6 +201,7 @@ class Filter:
             and all(member in getattr(actual, name) for name, member in self.within.items())
             and all(getattr(event, name) in forms for name, forms in self.ids.items())
             and (self.digest is None or self.digest in digests(event))
+            and (self.min_score is None or self.min_score.matches(event))
         )
 
     def matches_labels(self, labels: Collection[str]) -> bool:

@@ -20,6 +20,7 @@ from gateway.console.live_state import LiveState
 from gateway.console.lockouts import lockout_routes
 from gateway.console.metrics import Metrics
 from gateway.console.role import Console
+from gateway.console.search import search_routes
 
 _STATIC = Path(__file__).with_name("static")
 # The system's own table can call a script text/plain, which nosniff then refuses to run.
@@ -103,6 +104,7 @@ def application(
         app.add_routes(Api(console, guard).routes())
         app.add_routes(Exports(console.store, guard, live_state.hash_key).routes())
         app.add_routes(lockout_routes(live_state))
+        app.add_routes(search_routes(console.store, live_state.hash_key))
         app.add_routes(_page())
     return app
 

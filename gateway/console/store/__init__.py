@@ -95,6 +95,18 @@ class Ranking(NamedTuple):
     """False if older leaks were left uncounted."""
 
 
+class Match(NamedTuple):
+    """Something that a search found."""
+
+    kind: Literal["event", "digest", "user", "conversation", "trace_id"]
+    id: str
+    app: str | None
+    """None for a digest, which is the same in every app."""
+    exchanges: int
+    last: str
+    """The time of the newest of those exchanges."""
+
+
 type Page = tuple[list[EventRow], Cursor | None]
 """Events, and the cursor of the next page if there is one."""
 
@@ -118,6 +130,12 @@ class EventStore(Protocol):
         self, wanted: Filter, after: Cursor | None, limit: int, text: bool = False
     ) -> Page:
         """Matching events, newest first. A page costs the same however deep it is."""
+
+    async def starting_with(self, prefixes: Collection[str], limit: int) -> list[Match]:
+        """Up to `limit` events and `limit` digests whose ids start with one of the prefixes."""
+
+    async def named(self, ids: Mapping[str, Collection[str]], limit: int) -> list[Match]:
+        """Up to `limit` of each field of `Filter.ids` that have one of its forms, one per app."""
 
     async def labels(self, event_id: str) -> list[Label]: ...
 

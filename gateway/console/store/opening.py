@@ -43,6 +43,6 @@ def recorded(
         yield from sqlite.recorded(data_dir, since=since, app=app, limit=limit)
         return
     times = {"since": moment("since", since)} if since else {}
-    wanted = Filter({} if app is None else {"app": app}, {}, ids={}, **times)
+    wanted = Filter({} if app is None else {"app": app}, {}, ids={}, min_score=None, **times)
     with closing(open_postgres(store_url, read_only=True)) as store:
         yield from islice(store.walk(wanted), limit)

@@ -46,6 +46,15 @@ def _find(db: Connection, wanted: Filter, after: Cursor | None, n: int) -> list[
             n,
         ]
 
+    labelled = wanted.label not in (None, "none")
+    if wanted.min_score:
+        scored = "rule = ? AND value >= ?"
+        if not (wanted.ids or wanted.digest or labelled):
+            tests.append((scored, [*wanted.min_score]))
+            return run(newest(("rule_scores AS found", []), *of_kind))
+        scored = f"SELECT 1 FROM rule_scores WHERE {scored} "
+        scored += "AND time = found.time AND seq = found.seq"
+        tests.append((f"EXISTS ({scored}) IS TRUE", [*wanted.min_score]))
     if wanted.ids:
         narrowest, *others = (name for name in reversed(IDS) if name in wanted.ids)
         for name in others:
@@ -62,7 +71,7 @@ def _find(db: Connection, wanted: Filter, after: Cursor | None, n: int) -> list[
         return sorted((cursor for some in each_form for cursor in some), reverse=True)[:n]
     if wanted.digest:
         return run(newest(("sightings AS found", []), ("digest = ?", [wanted.digest]), *of_kind))
-    if wanted.label not in (None, "none"):
+    if labelled:
         # OFFSET 0 makes the planner look each labelled event up.
         source = "(SELECT one.* FROM (SELECT DISTINCT event FROM labels) AS labelled, LATERAL "
         source += "(SELECT time, seq, kind FROM events WHERE seq = event OFFSET 0) AS one) AS found"

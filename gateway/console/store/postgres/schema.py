@@ -86,5 +86,17 @@ CREATE TABLE alert_lease (
 INSERT INTO alert_lease VALUES ('', 0, 0, '{{}}', '[]');
 """
 
-MIGRATIONS: tuple[str, ...] = (_VERSION_1,)
+# What each rule scored in each event. PostgreSQL's JSON functions refuse an escaped NUL anywhere.
+_RULE_SCORES = rf"""
+CREATE TABLE rule_scores (
+    rule {_TEXT}, time {_TEXT}, seq bigint, kind integer NOT NULL, value double precision NOT NULL,
+    PRIMARY KEY (rule, time, seq) INCLUDE (kind, value))
+    WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
+INSERT INTO rule_scores
+    SELECT one ->> 'rule', time, seq, kind, (one ->> 'value')::double precision
+    FROM events, json_array_elements(replace(body, '\u0000', '\u0001')::json -> 'checks') AS one
+    WHERE one ->> 'value' IS NOT NULL ON CONFLICT DO NOTHING;
+"""
+
+MIGRATIONS: tuple[str, ...] = (_VERSION_1, _RULE_SCORES)
 """Migration N takes the schema from format version N to N + 1."""

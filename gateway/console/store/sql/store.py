@@ -6,9 +6,9 @@ from itertools import batched
 from typing import Any
 
 from gateway.console.bodies import timestamp
-from gateway.console.store import EventRow, Label, Ranking, TimeWindow
+from gateway.console.store import EventRow, Label, Match, Ranking, TimeWindow
 from gateway.console.store.rollups import GRAINS, TRAFFIC
-from gateway.console.store.sql import Connection, Database, marks, writing
+from gateway.console.store.sql import Connection, Database, marks, searching, writing
 
 _MOST_VALUES = 10_000
 """Values in one statement. Each backend has a limit, above this."""
@@ -26,6 +26,12 @@ class SqlStore[C: Connection]:
         query = "SELECT id, events.body, texts.body FROM events LEFT JOIN texts ON event = seq"
         rows = await self._reader.query(f"{query} WHERE id = ?", event_id)
         return EventRow(*rows[0]) if rows else None
+
+    async def starting_with(self, prefixes: Collection[str], limit: int) -> list[Match]:
+        return await self._reader.read(lambda db: searching.starting_with(db, prefixes, limit))
+
+    async def named(self, ids: Mapping[str, Collection[str]], limit: int) -> list[Match]:
+        return await self._reader.read(lambda db: searching.named(db, ids, limit))
 
     async def labels(self, event_id: str) -> list[Label]:
         query = f"SELECT {', '.join(Label._fields)} FROM labels"

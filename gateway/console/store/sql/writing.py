@@ -19,7 +19,7 @@ from typing import NamedTuple
 from gateway.bus.dead import RETRIED
 from gateway.bus.messages import parse_json, to_json
 from gateway.console.bodies import listed, parse, text_of, timestamp
-from gateway.console.filters import Facets, digests, facets
+from gateway.console.filters import Facets, digests, facets, rule_scores
 from gateway.console.store import EventChange, Label
 from gateway.console.store.join import join, reopened
 from gateway.console.store.rollups import GRAINS, KEYS, Rollups
@@ -235,6 +235,11 @@ class Batch:
                 "INSERT INTO identities VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 (seq, event.time, kind.id, event.leak, *ids, event.conversation_inferred),
             )
+        if scores := rule_scores(event):
+            self._db.execute(
+                f"INSERT INTO rule_scores VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(scores))}",
+                [v for rule, n in scores.items() for v in (rule, event.time, seq, kind.id, n)],
+            )
         for digest, score in digests(event).items():
             self._db.execute(
                 "INSERT INTO sightings VALUES (?, ?, ?, ?)", (digest, event.time, seq, kind.id)
@@ -250,6 +255,11 @@ class Batch:
         kind = self._kind(facets(event))
         self._rollups.count(event, kind.app, kind.model, -1)
         self._db.execute("DELETE FROM identities WHERE seq = ?", (seq,))
+        if rules := rule_scores(event):
+            self._db.execute(
+                f"DELETE FROM rule_scores WHERE rule IN ({marks(rules)}) AND time = ? AND seq = ?",
+                (*rules, event.time, seq),
+            )
         for digest in digests(event):
             self._db.execute(
                 "DELETE FROM sightings WHERE digest = ? AND time = ? AND seq = ?",

@@ -69,7 +69,7 @@ def recorded(
             for name, value in (("since", since), ("until", until))
             if value is not None
         }
-        wanted = Filter({} if app is None else {"app": app}, {}, ids={}, **times)
+        wanted = Filter({} if app is None else {"app": app}, {}, ids={}, min_score=None, **times)
         if not path.is_file():
             raise StoreError(
                 f"there are no recorded events in {data_dir}: it has no {FILE_NAME}. "
@@ -119,29 +119,39 @@ def _find(db: sqlite3.Connection, wanted: Filter, after: Cursor | None, n: int) 
     terms = ["time >= ?", "time <= ?", "(time < ? OR seq < ?)"]
     values: list[object] = [wanted.since, end.time, *end]
     labelled = wanted.label not in (None, "none")
+    scored = wanted.min_score
     # The narrowest source leads. Left to itself, SQLite would walk all of time for a rare match.
     if wanted.ids:
         narrowest = next(name for name in reversed(IDS) if name in wanted.ids)
-        source = f"identities INDEXED BY identities_by_{narrowest}"
+        source = f"identities AS found INDEXED BY identities_by_{narrowest}"
         for name, forms in wanted.ids.items():
             terms.append(f"{name} IN ({', '.join('?' * len(forms))})")
             values += forms
         if wanted.digest:
             terms.append(
                 "EXISTS (SELECT 1 FROM sightings "
-                "WHERE digest = ? AND time = identities.time AND seq = identities.seq)"
+                "WHERE digest = ? AND time = found.time AND seq = found.seq)"
             )
             values.append(wanted.digest)
     elif wanted.digest:
-        source = "sightings"
+        source = "sightings AS found"
         terms.append("digest = ?")
         values.append(wanted.digest)
     elif labelled:
-        source = "events NOT INDEXED"
+        source = "events AS found NOT INDEXED"
+    elif scored:
+        source = "rule_scores"
     elif wanted.equal or wanted.within:
         source = "events INDEXED BY events_by_kind"
     else:
         source = "events INDEXED BY events_by_time"
+    if scored:
+        test = "rule = ? AND value >= ?"
+        if source != "rule_scores":
+            test += " AND time = found.time AND seq = found.seq"
+            test = f"EXISTS (SELECT 1 FROM rule_scores WHERE {test})"
+        terms.append(test)
+        values += scored
     if wanted.equal or wanted.within:
         tests = [f"{name} = ?" for name in wanted.equal]
         tests += [f"instr({name}, ?)" for name in wanted.within]

@@ -4,6 +4,7 @@ import sqlite3
 
 from gateway.bus.database import statements
 from gateway.console.bodies import parse
+from gateway.console.filters import rule_scores
 from gateway.console.store.sqlite import writing
 
 FILE_NAME = "events.sqlite3"
@@ -107,6 +108,7 @@ def _to_version_2(db: sqlite3.Connection) -> None:
     )(db)
     _VERSION_2(db)
     _VERSION_4(db)  # `writing` needs the current `kinds`. Widening it a second time is harmless.
+    _RULE_SCORES(db)
     old = db.execute("SELECT body FROM old_events ORDER BY seq")
     while rows := old.fetchmany(1000):
         writing.add(db, (parse(body) for (body,) in rows))
@@ -146,6 +148,24 @@ _VERSION_4 = statements(
     "DROP TABLE old_kinds",
 )
 
-MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3, _VERSION_4)
+_RULE_SCORES = statements(
+    """CREATE TABLE IF NOT EXISTS rule_scores (
+        rule TEXT, time TEXT, seq INTEGER, kind INTEGER NOT NULL, value REAL NOT NULL,
+        PRIMARY KEY (rule, time, seq)) WITHOUT ROWID"""
+)
+
+
+def _add_rule_scores(db: sqlite3.Connection) -> None:
+    """Index what each rule scored in each event, for the `min_score` filter."""
+    _RULE_SCORES(db)
+    rows = (
+        (rule, time, seq, kind, value)
+        for seq, time, kind, body in db.execute("SELECT seq, time, kind, body FROM events")
+        for rule, value in rule_scores(parse(body)).items()
+    )
+    db.executemany("INSERT OR IGNORE INTO rule_scores VALUES (?, ?, ?, ?, ?)", rows)
+
+
+MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3, _VERSION_4, _add_rule_scores)
 OLDEST_READABLE = 2
 """The first version whose events can be read without a migration."""
