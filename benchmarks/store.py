@@ -93,6 +93,7 @@ def multiply(place: Place, copies: int) -> None:
         "events": f"seq + shift, prefix || id, time, kind, replace({body}, id, prefix || id)",
         "identities": f"seq + shift, time, kind, leak, {user}, {conversation}, {trace}, inferred",
         "sightings": "digest, time, seq + shift, kind",
+        "rule_scores": "rule, time, seq + shift, kind, value",
     }
     with place.connect() as db:
         if not place.url:
@@ -128,7 +129,12 @@ def requests(ordinary: dict[str, str]) -> dict[str, list[str]]:
     ]
     deep = f"cursor={quote(timestamp(time.time() - 29 * 86400))}_1"
     nothing = "app=support&model=claude&leak=false&scanned=true&action=pass&label=none"
+    scored = [f"rule=secrets&min_score={least}" for least in (0, 0.4, 1)]
+    others = ("", "app=absent", "model=claude", "leak=false", "label=any", f"user={BUSY_USER}")
+    sought = (*(ordinary[name] for name in IDS), BUSY_USER, BUSY_CONVERSATION, "abcd", "a" * 70)
     return {
+        "min_score": [f"events?{a}&{b}" for a in scored for b in others],
+        "search": [f"search?q={quote(text)}" for text in sought],
         "overview": [f"overview?window={w}{app}" for w in WINDOWS for app in ("", "&app=support")],
         "rules": [f"rules?window={window}" for window in WINDOWS],
         "one filter": [f"events?{query}" for query in ("", *FILTERS)],

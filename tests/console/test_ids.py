@@ -151,7 +151,10 @@ async def test_a_version_2_file_migrates_whole_with_no_event_rewritten(tmp_path)
     assert events and "identities" not in before
     SqliteStore(tmp_path).close()
     kinds = [(*kind[:11], 0, 0, *kind[11:]) for kind in before["kinds"]]
-    assert tables(tmp_path) == before | {"identities": [], "kinds": kinds}
+    after = tables(tmp_path)
+    scores = [(c.rule, e.time, c.value) for e in events for c in e.checks if c.value is not None]
+    assert sorted((*row[:2], row[-1]) for row in after.pop("rule_scores")) == sorted(scores)
+    assert after == before | {"identities": [], "kinds": kinds}
     assert list(recorded(tmp_path)) == events
     async with serving(tmp_path) as served:
         old = (await served.get("/api/events"))["events"]

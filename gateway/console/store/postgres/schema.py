@@ -87,6 +87,7 @@ INSERT INTO alert_lease VALUES ('', 0, 0, '{{}}', '[]');
 """
 
 # What each rule scored in each event. PostgreSQL's JSON functions refuse an escaped NUL anywhere.
+# A migration has one call's deadline, so it reads only the newest events.
 _RULE_SCORES = rf"""
 CREATE TABLE rule_scores (
     rule {_TEXT}, time {_TEXT}, seq bigint, kind integer NOT NULL, value double precision NOT NULL,
@@ -94,7 +95,8 @@ CREATE TABLE rule_scores (
     WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
 INSERT INTO rule_scores
     SELECT one ->> 'rule', time, seq, kind, (one ->> 'value')::double precision
-    FROM events, json_array_elements(replace(body, '\u0000', '\u0001')::json -> 'checks') AS one
+    FROM (SELECT * FROM events ORDER BY time DESC LIMIT 20000) AS newest,
+        json_array_elements(replace(body, '\u0000', '\u0001')::json -> 'checks') AS one
     WHERE one ->> 'value' IS NOT NULL ON CONFLICT DO NOTHING;
 """
 

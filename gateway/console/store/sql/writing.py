@@ -34,6 +34,8 @@ _DELETE_BATCH = 200
 _LOOKUP_BATCH = 500
 _INDEX_BYTES = 600
 """About what an event takes beyond its JSON, in row headers, indexes and `identities`."""
+_SCORE_BYTES = 200
+"""About what a row of `rule_scores` takes, with its index."""
 _FIND_KIND = "SELECT kind, app_group, model_group FROM kinds WHERE " + " AND ".join(
     f"{name} = ?" for name in Facets._fields
 )
@@ -240,6 +242,7 @@ class Batch:
                 f"INSERT INTO rule_scores VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(scores))}",
                 [v for rule, n in scores.items() for v in (rule, event.time, seq, kind.id, n)],
             )
+            self.growth += _SCORE_BYTES * len(scores)
         for digest, score in digests(event).items():
             self._db.execute(
                 "INSERT INTO sightings VALUES (?, ?, ?, ?)", (digest, event.time, seq, kind.id)
@@ -260,6 +263,7 @@ class Batch:
                 f"DELETE FROM rule_scores WHERE rule IN ({marks(rules)}) AND time = ? AND seq = ?",
                 (*rules, event.time, seq),
             )
+            self.growth -= _SCORE_BYTES * len(rules)
         for digest in digests(event):
             self._db.execute(
                 "DELETE FROM sightings WHERE digest = ? AND time = ? AND seq = ?",
