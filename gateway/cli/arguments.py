@@ -64,7 +64,13 @@ def parser() -> ArgumentParser:
     _config(check)
     _enforce(check)
 
-    scan = command("scan", "Score replies in a JSONL, CSV or text file, as the policy would.")
+    _testing(command("test", "Run a file of cases under a policy, and say which fail."))
+
+    scan = command(
+        "scan",
+        "Apply a policy's rules on replies to a JSONL, CSV or text file.",
+        "Rules on requests are not applied. `scoregate test` applies both kinds.",
+    )
     scan.add_argument("file", help="rows have response, and may have system and user; - is stdin")
     _config(scan)
     scan.add_argument("--json", action="store_true", help="one line per row, with every score")
@@ -90,6 +96,16 @@ def parser() -> ArgumentParser:
     scorers.add_argument("type", nargs="?", help="show only this one")
     scorers.add_argument("--json", action="store_true", help="print the list as JSON")
     return root
+
+
+def _testing(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("files", nargs="*", metavar="FILE", help="YAML or JSONL (default: the preset's examples)")
+    _config(command)
+    add("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
+    add("--show-text", action="store_true", help="print each case's resulting text, unmasked")
+    add("--data-dir", metavar="DIR", help="where the hash key is (default: .scoregate)")
+    add("--print-examples", action="store_true", help="print the preset's example cases, and exit")
 
 
 def _dead(command: ArgumentParser) -> None:

@@ -1,14 +1,17 @@
 """`scoregate check`"""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from gateway.policy.loading import unset_token_variables
 from gateway.policy.lockouts import LockoutEntry
+from gateway.policy.mode import exceptions_to_mode
 from gateway.policy.otlp import missing_sdk
 from gateway.policy.policy import Rule
 from gateway.policy.schema import split_pass_path
 from gateway.policy.upstreams import Upstream
-from gateway.runtime.policy_file import read_policy
+from gateway.runtime.policy_file import policy_path, read_text
 from gateway.runtime.settings import Settings, StartError
 from gateway.scorers.extras import missing
 from gateway.wire.formats.routes import Treatment, format_for, treatment_of, websocket_format_for
@@ -31,11 +34,18 @@ _USUAL_ROUTES = (
 def main(arguments: Namespace) -> int:
     flags = vars(arguments) | {"config": arguments.file or arguments.config}
     settings = Settings.from_variables(flags=flags)
-    policy = read_policy(settings.config, settings.enforce, preset=settings.preset)
+    text = read_text(policy_path(settings.config, settings.preset), settings.preset)
+    unset = unset_token_variables(text.text, os.environ)
+    placeholders = {name: f"unset token {name}" for name in unset}
+    policy = text.load(settings.enforce, variables=os.environ | placeholders)
     if policy.redis_url:
         _check_redis_url(policy.redis_url)
     mode = "enforce" if policy.enforced else "shadow"
     print(f"OK: {policy.name} is valid, in {mode} mode.")
+    if exceptions := exceptions_to_mode(policy):
+        print(f"Whatever that mode, these are {exceptions}.")
+    if unset:
+        print(f"`run` will need these tokens, which are not set here: {', '.join(unset)}.")
     for rule in policy.rules:
         print(f"\n{rule.name}: {_summary(rule)}")
         print(f"  {_holding(rule)}")

@@ -20,4 +20,5 @@ def main(arguments: Namespace) -> int:
     print(f"Wrote {path}, in shadow mode. Edit it, then run: scoregate check {path}")
     if preset:
         print("The provider gets the real values until you pass --enforce, or set mode: enforce.")
+        print(f"For cases to test it by: scoregate test --preset {preset} --print-examples")
     return 0

@@ -120,34 +120,47 @@ class Row:
     media: tuple[Piece, ...] = ()
 
 
-class _BadRow(Exception):
+class BadRow(Exception):
     """A row that cannot be read, and its line."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"{line}: {problem}")
 
 
-def read_rows(name: str, kind: str | None = None) -> list[Row]:
-    """Read the rows of the file `name`, or of standard input for -. Raises `StartError`."""
-    shown = "standard input" if name == "-" else name
+def shown_name(name: str) -> str:
+    return "standard input" if name == "-" else name
+
+
+def read_file(name: str) -> str:
+    """The text of the file `name`, or of standard input for -. Raises `StartError`."""
+    shown = shown_name(name)
     try:
-        if not kind and (piece := _media_file(name)):
-            if not piece.data:
-                raise StartError(f"{shown} is empty.")
-            return [Row(1, "", Conversation(), {}, (piece,))]
-        text = decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
+        return decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())
     except OSError as error:
         raise StartError(f"cannot read {shown}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise StartError(f"{shown}:{line}: this is not UTF-8. Save the file as UTF-8.") from None
+
+
+def read_rows(name: str, kind: str | None = None) -> list[Row]:
+    """Read the rows of the file `name`, or of standard input for -. Raises `StartError`."""
+    shown = shown_name(name)
+    try:
+        if not kind and (piece := _media_file(name)):
+            if not piece.data:
+                raise StartError(f"{shown} is empty.")
+            return [Row(1, "", Conversation(), {}, (piece,))]
+    except OSError as error:
+        raise StartError(f"cannot read {shown}: {error.strerror}.") from None
+    text = read_file(name)
     kind = kind or _SUFFIXES.get(Path(name).suffix.lower()) or _guess(text)
     if kind == "text":
         return [Row(1, text, Conversation(), {})] if text.strip() else []
     try:
-        records = _json_records(text) if kind == "jsonl" else _csv_records(text)
+        records = json_records(text) if kind == "jsonl" else _csv_records(text)
         return [_row(line, record, Path(name).parent) for line, record in records]
-    except _BadRow as error:
+    except BadRow as error:
         raise StartError(f"{shown}:{error}") from None
 
 
@@ -172,7 +185,7 @@ def _names(record: dict[str, Any]) -> dict[str, Any]:
     return {_name(key): value for key, value in record.items()}
 
 
-def _json_records(text: str) -> Iterator[tuple[int, Any]]:
+def json_records(text: str) -> Iterator[tuple[int, Any]]:
     """Yield each JSON value with its line, so that an array or pretty-printed rows read too."""
     decoder = json.JSONDecoder(strict=False)
     position, line = 0, 1
@@ -182,7 +195,7 @@ def _json_records(text: str) -> Iterator[tuple[int, Any]]:
             value, position = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             problem = getattr(error, "msg", "it is too large")
-            raise _BadRow(line, f"this row is not JSON ({problem}).") from None
+            raise BadRow(line, f"this row is not JSON ({problem}).") from None
         for record in value if isinstance(value, list) else [value]:
             yield line, record
         line += text.count("\n", start, position)
@@ -209,7 +222,7 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
         return
     header = _find_header(text) or _find_header(text, _MEDIA_KEYS)
     if header is None:
-        raise _BadRow(1, "no column is named 'response', 'text', 'image', 'audio' or 'video'.")
+        raise BadRow(1, "no column is named 'response', 'text', 'image', 'audio' or 'video'.")
     delimiter, header_number, names = header
     reader = csv.reader(
         io.StringIO(text.rstrip("\x1a"), newline=""),
@@ -224,18 +237,18 @@ def _csv_records(text: str) -> Iterator[tuple[int, Any]]:
             if number > header_number and any(map(str.strip, cells)) and not repeats_header:
                 if any(map(str.strip, cells[len(names) :])):
                     problem = f"this row has more cells than the header. Quote any {delimiter!r}."
-                    raise _BadRow(line, problem)
+                    raise BadRow(line, problem)
                 if not set(names[: len(cells)]) & set(_SCORED):
-                    raise _BadRow(line, "this row ends before its 'response' or 'text' cell.")
+                    raise BadRow(line, "this row ends before its 'response' or 'text' cell.")
                 yield line, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _BadRow(line, f"this row is not CSV ({error}). Check its quotes.") from None
+        raise BadRow(line, f"this row is not CSV ({error}). Check its quotes.") from None
 
 
 def _row(line: int, record: Any, folder: Path) -> Row:
     if not isinstance(record, dict):
-        raise _BadRow(line, 'a row should be an object, such as {"response": "..."}.')
+        raise BadRow(line, 'a row should be an object, such as {"response": "..."}.')
     fields = _names(record)
     has_text = bool(fields.keys() & _REPLY)
 
@@ -243,7 +256,7 @@ def _row(line: int, record: Any, folder: Path) -> Row:
         for key in keys:
             value = fields.get(key)
             if isinstance(value, dict | list):
-                raise _BadRow(line, f"'{key}' should be text.")
+                raise BadRow(line, f"'{key}' should be text.")
             if value is not None and value != "":
                 return str(value)
         return ""
@@ -254,7 +267,7 @@ def _row(line: int, record: Any, folder: Path) -> Row:
     try:
         media = _named_media(fields, folder, has_text)
     except _BadMedia as error:
-        raise _BadRow(line, str(error)) from None
+        raise BadRow(line, str(error)) from None
     if not (has_text or media):
-        raise _BadRow(line, "this row has no 'response', 'text', 'image', 'audio' or 'video'.")
+        raise BadRow(line, "this row has no 'response', 'text', 'image', 'audio' or 'video'.")
     return Row(line, first_of(_REPLY), Conversation(tuple(turns)), fields, media)

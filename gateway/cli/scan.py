@@ -27,7 +27,9 @@ _PREVIEW_CHARS = 160
 def main(arguments: Namespace) -> int:
     # Scanning shows what the rules would do, so shadow mode makes no difference to it.
     settings = Settings.from_variables(flags=vars(arguments))
-    policy = read_policy(settings.config, enforce=True, offline=True, preset=settings.preset)
+    policy = read_policy(
+        settings.config, enforce=True, offline=True, preset=settings.preset, unsampled=True
+    )
     rows = read_rows(arguments.file, arguments.format)
     asyncio.run(_scan(policy, rows, arguments.json))
     return 0

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -43,10 +43,12 @@ def load(
     folder: Path = Path(),
     enforce: bool = False,
     offline: bool = False,
+    unsampled: bool = False,
 ) -> Policy:
     """Raises `PolicyError`. `enforce` overrides the file's mode, but not a rule's own.
 
     `offline` leaves out what only a running gateway uses, so that its variables need not be set.
+    `unsampled` has every rule see every exchange, whatever its `sample`.
     """
     expander = _Expander(variables or {})
     try:
@@ -58,6 +60,9 @@ def load(
             raise Mistakes(translate(error, PolicyFile)) from None
         if enforce:
             file = file.model_copy(update={"mode": "enforce"})
+        if unsampled:
+            rules = [rule.model_copy(update={"sample": 1}) for rule in file.rules]
+            file = file.model_copy(update={"rules": rules})
         digest = hashlib.sha256(f"{file.mode}\n{text}".encode()).hexdigest()[:16]
         return replace(compile_policy(file, name, digest, folder), text=text)
     except Mistakes as mistakes:
@@ -78,6 +83,25 @@ def load_store_url(text: str, name: str, variables: Mapping[str, str]) -> str | 
     except Mistakes as mistakes:
         raise PolicyError(_report(mistakes.found, text, name)) from None
     return url.get_secret_value() if url else None
+
+
+def unset_token_variables(text: str, variables: Mapping[str, str]) -> list[str]:
+    """The variables that the policy's `apps` need and that have no value."""
+    try:
+        written = _strings_in(_parse(text).get("apps"), depth=3)
+    except Mistakes:  # `load` will report it.
+        return []
+    found = (match.groups() for value in written for match in _VARIABLE.finditer(value))
+    needed = (name for escaped, name, default in found if not escaped and default is None)
+    return [name for name in dict.fromkeys(needed) if not variables.get(name)]
+
+
+def _strings_in(node: Any, depth: int) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif depth and isinstance(node, dict | list):
+        for value in node.values() if isinstance(node, dict) else node:
+            yield from _strings_in(value, depth - 1)
 
 
 def _parse(text: str) -> dict[Any, Any]:

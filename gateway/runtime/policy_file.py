@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,25 +31,36 @@ class PolicyText:
     path: Path | None = None
     preset: str | None = None
 
-    def load(self, enforce: bool = False, offline: bool = False) -> Policy:
+    def load(
+        self,
+        enforce: bool = False,
+        offline: bool = False,
+        unsampled: bool = False,
+        variables: Mapping[str, str] = os.environ,
+    ) -> Policy:
         if (path := self.path) is None:
             name = f"the {self.preset} preset" if self.preset else BUILT_IN
-            return load(self.text, name, enforce=enforce)
+            return load(self.text, name, enforce=enforce, unsampled=unsampled)
         return load(
             self.text,
             str(path),
-            variables=os.environ,
+            variables=variables,
             folder=path.parent,
             enforce=enforce,
             offline=offline,
+            unsampled=unsampled,
         )
 
 
 def read_policy(
-    path: Path | None, enforce: bool = False, offline: bool = False, preset: str | None = None
+    path: Path | None,
+    enforce: bool = False,
+    offline: bool = False,
+    preset: str | None = None,
+    unsampled: bool = False,
 ) -> Policy:
     """The given preset or file, or else ./scoregate.yaml, or else the built-in policy."""
-    return read_text(policy_path(path, preset), preset).load(enforce, offline)
+    return read_text(policy_path(path, preset), preset).load(enforce, offline, unsampled)
 
 
 def read_store_url(path: Path | None, preset: str | None = None) -> str | None:
