@@ -32,7 +32,11 @@ _INVISIBLE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff"
 _UNSAFE_IN_JSON = re.compile(f"[{_INVISIBLE}]")
 _UNSAFE_IN_CSV = re.compile(rf"[\x00-\x1f{_INVISIBLE}]")
 # Where ; separates cells, a spreadsheet starts a new one after it, whatever the quotes say.
-_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]{0,64}[=+\-@\uff1d\uff0b\uff0d\uff20]|[\s"]{65})""")
+# What follows is no formula if it closes a bracket that it never opened, or is a bare `++name`.
+_CODE = r"\s{0,64}(?:[+-][\w\s+\-=.,]{0,64}\)|(?:\+\+|--)[A-Za-z_]{1,64}(?:;|$))"
+_FORMULA = re.compile(
+    rf"(?:^|(?<=;)(?!{_CODE}))" r"""(?=[\s"]{0,64}[=+\-@\uff1d\uff0b\uff0d\uff20]|[\s"]{65})"""
+)
 
 log = structlog.get_logger()
 

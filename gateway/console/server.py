@@ -13,6 +13,7 @@ from gateway.bus.database import StoreError
 from gateway.console.access import Access, Guard
 from gateway.console.api import Api
 from gateway.console.exports import Exports
+from gateway.console.false_alarms import false_alarm_routes
 from gateway.console.filters import BadRequest
 from gateway.console.json_http import problem
 from gateway.console.live import LiveFeed
@@ -103,6 +104,7 @@ def application(
         app.add_routes(guard.routes())
         app.add_routes(Api(console, guard).routes())
         app.add_routes(Exports(console.store, guard, live_state.hash_key).routes())
+        app.add_routes(false_alarm_routes(console.store, live_state))
         app.add_routes(lockout_routes(live_state))
         app.add_routes(search_routes(console.store, live_state.hash_key))
         app.add_routes(_page())

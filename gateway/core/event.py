@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from gateway.core.conversation import Turn
 from gateway.core.ids import Subject
@@ -48,6 +50,16 @@ class KeptPiece:
     """Under `record: masked` or `full`."""
     intact: bool = False
     """`text` is the original, with nothing masked or cut, so spans' offsets fit it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    """The masked text around the finding that begins at `start` in the piece with this key."""
+
+    direction: Direction
+    piece: str
+    start: int
+    text: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +122,8 @@ class Event:
     """Distinct values that were put back in the reply."""
     markers_returned: int = 0
     """Redaction markers, put in the request by the gateway, that came back in tool calls."""
+    snippets: Annotated[tuple[Snippet, ...], Field(exclude_if=lambda snippets: not snippets)] = ()
+    """For findings that the other text does not show. An event with none has no such JSON key."""
 
     @property
     def escaped(self) -> bool:

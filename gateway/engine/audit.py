@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from gateway.core.conversation import Turn
-from gateway.core.event import KeptPiece, Recording, without_words
+from gateway.core.event import KeptPiece, Recording, Snippet, without_words
 from gateway.core.score import Direction, Score, Span
 from gateway.core.text import normalise
 from gateway.core.work import Work
@@ -16,6 +16,7 @@ from gateway.engine.inspection import Inspection
 from gateway.engine.media import File
 from gateway.engine.pieces import PieceBuffer, content, metadata
 from gateway.engine.scanning import reads
+from gateway.engine.snippets import snippets
 from gateway.policy.policy import Rule
 from gateway.scorers.base import Finding
 from gateway.scorers.masking import EXCERPT_CHARS, Masker
@@ -41,6 +42,7 @@ class KeptText:
     turns: tuple[Turn, ...] = ()
     turns_intact: bool = False
     escaped_chars: int = 0
+    snippets: list[Snippet] = field(default_factory=list)
     _room: int = KEPT_CHARS
 
     def take(self, side: Inspection, decision: Decision) -> Work[None]:
@@ -54,8 +56,13 @@ class KeptText:
         parts: list[PieceBuffer | File] = [*filter(_is_listed, side.pieces), *side.files.distinct()]
         room = KEPT_PIECES - len(self.pieces)
         self.pieces_left_out += len(parts[room:])
+        shown = _in_excerpt(side.pieces) if side.direction == "response" else {}
         for part in parts[:room]:
+            if self.record == "masked" and isinstance(part, PieceBuffer):
+                shown[part] = self._room
             self.pieces.append((yield from self._piece(part, side, maskable)))
+        if self.record in ("excerpt", "masked") and maskable and decision.fired:
+            self.snippets += yield from snippets(side, _flagged(side, decision), shown)
         if others := [piece for piece in metadata(side.pieces) if not _is_listed(piece)]:
             self.pieces.append(self._other_fields(others, side.direction))
         if self.turns or side.unread:
@@ -186,10 +193,27 @@ def _with_fate(
     return Span(span.start, span.end, span.piece, span.origin, span.digest, escaped)
 
 
-def _excerpt(pieces: list[PieceBuffer], masker: Masker) -> Work[str]:
+def _flagged(side: Inspection, decision: Decision) -> list[tuple[Span, str]]:
+    """One side's spans that fired a rule, each with its category."""
+    pieces = {(side.direction, piece.source.key): (side, piece) for piece in side.pieces}
+    return [
+        (span, score.category or score.scorer)
+        for score in side.decision.scores
+        for span in score.spans[:STORED_SPANS]
+        if _with_fate(span, score, pieces, decision).escaped is not None
+    ]
+
+
+def _in_excerpt(pieces: list[PieceBuffer]) -> dict[PieceBuffer, int]:
+    """The pieces of the excerpt, in order, each with the characters that there is room for."""
     said = sorted(content(pieces), key=lambda piece: piece.source.channel != "text")
     starts = accumulate((piece.length + 1 for piece in said), initial=0)
-    shown = [piece for piece, start in zip(said, starts, strict=False) if start < EXCERPT_CHARS]
+    placed = zip(said, starts, strict=False)
+    return {piece: EXCERPT_CHARS - start for piece, start in placed if start < EXCERPT_CHARS}
+
+
+def _excerpt(pieces: list[PieceBuffer], masker: Masker) -> Work[str]:
+    shown = _in_excerpt(pieces)
     texts, scans = [piece.text() for piece in shown], [piece.prior_scan() for piece in shown]
     return "\n".join((yield from masker.texts(texts, EXCERPT_CHARS, scans, gap=1)))
 

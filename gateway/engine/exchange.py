@@ -556,6 +556,7 @@ class Exchange:
             pending=tuple(job.scorer for job in jobs),
             policy=policy.hash,
             excerpt=kept.excerpt,
+            snippets=tuple(kept.snippets),
             record=kept.record,
             pieces=tuple(kept.pieces),
             pieces_left_out=kept.pieces_left_out,

@@ -59,6 +59,8 @@ class ExchangeContext:
     """Other values, which are only masked in the text that is kept."""
 
     def __post_init__(self) -> None:
+        if self.hash_key and not self.policy.context.hash_key.value:
+            self.policy.use_hash_key(self.hash_key)
         self.values = FlaggedValues(self.policy.limits.followed_values)
         self.sensitive = FlaggedValues(self.policy.limits.followed_values)
 
@@ -368,6 +370,9 @@ class Inspection:
         findings: Sequence[Finding],
     ) -> None:
         known = piece.findings.get(configured, ())
+        if configured.scorer.allowed_digests:  # A copy of a value has not been past the scanner.
+            allowed = configured.scorer.allows_digest_of
+            findings = [f for f in findings if not allowed(piece.text(f.start, f.end))]
         if self._stand_ins:
             findings = [f for f in findings if not is_in_stand_in(piece.text, f, self._stand_ins)]
         if piece.source.kind == "history":

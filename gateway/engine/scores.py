@@ -1,13 +1,12 @@
 """From findings to the scores that an event stores, with each span's origin and digest."""
 
-import hmac
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gateway.core.conversation import Conversation
+from gateway.core.digests import digest_of
 from gateway.core.reply import Reply
 from gateway.core.score import Origin, Score, Span
-from gateway.core.text import normalise
 from gateway.engine.decision import applies
 from gateway.engine.origins import Origins
 from gateway.engine.pieces import PieceBuffer, content
@@ -30,9 +29,7 @@ class SpanBuilder:
         digest = None
         if self._digests_left:
             self._digests_left -= 1
-            value = piece.text(start, end)
-            plain = (normalise(value) or value).encode()
-            digest = hmac.digest(self._hash_key, plain, "sha256")[:8].hex()
+            digest = digest_of(self._hash_key, piece.text(start, end))
         return Span(start, end, piece.source.key, origin, digest)
 
     def origin(self, piece: PieceBuffer, start: int, end: int) -> Origin:

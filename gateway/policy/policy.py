@@ -112,6 +112,10 @@ class Policy:
     text: str = field(default="", repr=False)
     """The policy file as it was written. It can hold credentials."""
 
+    def use_hash_key(self, hash_key: bytes) -> None:
+        """Give the scorers the key under which the digests in their `allow` options were made."""
+        self.context.hash_key.value = hash_key
+
     def app_for(self, token: str) -> str | None:
         return self.apps.get(token_digest(token))
 

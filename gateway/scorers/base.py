@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from gateway.core.conversation import Conversation
+from gateway.core.digests import HashKey
 from gateway.core.reply import Media, Reply
 from gateway.core.score import Score
 from gateway.scorers.judging.settings import JudgeSettings
@@ -42,6 +43,7 @@ class BuildContext:
     """Returns another of the policy's scorers by name. Raises `OptionError`, with no key."""
     maskers: Sequence["ConfiguredScorer"] = ()
     """The span scorers whose findings are masked. The list is complete once all are built."""
+    hash_key: HashKey = field(default_factory=HashKey)
 
 
 class OptionError(ValueError):
@@ -90,6 +92,9 @@ class Scorer(ABC):
     parts: tuple["ConfiguredScorer", ...] = ()
     """The other scorers that this one wraps."""
 
+    allowed_digests: frozenset[str] = frozenset()
+    """The digests under the scorer's `allow` option."""
+
     identity: str = ""
     """Text for the fingerprint: what decides results besides options, such as a model's name."""
 
@@ -113,6 +118,10 @@ class Scorer(ABC):
     def canonical(self, category: str, text: str) -> str:
         """Return a form that is the same however the scorer lets a value be written."""
         return text
+
+    def allows_digest_of(self, written: str) -> bool:
+        """Return True if a span with this text has one of the `allowed_digests`."""
+        return False
 
     def check_extras(self) -> None:  # noqa: B027
         """Raise `Failure`, with the install command, if this machine lacks a needed package."""

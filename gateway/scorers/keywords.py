@@ -53,7 +53,7 @@ class Keywords(PatternScorer):
     decodes = False
 
     def __init__(self, options: KeywordsOptions, context: BuildContext) -> None:
-        self._look_for(folded=_patterns(options), allow=options.allow)
+        self._look_for(context, folded=_patterns(options), allow=options.allow)
 
 
 def _patterns(options: KeywordsOptions) -> Iterator[Pattern]:

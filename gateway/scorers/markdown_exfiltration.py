@@ -69,7 +69,9 @@ class MarkdownExfiltration(PatternScorer):
 
     def __init__(self, options: MarkdownOptions, context: BuildContext) -> None:
         checks = {kind: partial(_check, kind, options.allow_hosts) for kind in _CARRIES}
-        self._look_for(written=[Pattern(kind, _ADDRESS, check) for kind, check in checks.items()])
+        self._look_for(
+            context, written=[Pattern(kind, _ADDRESS, check) for kind, check in checks.items()]
+        )
 
 
 def _check(kind: str, allowed: tuple[str, ...], candidate: Candidate) -> list[Part]:

@@ -158,6 +158,29 @@ class Masker:
         scanned = yield from self._find(text, limit, prior)
         return (yield from self._hide(text, prior, *scanned)) if scanned else WITHHELD
 
+    def windows(
+        self, text: str, limit: int, prior: PriorScan, places: Sequence[tuple[int, int]]
+    ) -> Work[list[str]]:
+        """These stretches of a text's first `limit` characters, masked.
+
+        The text is scanned from its start, since what marks a value can stand far from it.
+        """
+        scanned = yield from self._find(text, limit, prior)
+        if not (found := scanned and (yield from self._with_copies(text, prior, *scanned))):
+            return [WITHHELD] * len(places)
+        findings, keep = found
+        masked = []
+        for start, end in places:
+            end = max(start, min(end, keep))
+            inside = [
+                f._replace(start=max(0, f.start - start), end=f.end - start)
+                for f in findings
+                if f.end > start and f.start < end
+            ]
+            shown = hide(text[start:end], inside, end - start)
+            masked.append(("…" if start else "") + shown + ("…" if end < len(text) else ""))
+        return masked
+
     def _find(
         self, text: str, limit: int, prior: PriorScan
     ) -> Work[tuple[list[Finding], int] | None]:
@@ -188,6 +211,15 @@ class Masker:
         return findings, keep
 
     def _hide(self, text: str, prior: PriorScan, findings: list[Finding], keep: int) -> Work[str]:
+        if not (found := (yield from self._with_copies(text, prior, findings, keep))):
+            return WITHHELD
+        findings, keep = found
+        return hide(text, findings, keep) + ("…" if keep < len(text) else "")
+
+    def _with_copies(
+        self, text: str, prior: PriorScan, findings: list[Finding], keep: int
+    ) -> Work[tuple[list[Finding], int] | None]:
+        """Add the copies of known values to the result of `_find`. None if there are too many."""
         for count, (value, category) in enumerate(list(self.flagged.items()), 1):
             findings += occurrences(text[: keep + len(value)], value, category)
             if count % _MOST_FLAGGED == 0:
@@ -196,7 +228,7 @@ class Masker:
         final = end == len(text) and not prior.cut_short
         for values in self._followed:
             if values.overflowed:
-                return WITHHELD
+                return None
             for index in values.indexes.values():
                 for found, settled in index.search(
                     lambda start, stop: text[start:stop], 0, end, final, prior.seams
@@ -206,7 +238,7 @@ class Masker:
                         yield Stop.PAUSE
                     last_settled = settled
                 keep = min(keep, last_settled)
-        return hide(text, findings, keep) + ("…" if keep < len(text) else "")
+        return findings, keep
 
 
 def flagged_in(scores: Iterable[Score], reply: Reply) -> dict[str, str]:

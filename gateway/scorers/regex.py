@@ -20,4 +20,4 @@ class Regex(PatternScorer):
     options = RegexOptions
 
     def __init__(self, options: RegexOptions, context: BuildContext) -> None:
-        self._look_for(written=own_patterns(options.patterns), allow=options.allow)
+        self._look_for(context, written=own_patterns(options.patterns), allow=options.allow)

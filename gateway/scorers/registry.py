@@ -78,8 +78,29 @@ def build(
     scorer = cls.create(options, context or BuildContext())
     if isinstance(scorer, SlowScorer) and isinstance(options, SlowOptions):
         scorer.raw |= options.raw
-    settings = options.model_dump(mode="json")
-    parts = [part.fingerprint for part in scorer.parts]
-    identity = json.dumps([spec["type"], cls.version, settings, scorer.identity, *parts])
-    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    fingerprint = _fingerprint(spec["type"], options.model_dump(mode="json"), scorer)
     return ConfiguredScorer(name, dict(spec), fingerprint, scorer)
+
+
+def earlier_fingerprints(configured: ConfiguredScorer) -> set[str]:
+    """The scorer's fingerprints before digests were added at either end of its `allow` list.
+
+    Scores with one of them are this scorer's too, less the spans whose digests it allows.
+    """
+    spec, scorer = configured.spec, configured.scorer
+    if not scorer.allowed_digests:
+        return set()
+    options = scorer.options.model_validate({k: v for k, v in spec.items() if k != "type"})
+    settings = options.model_dump(mode="json")
+    entries = list(enumerate(settings["allow"]))
+    places = [place for place, entry in entries if isinstance(entry, dict) and "digest" in entry]
+    added = (set(run) for n in range(len(places)) for run in (places[: n + 1], places[n:]))
+    earlier = ([entry for place, entry in entries if place not in run] for run in added)
+    return {_fingerprint(spec["type"], settings | {"allow": allow}, scorer) for allow in earlier}
+
+
+def _fingerprint(type_name: str, settings: Mapping[str, Any], scorer: Scorer) -> str:
+    parts = [part.fingerprint for part in scorer.parts]
+    version = scorer_class(type_name).version
+    identity = json.dumps([type_name, version, settings, scorer.identity, *parts])
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

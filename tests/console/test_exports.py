@@ -21,6 +21,12 @@ SCORERS = {"code": {"type": "regex", "patterns": {"code": r"X-\d+"}}}
         ("  @SUM(A1)", "'  @SUM(A1)"),
         ("a;-2", "a;'-2"),
         ("\t=1\n\x1b[2J\u202e", r"\t=1\n\x1b[2J\u202e"),
+        ("for(i=0;i<3;++i)", "for(i=0;i<3;++i)"),
+        ("for (n = 3; n; --n, ++m) f(n); ++k;", "for (n = 3; n; --n, ++m) f(n); ++k;"),
+        ("++i)", "'++i)"),
+        ("f(a;++SUM(A1))", "f(a;'++SUM(A1))"),
+        ("f(a;=A1)", "f(a;'=A1)"),
+        ("a;--A1", "a;'--A1"),
         ("café = 1", "café = 1"),
     ],
 )

@@ -9,9 +9,10 @@ const MOST_SPANS = 20;
 
 export function scoresCard(event) {
   const rank = (score) => score.value ?? 2;
-  const scores = event.scores
-    .toSorted((a, b) => rank(b) - rank(a))
-    .map((score) => scoreRow(score, event.seen));
+  // Late scores are appended to the event's list, so a score's place in it is its identity.
+  const scores = [...event.scores.entries()]
+    .sort(([, a], [, b]) => rank(b) - rank(a))
+    .map(([place, score]) => scoreRow(score, place, event.seen));
   const pending = event.pending.map((name) =>
     el("li.score", el("div.row", el("strong", name), el("span.muted.push", "scoring…"))),
   );
@@ -23,11 +24,12 @@ export function scoresCard(event) {
   );
 }
 
-function scoreRow(score, seen) {
+function scoreRow(score, place, seen) {
   const details = Object.entries(score.metadata).filter(([, value]) => typeof value !== "object");
   const more = score.spans.length - MOST_SPANS;
   return el(
     "li.score",
+    { "data-key": place },
     el(
       "div.row",
       el("strong", score.scorer),

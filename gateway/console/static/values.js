@@ -75,6 +75,7 @@ export function valuesCard(event, values) {
     const seen = repeats(digest, event.seen[digest]);
     return el(
       "li.value",
+      { "data-key": digest },
       el(
         "div.row",
         el("strong", category),

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from gateway.core.conversation import Conversation
-from gateway.scorers.base import OptionError, Scanner, SpanScorer
+from gateway.scorers.base import BuildContext, OptionError, Scanner, SpanScorer
 from gateway.scorers.patterns import base64_text
-from gateway.scorers.patterns.allow import Allow, AllowList
+from gateway.scorers.patterns.allow import Allow, AllowList, DigestFilter
 from gateway.scorers.patterns.compiled import PatternSet, compile_pattern, compile_set
 from gateway.scorers.patterns.escapes import UnescapingScanner, unescape
 from gateway.scorers.patterns.folding import FoldingScanner
@@ -28,7 +28,12 @@ class PatternScorer(SpanScorer):
     """Whether what looks like an escape can be a value's own characters, as in a password."""
 
     def _look_for(
-        self, *, folded: Iterable[Pattern] = (), written: Iterable[Pattern] = (), allow: Allow = ()
+        self,
+        context: BuildContext,
+        *,
+        folded: Iterable[Pattern] = (),
+        written: Iterable[Pattern] = (),
+        allow: Allow = (),
     ) -> None:
         """The `folded` patterns read through disguises. The `written` ones read the text as is."""
         folded, written = tuple(folded), tuple(written)
@@ -36,10 +41,18 @@ class PatternScorer(SpanScorer):
         self._folded = _compile(folded + encoded) if folded else None
         self._written = _compile(written) if written else None
         unescaped = [unescape(entry) for entry in allow if self.decodes and isinstance(entry, str)]
-        self._allow = AllowList([*allow, *unescaped])
+        self._allow = AllowList([*allow, *unescaped], context.hash_key)
+        self.allowed_digests = self._allow.digests
         self.categories = frozenset(pattern.category for pattern in folded + written)
 
+    def allows_digest_of(self, written: str) -> bool:
+        return self._allow.has_digest_of(written)
+
     def scanner(self, conversation: Conversation) -> Scanner:
+        scanner = self._unfiltered_scanner()
+        return DigestFilter(scanner, self._allow) if self.allowed_digests else scanner
+
+    def _unfiltered_scanner(self) -> Scanner:
         scanners: list[Scanner] = []
         if self._folded:
             plain = PatternScanner(self._folded, self._allow)

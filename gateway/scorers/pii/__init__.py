@@ -50,18 +50,18 @@ class Pii(PatternScorer):
         named = set(people.CATEGORIES) & set(options.categories) - set(options.patterns)
         if not patterns and not own and not named:
             raise OptionError("name at least one category, or add `patterns`", "categories")
-        self._look_for(folded=patterns, written=own, allow=options.allow)
+        self._look_for(context, folded=patterns, written=own, allow=options.allow)
         self._has_patterns = bool(patterns or own)
-        self._people = people.People(named, options.allow) if named else None
+        self._people = people.People(named, self._allow) if named else None
         self._named = frozenset(named)
         self.categories |= self._named
 
-    def scanner(self, conversation: Conversation) -> Scanner:
+    def _unfiltered_scanner(self) -> Scanner:
         if not self._people:
-            return super().scanner(conversation)
+            return super()._unfiltered_scanner()
         if not self._has_patterns:
             return self._people.scanner()
-        return MergedScanner([super().scanner(conversation), self._people.scanner()])
+        return MergedScanner([super()._unfiltered_scanner(), self._people.scanner()])
 
     def is_distinctive(self, category: str, spelling: str) -> bool:
         return category == "person" and category in self._named and names.is_distinctive(spelling)

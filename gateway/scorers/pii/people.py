@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gateway.scorers.base import Finding, Scanner
-from gateway.scorers.patterns.allow import Allow, AllowList
+from gateway.scorers.patterns.allow import AllowList
 from gateway.scorers.patterns.compiled import compile_set
 from gateway.scorers.patterns.escapes import UnescapingScanner
 from gateway.scorers.patterns.folding import FoldingScanner
@@ -18,10 +18,10 @@ CATEGORIES = tuple(dict.fromkeys(pattern.category for pattern in _PATTERNS))
 class People:
     """Finds some of the categories, in records and in prose."""
 
-    def __init__(self, categories: Iterable[str], allow: Allow) -> None:
+    def __init__(self, categories: Iterable[str], allow: AllowList) -> None:
         self.categories = frozenset(categories)
         self._prose = compile_set(tuple(p for p in _PATTERNS if p.category in self.categories))
-        self._allow = AllowList(allow)
+        self._allow = allow
 
     def scanner(self) -> Scanner:
         records = RecordScanner(self.categories, self._allow)

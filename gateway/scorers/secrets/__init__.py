@@ -30,7 +30,7 @@ class Secrets(PatternScorer):
     values_hold_escapes = True
 
     def __init__(self, options: SecretsOptions, context: BuildContext) -> None:
-        self._look_for(folded=BUILT_IN, allow=options.allow)
+        self._look_for(context, folded=BUILT_IN, allow=options.allow)
         self.categories |= prefixes.CATEGORIES
 
     def spellings(self, category: str, value: str) -> Sequence[str]:
