@@ -91,7 +91,8 @@ class Api:
     async def _overview(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), ("window", "app", "model"))
         window = choice("window", given.pop("window", "24h"), WINDOWS)
-        return web.json_response(await overview(self._store, window, given))
+        policy = self._live_state.policy
+        return web.json_response(await overview(self._store, window, given, policy))
 
     async def _rules(self, request: web.Request) -> web.Response:
         given = parameters(request.query.items(), ("window",))

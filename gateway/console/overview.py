@@ -7,6 +7,7 @@ from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
+from gateway.console import rule_versions
 from gateway.console.bodies import timestamp
 from gateway.console.filters import LABELS
 from gateway.console.store import EventStore, TimeWindow, rollups
@@ -49,13 +50,20 @@ def _described(name: str, window: TimeWindow) -> dict[str, Any]:
     return {"window": name, "since": timestamp(window.since), "until": timestamp(window.until)}
 
 
-async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dict[str, Any]:
+async def overview(
+    store: EventStore, name: str, only: Mapping[str, str], policy: Policy
+) -> dict[str, Any]:
     """`only` can name an app and a model to count alone."""
     window = await _window(store, name)
     times = range(window.since, window.until, window.step)
     by_app = _groups(await store.traffic_counts(window, "app", only), len(times))
     by_model = _groups(await store.traffic_counts(window, "model", only), len(times))
     ranking = await store.top_ids(window, only, _TOP_IDS, RANKED_LEAKS)
+    for by, groups in (("app", by_app), ("model", by_model)):
+        for group in groups:
+            covered = _looks_for_refusals(policy, {**only, by: group["name"] or ""})
+            group["refusals_measured"] = covered or group["refusals"] > 0
+    measured = (group["refusals_measured"] for group in by_app)
     return {
         **_described(name, window),
         "step": window.step,
@@ -72,7 +80,22 @@ async def overview(store: EventStore, name: str, only: Mapping[str, str]) -> dic
         "ranking": {"complete": ranking.complete, "most_leaks": RANKED_LEAKS},
         "added_ms": _latency(dict(await store.latency_counts(window))),
         "digests": await store.top_digests(window.since, _TOP_DIGESTS),
+        "repeated": await store.repeated_digests(window, only, _TOP_DIGESTS),
+        "apps": await store.group_names("app"),
+        "models": await store.group_names("model"),
+        "refusals_measured": any(measured) if by_app else _looks_for_refusals(policy, only),
     }
+
+
+def _looks_for_refusals(policy: Policy, only: Mapping[str, str]) -> bool:
+    """Whether a rule that covers this app and model has a scorer that can report a refusal."""
+    return any(
+        "refusal" in (part.scorer.categories or ())
+        for rule in policy.rules
+        if ("app" not in only or rule.takes_app(only["app"] or None))
+        and rule.takes_model(only.get("model") or None)
+        for part in rule.scorer.with_parts()
+    )
 
 
 def _groups(rows: Iterable[tuple[str, int, *tuple[int, ...]]], steps: int) -> list[dict[str, Any]]:
@@ -105,6 +128,7 @@ def summaries(policy: Policy) -> tuple[RuleSummary, ...]:
             scorer=rule.scorer.name,
             slow=rule.scorer.slow is not None,
             sample=rule.sample,
+            version=rule_versions.version_of(rule),
         )
         for rule in policy.rules
     )
@@ -125,8 +149,35 @@ def stored_settings(policy: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
     window = await _window(store, name)
+    counts = _by_rule(await store.check_counts(window))
+    in_force = {"hash": policy.hash, "rules": list(map(asdict, summaries(policy)))}
+    oldest_first = [*reversed(await store.policies()), in_force]
+    current = settings_of(policy)
+    settings = dict(current)
+    if past := sorted(counts.keys() - current.keys()):
+        known = {k: v for old in oldest_first for k, v in stored_settings(old).items()}
+        settings |= {rule: known.get(rule, dict.fromkeys(_SETTINGS)) for rule in past}
+    labels = {rule: dict.fromkeys(LABELS, 0) for rule in settings}
+    for rule, label, n in await store.label_counts():
+        if rule in labels:
+            labels[rule][label] = n
+    this_version: dict[str, dict[str, Any]] = {}
+    for start, changed in (await rule_versions.starts(store, window, oldest_first)).items():
+        since, rows = await rule_versions.checks_since(store, start, window.until)
+        newer = _by_rule(rows)
+        this_version |= {rule: {"since": since, **newer[rule]} for rule in changed}
+    listed = [
+        {"name": rule, **own, "current": rule in current, **counts[rule]}
+        | {"labels": labels[rule], "this_version": this_version.get(rule)}
+        for rule, own in settings.items()
+    ]
+    return {**_described(name, window), "policy": policy.hash, "rules": listed}
+
+
+def _by_rule(rows: Iterable[tuple[str, int, int, int]]) -> dict[str, dict[str, Any]]:
+    """Each rule's counts, from the rows of `check_counts`. A rule with no row has zeros."""
     counts: dict[str, dict[str, Any]] = defaultdict(_zero_counts)
-    for rule, step, outcome, n in await store.check_counts(window):
+    for rule, step, outcome, n in rows:
         own = counts[rule]
         own["matched"] += n
         for bit, count in enumerate(rollups.CHECKS):
@@ -134,21 +185,9 @@ async def rules(store: EventStore, name: str, policy: Policy) -> dict[str, Any]:
         if step != rollups.UNSCORED:
             own["scored"] += n
             own["histogram"][step] += n
-    current = settings_of(policy)
-    settings = dict(current)
-    if past := sorted(counts.keys() - current.keys()):
-        oldest_first = reversed(await store.policies())
-        known = {k: v for old in oldest_first for k, v in stored_settings(old).items()}
-        settings |= {rule: known.get(rule, dict.fromkeys(_SETTINGS)) for rule in past}
-    for rule, label, n in await store.label_counts():
-        counts[rule]["labels"][label] = n
-    listed = [
-        {"name": rule, **own, "current": rule in current, **counts[rule]}
-        for rule, own in settings.items()
-    ]
-    return {**_described(name, window), "policy": policy.hash, "rules": listed}
+    return counts
 
 
 def _zero_counts() -> dict[str, Any]:
     zeros = dict.fromkeys(("matched", *rollups.CHECKS, "scored"), 0)
-    return {**zeros, "histogram": [0] * 101, "labels": dict.fromkeys(LABELS, 0)}
+    return {**zeros, "histogram": [0] * 101}

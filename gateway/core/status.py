@@ -57,6 +57,8 @@ class RuleSummary:
     scorer: str
     slow: bool = False
     sample: float = 1
+    version: str = ""
+    """A digest of the settings that decide the rule's scores. Older records have none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -101,7 +101,7 @@ async def test_the_overview_counts_each_window_and_follows_late_reports(served):
     day = await served.get("/api/overview")
     ones = dict.fromkeys(("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped"), 1)
     zeros = dict.fromkeys(("pseudonymized", "would_pseudonymize", "markers_returned"), 0)
-    assert day["totals"] == {"total": 3, **ones, **zeros}
+    assert day["totals"] == {"total": 3, **ones, **zeros, "leaks_pseudonymized": 0}
     assert sum(step["total"] for step in day["series"][-2:]) == 2
     assert [(g["name"], g["total"], g["leaks"]) for g in day["by_app"]] == [
         ("a", 2, 1),

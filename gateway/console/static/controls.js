@@ -1,7 +1,7 @@
 // Controls that keep their state in the address.
 
 import { el, fill } from "./dom.js";
-import { changed, go } from "./route.js";
+import { changed, go, remembered } from "./route.js";
 
 const WINDOWS = {
   "15m": "15 minutes",
@@ -16,10 +16,15 @@ const WINDOWS = {
 export const windowWords = (window) =>
   WINDOWS[window] ? `in the last ${WINDOWS[window]}` : "on record";
 
-/** A young store gets a short window, so that its charts are not one bar. */
+/**
+ * The address's window, or else the one last chosen in any view. Until there is one, a young store
+ * gets a short window, so that its charts are not one bar.
+ */
 export function chosenWindow(route, status) {
+  const { window } = route.parameters;
+  if (Object.hasOwn(WINDOWS, window)) remembered.set("window", window);
   const minutes = (Date.now() - new Date(status.store.oldest ?? Date.now())) / 60000;
-  return route.parameters.window ?? (minutes < 14 ? "15m" : minutes < 58 ? "1h" : "24h");
+  return window ?? remembered.get("window") ?? (minutes < 14 ? "15m" : minutes < 58 ? "1h" : "24h");
 }
 
 export function windowPicker(chosen) {
@@ -51,7 +56,7 @@ export function picker(name, chosen, choices = []) {
     const words = (value) => (value === null ? `Any ${name}` : value || `(no ${name})`);
     fill(
       menu,
-      values.map((value) => el("option", words(value))),
+      values.map((value) => el("option", { "data-key": JSON.stringify(value) }, words(value))),
     );
     menu.selectedIndex = values.indexOf(chosen ?? null);
   };

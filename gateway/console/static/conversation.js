@@ -62,13 +62,15 @@ function contents(events, hasOlder, { app, conversation }) {
         ["User", users.length > 0 && listed(users.map((user) => userOf({ app, user })))],
         ["Time", `${moment(events[0].time)} to ${moment(events.at(-1).time)}`],
         ["Exchanges", count(events.length)],
-        ["Leaks", count(events.filter((event) => event.leak).length)],
+        ["Leaks", count(events.filter((event) => event.leak && !onlyStandIns(event)).length)],
       ]),
     ),
     valuesCard(events),
     card("Exchanges, oldest first", eventList(events.map((event, i) => eventRow(event, i + 1)))),
   ];
 }
+
+const onlyStandIns = (event) => event.applied === "pseudonymize" && !event.escaped;
 
 /** Every span that has a digest, in order of time: a request comes before its reply. */
 function sightings(events) {
@@ -113,6 +115,7 @@ function trail(spans) {
   const fates = spans.map((span) => span.escaped);
   return el(
     "li.value",
+    { "data-key": first.digest },
     el(
       "div.row",
       el("strong", distinct(spans.map((span) => span.category)).join(", ")),

@@ -11,9 +11,8 @@ const MOST_ROWS = 500;
 const HEADINGS = ["Who", "App", "Why", "Since", "Until", "Mode", "Action"];
 
 export function showLockouts(route, scope, session) {
-  const body = el("div");
+  const body = el("div.lockouts");
   const readOnly = session.role !== "admin";
-  let shown;
   const lift = (lockout) =>
     scope.attempt(async () => {
       // A 404 means that the lockout has just ended, which is what was wanted.
@@ -48,15 +47,13 @@ export function showLockouts(route, scope, session) {
   ];
   async function load() {
     const { lockouts } = await scope.get("lockouts");
-    // An unchanged list stays in the document, so that a refresh does not interrupt a click.
-    if (shown === JSON.stringify(lockouts)) return;
-    shown = JSON.stringify(lockouts);
+    const listed = lockouts.slice(0, MOST_ROWS);
     if (!lockouts.length) return fill(body, empty("Nobody is locked out."));
     fill(
       body,
       card(
         `${count(lockouts.length)} in force`,
-        table(HEADINGS, lockouts.slice(0, MOST_ROWS).map(row)),
+        table(HEADINGS, listed.map(row), { keys: listed.map(({ id }) => id), sorted: "Since" }),
         lockouts.length > MOST_ROWS &&
           el("p.muted.small", `These are the newest ${MOST_ROWS}. scoregate lockouts lists all.`),
       ),

@@ -3,7 +3,7 @@
 import { tally } from "./banners.js";
 import { bars } from "./charts.js";
 import { pasteCard } from "./connect.js";
-import { OTHER, chosenWindow, names, picker, windowPicker, windowWords } from "./controls.js";
+import { OTHER, chosenWindow, picker, windowPicker, windowWords } from "./controls.js";
 import { badge, card, el, empty, facts, fill, table } from "./dom.js";
 import {
   ago,
@@ -28,6 +28,8 @@ const MEASURES = [
   { key: "blocks", kind: "block", title: "Blocked", filter: { action: "block", enforced: true } },
   { key: "unscanned", kind: "unscanned", title: "Unscanned", filter: { scanned: false } },
 ];
+/** Stands for "Leaks" where some of them are exchanges whose values all became stand-ins. */
+const FLAGGED = { key: "leaks", kind: "log", title: "Flagged", filter: { leak: true } };
 const PSEUDONYMIZED = {
   key: "pseudonymized",
   kind: "pseudonymize",
@@ -61,25 +63,37 @@ export function showOverview(route, scope, session) {
     const data = await scope.get("overview", { window, app, model });
     const filters = { app, model, since: window === "all" ? null : data.since };
     const leaks = await scope.get("events", { ...filters, leak: true, limit: 5 });
-    pickers.app.offer(names(data.by_app));
-    pickers.model.offer(names(data.by_model));
+    pickers.app.offer(data.apps.filter((name) => name !== OTHER));
+    pickers.model.offer(data.models.filter((name) => name !== OTHER));
+    const leak = data.totals.leaks_pseudonymized ? FLAGGED : MEASURES[1];
+    const measures = MEASURES.with(1, leak);
+    const wholeGateway = () =>
+      (app != null || model != null) && el("p.muted.small", "For all apps and models.");
     fill(
       body,
       headline(data, filters),
       returnedMarkers(data, filters),
       el(
         "div.tiles",
-        tiles(data.totals).map((measure) => tile(measure, data, filters)),
+        tiles(measures, data.totals).map((measure) => tile(measure, data, filters)),
       ),
       el(
         "div.halves",
-        groups("app", data.by_app, filters),
-        groups("model", data.by_model, filters),
+        groups("app", data.by_app, measures, filters),
+        groups("model", data.by_model, measures, filters),
       ),
-      rankings(data, filters),
+      rankings(data, leak, filters),
       leaks.events.length > 0 &&
-        card("Latest leaks", eventList(leaks.events.map((event) => eventRow(event)))),
-      el("div.thirds", repeats(data.digests), health(data, session.status), hosts(session.status)),
+        card(
+          `Latest ${leak.title.toLowerCase()}`,
+          eventList(leaks.events.map((event) => eventRow(event))),
+        ),
+      el(
+        "div.thirds",
+        repeats(data.repeated, filters),
+        health(data, session.status, wholeGateway()),
+        hosts(session.status, wholeGateway()),
+      ),
     );
   });
   return [
@@ -93,10 +107,10 @@ export function showOverview(route, scope, session) {
 }
 
 /** The tile for `pseudonymize` is shown only in a window where a rule used that action. */
-const tiles = (totals) =>
+const tiles = (measures, totals) =>
   totals.pseudonymized + totals.would_pseudonymize > 0
-    ? MEASURES.toSpliced(3, 0, PSEUDONYMIZED)
-    : MEASURES;
+    ? measures.toSpliced(3, 0, PSEUDONYMIZED)
+    : measures;
 
 function returnedMarkers({ totals }, filters) {
   const exchanges = el(
@@ -116,22 +130,32 @@ function returnedMarkers({ totals }, filters) {
   );
 }
 
-function headline({ totals, by_app: apps, window }, filters) {
+/** An exchange whose values all became stand-ins worked as intended, so it is no leak here. */
+const withoutStandIns = (counts) => ({ ...counts, leaks: counts.leaks - counts.leaks_pseudonymized });
+
+function headline(data, filters) {
+  const [totals, ...apps] = [data.totals, ...data.by_app].map(withoutStandIns);
+  const { window } = data;
   const when = windowWords(window);
-  const unread =
-    totals.unscanned > 0 && ` ${plural(totals.unscanned, "exchange")} could not be scanned.`;
+  const unread = totals.unscanned > 0 && [
+    el(
+      "a",
+      { href: link("feed", { ...filters, scanned: false }) },
+      `${count(totals.unscanned)} of ${plural(totals.total, "exchange")}`,
+    ),
+    ` (${percent(totals.unscanned, totals.total)}) could not be scanned`,
+  ];
   const standIns =
     totals.pseudonymized > 0 &&
     ` In ${plural(totals.pseudonymized, "exchange")}, the provider got stand-ins in place of real values.`;
   if (!totals.leaks && !totals.escaped) {
-    const words = totals.total ? `No leaks found ${when}.` : `No traffic ${when}.`;
-    return el(
-      "p.headline",
-      { "data-kind": unread ? "warning" : totals.total ? "good" : "quiet" },
-      el("strong", words),
-      standIns,
-      unread,
-    );
+    const rest = totals.unscanned < totals.total && " No leaks were found in the rest.";
+    const [kind, words] = unread
+      ? ["warning", [el("strong", unread, ` ${when}.`), rest]]
+      : totals.total
+        ? ["good", el("strong", `No leaks found ${when}.`)]
+        : ["quiet", el("strong", `No traffic ${when}.`)];
+    return el("p.headline", { "data-kind": kind }, words, standIns);
   }
   const [key, filter] = totals.escaped ? ["escaped", "escaped"] : ["leaks", "leak"];
   const worst = apps.reduce((a, b) => (b[key] > a[key] ? b : a));
@@ -152,13 +176,23 @@ function headline({ totals, by_app: apps, window }, filters) {
     source,
     ".",
     standIns,
-    unread,
+    unread && [" ", unread, "."],
     " ",
     el("a", { href: link("rules", { window }) }, "See what each rule would stop"),
   );
 }
 
-function tile({ key, kind, title, filter }, { totals, series, step }, filters) {
+function tile({ key, kind, title, filter }, data, filters) {
+  const { totals, series, step } = data;
+  if (key === "refusals" && !data.refusals_measured) {
+    return el(
+      "section.card.tile",
+      { "data-kind": kind },
+      el("h2", title),
+      el("p.unmeasured", "Not measured"),
+      el("p.muted.small", "Add a rule with ", el("code", "scorer: refusal"), "."),
+    );
+  }
   const rate = key !== "total";
   const bar = (point) => {
     const until = new Date(new Date(point.time).getTime() + step * 1000).toISOString();
@@ -202,7 +236,9 @@ function tile({ key, kind, title, filter }, { totals, series, step }, filters) {
   );
 }
 
-function groups(by, list, filters) {
+function groups(by, list, measures, filters) {
+  const leak = measures[1];
+  const rate = leak === FLAGGED ? "Flag rate" : "Leak rate";
   const row = (group) => {
     const lead = (filter, ...text) =>
       group.name === OTHER
@@ -213,6 +249,10 @@ function groups(by, list, filters) {
             text,
           );
     const cell = ({ key, kind, filter }) => {
+      if (key === "refusals" && !group.refusals_measured) {
+        const words = { role: "img", title: "Not measured", "aria-label": "Not measured" };
+        return [el("span.muted", words, "–"), el("small")];
+      }
       if (!group[key]) return [el("span.muted", "0"), el("small")];
       const share = key !== "total" && el("small", percent(group[key], group.total));
       return lead(
@@ -227,30 +267,40 @@ function groups(by, list, filters) {
     const name = el("bdi.name", { title: group.name }, group.name ?? `(no ${by})`);
     return [
       lead({}, name),
-      ...MEASURES.map(cell),
-      el("span", { "data-kind": "leak" }, bars(trend, "Leak rate over time", ".spark")),
+      ...measures.map(cell),
+      el("span", { "data-kind": leak.kind }, bars(trend, `${rate} over time`, ".spark")),
     ];
   };
-  const sorted = list.toSorted((a, b) => b.escaped - a.escaped || b.leaks - a.leaks || b.total - a.total);
+  const sorted = list.toSorted(
+    (a, b) => b.escaped - a.escaped || b.leaks - a.leaks || b.total - a.total,
+  );
+  const order = {
+    keys: sorted.map((group) => group.name ?? ""),
+    // The first of the sort's columns that is not all zeros.
+    sorted: [measures[2], leak].find(({ key }) => sorted[0]?.[key])?.title ?? "Total",
+  };
   const headings = [
     by === "app" ? "App" : "Model",
     "#Total",
-    ...MEASURES.slice(1).map(({ title }) => `#${title}`),
-    "#Leak rate",
+    ...measures.slice(1).map(({ title }) => `#${title}`),
+    `#${rate}`,
   ];
   return el(
     "section.card.groups",
     el("h2", `By ${by}`),
-    list.length ? table(headings, sorted.map(row)) : empty("Nothing in this window."),
+    list.length ? table(headings, sorted.map(row), order) : empty("Nothing in this window."),
   );
 }
 
-function rankings({ users, conversations, ranking }, filters) {
+/** An inferred id is a hash behind a fixed prefix, so a few of its characters tell it apart. */
+const shortId = ({ id, inferred }) => (inferred ? id.replace(/^inferred-/, "").slice(0, 8) : id);
+
+function rankings({ users, conversations, ranking }, leak, filters) {
   const ranked = (title, list, address) => {
     const row = (entry) => [
       el(
         "div.ranked",
-        el("a", { href: address(entry), title: entry.id }, el("bdi", entry.id)),
+        el("a", { href: address(entry), title: entry.id }, el("bdi", shortId(entry))),
         entry.inferred && badge("quiet", "inferred"),
       ),
       el("bdi.name", { title: entry.app }, entry.app ?? "(no app)"),
@@ -260,9 +310,12 @@ function rankings({ users, conversations, ranking }, filters) {
     ];
     return el(
       "section.card.ranking",
-      el("h2", `${title}s with the most leaks`),
+      el("h2", `${title}s ${leak === FLAGGED ? "flagged most" : "with the most leaks"}`),
       list.length
-        ? table([title, "App", "#Leaks", "#Got out", "#Last"], list.map(row))
+        ? table([title, "App", `#${leak.title}`, "#Got out", "#Last"], list.map(row), {
+            keys: list.map(({ app, id }) => JSON.stringify([app, id])),
+            sorted: leak.title,
+          })
         : empty(`No leak in this window names a ${title.toLowerCase()}.`),
       !ranking.complete &&
         el("p.muted.small", `Only the newest ${count(ranking.most_leaks)} leaks are counted.`),
@@ -278,11 +331,11 @@ function rankings({ users, conversations, ranking }, filters) {
   );
 }
 
-function repeats(digests) {
+function repeats(digests, filters) {
   const row = ({ digest, category, scorer, count: times, last }) => [
     el(
       "a",
-      { href: link("feed", { digest }) },
+      { href: link("feed", { ...filters, digest }) },
       category ?? scorer,
       " ",
       el("code.muted", digest.slice(0, 6)),
@@ -290,16 +343,16 @@ function repeats(digests) {
     count(times),
     ago(last),
   ];
-  const repeated = digests.filter((entry) => entry.count > 1).slice(0, SHOWN);
+  const repeated = digests.slice(0, SHOWN);
   return card(
     "Repeated values",
     repeated.length
-      ? table(["Value, by its keyed hash", "#Seen", "#Last"], repeated.map(row))
-      : empty("No value has been found twice."),
+      ? table(["Value, by its keyed hash", "#Seen", "#Last"], repeated.map(row), { sorted: "Seen" })
+      : empty("No value has been found twice in this window."),
   );
 }
 
-function health({ added_ms: added }, { queue, processes, store, refused }) {
+function health({ added_ms: added }, { queue, processes, store, refused }, note) {
   return card(
     "Gateway",
     facts([
@@ -318,17 +371,19 @@ function health({ added_ms: added }, { queue, processes, store, refused }) {
       ["Store", `${(store.bytes / 2 ** 20).toFixed(1)} MiB`],
       ["Turned away", tally(refused)],
     ]),
+    note,
   );
 }
 
-function hosts(status) {
+function hosts(status, note) {
   const rows = Object.entries(status.unread_hosts)
     .sort((a, b) => b[1] - a[1])
     .map(([host, n]) => [host, count(n)]);
   return card(
     "Hosts tunnelled unread",
     rows.length
-      ? table(["Host", "#Connections"], rows)
+      ? table(["Host", "#Connections"], rows, { sorted: "Connections" })
       : empty("None. Hosts that the forward proxy passes on without reading appear here."),
+    note,
   );
 }

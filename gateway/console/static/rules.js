@@ -1,18 +1,17 @@
 // What would happen if this rule were enforced, or its threshold moved?
 
 import { bars, upright } from "./charts.js";
-import { chosenWindow, names, windowPicker, windowWords } from "./controls.js";
+import { chosenWindow, windowPicker, windowWords } from "./controls.js";
 import { badge, el, empty, fill } from "./dom.js";
-import { count, percent, plural, score } from "./format.js";
+import { count, moment, percent, plural, score } from "./format.js";
 import { DONE } from "./outcome.js";
-import { changed, link } from "./route.js";
+import { changed, link, remembered } from "./route.js";
 
 export function showRules(route, scope, session) {
   const window = chosenWindow(route, session.status);
   const only = route.parameters.rule;
   const body = el("div.halves");
   const cards = new Map();
-  let shown;
   scope.every(3, async () => {
     const data = await scope.get("rules", { window });
     const rules = data.rules.filter((rule) => !only || rule.name === only);
@@ -20,9 +19,6 @@ export function showRules(route, scope, session) {
       if (!cards.has(rule.name)) cards.set(rule.name, ruleCard(rule));
       cards.get(rule.name).update(rule, window === "all" ? null : data.since);
     }
-    // Cards stay in the document, so that a refresh does not interrupt a drag.
-    if (shown === JSON.stringify(names(rules))) return;
-    shown = JSON.stringify(names(rules));
     fill(
       body,
       rules.length
@@ -55,8 +51,9 @@ function ruleCard({ name }) {
     "p.muted.small",
     "A block cuts a stream short, so a higher threshold may catch more than is shown.",
   );
-  let rule,
-    moved = false;
+  const versionNote = el("p.note", { "data-kind": "warning" });
+  const setting = `slider:${name}`;
+  let rule, since;
   const slider = el("input", {
     type: "range",
     min: 0,
@@ -64,10 +61,12 @@ function ruleCard({ name }) {
     step: 0.01,
     "aria-label": `Threshold of ${name}`,
     oninput() {
-      moved = true;
+      remembered.set(setting, { value: slider.value, from: rule.threshold });
       drawThreshold();
     },
   });
+  const feed = (words, filter) =>
+    el("a", { href: link("feed", { rule: name, ...filter }) }, words);
 
   function drawThreshold() {
     const bin = Math.round(slider.valueAsNumber * 100);
@@ -81,10 +80,17 @@ function ruleCard({ name }) {
       ` ${change ? `${count(Math.abs(change))} ${change > 0 ? "more" : "fewer"} than` : "The same as"} at ${score(rule.threshold)}.`;
     fill(
       answer,
-      `At ${score(bin / 100)}, `,
-      el("strong", count(fired)),
-      ` of ${plural(rule.scored, "exchange")} (${percent(fired, rule.scored)}) would ${verb}.`,
-      el("span.muted", versus),
+      rule.scored
+        ? [
+            `At ${score(bin / 100)}, `,
+            feed([el("strong", count(fired)), ` of ${plural(rule.scored, "exchange")}`], {
+              min_score: bin / 100,
+              since,
+            }),
+            ` (${percent(fired, rule.scored)}) would ${verb}.`,
+            el("span.muted", versus),
+          ]
+        : el("span.muted", "No scores yet in this window, so there is nothing to predict from."),
     );
     slider.ariaValueText = answer.textContent;
     // On a linear scale, the clean majority would flatten everything else.
@@ -100,13 +106,23 @@ function ruleCard({ name }) {
     fill(chart, drawn);
   }
 
-  function update(latest, since) {
-    rule = latest;
-    if (!moved) slider.value = binOf(rule.threshold) / 100;
+  function update(latest, windowStart) {
+    const version = latest.this_version;
+    rule = { ...latest, ...version };
+    since = version?.since ?? windowStart;
+    // A new threshold in the policy ends the experiment with the old one.
+    const moved = remembered.get(setting);
+    slider.value = moved?.from === rule.threshold ? moved.value : binOf(rule.threshold) / 100;
+    const leftOut = latest.matched - rule.matched;
+    versionNote.hidden = !leftOut;
+    fill(
+      versionNote,
+      leftOut > 0 &&
+        `This rule's scorer, or what it reads, changed after ${moment(since)}. Only exchanges ` +
+          `since then are counted, which leaves out ${count(leftOut)}.`,
+    );
     chart.dataset.kind = rule.action ?? "quiet";
     caveat.hidden = !(rule.action === "block" && rule.mode === "enforce" && rule.fired);
-    const feed = (words, filter) =>
-      el("a", { href: link("feed", { rule: name, ...filter }) }, words);
     const figure = (words, value) => el("div", el("span.muted", words), el("strong", value));
     fill(
       head,
@@ -145,8 +161,9 @@ function ruleCard({ name }) {
     update,
     element: el(
       "section.card.rule",
-      { "aria-label": name },
+      { "aria-label": name, "data-key": name },
       head,
+      versionNote,
       answer,
       el("div", chart, slider, axis),
       counts,

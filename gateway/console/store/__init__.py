@@ -154,6 +154,14 @@ class EventStore(Protocol):
     async def top_digests(self, since: int, limit: int) -> list[dict[str, Any]]:
         """The commonest recent digests: `digest`, `count`, `scorer`, `category`, `last`."""
 
+    async def repeated_digests(
+        self, window: TimeWindow, only: Mapping[str, str], limit: int
+    ) -> list[dict[str, Any]]:
+        """As `top_digests`, but of those seen more than once in the window and in `only`."""
+
+    async def group_names(self, by: Literal["app", "model"]) -> list[str]:
+        """Every name under which stored events are counted, in order."""
+
     async def top_ids(
         self, window: TimeWindow, only: Mapping[str, str], limit: int, most_leaks: int
     ) -> Ranking:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 
 from gateway.core.event import Event
@@ -13,7 +14,7 @@ GRAINS = {MINUTE: 7 * HOUR, 30 * MINUTE: 25 * HOUR, 6 * HOUR: math.inf}
 
 TRAFFIC = (
     *("leaks", "refusals", "blocks", "would_block", "unscanned", "escaped"),
-    *("pseudonymized", "would_pseudonymize", "markers_returned"),
+    *("pseudonymized", "would_pseudonymize", "markers_returned", "leaks_pseudonymized"),
 )
 CHECKS = ("sampled", "queued", "fired")
 """The bits of each table's `outcome`, lowest first."""
@@ -35,6 +36,13 @@ def score_bin(value: float) -> int:
         return 0
     nearest = round(min(value, 1) * 100)
     return nearest - 1 if value < nearest / 100 else nearest
+
+
+def check_keys(event: Event) -> Iterator[tuple[str, int, int]]:
+    """For each rule that matched the event: its name, its score's bin, and the bits of `CHECKS`."""
+    for check in event.checks:
+        step = UNSCORED if check.value is None else score_bin(check.value)
+        yield check.rule, step, check.sampled | check.queued << 1 | (check.rule in event.rules) << 2
 
 
 class Rollups:
@@ -60,16 +68,14 @@ class Rollups:
             | (event.pseudonymized > 0) << 6
             | (event.action == "pseudonymize" and not event.enforced) << 7
             | (event.markers_returned > 0) << 8
+            | (event.leak and event.applied == "pseudonymize" and not event.escaped) << 9
         )
         self._changes["traffic"][minute, (app, model, outcome)] += sign
         if (added := event.timings.get("added_ms")) is not None:
             step = math.floor(math.log(max(added, _LEAST_MS), LATENCY_RATIO))
             self._changes["latency"][minute, (step,)] += sign
-        checks = self._changes["checks"]
-        for check in event.checks:
-            step = UNSCORED if check.value is None else score_bin(check.value)
-            outcome = check.sampled | check.queued << 1 | (check.rule in event.rules) << 2
-            checks[minute, (check.rule, step, outcome)] += sign
+        for key in check_keys(event):
+            self._changes["checks"][minute, key] += sign
 
     def sums(self, table: str) -> dict[tuple[object, ...], int]:
         """The change to each row of a table, keyed by its grain, its bucket and its `KEYS`."""

@@ -12,6 +12,7 @@ from gateway.console.store.sql import Connection, Database, marks, searching, wr
 
 _MOST_VALUES = 10_000
 """Values in one statement. Each backend has a limit, above this."""
+_DIGEST_COLUMNS = ("digest", "count", "scorer", "category", "last")
 
 
 class SqlStore[C: Connection]:
@@ -52,11 +53,28 @@ class SqlStore[C: Connection]:
         return counts
 
     async def top_digests(self, since: int, limit: int) -> list[dict[str, Any]]:
-        columns = ("digest", "count", "scorer", "category", "last")
-        query = f"SELECT {', '.join(columns)} FROM digests WHERE last >= ?"
+        query = f"SELECT {', '.join(_DIGEST_COLUMNS)} FROM digests WHERE last >= ?"
         query += " ORDER BY count DESC, last DESC LIMIT ?"
         rows = await self._reader.query(query, timestamp(since), limit)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return [dict(zip(_DIGEST_COLUMNS, row, strict=True)) for row in rows]
+
+    async def repeated_digests(
+        self, window: TimeWindow, only: Mapping[str, str], limit: int
+    ) -> list[dict[str, Any]]:
+        since, until = timestamp(window.since), timestamp(window.until)
+        # Sightings are indexed by digest, so only those of recent, repeated values are read.
+        rows = await self._reader.query(
+            "SELECT digests.digest, count(*), scorer, category, max(time) "
+            "FROM digests CROSS JOIN sightings WHERE digests.count > 1 AND last >= ? "
+            f"AND sightings.digest = digests.digest AND time >= ? AND time < ?{_in_scope(only)} "
+            "GROUP BY digests.digest HAVING count(*) > 1 ORDER BY 2 DESC, 5 DESC LIMIT ?",
+            *(since, since, until, *only.values(), limit),
+        )
+        return [dict(zip(_DIGEST_COLUMNS, row, strict=True)) for row in rows]
+
+    async def group_names(self, by: str) -> list[str]:
+        rows = await self._reader.query(f"SELECT DISTINCT {by}_group FROM kinds ORDER BY 1")
+        return [name for (name,) in rows]
 
     async def top_ids(
         self, window: TimeWindow, only: Mapping[str, str], limit: int, most_leaks: int
@@ -103,6 +121,13 @@ def _buckets(window: TimeWindow) -> str:
     return f"grain = {grain} AND bucket >= {window.since} AND bucket < {window.until}"
 
 
+def _in_scope(only: Mapping[str, str]) -> str:
+    """A further condition on a row's `kind`, with a `?` for each value of `only`."""
+    scope = " AND ".join(f"{name}_group = ?" for name in only)
+    # IS TRUE keeps PostgreSQL from a join, after which it would sort all of the window's rows.
+    return f" AND (kind IN (SELECT kind FROM kinds WHERE {scope})) IS TRUE" if only else ""
+
+
 def _top_ids(
     db: Connection,
     source: str,
@@ -113,10 +138,7 @@ def _top_ids(
 ) -> Ranking:
     leaks = f"{source} WHERE leak AND time >= ? AND time < ?"
     leaks += ' AND coalesce("user", conversation) IS NOT NULL'
-    if only:
-        scope = " AND ".join(f"{name}_group = ?" for name in only)
-        # IS TRUE keeps PostgreSQL from a join, after which it would sort all of the window's leaks.
-        leaks += f" AND (kind IN (SELECT kind FROM kinds WHERE {scope})) IS TRUE"
+    leaks += _in_scope(only)
     newest = f'SELECT time, kind, "user", conversation, inferred FROM {leaks} ORDER BY time DESC'
     values = (timestamp(window.since), timestamp(window.until), *only.values(), most_leaks)
 
