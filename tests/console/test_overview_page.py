@@ -15,6 +15,7 @@ EMAIL = "jo.marsh@fastmail.com"
 APPS = ("shop", "desk", "quiet", "polite", "private", "tuned", "strict")
 LONG = "accounts/acme/models/llama-v3p1-405b-instruct-long-context-2030-"
 LEAST_TAP = 24
+LOCKOUT = {"per": "user", "rules": ["personal"], "after": 1, "within": 600, "for": 600}
 
 
 def policy(provider, **tuned):
@@ -200,6 +201,14 @@ def test_rules_predicts_only_from_the_scores_of_a_rules_present_version(
     send(f"Card {CARD}", "tuned")
     expect(page.locator(".answer")).to_contain_text("At 0.50, 1 of 2 exchanges")
     expect(page.locator(".rule .note")).to_contain_text("leaves out 3")
+    page.locator(".answer a").click()
+    expect(page.locator("a.event")).to_contain_text(["Card"])
+    expect(page.locator("a.event")).to_have_count(1)
+
+    page.go_back()
+    page.get_by_role("slider").fill("0")
+    page.get_by_role("link", name="2 of 2 exchanges").click()
+    expect(page.locator("a.event")).to_have_count(2)
 
 
 def test_long_model_names_are_told_apart(browser, gateway, send):
@@ -227,6 +236,21 @@ def test_links_and_controls_on_a_phone_are_large_enough_to_tap(browser, gateway,
             page.locator(content).first.wait_for()
             targets = page.locator("main :is(a, button, input, select):not(.events *)")
             assert targets.evaluate_all(too_small) == []
+
+
+def test_a_lockout_can_be_lifted_on_a_phone_without_scrolling_sideways(browser, provider, tmp_path):
+    settings = policy(provider) | {"lockouts": [LOCKOUT]}
+    with (
+        Running(tmp_path, settings) as gateway,
+        console_page(browser, gateway.console, viewport=PHONE) as page,
+    ):
+        provider.reply([chat.completion(f"Card {CARD}")])
+        headers = {"x-scoregate-token": "token-of-the-shop-app"}
+        gateway.post(chat.request() | {"user": "customer_number_" + "7" * 24}, headers=headers)
+        visit(page, "lockouts")
+        expect(button(page, "Lift")).to_be_in_viewport(ratio=1)
+        button(page, "Lift").click()
+        expect(page.get_by_text("Nobody is locked out.")).to_be_visible()
 
 
 def test_an_error_is_on_screen_however_far_the_page_is_scrolled(browser, gateway, send):
