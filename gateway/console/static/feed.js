@@ -1,121 +1,177 @@
 // Exchanges as they happen, and pages of older ones.
+//
+// A listing is in order of arrival at the proxy. An exchange that ends while the feed is open goes
+// on top whenever it began, so that a slow one is not buried under the quick ones that overtook it.
 
 import { follow, query } from "./api.js";
 import { pasteCard } from "./connect.js";
-import { names, picker } from "./controls.js";
 import { el, empty, fill } from "./dom.js";
-import { count, moment } from "./format.js";
-import { DONE } from "./outcome.js";
+import { filterBar } from "./feed-filters.js";
+import { count } from "./format.js";
+import { labelExport } from "./labels.js";
 import { changed, go, link } from "./route.js";
 import { eventHeadings, eventList, eventRow } from "./rows.js";
 
 const PAGE = 100;
 const DRAW_MS = 100;
-const TOGGLES = [
-  ["Leaks", "leak", "true"],
-  ["Got out", "escaped", "true"],
-  ["Pseudonymized", "pseudonymized", "true"],
-  ["Refusals", "refusal", "true"],
-  ["Unscanned", "scanned", "false"],
-];
-const PICKED = ["app", "model", "rule", "action", "label"];
+const MAX_ARRIVALS = 1000;
+const MAX_PLACES = 10;
+
+/** The rows and the scrolling of each paused or older page that was left, by its address. */
+const places = new Map();
+
+export const forgetPlaces = () => places.clear();
+
+/** The cursor of a page that starts with the exchanges of this time. */
+const cursorAt = (time) => `${time}_${"9".repeat(18)}`;
+
+const later = (a, b) => (b == null || a > b ? a : b);
 
 export function showFeed(route, scope, session) {
-  const { cursor, ...filters } = route.parameters;
+  let { cursor, paused, ...filters } = route.parameters;
   const list = eventList([]);
   const note = el("div");
   const state = el("span.state", { role: "status" });
-  const pause = el("button", { onclick: togglePause, hidden: Boolean(cursor) }, "Pause");
+  const pause = el("button", { onclick: togglePause }, "Pause");
   const older = el("button", { onclick: showOlder, disabled: true }, "Older");
-  const rows = new Map();
-  let events = new Map();
-  let next = null,
-    trimmed = false,
-    paused = false,
-    connected = null,
-    missed = 0,
+  const address = () => link("feed", { ...filters, cursor, paused });
+  const place = places.get(address());
+  const rows = new WeakMap();
+  /** What came during a pause or a listing, oldest first. `isNew` is false for a late score. */
+  const waiting = new Map();
+  let { events, next } = place ?? { events: null, next: null };
+  let connected = null,
+    refused = false,
+    listing = null,
     timer = null;
-  let arrivals = null; // What came while a listing was on its way, and may be newer than it.
-
-  const sorted = () => [...events.values()].sort((a, b) => (a.time < b.time) - (a.time > b.time));
 
   function draw() {
     timer = null;
     drawState();
-    if (paused) return;
-    const shown = sorted().slice(0, PAGE);
-    trimmed ||= shown.length < events.size;
-    events = new Map(shown.map((event) => [event.id, event]));
-    for (const [id, row] of rows) {
-      if (events.has(id)) continue;
-      row.element.remove();
-      rows.delete(id);
-    }
-    shown.forEach(place);
-    older.disabled = !next && !trimmed;
-    const none = session.status.has_events
-      ? empty("No exchange meets these filters.")
-      : pasteCard("No traffic yet", session.status);
-    fill(note, !shown.length && none);
+    if (!events) return;
+    // The next page has to start at the newest row that was pushed off this one.
+    for (const { time } of events.splice(PAGE)) next = later(cursorAt(time), next);
+    for (const event of events) if (!rows.has(event)) rows.set(event, eventRow(event));
+    fill(
+      list,
+      events.map((event) => rows.get(event)),
+    );
+    older.disabled = !next;
+    const none = () =>
+      session.status.has_events
+        ? empty("No exchange meets these filters.")
+        : pasteCard("No traffic yet", session.status);
+    fill(note, !events.length && none());
   }
 
-  // Rows stay in the document, so that focus and a click in progress survive new arrivals.
-  function place(event, index) {
-    const row = rows.get(event.id) ?? { element: eventRow(event), event };
-    if (row.event !== event) fill(row.element.firstChild, [...eventRow(event).firstChild.children]);
-    rows.set(event.id, { element: row.element, event });
-    if (list.children[index] !== row.element) list.insertBefore(row.element, list.children[index]);
+  function stateNow() {
+    if (refused) return ["error", "Invalid filter"];
+    if (connected === false) return ["error", "Reconnecting"];
+    if (session.stale) return ["error", "Stale"];
+    if (cursor || filters.until) return ["quiet", "History"];
+    if (paused) return ["warning", "Paused"];
+    return connected ? ["good", "Live"] : ["quiet", "Connecting"];
   }
 
   function drawState() {
-    const [kind, words] =
-      connected === false
-        ? ["error", "Reconnecting"]
-        : cursor || filters.until
-          ? ["quiet", "History"]
-          : paused
-            ? ["warning", "Paused"]
-            : connected
-              ? ["good", "Live"]
-              : ["quiet", "Connecting"];
+    const [kind, words] = stateNow();
     state.dataset.kind = kind;
-    if (state.textContent !== words) fill(state, words);
-    fill(pause, paused ? `Resume${missed ? ` (${count(missed)} new)` : ""}` : "Pause");
+    fill(state, words);
+    const missed = [...waiting.values()].filter(({ isNew }) => isNew).length;
+    const news = missed ? ` (${missed < PAGE ? count(missed) : `${PAGE}+`} new)` : "";
+    fill(pause, paused ? `Resume${news}` : "Pause");
+    pause.hidden = refused || (!paused && Boolean(cursor || filters.until));
+  }
+
+  async function page(from) {
+    try {
+      return await scope.get("events", { ...filters, cursor: from, limit: PAGE });
+    } catch (error) {
+      if (error.status === 400) refuse();
+      throw error;
+    }
+  }
+
+  /** Asking again cannot help, so the feed stops. The banner names the filter. */
+  function refuse() {
+    refused = true;
+    stopFollowing();
+    drawState();
+    fill(note, empty("Nothing can be listed until that filter is changed or removed."));
   }
 
   function relist() {
-    if (paused) return drawState();
     return scope.attempt(async () => {
-      const late = (arrivals = []);
-      const page = await scope.get("events", { ...filters, cursor, limit: PAGE });
-      if (arrivals !== late || paused) return;
-      events = new Map(page.events.map((event) => [event.id, event]));
-      [next, trimmed, arrivals] = [page.next, false, null];
-      late.forEach(receive);
+      const mine = (listing = {});
+      try {
+        const held = paused && (cursor ?? cursorAt(paused));
+        if (paused && !events) ({ events, next } = await page(held));
+        const newest = await page(cursor);
+        if (listing !== mine) return;
+        if (!paused) ({ events, next } = newest);
+        else newest.events.toReversed().forEach(countIfMissed);
+      } finally {
+        if (listing === mine) listing = null;
+      }
+      if (!paused) showWaiting();
       draw();
     });
   }
 
-  function receive(event) {
+  function countIfMissed(event) {
+    const known = waiting.has(event.id) || events.some(({ id }) => id === event.id);
+    if (!known && event.time > paused) hold(event, true);
+  }
+
+  function hold(event, isNew) {
+    waiting.set(event.id, { event, isNew: isNew || waiting.get(event.id)?.isNew });
+    if (waiting.size > MAX_ARRIVALS) waiting.delete(waiting.keys().next().value);
+  }
+
+  function showWaiting() {
+    for (const { event, isNew } of waiting.values()) show(event, isNew);
+    waiting.clear();
+  }
+
+  function receive(event, isNew) {
     timer ??= setTimeout(draw, DRAW_MS);
-    if (paused) return;
-    if (arrivals?.length < PAGE * 10) arrivals.push(event);
-    if (!stillMeets(event, filters)) events.delete(event.id);
-    else if (!cursor || events.has(event.id)) events.set(event.id, event);
+    if (paused || listing || !events) hold(event, isNew);
+    else show(event, isNew);
+  }
+
+  function show(event, isNew) {
+    const index = events.findIndex(({ id }) => id === event.id);
+    if (cursor && index < 0) return;
+    if (index >= 0) events.splice(index, 1);
+    if (!stillMeets(event, filters)) return;
+    if (isNew && !cursor) events.unshift(event);
+    else if (index >= 0) events.splice(index, 0, event);
+    else events.splice(events.findLastIndex(({ time }) => time > event.time) + 1, 0, event);
   }
 
   function togglePause() {
-    [paused, missed] = [!paused, 0];
-    relist();
+    places.delete(address());
+    const times = (events ?? []).map(({ time }) => time);
+    paused = paused ? null : times.reduce(later, session.status.time);
+    history.replaceState(null, "", address());
+    if (paused) draw();
+    else relist();
   }
 
-  // New rows push old ones off the page, and the cursor then points too far back.
   function showOlder() {
-    go(trimmed ? changed({ until: sorted().at(-1).time }) : changed({ cursor: next }));
-    scrollTo(0, 0);
+    places.delete(link("feed", { ...filters, cursor: next }));
+    go(changed({ cursor: next }));
   }
 
-  follow(
+  function leave() {
+    clearTimeout(timer);
+    if (!events || !(paused || cursor)) return;
+    places.delete(address());
+    places.set(address(), { events, next, top: scrollY });
+    if (places.size > MAX_PLACES) places.delete(places.keys().next().value);
+  }
+
+  const stopFollowing = follow(
     filters,
     {
       ready() {
@@ -123,23 +179,23 @@ export function showFeed(route, scope, session) {
         relist();
       },
       lost() {
-        if (connected === null) relist(); // History can be read without the feed, or says why not.
+        // A stream does not say why it failed. A listing does, and may work without it.
+        if (connected === null) relist().then(drawState);
+        else drawState();
         connected = false;
-        drawState();
       },
-      new(event) {
-        missed += 1;
-        receive(event);
-      },
-      update: receive,
+      new: (event) => receive(event, true),
+      update: (event) => receive(event, false),
       gap: relist,
     },
     scope.signal,
   );
-  drawState();
+  scope.signal.addEventListener("abort", leave);
+  addEventListener("freshness", drawState, { signal: scope.signal });
+  draw();
+  queueMicrotask(() => scrollTo(0, place?.top ?? 0));
 
-  const newest =
-    (cursor || filters.until) && el("a.button", { href: changed({ until: null }) }, "Newest");
+  const newest = cursor && el("a.button", { href: changed({}) }, "Newest");
   return [
     el("div.row", el("h1", "Live feed"), state, el("div.row.push", pause, exports(filters))),
     filterBar(filters, scope),
@@ -150,88 +206,25 @@ export function showFeed(route, scope, session) {
 
 /** An update is also sent when a late score takes an event out of the filters. */
 function stillMeets(event, filters) {
-  return ["action", "enforced", "leak", "refusal"].every(
+  return ["action", "enforced", "leak", "escaped", "refusal"].every(
     (name) => !(name in filters) || filters[name] === String(event[name]),
   );
 }
 
-function filterBar(filters, scope) {
-  const [app, model, rule] = PICKED.slice(0, 3).map((name) => picker(name, filters[name]));
-  Promise.all([
-    scope.get("overview", { window: "all" }),
-    scope.get("rules", { window: "all" }),
-  ]).then(
-    ([overview, { rules }]) => {
-      app.offer(names(overview.by_app));
-      model.offer(names(overview.by_model));
-      rule.offer(names(rules));
-    },
-    (error) => scope.signal.aborted || scope.report(error),
-  );
-  const toggle = ([words, name, value]) => {
-    const on = filters[name] === value;
-    return el(
-      "button",
-      { "aria-pressed": String(on), onclick: () => go(changed({ [name]: on ? null : value })) },
-      words,
-    );
-  };
-  const chip = ([name, value]) => {
-    const isTime = ["since", "until"].includes(name) && /^\d{4}-.*T/.test(value);
-    const words = `${name}: ${isTime ? moment(value) : value}`;
-    return el(
-      "a.button.chip",
-      { href: changed({ [name]: null }), "aria-label": `Remove the filter ${words}` },
-      el("bdi", words),
-      "\u00a0×",
-    );
-  };
-  const hasControl = ([name, value]) =>
-    PICKED.includes(name) || TOGGLES.some((t) => t[1] === name && t[2] === value);
-  return el(
-    "div.row.filters",
-    { role: "group", "aria-label": "Filters" },
-    el("div.segments", TOGGLES.map(toggle)),
-    app,
-    model,
-    rule,
-    picker("action", filters.action, Object.keys(DONE)),
-    picker("label", filters.label, ["false_alarm", "correct", "any", "none"]),
-    Object.entries(filters)
-      .filter((filter) => !hasControl(filter))
-      .map(chip),
-    Object.keys(filters).length > 0 && el("a", { href: link("feed") }, "Clear"),
-  );
-}
-
 function exports(filters) {
-  const download = (words, path, name, format) =>
+  const download = (words, format) =>
     el(
       "a.button",
       {
-        href: `api/${path}${query({ ...filters, format })}`,
-        download: name,
+        href: `api/export${query({ ...filters, format })}`,
+        download: `events.${format}`,
         "aria-label": `Export ${words}`,
       },
       words,
     );
-  const labels = download("Labels", "labels/export", "labels.jsonl");
-  const note = el("span.muted", { "aria-live": "polite" });
-  labels.addEventListener("click", async () => {
-    const answer = await fetch(labels.href);
-    const missing = Number(answer.headers.get("X-Scoregate-Left-Out"));
-    await answer.body.cancel();
-    note.textContent = missing ? `${missing} left out: their text was masked or not kept.` : "";
-  });
-  return el(
-    "div.row",
-    note,
+  return [
     el("span.muted.wide-only", "Export"),
-    el(
-      "div.segments",
-      download("JSONL", "export", "events.jsonl", "jsonl"),
-      download("CSV", "export", "events.csv", "csv"),
-      labels,
-    ),
-  );
+    el("div.segments", download("JSONL", "jsonl"), download("CSV", "csv")),
+    labelExport(filters),
+  ];
 }

@@ -4,14 +4,17 @@ import { call } from "./api.js";
 import { banner, warnings } from "./banners.js";
 import { showConnect } from "./connect.js";
 import { showConversation } from "./conversation.js";
-import { badge, el, empty, fill } from "./dom.js";
+import { el, empty, fill } from "./dom.js";
 import { showEvent } from "./event.js";
-import { showFeed } from "./feed.js";
+import { forgetPlaces, showFeed } from "./feed.js";
+import { moment } from "./format.js";
 import { showLockouts } from "./lockouts.js";
+import { modeBadge } from "./mode.js";
 import { showOverview } from "./overview.js";
-import { current } from "./route.js";
+import { current, go } from "./route.js";
 import { showRules } from "./rules.js";
 import { Scope } from "./scope.js";
+import { searchLink, showSearch } from "./search.js";
 import { signInForm } from "./sign-in.js";
 
 const VIEWS = new Map([
@@ -22,12 +25,15 @@ const VIEWS = new Map([
   ["rules", ["Rules", showRules]],
   ["lockouts", ["Lockouts", showLockouts]],
   ["connect", ["Connect", showConnect]],
+  ["search", ["Search", showSearch]],
 ]);
+const STALE_MS = 5000;
 const find = (selector) => document.querySelector(selector);
 const main = find("main");
-const session = { role: null, status: null };
+/** `stale` is true while the status is overdue. A `freshness` event announces each change. */
+const session = { role: null, status: null, stale: false };
 const failures = { status: null, view: null };
-let statusScope, viewScope, shownView, shownBanners;
+let statusScope, viewScope, shownView, shownBanners, answeredAt, overdue;
 
 function showBanners() {
   const messages = new Set(
@@ -36,6 +42,10 @@ function showBanners() {
       .map((error) => error.message),
   );
   const all = [...messages].map((message) => ["error", message, ""]);
+  if (session.stale) {
+    const shown = answeredAt ? `What is shown is stale: it is from ${moment(answeredAt)}.` : "";
+    all.push(["error", "The gateway has stopped answering.", shown]);
+  }
   if (session.status) all.push(...warnings(session.status));
   // A screen reader would announce them again at each redraw.
   if (shownBanners === JSON.stringify(all)) return;
@@ -64,6 +74,7 @@ function showView() {
   for (const tab of document.querySelectorAll("nav a")) {
     tab.ariaCurrent = tab.dataset.view === route.view ? "page" : null;
   }
+  find("#search input").value = (route.view === "search" && route.parameters.q) || "";
   fill(main, el("div.stack", show(route, viewScope, session)));
   if (shownView && shownView !== route.view) {
     main.focus({ preventScroll: true });
@@ -72,18 +83,44 @@ function showView() {
   shownView = route.view;
 }
 
+function setStale(stale) {
+  if (session.stale === stale) return;
+  session.stale = stale;
+  showBanners();
+  dispatchEvent(new CustomEvent("freshness", { detail: { stale } }));
+}
+
+function stopWaiting() {
+  clearTimeout(overdue);
+  overdue = null;
+}
+
+/** A frozen gateway keeps its connections open, so only the wait for an answer gives it away. */
+async function freshStatus(scope) {
+  overdue ??= setTimeout(() => setStale(true), STALE_MS);
+  const status = await scope.get("status");
+  stopWaiting();
+  return status;
+}
+
 async function readStatus() {
-  const { policy } = (session.status = await statusScope.get("status"));
-  const mode = policy.enforced ? badge("good", "Enforcing") : badge("warning", "Shadow mode");
+  const { policy } = (session.status = await freshStatus(statusScope));
+  answeredAt = Date.now();
+  setStale(false);
+  const mode = modeBadge(session.status);
   fill(find("#policy"), el("code", { title: policy.name }, policy.hash.slice(0, 8)), mode);
 }
 
 function setRole(role) {
   statusScope?.end();
   viewScope?.end();
-  Object.assign(session, { role, status: null });
+  Object.assign(session, { role, status: null, stale: false });
+  stopWaiting();
+  forgetPlaces();
+  answeredAt = null;
   Object.assign(failures, { status: null, view: null });
-  find("nav").hidden = find("#sign-out").hidden = !role;
+  find("nav").hidden = find("#search").hidden = find("#sign-out").hidden = !role;
+  find("#read-only").hidden = role !== "read";
   fill(find("#policy"));
   showBanners();
 }
@@ -138,6 +175,13 @@ find("#sign-out").onclick = () =>
     await call("DELETE", "session");
     leave();
   });
+find("#search").onsubmit = (submit) => {
+  submit.preventDefault();
+  const address = searchLink(find("#search input").value);
+  if (address === location.hash) showView();
+  else go(address);
+};
+history.scrollRestoration = "manual"; // A view is drawn after the browser would restore its place.
 find("#theme").onclick = switchTheme;
 start();
 document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";

@@ -13,6 +13,9 @@ export const DONE = {
   block: "blocked",
 };
 
+/** The scores that are missing because their scorer failed. */
+export const failures = (event) => event.scores.filter((score) => score.error);
+
 export function outcome(event) {
   if (lockedOut(event)) return [badge("block", "locked out")];
   const withheld = event.action !== event.applied && event.action !== "log";
@@ -24,6 +27,7 @@ export function outcome(event) {
     !event.scanned && badge("unscanned"),
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),
+    failures(event).length > 0 && badge("error", "scorer failed"),
     event.markers_returned > 0 && badge("warning", "marker returned"),
     event.pseudonymized > 0 && badge("pseudonymize", `${count(event.pseudonymized)} pseudonymized`),
     event.restored > 0 && badge("pseudonymize", `${count(event.restored)} restored`),

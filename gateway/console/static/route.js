@@ -12,10 +12,12 @@ export const link = (view, parameters) => `#/${view}${query(parameters)}`;
 
 export const eventLink = (event) => link(`event/${encodeURIComponent(event.id)}`);
 
-/** The present view, with some parameters changed. Null removes one. */
+/** The present view, with some parameters changed. Null removes one. Paging and a pause end. */
 export function changed(parameters) {
   const now = current();
-  return link(now.view, { ...now.parameters, cursor: null, ...parameters });
+  const next = { ...now.parameters, cursor: null, paused: null, ...parameters };
+  if (next.rule == null) next.min_score = null; // It is a score of that rule.
+  return link(now.view, next);
 }
 
 export function go(address) {

@@ -4,7 +4,7 @@ import { el } from "./dom.js";
 import { moment } from "./format.js";
 import { conversationOf, userOf } from "./identity.js";
 import { markMasks } from "./marking.js";
-import { outcome } from "./outcome.js";
+import { failures, outcome } from "./outcome.js";
 import { eventLink } from "./route.js";
 
 const EXCERPT_CHARS = 400;
@@ -14,6 +14,8 @@ export function eventRow(event, number) {
   const text = event.excerpt
     ? markMasks(event.excerpt.slice(0, EXCERPT_CHARS))
     : el("span.muted", event.unscanned_reason ?? event.error ?? "No text kept");
+  const failed = new Set(failures(event).map(({ scorer, error }) => `${scorer}: ${error}`));
+  const causes = [...failed].join("; ");
   return el(
     "li",
     el(
@@ -28,7 +30,7 @@ export function eventRow(event, number) {
         event.rules.join(", "),
         event.pending.length > 0 && el("span.muted", event.rules.length ? " …" : "scoring…"),
       ),
-      el("span.excerpt", text),
+      el("span.excerpt", causes && el("span.failure", { title: causes }, `${causes} `), text),
     ),
     !number && el("div.who", who("User", userOf(event)), who("Conversation", conversationOf(event))),
   );
