@@ -1,5 +1,6 @@
 // Talking to the console's API.
 
+export const NO_ANSWER = "The console is not answering.";
 const RETRY_MS = 2000;
 const GIVE_UP_MS = 30000;
 
@@ -22,7 +23,7 @@ export async function call(method, path, body, signal) {
   };
   const ended = AbortSignal.any([signal, AbortSignal.timeout(GIVE_UP_MS)].filter(Boolean));
   const silent = () => {
-    throw new ApiError("The console is not answering.", 0);
+    throw new ApiError(NO_ANSWER, 0);
   };
   const response = await fetch(`api/${path}`, { method, signal: ended, ...sent }).catch(silent);
   if (response.ok) return response.status === 204 ? null : response.json().catch(silent);

@@ -95,7 +95,7 @@ export function filterBar(filters, scope) {
     Object.entries(filters)
       .filter((filter) => !hasControl(filter))
       .map((filter) => chip(filter, filters)),
-    Object.keys(filters).length > 0 && el("a", { href: link("feed") }, "Clear"),
+    Object.keys(filters).length > 0 && el("a.button", { href: link("feed") }, "Clear"),
   );
 }
 

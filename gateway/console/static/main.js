@@ -1,6 +1,6 @@
 // Signing in, and choosing the view.
 
-import { call } from "./api.js";
+import { call, NO_ANSWER } from "./api.js";
 import { banner, warnings } from "./banners.js";
 import { showConnect } from "./connect.js";
 import { showConversation } from "./conversation.js";
@@ -41,10 +41,11 @@ function showBanners() {
       .filter(Boolean)
       .map((error) => error.message),
   );
+  if (session.stale) messages.delete(NO_ANSWER);
   const all = [...messages].map((message) => ["error", message, ""]);
   if (session.stale) {
     const shown = answeredAt ? `What is shown is stale: it is from ${moment(answeredAt)}.` : "";
-    all.push(["error", "The gateway has stopped answering.", shown]);
+    all.push(["error", NO_ANSWER, shown]);
   }
   if (session.status) all.push(...warnings(session.status));
   // A screen reader would announce them again at each redraw.
