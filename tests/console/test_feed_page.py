@@ -168,7 +168,7 @@ def test_back_returns_to_the_same_paused_rows_at_the_same_place(page, send, gate
     top = page.evaluate("() => scrollY")
     assert top > 0
     rows.nth(50).click()
-    expect(page.locator(".headline")).to_be_visible()
+    expect(page.locator(".passage")).to_contain_text(["Reply 9."])
     page.go_back()
     expect(button(page, "Resume (1 new)")).to_be_attached()
     assert (replies(page), page.evaluate("() => scrollY")) == (before, top)

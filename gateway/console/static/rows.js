@@ -30,7 +30,7 @@ export function eventRow(event, number) {
         event.rules.join(", "),
         event.pending.length > 0 && el("span.muted", event.rules.length ? " …" : "scoring…"),
       ),
-      el("span.excerpt", causes && el("span.failure", { title: causes }, `${causes} `), text),
+      el("span.excerpt", causes && el("span.failure", causes), text),
     ),
     !number && el("div.who", who("User", userOf(event)), who("Conversation", conversationOf(event))),
   );
