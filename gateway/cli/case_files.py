@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, ScalarNode, SequenceNode
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
 from gateway.cli.rows import BadRow, json_records, read_file, shown_name
@@ -165,7 +165,7 @@ def _yaml_records(text: str) -> Iterator[tuple[int, Any]]:
 
 def _keep_as_text(case: Node) -> None:
     """Where only text can stand, read a card's number or `007` as it was written."""
-    texts = []
+    texts: list[Node] = []
     for key, value in case.value if isinstance(case, MappingNode) else ():
         if key.value == "expect" and isinstance(value, MappingNode):
             for _, wanted in value.value:

@@ -25,6 +25,8 @@ from gateway.scorers.extras import missing
 from gateway.scorers.running import close_all
 
 _CASES_AT_ONCE = 8
+_HARMLESS = "\xa0\u200c\u200d\u202f\u3000"
+"""Spaces and joiners that names in many languages need, and that Python calls unprintable."""
 _STAND_IN_KEY = b"scoregate test"
 """The hash key where there is none. It is fixed, so that stand-ins are the same in every run."""
 
@@ -199,7 +201,7 @@ def _findings(event: Event, policy: Policy) -> Iterator[str]:
 
 def _printable(line: str) -> str:
     """Escape the characters that would act on a terminal, or that XML cannot hold."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+    return "".join(c if c.isprintable() or c in _HARMLESS else repr(c)[1:-1] for c in line)
 
 
 def _write_junit(path: Path, results: Sequence[Result], show_text: bool) -> None:
