@@ -1,5 +1,6 @@
 """The exchange's page in a real browser, against the real gateway."""
 
+import csv
 import re
 
 import pytest
@@ -97,6 +98,17 @@ def test_an_empty_export_of_labels_is_explained_and_not_downloaded(browser, gate
         expect(page.locator(".allow")).to_be_visible()
         export_says("the text behind 1 label was masked")
         assert not downloads
+
+
+def test_code_is_exported_to_csv_unchanged_and_a_formula_as_text(browser, gateway, provider):
+    for reply in ("for(i=0;i<3;++i)", "=1+1;=A1"):
+        exchange(gateway, provider, reply)
+    with console_page(browser, gateway.console) as page:
+        visit(page, "feed")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Export CSV").click()
+        rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+        assert [row["excerpt"] for row in rows] == ["'=1+1;'=A1", "for(i=0;i<3;++i)"]
 
 
 def test_scroll_and_selection_survive_a_late_score(browser, provider, tmp_path):
