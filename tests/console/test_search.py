@@ -2,13 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS
 from gateway.core.event import Check, Report
 from gateway.core.ids import hidden_id
 from gateway.policy.schema import DEFAULT_NOTICE
-from tests.console.serving import HASH_KEY, READER, finding, recent, serving
+from gateway.runtime.policy_record import record_of
+from tests.console.serving import HASH_KEY, READER, RULE, finding, recent, serving
+from tests.support.engine import policy
 
 ID = "9f3c41d07be2486aa15c03de77b1f2c8"
 TWIN = "9f3c0000000000000000000000000000"
@@ -88,6 +91,21 @@ async def test_min_score_keeps_what_a_rule_scored_whether_or_not_it_fired(served
         pass
     await served.add(recent("reuses a deleted row's number", 1))
     assert await served.ids("rule=secrets&min_score=0") == []
+
+
+async def test_min_score_lists_what_the_slider_counts_at_every_threshold(served):
+    values = (0, 0.004, 0.07, 0.1 + 0.2, 0.29, 0.57, 0.58, 0.999, 1, None)
+    now = served.live_state.policy.hash
+    await served.add(
+        replace(record_of(policy(RULE | {"scorer": "pii"})), hash="old"),
+        scored("another version", 600, 1, policy="old"),
+        *(scored(f"e{n}", 599 - 30 * n, value, policy=now) for n, value in enumerate(values)),
+    )
+    version = (await served.get("/api/rules?window=1h"))["rules"][0]["this_version"]
+    assert version["scored"] == 9
+    for step in range(101):
+        link = {"rule": "secrets", "min_score": step / 100, "since": version["since"]}
+        assert len(await served.ids(urlencode(link))) == sum(version["histogram"][step:]), step
 
 
 async def test_a_bad_min_score_is_refused(on_sqlite):
