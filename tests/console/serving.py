@@ -13,7 +13,7 @@ from gateway.console.live_state import LiveState
 from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
 from gateway.core.score import Score, Span
-from tests.bus.helpers import event
+from tests.bus.helpers import event, eventually
 from tests.support.engine import policy
 
 RULE = {"name": "secrets", "scorer": "secrets", "action": "block"}
@@ -34,9 +34,13 @@ class Served:
     def __init__(self, client, live_state, console, url):
         self.client, self.live_state, self.url = client, live_state, url
         self.store = console and console.store
+        self._follower = console and console._follower
 
     async def add(self, *items):
         self.live_state.announce(await self.store.add(items))
+        if follower := self._follower:  # The feed and the metrics learn from the shared log.
+            end = (await follower._shared.changes(None)).position
+            await eventually(lambda: follower._position >= end)
 
     async def call(self, path, headers=ADMIN, method="GET", **options):
         response = await self.client.request(method, path, headers=headers, **options)

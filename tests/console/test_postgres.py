@@ -16,7 +16,7 @@ from gateway.console.ingest import ingest
 from gateway.console.live_state import LiveState
 from gateway.console.role import sweep
 from gateway.console.store.opening import open_postgres, open_store, recorded
-from gateway.core.event import Check, KeptPiece
+from gateway.core.event import KeptPiece
 from gateway.policy.schema import Retention
 from tests.bus.helpers import event, eventually, report
 from tests.console.serving import RULE, finding, recent, serving
@@ -78,14 +78,6 @@ async def test_size_deletes_only_the_oldest_although_the_files_do_not_shrink(sto
     assert await store.extent() == (None, 0)
     for table in ("events", "texts", "kinds", "traffic", "names"):
         assert sql(postgres_url, f"SELECT count(*) FROM {table}") == [(0,)]
-
-
-async def test_a_version_1_stores_scores_are_indexed(stores, postgres_url):
-    checks = (Check("secrets", 0.07), Check("unscored"))
-    await stores[0].add([event(checks=checks, excerpt="\0 and \\u0000")])
-    sql(postgres_url, "DROP TABLE rule_scores; UPDATE store SET version = 1")
-    await stores[1].extent()
-    assert sql(postgres_url, "SELECT rule, value FROM rule_scores") == [("secrets", 0.07)]
 
 
 async def test_a_newer_format_is_left_alone(stores, postgres_url):

@@ -50,6 +50,11 @@ CREATE TABLE digests (
     digest {_TEXT} PRIMARY KEY, count bigint NOT NULL, scorer text NOT NULL, category text,
     last {_TEXT} NOT NULL);
 
+CREATE TABLE rule_scores (
+    rule {_TEXT}, time {_TEXT}, seq bigint, kind integer NOT NULL, value double precision NOT NULL,
+    PRIMARY KEY (rule, time, seq) INCLUDE (kind, value))
+    WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
+
 CREATE TABLE traffic (
     grain integer, bucket bigint, app {_TEXT}, model {_TEXT}, outcome integer, n bigint NOT NULL,
     PRIMARY KEY (grain, bucket, app, model, outcome));
@@ -86,19 +91,5 @@ CREATE TABLE alert_lease (
 INSERT INTO alert_lease VALUES ('', 0, 0, '{{}}', '[]');
 """
 
-# What each rule scored in each event. PostgreSQL's JSON functions refuse an escaped NUL anywhere.
-# A migration has one call's deadline, so it reads only the newest events.
-_RULE_SCORES = rf"""
-CREATE TABLE rule_scores (
-    rule {_TEXT}, time {_TEXT}, seq bigint, kind integer NOT NULL, value double precision NOT NULL,
-    PRIMARY KEY (rule, time, seq) INCLUDE (kind, value))
-    WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
-INSERT INTO rule_scores
-    SELECT one ->> 'rule', time, seq, kind, (one ->> 'value')::double precision
-    FROM (SELECT * FROM events ORDER BY time DESC LIMIT 20000) AS newest,
-        json_array_elements(replace(body, '\u0000', '\u0001')::json -> 'checks') AS one
-    WHERE one ->> 'value' IS NOT NULL ON CONFLICT DO NOTHING;
-"""
-
-MIGRATIONS: tuple[str, ...] = (_VERSION_1, _RULE_SCORES)
+MIGRATIONS: tuple[str, ...] = (_VERSION_1,)
 """Migration N takes the schema from format version N to N + 1."""
