@@ -69,9 +69,9 @@ def _completion(model: str, message: dict[str, Any], finish: str = "stop") -> we
     return web.json_response(_ENVELOPE | body)
 
 
-async def _search(request: web.Request) -> web.Response:
-    """An API in no format that the gateway knows."""
-    return web.json_response({"hits": [{"sku": "RL2", "name": "Ridgeline 2"}]})
+async def _catalogue(request: web.Request) -> web.Response:
+    """A binary document, which the gateway cannot read."""
+    return web.Response(body=b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", content_type="application/pdf")
 
 
 async def _judge(request: web.Request) -> web.Response:
@@ -89,7 +89,7 @@ async def open_shop() -> AsyncIterator[Shop]:
     last: deque[tuple[str, str]] = deque(maxlen=1)
     app = web.Application()
     app.router.add_post("/v1/chat/completions", partial(_complete, last))
-    app.router.add_post("/v1/catalogue/search", _search)
+    app.router.add_post("/v1/catalogue/print", _catalogue)
     app.router.add_post("/judge/chat/completions", _judge)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()

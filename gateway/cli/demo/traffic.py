@@ -36,7 +36,7 @@ class DemoApps:
         while True:
             sent += 1
             if sent % _UNREADABLE_EVERY == 0:
-                await self._send("storefront", "catalogue/search", {"query": "tent"})
+                await self._send("storefront", "catalogue/print", {"query": "tent"})
             else:
                 scene = opening.pop() if opening else random.choices(SCENES, weights)[0]
                 body = _chat(scene, stream=random.random() < 0.6)
