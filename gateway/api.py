@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import threading
+import warnings
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -178,6 +179,14 @@ def as_reply(text: str | Reply, system: str, user: str) -> Reply:
 
 
 def _load(policy: PolicyLike) -> Policy:
+    loaded = _read(policy)
+    loaded.use_hash_key(key := os.environ.get("SCOREGATE_HASH_KEY", "").encode())
+    if loaded.scorers_with_digests() and not key:
+        warnings.warn("no digest under 'allow' can match: set SCOREGATE_HASH_KEY", stacklevel=3)
+    return loaded
+
+
+def _read(policy: PolicyLike) -> Policy:
     # As for `scan`: the answer is what the rules would do, so shadow mode makes no difference.
     if policy is None:
         return load(built_in_text(), BUILT_IN, enforce=True)

@@ -74,6 +74,9 @@ def parser() -> ArgumentParser:
     scan.add_argument("file", help="rows have response, and may have system and user; - is stdin")
     _config(scan)
     scan.add_argument("--json", action="store_true", help="one line per row, with every score")
+    scan.add_argument(
+        "--data-dir", metavar="DIR", help="where the hash key is (default: .scoregate)"
+    )
     _format(scan)
     _evaluation(command("eval", "Measure a scorer on labelled JSONL or CSV files."))
     _training(command("train", "Fit a head for embedding_classifier on labelled files."))

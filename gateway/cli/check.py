@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from gateway.cli.hash_key import load_hash_key
 from gateway.policy.loading import unset_token_variables
 from gateway.policy.lockouts import LockoutEntry
 from gateway.policy.mode import exceptions_to_mode
@@ -40,6 +41,7 @@ def main(arguments: Namespace) -> int:
     policy = text.load(settings.enforce, variables=os.environ | placeholders)
     if policy.redis_url:
         _check_redis_url(policy.redis_url)
+    load_hash_key(policy, settings)
     mode = "enforce" if policy.enforced else "shadow"
     print(f"OK: {policy.name} is valid, in {mode} mode.")
     if exceptions := exceptions_to_mode(policy):

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict
 from itertools import batched
 
+from gateway.cli.hash_key import load_hash_key
 from gateway.cli.rows import Row, read_rows
 from gateway.core.reply import Piece, Reply
 from gateway.core.score import Score
@@ -30,6 +31,7 @@ def main(arguments: Namespace) -> int:
     policy = read_policy(
         settings.config, enforce=True, offline=True, preset=settings.preset, unsampled=True
     )
+    load_hash_key(policy, settings)
     rows = read_rows(arguments.file, arguments.format)
     asyncio.run(_scan(policy, rows, arguments.json))
     return 0

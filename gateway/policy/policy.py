@@ -116,6 +116,10 @@ class Policy:
         """Give the scorers the key under which the digests in their `allow` options were made."""
         self.context.hash_key.value = hash_key
 
+    def scorers_with_digests(self) -> list[str]:
+        """The names of the scorers that need the hash key."""
+        return [name for name, own in self.scorers.items() if own.scorer.allowed_digests]
+
     def app_for(self, token: str) -> str | None:
         return self.apps.get(token_digest(token))
 

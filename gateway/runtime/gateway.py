@@ -38,6 +38,10 @@ from gateway.scorers.running import run
 
 _ERROR_CHARS = 2000
 _KEY_FILE = "hash.key"
+_NEW_KEY = (
+    "the hash key is new, so no digest under 'allow' can match. "
+    "Set SCOREGATE_HASH_KEY to the key that made them"
+)
 _OURS = ("*.sqlite3*", "ca", "exec.log", "lost+found", f"{_KEY_FILE}*")
 
 log = structlog.get_logger()
@@ -87,7 +91,11 @@ class Gateway:
             folder, key = self.settings.data_dir, self.settings.hash_key
             if not self._parent:
                 make_private(folder)
+                scorers = self.policy.scorers_with_digests()
+                if scorers and not existing_hash_key(self.settings):
+                    log.warning(_NEW_KEY, scorers=", ".join(scorers))
                 self.hash_key = key.encode() if key else hash_key(folder)
+            self.policy.use_hash_key(self.hash_key)
             self.services.start(self.hash_key)
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
@@ -149,6 +157,7 @@ class Gateway:
                 raise StartError("redis_url has changed, which takes a restart.")
             if policy.store_url != self.policy.store_url:
                 raise StartError("store_url has changed, which takes a restart.")
+            policy.use_hash_key(self.hash_key)
             self.services.adopt(policy)
         except Exception as error:
             known = isinstance(error, PolicyError | StartError)

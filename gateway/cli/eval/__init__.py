@@ -14,6 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from gateway.cli.eval import report as reports
 from gateway.cli.eval.labels import truth
 from gateway.cli.eval.measures import Case, ThresholdSweep, judge_row, judge_spans, worst
+from gateway.cli.hash_key import load_hash_key
 from gateway.cli.rows import read_rows
 from gateway.cli.scan import preview, scan_rows
 from gateway.policy.compiling import logging_only
@@ -36,6 +37,7 @@ def main(arguments: Namespace) -> int:
             )
     settings = Settings.from_variables(flags=vars(arguments))
     policy = read_policy(settings.config, offline=True, preset=settings.preset)
+    load_hash_key(policy, settings)
     policy = logging_only(policy, _listed(arguments.scorer), _listed(arguments.categories or ""))
     cases = asyncio.run(_score(policy, arguments))
     if not cases:

@@ -9,6 +9,7 @@ from itertools import batched
 from typing import Any
 
 from gateway.bus.database import StoreError
+from gateway.cli.hash_key import load_hash_key
 from gateway.cli.replay.deciding import Outcome, decide
 from gateway.console.filters import BadRequest, moment
 from gateway.console.store.opening import recorded
@@ -128,6 +129,7 @@ def main(arguments: Namespace) -> int:
         raise StartError("--limit should be 1 or more.")
     if not arguments.no_slow and (lack := missing(rule.scorer for rule in policy.rules)):
         raise StartError(f"{lack}, or pass --no-slow.")
+    load_hash_key(policy, settings)
     store_url = arguments.store_url or read_store_url(settings.config, settings.preset)
     report = ReplayReport(policy.name, arguments.examples)
     try:

@@ -1,7 +1,8 @@
 """What a policy would have done with one recorded exchange, where that can be known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import takewhile
 
 from gateway.core.conversation import Conversation
@@ -13,10 +14,12 @@ from gateway.engine.decision import SIGNED_NOTE
 from gateway.policy.policy import Policy, Rule
 from gateway.runtime.driver import scan_reply
 from gateway.scorers.masking import Masker
+from gateway.scorers.registry import earlier_fingerprints
 from gateway.scorers.running import takes
 
 _TEXT_ALONE = ("refusal", "plagiarism")
 _SIGNED_REQUEST_NOTE = SIGNED_NOTE.replace("redacted", "pseudonymized")
+_earlier_fingerprints = lru_cache(maxsize=256)(earlier_fingerprints)
 
 
 class NotReplayable(Exception):
@@ -155,6 +158,10 @@ def _stored_scores(
     if not covered:
         return []
     fingerprint = rule.scorer.fingerprint
+    readers = {reader for piece in pieces for reader in piece.read_by}
+    # Text that is whole is scored again, which also finds an allowed value's other spellings.
+    if fingerprint not in readers and not all(piece.intact for piece in covered):
+        fingerprint = min(readers & _earlier_fingerprints(rule.scorer), default=fingerprint)
     scores = [s for s in event.scores if (s.fingerprint, s.direction) == (fingerprint, direction)]
     read = [piece for piece in pieces if fingerprint in piece.read_by]
     if rule.scorer.span:
@@ -162,7 +169,17 @@ def _stored_scores(
     else:
         fits = read == covered and not (rule.scorer.slow and event.pending)
     whole = not any(score.error or "span_count" in score.metadata for score in scores)
-    return scores if fits and whole else None
+    return _without_allowed(scores, rule.scorer.scorer.allowed_digests) if fits and whole else None
+
+
+def _without_allowed(scores: list[Score], digests: frozenset[str]) -> list[Score]:
+    """The scores less the spans that have these digests. A score that loses all of them is 0."""
+    kept = []
+    for score in scores:
+        spans = tuple(span for span in score.spans if span.digest not in digests)
+        emptied = score.spans and not spans
+        kept.append(replace(score, spans=spans, value=0.0 if emptied else score.value))
+    return kept
 
 
 def _fires(rule: Rule, scores: Sequence[Score], covered: list[KeptPiece]) -> bool:
