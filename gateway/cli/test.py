@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from gateway.cli.case_files import Entry, Expectation, examples_text, parse_cases, read_cases
+from gateway.cli.hash_key import load_hash_key
 from gateway.core.event import Event
 from gateway.engine.cases import Case
 from gateway.engine.rehearsal import Outcome, refusal_of, verdict
@@ -76,7 +76,8 @@ def main(arguments: Namespace) -> int:
         entries = parse_cases(examples_text(preset), f"{preset}.cases.yaml")
     for entry in entries:
         _check(entry, policy)
-    key = _hash_key(settings, policy)
+    load_hash_key(policy, settings)
+    key = existing_hash_key(settings) or _STAND_IN_KEY
     results = asyncio.run(_run_all(entries, policy, key, arguments.show_text))
 
     failed = sum(not result.passed for result in results)
@@ -99,24 +100,6 @@ def _check(entry: Entry, policy: Policy) -> None:
     apps = set(policy.apps.values())
     if (app := entry.case.app) is not None and app not in apps:
         raise StartError(f"{entry.place}: app: {policy.name} has no such app. {suggest(app, apps)}")
-
-
-def _hash_key(settings: Settings, policy: Policy) -> bytes:
-    if key := existing_hash_key(settings):
-        return key
-    if any(_allows_digests(scorer.spec) for scorer in policy.scorers.values()):
-        print(
-            f"Warning: {settings.data_dir} has no hash key, so no digest under 'allow' can match. "
-            "Set SCOREGATE_HASH_KEY to the gateway's key, or pass its --data-dir.",
-            file=sys.stderr,
-        )
-    return _STAND_IN_KEY
-
-
-def _allows_digests(options: object) -> bool:
-    if isinstance(options, dict):
-        return "digest" in options or any(map(_allows_digests, options.values()))
-    return isinstance(options, list) and any(map(_allows_digests, options))
 
 
 async def _run_all(
