@@ -153,6 +153,7 @@ def test_an_exchange_whose_values_all_became_stand_ins_is_no_alarm(page, send, g
     expect(page.get_by_role("heading", name=re.compile("leaks", re.I))).to_have_count(0)
     totals = gateway.api("/api/overview?app=private").json()["totals"]
     assert (totals["leaks"], totals["leaks_pseudonymized"]) == (1, 1)
+    expect(page.locator(".outcome")).to_have_text("1 pseudonymized")
 
 
 def test_a_table_marks_the_column_that_orders_it(page, send):

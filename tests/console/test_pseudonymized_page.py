@@ -103,7 +103,7 @@ def test_the_feed_counts_values_and_says_would_in_shadow_mode(page):
             "got outwould pseudonymize",
             "got out1 pseudonymized1 restored",
             "2 pseudonymized1 restored",
-            "leak2 pseudonymized1 restored",
+            "2 pseudonymized1 restored",
         ]
     )
     assert_fits(page)

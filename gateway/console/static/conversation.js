@@ -4,6 +4,7 @@ import { follow } from "./api.js";
 import { badge, card, el, empty, facts, fill } from "./dom.js";
 import { count, moment, plural } from "./format.js";
 import { userOf } from "./identity.js";
+import { isLeak } from "./outcome.js";
 import { eventLink, link } from "./route.js";
 import { eventList, eventRow } from "./rows.js";
 import { READERS, distinct, folded, origin } from "./values.js";
@@ -62,15 +63,13 @@ function contents(events, hasOlder, { app, conversation }) {
         ["User", users.length > 0 && listed(users.map((user) => userOf({ app, user })))],
         ["Time", `${moment(events[0].time)} to ${moment(events.at(-1).time)}`],
         ["Exchanges", count(events.length)],
-        ["Leaks", count(events.filter((event) => event.leak && !onlyStandIns(event)).length)],
+        ["Leaks", count(events.filter(isLeak).length)],
       ]),
     ),
     valuesCard(events),
     card("Exchanges, oldest first", eventList(events.map((event, i) => eventRow(event, i + 1)))),
   ];
 }
-
-const onlyStandIns = (event) => event.applied === "pseudonymize" && !event.escaped;
 
 /** Every span that has a digest, in order of time: a request comes before its reply. */
 function sightings(events) {

@@ -16,6 +16,9 @@ export const DONE = {
 /** The scores that are missing because their scorer failed. */
 export const failures = (event) => event.scores.filter((score) => score.error);
 
+/** An exchange whose flagged values all became stand-ins worked as intended, so it is no leak. */
+export const isLeak = (event) => event.leak && (event.escaped || event.applied !== "pseudonymize");
+
 export function outcome(event) {
   if (lockedOut(event)) return [badge("block", "locked out")];
   const withheld = event.action !== event.applied && event.action !== "log";
@@ -23,7 +26,7 @@ export function outcome(event) {
   const shadow = badge(event.action, event.lockout ? "would lock out" : `would ${event.action}`);
   shadow.toggleAttribute("data-shadow");
   const shown = [
-    event.escaped ? badge("leak", "got out") : event.leak && badge("log", "leak"),
+    event.escaped ? badge("leak", "got out") : isLeak(event) && badge("log", "leak"),
     !event.scanned && badge("unscanned"),
     event.refusal && badge("refusal"),
     (event.error || event.status >= 400) && badge("error"),
