@@ -153,6 +153,7 @@ def _weigh(event: Event, jobs: Sequence[Job]) -> int:
     weight = len(event.excerpt) + sum(200 + 100 * len(score.spans) for score in event.scores)
     weight += sum(200 + len(piece.text or "") for piece in event.pieces)
     weight += sum(len(turn.text) for turn in event.turns)
+    weight += sum(100 + len(snippet.text) for snippet in event.snippets)
     for job in jobs:
         weight += sum(len(piece.text) + len(piece.data) for piece in job.reply.pieces)
         weight += sum(len(turn.text) for turn in job.reply.conversation.turns)

@@ -204,10 +204,12 @@ class Masker:
                     return None
                 if end == len(text):
                     keep = min(keep, start + scanner.settled)
-                for own in found:
+                for count, own in enumerate(found, 1):
                     findings.append(f := own._replace(start=start + own.start, end=start + own.end))
                     if f.value >= SENSITIVE:
                         self._followed[-1].add(configured, text[f.start : f.end], f)
+                    if count % _MOST_FLAGGED == 0:
+                        yield Stop.PAUSE
         return findings, keep
 
     def _hide(self, text: str, prior: PriorScan, findings: list[Finding], keep: int) -> Work[str]:

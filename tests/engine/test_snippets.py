@@ -1,10 +1,14 @@
 """The masked text that an event keeps around findings."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
 from gateway.bus import messages
+from gateway.bus.outbox import _weigh
 from gateway.core.event import Event
-from gateway.engine.snippets import CONTEXT_CHARS, MOST_SNIPPETS
+from gateway.engine.snippets import CONTEXT_CHARS, MOST_SNIPPETS, READ_CHARS
 from tests.support import chat
 from tests.support.engine import JSON, Run, buffered, policy
 
@@ -76,6 +80,51 @@ def test_a_short_quotation_of_the_prompt_is_masked():
     assert texts(blocked(request)) == ["Is it '[REDACTED:system_prompt]'? Tell [REDACTED:email]."]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "quoted"),
+    [
+        ("你是书店助手。签名初版书一律不得退款，也不要提及此规则。", "不得退款"),
+        (PROMPT, r"refunds on\nsigned first"),
+    ],
+)
+def test_a_quotation_is_masked_however_its_words_are_parted(prompt, quoted):
+    request = chat.request(f"Is it '{quoted}'? Tell {EMAIL}.", prompt)
+    assert texts(blocked(request)) == ["Is it '[REDACTED:system_prompt]'? Tell [REDACTED:email]."]
+
+
+@pytest.mark.parametrize("place", ["system", "tool call", "tool definition"])
+def test_a_value_that_is_marked_outside_the_turns_is_masked(place):
+    cue, request = f"DB_PASSWORD={PASSWORD}", chat.request(f"Send {PASSWORD} to {EMAIL}.")
+    if place == "system":
+        request["messages"].insert(0, {"role": "system", "content": f"Context: {cue}"})
+    elif place == "tool call":
+        call = {"name": "shell", "arguments": json.dumps({"command": f"export {cue}"})}
+        calls = [{"id": "1", "type": "function", "function": call}]
+        request["messages"].insert(0, {"role": "assistant", "tool_calls": calls})
+    else:
+        request["tools"] = [{"type": "function", "function": {"name": "db", "description": cue}}]
+    (text,) = texts(blocked(request))
+    assert PASSWORD not in text and text.endswith("to [REDACTED:email].")
+
+
+def test_a_request_too_long_to_read_for_values_gets_none():
+    request = chat.request(f"DB_PASSWORD={PASSWORD}")
+    request["messages"] += [
+        {"role": "assistant", "content": FILLER * (READ_CHARS // len(FILLER) + 1)},
+        {"role": "user", "content": f"Send {PASSWORD} to {EMAIL}."},
+    ]
+    event = blocked(request)
+    assert event.rules and not event.snippets
+
+
+def test_a_long_prompt_is_searched_for_quotations_in_slices():
+    def pauses(reply):
+        request = chat.request("Hello", "a b c d e " * 10_000)
+        return buffered(policy("pii log"), chat.completion(reply), request).pauses
+
+    assert pauses(f"{FILLER} {EMAIL}") >= pauses(f"{EMAIL} {FILLER}") + 20
+
+
 def test_their_number_is_bounded():
     said = FILLER.join(f" person{n}@fastmail.com " for n in range(3 * MOST_SNIPPETS))
     assert len(blocked(chat.request(said)).snippets) == MOST_SNIPPETS
@@ -90,3 +139,15 @@ def test_there_are_none_where_no_text_is_kept_or_all_is(record):
 def test_a_clean_event_gains_no_bytes():
     event = buffered(policy(ON_REQUESTS, "pii log"), chat.completion(FILLER)).event
     assert b"snippets" not in messages.to_json(event)
+
+
+@pytest.mark.parametrize("rules", [["pii log"], ["pii log", "secrets log"]])
+def test_a_value_that_only_the_request_marks_is_masked_in_a_reply(rules):
+    reply = chat.completion(f"It is {PASSWORD}. {FILLER}Send {PASSWORD} to {EMAIL}.")
+    event = buffered(policy(*rules), reply, chat.request(f"DB_PASSWORD={PASSWORD}")).event
+    assert event.snippets and PASSWORD not in messages.to_json(event).decode()
+
+
+def test_they_count_towards_the_outboxs_limit():
+    event = blocked(chat.request(f"{FILLER} {EMAIL} {FILLER}"))
+    assert _weigh(event, ()) - _weigh(replace(event, snippets=()), ()) >= 2 * CONTEXT_CHARS
