@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,8 @@ from gateway.scorers.extras import missing
 from gateway.scorers.running import close_all
 
 _CASES_AT_ONCE = 8
+_NOTABLE = 0.1
+"""A lower score that fired no rule explains nothing."""
 _HARMLESS = "\xa0\u200c\u200d\u202f\u3000"
 """Spaces and joiners that names in many languages need, and that Python calls unprintable."""
 _STAND_IN_KEY = b"scoregate test"
@@ -76,6 +79,7 @@ def main(arguments: Namespace) -> int:
         entries = parse_cases(examples_text(preset), f"{preset}.cases.yaml")
     for entry in entries:
         _check(entry, policy)
+        _warn_if_idle(entry)
     load_hash_key(policy, settings)
     key = existing_hash_key(settings) or _STAND_IN_KEY
     results = asyncio.run(_run_all(entries, policy, key, arguments.show_text))
@@ -84,6 +88,8 @@ def main(arguments: Namespace) -> int:
     print(f"{len(results) - failed} passed, {failed} failed, under {policy.name}.")
     if idle := sum((entry.case.expect or Expectation()) == Expectation() for entry in entries):
         print(f"{idle} of them expected nothing.")
+    if failed and policy.scorers_with_digests():
+        print("A digest under 'allow' matches only under the hash key of the gateway that made it.")
     if failed and not arguments.show_text:
         print("Pass --show-text to see each case's resulting text.")
     if arguments.junit:
@@ -100,6 +106,21 @@ def _check(entry: Entry, policy: Policy) -> None:
     apps = set(policy.apps.values())
     if (app := entry.case.app) is not None and app not in apps:
         raise StartError(f"{entry.place}: app: {policy.name} has no such app. {suggest(app, apps)}")
+
+
+def _warn_if_idle(entry: Entry) -> None:
+    """A case with a reply is judged by the reply's text, which says nothing of the request's."""
+    case = entry.case
+    for unwanted in (case.expect.lacks or ()) if case.expect and case.has_reply else ():
+        quoted = json.dumps(unwanted)[1:-1]
+        if quoted in json.dumps(case.request_body()) and quoted not in json.dumps(
+            case.reply_body()
+        ):
+            warning = (
+                f"Warning: {entry.place}: lacks: {unwanted!r} is only in the request, and only the "
+                "reply is checked. To test what the provider gets, leave the reply out."
+            )
+            print(_printable(warning), file=sys.stderr)
 
 
 async def _run_all(
@@ -170,7 +191,7 @@ def _has(case: Case, text: str, part: str) -> bool:
 
 def _findings(event: Event, policy: Policy) -> Iterator[str]:
     for score in event.scores:
-        if score.value:
+        if score.value and (score.rules or score.value >= _NOTABLE):
             name = f"{score.scorer} {score.category}" if score.category else score.scorer
             side = "request" if score.direction == "request" else "reply"
             fired = ", ".join(score.rules) or "no rule"

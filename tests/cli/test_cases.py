@@ -88,6 +88,12 @@ def test_lacks_finds_a_value_in_any_turn_and_through_json_escapes(run, case):
     assert run([case | {"expect": {"lacks": 'Say "x"'}}])[0] == 1
 
 
+@pytest.mark.parametrize(("response", "warned"), [("Fine.", True), (CARD, False)])
+def test_lacks_warns_when_the_reply_never_had_the_value(run, response, warned):
+    status, output = run([{"user": CARD, "response": response, "expect": {"lacks": CARD}}])
+    assert (status, "only the reply is checked" in output) == (0, warned)
+
+
 def test_junit_counts_the_cases_and_holds_any_name(run, tmp_path):
     cases = [
         {"name": "<a & b>\x1b", "response": "Hi."},

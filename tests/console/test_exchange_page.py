@@ -60,6 +60,9 @@ def test_pasting_the_offered_lines_ends_the_false_alarm(browser, gateway, provid
         expect(page.locator(".allow [aria-live]")).to_contain_text(re.compile("Copied|selected"))
         with (gateway.folder / "policy.yaml").open("a") as file:
             file.write(page.locator(".allow pre").text_content())
+        assert (gateway.folder / "policy.yaml").read_text().endswith("\n")
+        # With no reload, the offer moves on to the other value, in the block that now exists.
+        expect(page.locator(".allow")).to_contain_text("paste this after line")
     until(lambda: "policy reloaded" in gateway.output, "the reload")
     assert exchange(gateway, provider, f"Ask {EMAIL}.")["rules"] == []
     assert exchange(gateway, provider, f"Ask {OTHER}.")["rules"] == ["hide"]

@@ -28,13 +28,18 @@ export function allowPanel(offer, choose) {
     offer.values_left_out > 0 &&
       el("p.muted", `${plural(offer.values_left_out, "more value")} not offered.`),
     el("p", instruction(offer, chosen.length)),
-    el("pre", offer.paste.text),
+    el("pre", offer.paste.column == null ? `${offer.paste.text.trimEnd()}\n` : offer.paste.text),
     el(
       "div.row",
       el("button", { onclick: copy }, "Copy"),
       el("span.muted", { "aria-live": "polite" }),
     ),
     el("p.effect", effect(offer)),
+    el(
+      "p.muted.small",
+      "A digest matches only under this gateway's hash key. The change makes a new version of " +
+        "the scorer's rules, so the Rules page counts them afresh.",
+    ),
     chosen.length === 1 &&
       el("p", el("a", { href: link("feed", { digest: chosen[0] }) }, "Exchanges with this value")),
   );

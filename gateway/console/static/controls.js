@@ -42,7 +42,7 @@ export function windowPicker(chosen) {
 }
 
 /** A menu for one filter. Its `offer` method sets the choices. */
-export function picker(name, chosen, choices = []) {
+export function picker(name, chosen, choices = [], wording = new Map()) {
   let values = [];
   const menu = el("select", {
     "aria-label": `Filter by ${name}`,
@@ -53,7 +53,8 @@ export function picker(name, chosen, choices = []) {
     const next = [...new Set([null, ...offered.toSorted(), chosen ?? null])];
     if (JSON.stringify(next) === JSON.stringify(values)) return;
     values = next;
-    const words = (value) => (value === null ? `Any ${name}` : value || `(no ${name})`);
+    const words = (value) =>
+      value === null ? `Any ${name}` : (wording.get(value) ?? (value || `(no ${name})`));
     fill(
       menu,
       values.map((value) => el("option", { "data-key": JSON.stringify(value) }, words(value))),

@@ -82,6 +82,12 @@ export function showEvent(route, scope, session) {
   }
   const refresh = () => scope.attempt(reload);
   refresh();
+  // The lines offered for a false alarm are placed in the policy that is in force.
+  const offerAgain = () => {
+    chosen.clear();
+    refresh();
+  };
+  addEventListener("policy-changed", offerAgain, { signal: scope.signal });
   follow(
     { id: route.id },
     { ready: refresh, new: refresh, update: refresh, gap: refresh },

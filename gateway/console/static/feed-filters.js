@@ -6,6 +6,12 @@ import { moment } from "./format.js";
 import { DONE } from "./outcome.js";
 import { changed, go, link } from "./route.js";
 
+const LABELS = new Map([
+  ["false_alarm", "False alarm"],
+  ["correct", "Correct"],
+  ["any", "Labelled"],
+  ["none", "Not labelled"],
+]);
 const TOGGLES = [
   ["Leaks", "leak", "true"],
   ["Got out", "escaped", "true"],
@@ -88,7 +94,7 @@ export function filterBar(filters, scope) {
     model,
     rule,
     menu("outcome", OUTCOMES, filters),
-    picker("label", filters.label, ["false_alarm", "correct", "any", "none"]),
+    picker("label", filters.label, [...LABELS.keys()], LABELS),
     menu("time", PERIODS, filters),
     between,
     range,

@@ -105,7 +105,9 @@ async function freshStatus(scope) {
 }
 
 async function readStatus() {
+  const before = session.status?.policy.hash;
   const { policy } = (session.status = await freshStatus(statusScope));
+  if (before && before !== policy.hash) dispatchEvent(new Event("policy-changed"));
   answeredAt = Date.now();
   setStale(false);
   const mode = modeBadge(session.status);

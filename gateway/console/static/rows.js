@@ -13,7 +13,7 @@ const EXCERPT_CHARS = 400;
 export function eventRow(event, number) {
   const text = event.excerpt
     ? markMasks(event.excerpt.slice(0, EXCERPT_CHARS))
-    : el("span.muted", event.unscanned_reason ?? event.error ?? "No text kept");
+    : el("span.muted", event.unscanned_reason ?? event.error ?? "No reply text kept");
   const failed = new Set(failures(event).map(({ scorer, error }) => `${scorer}: ${error}`));
   const causes = [...failed].join("; ");
   return el(

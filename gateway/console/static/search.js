@@ -58,9 +58,14 @@ function nothing(text, { store }) {
     el("p", "No stored exchange, user, conversation, trace or digest matches ", el("q", text), "."),
     el(
       "p.muted",
-      "An event id or a digest needs its first 4 characters, and any other id has to be whole. ",
+      "An event id or a digest needs its first 4 characters, and any other id has to be whole, ",
+      "in its own case. Text is not searched. Every reply has its event's id in the header ",
+      el("code", "x-scoregate-id"),
+      ". ",
       "An exchange is stored a moment after its reply ends. ",
       store.oldest && `The oldest that is still kept is from ${moment(store.oldest)}.`,
     ),
+    text.includes("[REDACTED:") &&
+      el("p", el("a", { href: link("feed", { action: "redact" }) }, "List the redacted exchanges")),
   );
 }
