@@ -1,1 +1,1 @@
-"""One exchange from its request to its event, with no I/O. See docs/architecture.md."""
+"""One exchange from its request to its event, with no I/O. See docs/internals/architecture.md."""

@@ -79,7 +79,7 @@ def test_every_listed_refusal_is_a_route_of_some_sdk():
 
 
 def test_the_table_in_the_docs_is_true():
-    page = (Path(__file__).parents[2] / "docs" / "inspection.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "routes.md").read_text()
     table = page.partition("| Routes | Examples | Treatment |\n")[2].partition("\n\n")[0]
     rows = [row.strip("| ").split(" | ") for row in table.splitlines()[1:]]
     assert {Treatment(said) for _, _, said in rows} == set(Treatment)

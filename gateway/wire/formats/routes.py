@@ -18,7 +18,7 @@ from gateway.wire.formats.generic import Generic
 
 
 class Treatment(Enum):
-    """What the gateway does with a route. The values are the words of docs/inspection.md."""
+    """What the gateway does with a route. The values are the words of docs/routes.md."""
 
     INSPECTED = "Inspected"
     GENERIC = "Inspected by the generic reader"
