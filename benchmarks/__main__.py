@@ -37,7 +37,7 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     "lengths": growth.lengths,
     "rules": growth.rules,
     "streams": memory.streams,
-    "large": neighbours.large_reply,
+    "stalls": neighbours.stalls,
     "flood": memory.flood,
     "start": start.ready,
     "soak": memory.soak,
