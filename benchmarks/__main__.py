@@ -18,7 +18,7 @@ from benchmarks.chat import Wrong
 from benchmarks.contenders import ROOT
 from benchmarks.report import Report, machine
 from benchmarks.rig import Rig
-from benchmarks.scenarios import compare, growth, memory, neighbours, requests, start
+from benchmarks.scenarios import compare, growth, memory, neighbours, requests, start, streams
 from benchmarks.texts import PROSE, Texts, read_answers
 
 ANSWERS = ROOT.parent / "shared/data/clean_arena_hard.jsonl"
@@ -37,6 +37,9 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     "lengths": growth.lengths,
     "rules": growth.rules,
     "streams": memory.streams,
+    "formats": streams.formats,
+    "pseudonymized": streams.pseudonymized,
+    "crowd": streams.crowd,
     "stalls": neighbours.stalls,
     "flood": memory.flood,
     "start": start.ready,

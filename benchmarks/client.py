@@ -16,7 +16,8 @@ KEY = "sk-bench-5d0c71e2a9b84f36"
 class Target:
     upstream: Upstream
     port: int
-    path: str = "/v1/chat/completions"
+    path: str = Chat.path
+    """Where a chat is sent. Other formats have their own path in place of `Chat.path`."""
     asked: int = 0
     """Requests that were sent whole."""
 
@@ -56,8 +57,9 @@ class Connection:
     async def send(self, chat: Chat, only: int | None = None) -> None:
         """`only` stops after that many bytes of the body."""
         target, body = self.target, memoryview(chat.request)[:only]
+        path = target.path.replace(Chat.path, chat.path)
         head = (
-            f"POST {target.path} HTTP/1.1\r\nhost: {HOST}:{target.port}\r\n"
+            f"POST {path} HTTP/1.1\r\nhost: {HOST}:{target.port}\r\n"
             f"authorization: Bearer {KEY}\r\naccept: application/json\r\nuser-agent: bench\r\n"
             f"content-type: application/json\r\ncontent-length: {len(chat.request)}\r\n\r\n"
         )
