@@ -285,7 +285,7 @@ def check_recommended_settings(trials):
 
 
 def check_other_settings(trials):
-    """What gets out is as the table in docs/check-api.md has it, and the events say so."""
+    """What gets out is as the table in docs/litellm.md has it, and the events say so."""
     leaks = {
         ("chat", "default"): set(FLAGGED),
         ("chat", "end_only"): set(FLAGGED),

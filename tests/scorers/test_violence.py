@@ -1,6 +1,6 @@
 """The shipped head: that it can be rebuilt, how good it is, and what it finds in long replies.
 
-The rates are those measured on fixed trials, misses included: see docs/internals/scorers.md.
+The rates are those measured on fixed trials, misses included: see docs/accuracy.md.
 """
 
 import json
