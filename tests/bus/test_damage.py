@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -13,6 +14,7 @@ from gateway.bus.database import Database, StoreError, statements
 from gateway.bus.embedded import EmbeddedTransport
 from gateway.bus.transport import BusMessage
 from gateway.console.store import Filter
+from gateway.console.store.packing import pack
 from gateway.console.store.sqlite import SqliteStore
 from gateway.core.event import Event
 from gateway.core.limits import Limits
@@ -133,13 +135,16 @@ async def test_readable_messages_move_on_and_a_late_ack_deletes_no_new_one(tmp_p
     await bus.close()
 
 
-@pytest.mark.parametrize("lost", [b"needle", b'"escaped":false}'])
+@pytest.mark.parametrize("lost", [slice(0, 6), slice(20, 26), slice(-6, None)])
 async def test_zeros_inside_an_event_are_damage_and_cost_only_that_event(tmp_path, lost):
     """A cut in the middle of a page leaves such a row, and SQLite finds the page well formed."""
     path, time = tmp_path / "events.sqlite3", "2026-01-01T00:00:00.000001+00:00"
     with closing(SqliteStore(tmp_path)) as store:
         await store.add([Event(id=n, time=time, upstream="a", excerpt="needle") for n in "abc"])
-    path.write_bytes(path.read_bytes().replace(lost, bytes(len(lost)), 1))
+        body = pack((await store.get("b")).body)
+    zeroed = bytearray(body)
+    zeroed[lost] = bytes(6)
+    path.write_bytes(path.read_bytes().replace(body, zeroed, 1))
     with closing(SqliteStore(tmp_path)) as store:
         rows, _ = await store.page(Filter(), None, 10)
     assert [json.loads(row.body)["excerpt"] for row in rows] == ["needle"] * 2
@@ -149,11 +154,13 @@ async def test_zeros_inside_an_event_are_damage_and_cost_only_that_event(tmp_pat
 @pytest.mark.parametrize("count", [26, 600])
 async def test_a_cut_through_the_newest_events_costs_only_those(tmp_path, count):
     path, time = tmp_path / "events.sqlite3", "2026-01-01T00:00:00.000001+00:00"
-    events = [Event(id=f"{n:04}", time=time, upstream="a", excerpt="x" * 500) for n in range(count)]
+    words = random.Random(1).randbytes(1000).hex()  # It fills about a kilobyte, compressed.
+    events = [Event(id=f"{n:04}", time=time, upstream="a", excerpt=words) for n in range(count)]
     with closing(SqliteStore(tmp_path)) as store:
         await store.add(events)
+        newest = pack((await store.get(events[-1].id)).body)
     stored = path.read_bytes()
-    path.write_bytes(stored[: stored.rindex(f'"id":"{count - 1:04}"'.encode()) // 4096 * 4096])
+    path.write_bytes(stored[: stored.rindex(newest) // 4096 * 4096])
     with closing(SqliteStore(tmp_path)) as store:
         rows, _ = await store.page(Filter(), None, count)
     assert count - 4 <= len(rows) < count

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.console.role import sweep
+from gateway.console.store.packing import unpack
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.core.event import KeptPiece, Report
 from gateway.core.score import Score, Span
@@ -68,7 +69,8 @@ async def test_bodies_stored_without_the_field_gain_it_and_leave_the_counts_even
     )
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
         paths = "'$.escaped', '$.scores[0].spans[0].escaped'"
-        db.execute(f"UPDATE events SET body = json_remove(body, {paths}) WHERE id != 'new'")
+        db.create_function("unpack", 1, unpack)
+        db.execute(f"UPDATE events SET body = json_remove(unpack(body), {paths}) WHERE id != 'new'")
         assert "escaped" not in json.loads(db.execute("SELECT body FROM events").fetchone()[0])
     assert await got_out(on_sqlite) == ["new", "partly", "logged"]
     await sweep(on_sqlite.store, Retention(days=1 / 24), (), asyncio.Event())

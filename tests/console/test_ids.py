@@ -154,6 +154,7 @@ async def test_a_version_2_file_migrates_whole_with_no_event_rewritten(tmp_path)
     after = tables(tmp_path)
     scores = [(c.rule, e.time, c.value) for e in events for c in e.checks if c.value is not None]
     assert sorted((*row[:2], row[-1]) for row in after.pop("rule_scores")) == sorted(scores)
+    assert {row[0] for row in after.pop("score_peaks")} == {rule for rule, *_ in scores}
     assert after == before | {"identities": [], "kinds": kinds}
     assert list(recorded(tmp_path)) == events
     async with serving(tmp_path) as served:

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from gateway.console.alerts.messages import Destination
 from gateway.console.role import sweep
+from gateway.console.store.packing import unpack
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.policy.schema import Retention
 from tests.console.alerts.test_watches import LEAK, Bench
@@ -61,7 +62,8 @@ async def test_an_event_stored_without_the_counts_is_served_with_zeros(on_sqlite
     await on_sqlite.add(recent("new", pseudonymized=3, restored=2, **DONE), recent("old", 60))
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db, db:
         paths = ", ".join(f"'$.{name}'" for name in (*COUNTS, "parent_span_id"))
-        db.execute(f"UPDATE events SET body = json_remove(body, {paths}) WHERE id = 'old'")
+        db.create_function("unpack", 1, unpack)
+        db.execute(f"UPDATE events SET body = json_remove(unpack(body), {paths}) WHERE id = 'old'")
     table = await (await on_sqlite.call("/api/export?format=csv")).text("utf-8-sig")
     listed = (await on_sqlite.get("/api/events"))["events"]
     for events in (

@@ -52,7 +52,7 @@ async def test_age_takes_events_out_of_every_count_and_at_last_every_table(
     )
     assert view["totals"]["total"] == view["added_ms"]["count"] == view["digests"][0]["count"] == 1
     assert rule["fired"] == rule["labels"]["correct"] == 1
-    assert len(filled_tables(tmp_path)) == 14
+    assert len(filled_tables(tmp_path)) == 15
 
     later = time.time() + GRACE + 60
     monkeypatch.setattr(time, "time", lambda: later)

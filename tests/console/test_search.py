@@ -1,10 +1,14 @@
 """Finding exchanges through the API: by a piece of text, and by what a rule scored."""
 
+import random
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from itertools import batched, product
 from urllib.parse import urlencode
 
+from gateway.console.filters import Filter
+from gateway.console.store.sql import scores
 from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS
 from gateway.core.event import Check, Report
 from gateway.core.ids import hidden_id
@@ -108,6 +112,26 @@ async def test_min_score_lists_what_the_slider_counts_at_every_threshold(served)
         assert len(await served.ids(urlencode(link))) == sum(version["histogram"][step:]), step
 
 
+async def test_min_score_finds_the_same_by_time_by_value_and_by_kind(served, monkeypatch):
+    rng = random.Random(3)
+    values = (None, 0, 0, 0, 0.004, 0.3, 0.31, 0.9)
+    events = [
+        scored(f"e{n}", n, rng.choice(values), app=rng.choice("aaab"), policy=f"p{n // 40}")
+        for n in range(120)
+    ]
+    for some in batched(rng.sample(events, len(events)), 50):
+        await served.add(*some)
+    others = ({}, {"app": "b"}, {"app": "none"}, {"policy": "p2"}, {"label": "none"})
+    for recent_rows, least, more in product((1, 50), ("0", "0.004", "0.305", "1"), others):
+        monkeypatch.setattr(scores, "RECENT_PER_MATCH", recent_rows)
+        wanted = Filter.parse({"rule": "secrets", "min_score": least, **more}, b"")
+        rows, after = await served.store.page(wanted, None, 9)
+        while after:
+            page, after = await served.store.page(wanted, after, 9)
+            rows += page
+        assert [row.id for row in rows] == [e.id for e in events if wanted.matches(e)], wanted
+
+
 async def test_a_bad_min_score_is_refused(on_sqlite):
     for query in ("min_score=0.4", *(f"rule=r&min_score={v}" for v in ("", "nan", "1.1", "-1"))):
         answer = await on_sqlite.call(f"/api/events?{query}")
@@ -119,6 +143,7 @@ async def test_an_older_files_scores_are_indexed(tmp_path):
         await served.add(scored("high", 1, 0.7), scored("low", 2, 0.1))
     version = [getattr(step, "__name__", "") for step in MIGRATIONS].index("_add_rule_scores")
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
-        db.executescript(f"DROP TABLE rule_scores; PRAGMA user_version = {version}")
+        db.executescript("DROP TABLE rule_scores; DROP TABLE score_peaks")
+        db.execute(f"PRAGMA user_version = {version}")
     async with serving(tmp_path) as served:
         assert await served.ids("rule=secrets&min_score=0.7") == ["high"]

@@ -31,6 +31,7 @@ from tests.support.oddities import variants
 from tests.support.provider import Provider
 from tests.support.redis import RedisServer
 from tests.support.running import Running, until
+from tests.support.stored import everything_in
 from tests.support.webhook import HANG
 
 RNG = random.Random(17)
@@ -136,7 +137,7 @@ def test_several_proxies_workers_and_consoles_export_everything_once_and_no_text
     planted = EMAIL, CARD, KEY, TOKEN, "narwhal", "pelican", "walrus", "Tidewater"
     assert [value for value in planted if value.encode() in sent] == []
     assert {got.headers["authorization"] for got in collector.requests} == {f"Bearer {TOKEN}"}
-    kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    kept = everything_in(tmp_path)
     assert TOKEN.encode() not in kept
 
 

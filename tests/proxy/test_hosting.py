@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway.console.store.packing import unpack
 from gateway.console.store.sqlite.schema import FILE_NAME
 from tests.proxy.conftest import RULES
 from tests.proxy.peers import ask, connect
@@ -61,7 +62,7 @@ def test_a_shutdown_is_recorded_as_the_cause(tmp_path, provider, mitmdump):
             assert gateway.process.wait(20) == 0
     with closing(sqlite3.connect(gateway.data / FILE_NAME)) as store:
         ((body,),) = store.execute("SELECT body FROM events")
-    assert json.loads(body)["error"] == "the gateway shut down"
+    assert json.loads(unpack(body))["error"] == "the gateway shut down"
     assert "asyncio" not in gateway.output
 
 

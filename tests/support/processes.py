@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from gateway.bus.bus import FILE_NAME
+from gateway.console.store.packing import unpack
 from tests.support.running import until
 
 
@@ -53,7 +54,7 @@ def refuses(port):
 def kept_events(gateway):
     """By id, what a stopped gateway has left in its store and on its bus."""
     with closing(sqlite3.connect(gateway.data / "events.sqlite3")) as db:
-        events = [json.loads(body) for (body,) in db.execute("SELECT body FROM events")]
+        events = [json.loads(unpack(body)) for (body,) in db.execute("SELECT body FROM events")]
     with closing(sqlite3.connect(gateway.data / FILE_NAME)) as db:
         messages = [json.loads(body) for (body,) in db.execute("SELECT body FROM messages")]
     events += [message["body"] for message in messages if message["kind"] == "event"]

@@ -13,6 +13,8 @@ import httpx2
 import openai
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.stored import everything_in
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "console-token-for-tests"
@@ -150,5 +152,4 @@ class Running:
         return until(stored, f"event {event_id}", seconds)
 
     def everything_kept(self):
-        files = (path for path in self.data.iterdir() if path.is_file())
-        return self.output.encode() + b"".join(path.read_bytes() for path in files)
+        return self.output.encode() + everything_in(self.data)

@@ -2,7 +2,8 @@
 
 A backend is a subpackage, `sqlite` or `postgres`, and `opening` chooses one. No connection and no
 SQL leaves this package. Backends share `join`, which merges a late report into its event,
-`rollups`, which counts events over time, and `sql`, which holds the statements that both can run.
+`rollups`, which counts events over time, `packing`, which compresses them, and `sql`, which holds
+the statements that both can run.
 """
 
 import re
@@ -58,7 +59,7 @@ class Cursor(NamedTuple):
 
 
 class EventRow(NamedTuple):
-    """An event's stored JSON, as `bodies.parse` reads it. `text` is None unless asked for."""
+    """An event's JSON, as `bodies.parse` reads it. `text` is None unless asked for."""
 
     id: str
     body: str

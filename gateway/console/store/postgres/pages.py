@@ -8,10 +8,9 @@ wrapped in `IS TRUE`, which keeps it a test on that source's rows and out of any
 from gateway.console.bodies import current
 from gateway.console.filters import IDS, LABELS, Filter
 from gateway.console.store import Cursor, EventRow, Page
-from gateway.console.store.sql import Connection, marks
+from gateway.console.store.packing import unpack
+from gateway.console.store.sql import Connection, marks, scores
 
-_RECENT_PER_MATCH = 50
-"""A filter that matches one recent event in this many is answered from the index of time."""
 _NEWEST = "ORDER BY time DESC, seq DESC LIMIT ?"
 
 type _Sql = tuple[str, list[object]]
@@ -24,7 +23,7 @@ def page(db: Connection, wanted: Filter, after: Cursor | None, limit: int, text:
         f"SELECT id, body, {column} FROM events WHERE seq = ANY(?::bigint[]) {_NEWEST}",
         ([cursor.seq for cursor in found[:limit]], limit),
     ).fetchall()
-    events = [EventRow(event_id, current(body), kept) for event_id, body, kept in rows]
+    events = [EventRow(event_id, current(unpack(body)), kept) for event_id, body, kept in rows]
     return events, found[limit - 1] if len(found) > limit else None
 
 
@@ -47,14 +46,22 @@ def _find(db: Connection, wanted: Filter, after: Cursor | None, n: int) -> list[
         ]
 
     labelled = wanted.label not in (None, "none")
-    if wanted.min_score:
-        scored = "rule = ? AND value >= ?"
+    if kinds and (scored := wanted.min_score):
         if not (wanted.ids or wanted.digest or labelled):
-            tests.append((scored, [*wanted.min_score]))
-            return run(newest(("rule_scores AS found", []), *of_kind))
-        scored = f"SELECT 1 FROM rule_scores WHERE {scored} "
-        scored += "AND time = found.time AND seq = found.seq"
-        tests.append((f"EXISTS ({scored}) IS TRUE", [*wanted.min_score]))
+            start = scores.recent_start(db, scored.rule, wanted.since, end.time, n)
+            recent_scores: _Sql = "rule = ? AND time >= ?", [scored.rule, start or ""]
+            high: _Sql = "(value >= ?) IS TRUE", [scored.value]
+            found = run(newest(("rule_scores AS found", []), recent_scores, high, *of_kind))
+            if len(found) == n or not start:
+                return found
+            if scored.value:
+                # OFFSET 0 keeps time out of the inner query, which then has one index to go by.
+                source = f"({kinds[0]}) AS chosen, LATERAL (SELECT time, seq FROM rule_scores "
+                source += "WHERE rule = ? AND value >= ? AND value > 0 AND kind = chosen.kind "
+                return run(newest((f"{source} OFFSET 0) AS found", [*kinds[1], *scored])))
+        # CASE tests the kind first, which saves most look-ups of a score.
+        test = f"CASE WHEN {of_kind[0][0]} THEN {scores.HAS_SCORE} END"
+        tests.append((test, [*kinds[1], *scored]))
     if wanted.ids:
         narrowest, *others = (name for name in reversed(IDS) if name in wanted.ids)
         for name in others:
@@ -79,7 +86,10 @@ def _find(db: Connection, wanted: Filter, after: Cursor | None, n: int) -> list[
     if not kinds:
         return run(newest(("events AS found", [])))
     recent = f"(SELECT time, seq, kind FROM events WHERE {period[0]} {_NEWEST}) AS found"
-    if len(found := run(newest((recent, [*period[1], n * _RECENT_PER_MATCH]), *of_kind))) == n:
+    if (
+        len(found := run(newest((recent, [*period[1], n * scores.RECENT_PER_MATCH]), *of_kind)))
+        == n
+    ):
         return found
     each_kind, values = newest(("events AS found", []), ("kind = chosen.kind", []))
     query = f"SELECT time, seq FROM ({kinds[0]}) AS chosen, LATERAL ({each_kind}) AS own {_NEWEST}"
@@ -90,6 +100,8 @@ def _kinds(wanted: Filter) -> _Sql | None:
     """The query for the kinds that match, or None if all do."""
     tests: list[_Sql] = [(f"{name} = ?", [value]) for name, value in wanted.equal.items()]
     tests += [(f"strpos({name}, ?) > 0", [member]) for name, member in wanted.within.items()]
+    if wanted.min_score:
+        tests.append((scores.KINDS_THAT_REACH, [*wanted.min_score]))
     where, values = _all(tests)
     return (f"SELECT kind FROM kinds WHERE {where}", values) if tests else None
 

@@ -12,7 +12,7 @@ INSERT INTO store VALUES (0, 0);
 
 CREATE TABLE events (
     seq bigint PRIMARY KEY, id {_TEXT} NOT NULL UNIQUE, time {_TEXT} NOT NULL,
-    kind integer NOT NULL, body text NOT NULL)
+    kind integer NOT NULL, body bytea NOT NULL)
     -- Pages are found from indexes alone, which is quick only where a vacuum has been.
     WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX events_by_time ON events (time, seq) INCLUDE (kind);
@@ -54,6 +54,10 @@ CREATE TABLE rule_scores (
     rule {_TEXT}, time {_TEXT}, seq bigint, kind integer NOT NULL, value double precision NOT NULL,
     PRIMARY KEY (rule, time, seq) INCLUDE (kind, value))
     WITH (autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX rule_scores_by_value ON rule_scores (rule, kind, value) INCLUDE (time, seq)
+    WHERE value > 0;
+CREATE TABLE score_peaks (
+    rule {_TEXT}, kind integer, value double precision NOT NULL, PRIMARY KEY (rule, kind));
 
 CREATE TABLE traffic (
     grain integer, bucket bigint, app {_TEXT}, model {_TEXT}, outcome integer, n bigint NOT NULL,

@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.console.bodies import timestamp
 from gateway.console.store import EventRow, Label, Match, Ranking, TimeWindow
+from gateway.console.store.packing import unpack
 from gateway.console.store.rollups import GRAINS, TRAFFIC
 from gateway.console.store.sql import Connection, Database, marks, searching, writing
 
@@ -24,9 +25,7 @@ class SqlStore[C: Connection]:
     """The table to read leaks from, with any hint that the backend's planner needs."""
 
     async def get(self, event_id: str) -> EventRow | None:
-        query = "SELECT id, events.body, texts.body FROM events LEFT JOIN texts ON event = seq"
-        rows = await self._reader.query(f"{query} WHERE id = ?", event_id)
-        return EventRow(*rows[0]) if rows else None
+        return await self._reader.read(lambda db: _get(db, event_id))
 
     async def starting_with(self, prefixes: Collection[str], limit: int) -> list[Match]:
         return await self._reader.read(lambda db: searching.starting_with(db, prefixes, limit))
@@ -114,6 +113,12 @@ class SqlStore[C: Connection]:
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
+
+
+def _get(db: Connection, event_id: str) -> EventRow | None:
+    query = "SELECT events.body, texts.body FROM events LEFT JOIN texts ON event = seq WHERE id = ?"
+    rows = db.execute(query, (event_id,)).fetchall()
+    return EventRow(event_id, unpack(rows[0][0]), rows[0][1]) if rows else None
 
 
 def _buckets(window: TimeWindow) -> str:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import batched
+from itertools import batched, chain
 from typing import NamedTuple
 
 from gateway.bus.dead import RETRIED
@@ -22,6 +22,7 @@ from gateway.console.bodies import listed, parse, text_of, timestamp
 from gateway.console.filters import Facets, digests, facets, rule_scores
 from gateway.console.store import EventChange, Label
 from gateway.console.store.join import join, reopened
+from gateway.console.store.packing import pack, unpack
 from gateway.console.store.rollups import GRAINS, KEYS, Rollups
 from gateway.console.store.sql import Connection, marks
 from gateway.core.event import Event, Report
@@ -32,8 +33,10 @@ MAX_NAMES = 50
 OTHER = "(other)"
 _DELETE_BATCH = 200
 _LOOKUP_BATCH = 500
+_INSERT_BATCH = 100
+"""Rows in one statement. SQLite keeps a compiled statement for each length, so they are few."""
 _INDEX_BYTES = 600
-"""About what an event takes beyond its JSON, in row headers, indexes and `identities`."""
+"""About what an event takes beyond its body and text, in row headers, indexes and `identities`."""
 _SCORE_BYTES = 200
 """About what a row of `rule_scores` takes, with its index."""
 _FIND_KIND = "SELECT kind, app_group, model_group FROM kinds WHERE " + " AND ".join(
@@ -65,6 +68,7 @@ def tidy(db: Connection, before: float, policies: Collection[str]) -> None:
     db.execute("DELETE FROM reports WHERE body IS NOT NULL AND received < ?", (before,))
     unused = "NOT EXISTS (SELECT 1 FROM events WHERE events.kind = kinds.kind)"
     db.execute(f"DELETE FROM kinds WHERE {unused}")
+    db.execute("DELETE FROM score_peaks WHERE kind NOT IN (SELECT kind FROM kinds)")
     for field in ("app", "model"):
         in_use = f"SELECT DISTINCT {field}_group FROM kinds"
         db.execute(f"DELETE FROM names WHERE field = ? AND name NOT IN ({in_use})", (field,))
@@ -87,7 +91,8 @@ class Batch:
     """The changes of one transaction.
 
     It reads what it needs for many items at once, and asks for the result of no write. A backend
-    can then send its writes to a server without waiting for each.
+    can then send its writes to a server without waiting for each. New rows are written many to a
+    statement, since each statement takes Python's global lock from the thread that carries traffic.
     """
 
     def __init__(self, db: Connection) -> None:
@@ -98,6 +103,9 @@ class Batch:
         self._rollups = Rollups()
         self._kind = cache(partial(_kind_of, db))
         self._last_seq = 0
+        self._new_rows: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
+        """By table. `_write_rows` has to run before a stored event is read or changed."""
+        self._peaks: dict[tuple[str, int], float] = {}
         self._stored: set[str] = set()
         self._reports: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
         """By event and job, in order of arrival. A report has a body until its event comes."""
@@ -113,13 +121,14 @@ class Batch:
                     self._add_report(item)
                 else:
                     self._add_policy(item)
+            self._write_rows()
         self._write_counts()
         return self.changes
 
     def replace(self, event: Event) -> None:
         """Put a later state of a stored event in its place. `add` then writes the counts."""
-        ((seq, body),) = self._db.execute("SELECT seq, body FROM events WHERE id = ?", (event.id,))
-        self._rewrite(seq, body, parse(body), event)
+        seq, body = self._stored_body(event.id)
+        self._rewrite(seq, body, parse(unpack(body)), event)
 
     def delete_oldest(self, before: str, too_big: Callable[[], bool]) -> bool:
         query = "SELECT seq, time, body FROM events ORDER BY time LIMIT ?"
@@ -132,13 +141,35 @@ class Batch:
         self._write_counts()
         return deleted
 
+    def _insert(self, table: str, rows: Iterable[tuple[object, ...]], clause: str = "") -> None:
+        for some in batched(rows, _INSERT_BATCH):
+            values = ", ".join([f"({marks(some[0])})"] * len(some))
+            self._db.execute(f"INSERT INTO {table} VALUES {values} {clause}", [*chain(*some)])
+
+    def _write_rows(self) -> None:
+        for table, rows in self._new_rows.items():
+            self._insert(table, rows)
+        self._new_rows.clear()
+
+    def _stored_body(self, event_id: str) -> tuple[int, str | bytes]:
+        self._write_rows()
+        ((seq, body),) = self._db.execute("SELECT seq, body FROM events WHERE id = ?", (event_id,))
+        return seq, body
+
     def _write_counts(self) -> None:
+        self._write_rows()
+        self._insert(
+            "score_peaks",
+            ((*key, value) for key, value in self._peaks.items()),
+            "ON CONFLICT (rule, kind) DO UPDATE SET value = excluded.value "
+            "WHERE excluded.value > score_peaks.value",
+        )
         for table, keys in KEYS.items():
             sums, columns = self._rollups.sums(table), ("grain", "bucket", *keys)
-            self._db.executemany(
-                f"INSERT INTO {table} VALUES ({'?, ' * len(columns)}?) "
+            self._insert(
+                table,
+                ((*key, n) for key, n in sums.items() if n),
                 f"ON CONFLICT ({', '.join(columns)}) DO UPDATE SET n = {table}.n + excluded.n",
-                [(*key, n) for key, n in sums.items() if n],
             )
             if lowered := [key for key, n in sums.items() if n < 0]:
                 same = " AND ".join(f"{column} = ?" for column in columns)
@@ -155,8 +186,8 @@ class Batch:
         for event_id, job_id, body in self._db.execute(f"{query} ORDER BY received, body", ids):
             self._reports[event_id][job_id] = body
 
-    def _remove(self, seq: int, body: str) -> None:
-        event = parse(body)
+    def _remove(self, seq: int, body: str | bytes) -> None:
+        event = parse(unpack(body))
         self._uncount(seq, event)
         self._db.execute("DELETE FROM events WHERE seq = ?", (seq,))
         query = "SELECT body FROM texts WHERE event = ?"
@@ -178,11 +209,9 @@ class Batch:
             return
         self._stored.add(event.id)
         event = self._with_early_reports(event)
-        kind, body, text = self._kind(facets(event)), listed(event), text_of(event)
+        kind, body, text = self._kind(facets(event)), pack(listed(event)), text_of(event)
         seq = self._last_seq = self._last_seq + 1
-        self._db.execute(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?)", (seq, event.id, event.time, kind.id, body)
-        )
+        self._new_rows["events"].append((seq, event.id, event.time, kind.id, body))
         if text:
             self._db.execute("INSERT INTO texts VALUES (?, ?)", (seq, text))
         self.growth += _INDEX_BYTES + _bytes(body, text or "")
@@ -213,17 +242,16 @@ class Batch:
         )
         if waiting:
             return
-        query = "SELECT seq, body FROM events WHERE id = ?"
-        ((seq, old_body),) = self._db.execute(query, (report.event_id,))
-        before = parse(old_body)
+        seq, old_body = self._stored_body(report.event_id)
+        before = parse(unpack(old_body))
         if not (opened := reopened(before, report)):
             return
         event = join(opened, report)
         self._rewrite(seq, old_body, before, event)
         self.changes.append(EventChange(event, opened, report))
 
-    def _rewrite(self, seq: int, old_body: str, before: Event, event: Event) -> None:
-        kind, body = self._kind(facets(event)), listed(event)
+    def _rewrite(self, seq: int, old_body: str | bytes, before: Event, event: Event) -> None:
+        kind, body = self._kind(facets(event)), pack(listed(event))
         self._db.execute("UPDATE events SET kind = ?, body = ? WHERE seq = ?", (kind.id, body, seq))
         self.growth += _bytes(body) - _bytes(old_body)
         self._uncount(seq, before)
@@ -233,20 +261,14 @@ class Batch:
         self._rollups.count(event, kind.app, kind.model, 1)
         ids = event.user, event.conversation, event.trace_id
         if any(ids):
-            self._db.execute(
-                "INSERT INTO identities VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (seq, event.time, kind.id, event.leak, *ids, event.conversation_inferred),
-            )
-        if scores := rule_scores(event):
-            self._db.execute(
-                f"INSERT INTO rule_scores VALUES {', '.join(['(?, ?, ?, ?, ?)'] * len(scores))}",
-                [v for rule, n in scores.items() for v in (rule, event.time, seq, kind.id, n)],
-            )
-            self.growth += _SCORE_BYTES * len(scores)
+            row = (seq, event.time, kind.id, event.leak, *ids, event.conversation_inferred)
+            self._new_rows["identities"].append(row)
+        for rule, value in rule_scores(event).items():
+            self._new_rows["rule_scores"].append((rule, event.time, seq, kind.id, value))
+            self._peaks[rule, kind.id] = max(value, self._peaks.get((rule, kind.id), value))
+            self.growth += _SCORE_BYTES
         for digest, score in digests(event).items():
-            self._db.execute(
-                "INSERT INTO sightings VALUES (?, ?, ?, ?)", (digest, event.time, seq, kind.id)
-            )
+            self._new_rows["sightings"].append((digest, event.time, seq, kind.id))
             self._db.execute(
                 "INSERT INTO digests VALUES (?, 1, ?, ?, ?) "
                 "ON CONFLICT (digest) DO UPDATE SET count = digests.count + 1, last = CASE "
@@ -273,8 +295,8 @@ class Batch:
             self._db.execute("UPDATE digests SET count = count - 1 WHERE digest = ?", (digest,))
 
 
-def _bytes(*texts: str) -> int:
-    return sum(len(text.encode()) for text in texts)
+def _bytes(*values: str | bytes) -> int:
+    return sum(len(value.encode() if isinstance(value, str) else value) for value in values)
 
 
 def _kind_of(db: Connection, of: Facets) -> _Kind:

@@ -12,12 +12,17 @@ from gateway.bus.database import LOCK_TIMEOUT, Database, StoreError
 from gateway.console.bodies import current, parse, time_of
 from gateway.console.filters import IDS, LABELS, BadRequest, Filter, moment
 from gateway.console.store import WALK_PAGE, Cursor, EventChange, EventRow, Page
+from gateway.console.store.packing import unpack
+from gateway.console.store.sql import scores
 from gateway.console.store.sql.store import SqlStore
 from gateway.console.store.sqlite import writing
 from gateway.console.store.sqlite.salvage import carry_over
 from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS, OLDEST_READABLE
 from gateway.core.event import Event, Report
 from gateway.core.status import PolicyRecord
+
+# SQLite's name for the table's primary key.
+_SCORES_BY_TIME = "rule_scores INDEXED BY sqlite_autoindex_rule_scores_1"
 
 
 class SqliteStore(SqlStore[sqlite3.Connection]):
@@ -110,7 +115,7 @@ def _page(
             "CROSS JOIN events ON seq = item.value ORDER BY item.key",
             (str([cursor.seq for cursor in found[:limit]]),),
         ).fetchall()
-    events = [EventRow(event_id, current(body), kept) for event_id, body, kept in rows]
+    events = [EventRow(event_id, current(unpack(body)), kept) for event_id, body, kept in rows]
     return events, found[limit - 1] if len(found) > limit else None
 
 
@@ -140,28 +145,38 @@ def _find(db: sqlite3.Connection, wanted: Filter, after: Cursor | None, n: int) 
     elif labelled:
         source = "events AS found NOT INDEXED"
     elif scored:
-        source = "rule_scores"
+        source = _SCORES_BY_TIME
     elif wanted.equal or wanted.within:
         source = "events INDEXED BY events_by_kind"
     else:
         source = "events INDEXED BY events_by_time"
-    if scored:
-        test = "rule = ? AND value >= ?"
-        if source != "rule_scores":
-            test += " AND time = found.time AND seq = found.seq"
-            test = f"EXISTS (SELECT 1 FROM rule_scores WHERE {test})"
-        terms.append(test)
-        values += scored
-    if wanted.equal or wanted.within:
+    if wanted.equal or wanted.within or scored:
         tests = [f"{name} = ?" for name in wanted.equal]
         tests += [f"instr({name}, ?)" for name in wanted.within]
+        tests += [scores.KINDS_THAT_REACH] if scored else []
         terms.append(f"kind IN (SELECT kind FROM kinds WHERE {' AND '.join(tests)})")
-        values += [*wanted.equal.values(), *wanted.within.values()]
+        values += [*wanted.equal.values(), *wanted.within.values(), *(scored or ())]
     if wanted.label in LABELS:
         terms.append("seq IN (SELECT event FROM labels WHERE label = ?)")
         values.append(wanted.label)
     elif wanted.label:
         terms.append(f"seq {'IN' if labelled else 'NOT IN'} (SELECT event FROM labels)")
-    query = f"SELECT time, seq FROM {source} WHERE {' AND '.join(terms)}"
-    found = db.execute(f"{query} ORDER BY time DESC, seq DESC LIMIT ?", (*values, n))
-    return [Cursor(*row) for row in found]
+
+    def newest(source: str, test: str = "1", *more: object) -> list[Cursor]:
+        query = f"SELECT time, seq FROM {source} WHERE {' AND '.join(terms)} AND {test}"
+        found = db.execute(f"{query} ORDER BY time DESC, seq DESC LIMIT ?", (*values, *more, n))
+        return [Cursor(*row) for row in found]
+
+    if not scored:
+        return newest(source)
+    if source != _SCORES_BY_TIME:
+        return newest(source, scores.HAS_SCORE, *scored)
+    start = scores.recent_start(db, scored.rule, wanted.since, end.time, n)
+    values[0] = start or wanted.since
+    if len(found := newest(source, "rule = ? AND value >= ?", *scored)) == n or not start:
+        return found
+    values[0] = wanted.since
+    if not scored.value:
+        return newest("events AS found INDEXED BY events_by_kind", scores.HAS_SCORE, *scored)
+    source = "rule_scores INDEXED BY rule_scores_by_value"
+    return newest(source, "rule = ? AND value >= ? AND value > 0", *scored)

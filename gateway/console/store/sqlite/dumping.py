@@ -11,6 +11,7 @@ from gateway.bus.database import LOCK_TIMEOUT, StoreError
 from gateway.bus.messages import parse_json
 from gateway.console.bodies import parse
 from gateway.console.store import Label
+from gateway.console.store.packing import unpack
 from gateway.console.store.sql.merging import StoredEvent
 from gateway.console.store.sqlite.schema import FILE_NAME, MIGRATIONS
 from gateway.core.event import Report
@@ -97,7 +98,7 @@ class Dump:
             yield reports
 
     def _stored(self, seq: int, body: bytes, text: bytes | None) -> StoredEvent:
-        event = parse(body.decode(), text.decode() if text else None)
+        event = parse(unpack(body), text.decode() if text else None)
         query = "SELECT rule, scorer, label, time, flagged FROM labels WHERE event = ?"
         rows = [] if self._first_format else self._db.execute(query, (seq,)).fetchall()
         labels = [Label(*row)._replace(flagged=bool(row[-1])) for row in rows]

@@ -11,6 +11,7 @@ import structlog
 from gateway.bus.damage import newest_rows, readable
 from gateway.console.bodies import parse
 from gateway.console.store import Label
+from gateway.console.store.packing import unpack
 from gateway.console.store.sql.writing import set_label
 from gateway.console.store.sqlite import writing
 from gateway.core.event import Event
@@ -28,7 +29,7 @@ def carry_over(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     for seq, *_, body in newest_rows(old, "events", MAX_CARRIED):
         text = readable(old, "SELECT body FROM texts WHERE event = ?", seq)
         with suppress(ValueError, TypeError, KeyError):  # The row's own bytes are damaged.
-            events[seq] = parse(body, text[0][0] if text else None)
+            events[seq] = parse(unpack(body), text[0][0] if text else None)
         if len(events) == _BATCH:
             _add(old, new, events)
             events.clear()

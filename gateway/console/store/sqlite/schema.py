@@ -5,6 +5,7 @@ import sqlite3
 from gateway.bus.database import statements
 from gateway.console.bodies import parse
 from gateway.console.filters import rule_scores
+from gateway.console.store.packing import unpack
 from gateway.console.store.sqlite import writing
 
 FILE_NAME = "events.sqlite3"
@@ -151,7 +152,11 @@ _VERSION_4 = statements(
 _RULE_SCORES = statements(
     """CREATE TABLE IF NOT EXISTS rule_scores (
         rule TEXT, time TEXT, seq INTEGER, kind INTEGER NOT NULL, value REAL NOT NULL,
-        PRIMARY KEY (rule, time, seq)) WITHOUT ROWID"""
+        PRIMARY KEY (rule, time, seq)) WITHOUT ROWID""",
+    """CREATE INDEX IF NOT EXISTS rule_scores_by_value ON rule_scores (rule, kind, value)
+        WHERE value > 0""",
+    """CREATE TABLE IF NOT EXISTS score_peaks (
+        rule TEXT, kind INTEGER, value REAL NOT NULL, PRIMARY KEY (rule, kind)) WITHOUT ROWID""",
 )
 
 
@@ -161,11 +166,15 @@ def _add_rule_scores(db: sqlite3.Connection) -> None:
     rows = (
         (rule, time, seq, kind, value)
         for seq, time, kind, body in db.execute("SELECT seq, time, kind, body FROM events")
-        for rule, value in rule_scores(parse(body)).items()
+        for rule, value in rule_scores(parse(unpack(body))).items()
     )
     db.executemany("INSERT OR IGNORE INTO rule_scores VALUES (?, ?, ?, ?, ?)", rows)
+    db.execute(
+        "REPLACE INTO score_peaks SELECT rule, kind, max(value) FROM rule_scores GROUP BY 1, 2"
+    )
 
 
+# From version 5, the body of a new event is a BLOB that `packing` reads. Older ones stay text.
 MIGRATIONS = (_VERSION_1, _to_version_2, _VERSION_3, _VERSION_4, _add_rule_scores)
 OLDEST_READABLE = 2
 """The first version whose events can be read without a migration."""
