@@ -30,8 +30,7 @@ async def _scorers(rig: Rig) -> None:
 
 
 SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
-    "compare": compare.plain,
-    "tls": compare.tls,
+    "compare": compare.peers,
     "agent": requests.agent,
     "cold": requests.cold,
     "lengths": growth.lengths,

@@ -49,6 +49,12 @@ class Contender:
             query = f"SELECT count(*) FROM events JOIN kinds USING (kind) WHERE {where}"
             return int(db.execute(query).fetchone()[0])
 
+    def store_bytes(self) -> int:
+        """The size of the store's file, with all its tables and indexes, once its log is merged."""
+        with closing(sqlite3.connect(f"file:{self.store}?mode=ro", uri=True)) as db:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return int(db.execute(query).fetchone()[0])
+
     async def settle(self) -> None:
         """Wait until the store, if there is one, has an event for every request."""
         deadline = time.monotonic() + PATIENCE

@@ -10,7 +10,7 @@ from benchmarks.contenders import ROOT
 
 VERSION = "1.108.22"
 PATTERNS = ("email", "us_ssn", "us_phone", "credit_card", "aws_access_key", "github_token")
-VARIABLES = {
+_VARIABLES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
@@ -33,6 +33,11 @@ def install() -> Path:
             raise Wrong(f"LiteLLM did not install; --no-litellm leaves it out: {error}") from None
         done.touch()
     return _ENVIRONMENT / "bin/litellm"
+
+
+def variables(authority: Path) -> dict[str, str]:
+    """Its environment. It trusts only the certificate authority in this file."""
+    return {**_VARIABLES, "SSL_CERT_FILE": str(authority)}
 
 
 def config(url: str) -> dict[str, object]:

@@ -67,6 +67,7 @@ class Rig:
             chat.check_redacted()
 
     def direct(self) -> Contender:
+        """With no TLS, so that a proxy's added latency includes its own TLS to the upstream."""
         return Contender(Target(self.upstream, int(self.url.rpartition(":")[2])))
 
     @asynccontextmanager
@@ -99,8 +100,10 @@ class Rig:
 
     def litellm(self) -> AbstractAsyncContextManager[Contender]:
         folder, (port,) = self.folder("litellm"), free_ports(1)
-        (folder / "config.yaml").write_text(json.dumps(litellm_peer.config(self.url)))
+        (folder / "config.yaml").write_text(json.dumps(litellm_peer.config(self.tls_url)))
         command: list[object] = [litellm_peer.install(), "--config", "config.yaml"]
         command += ["--host", HOST, "--port", port]
         target, health = Target(self.upstream, port), (port, "/health/liveliness")
-        return launch(command, target, folder, health, litellm_peer.VARIABLES)
+        return launch(
+            command, target, folder, health, litellm_peer.variables(self.scratch / "ca.pem")
+        )

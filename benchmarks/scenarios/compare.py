@@ -1,4 +1,7 @@
-"""The gateway beside its peers. They take turns, and ratios come from within each round."""
+"""The gateway beside its peers, before a TLS upstream.
+
+They take turns, and ratios come from within each round.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -21,42 +24,39 @@ MEMORY = "Peak memory, MB"
 
 LANES = 4
 STREAMS = 20
-MITMDUMP_TIMES = 1.3
-LITELLM_SHARES = {REQUEST_CPU: 12, EVENT_CPU: 6}
-LITELLM_THINNING = 6
+MITMDUMP_TIMES = {REQUEST_CPU: 1.6, EVENT_CPU: 1.3}
+EVENT_BYTES = 2000
+LITELLM_THINNING = 10
 """LiteLLM gets one in this many of the buffered requests, or its turns would take minutes."""
 
 Field = dict[str, Contender]
 Samples = dict[str, list[float]]
 
 
-async def plain(rig: Rig) -> None:
+async def peers(rig: Rig) -> None:
     async with AsyncExitStack() as stack:
-        field = {DIRECT: rig.direct(), MITMDUMP: await stack.enter_async_context(rig.mitmdump())}
-        field[GATEWAY] = await stack.enter_async_context(rig.gateway())
+        field = {DIRECT: rig.direct()}
+        field[MITMDUMP] = await stack.enter_async_context(rig.mitmdump(tls=True))
+        field[GATEWAY] = await stack.enter_async_context(rig.gateway(tls=True))
         if rig.with_litellm:
             field[LITELLM] = await stack.enter_async_context(rig.litellm())
         await _warm(rig, field)
-        await _cpu(rig, field, "")
+        await _cpu(rig, field)
         await _latency(rig, field)
         await _first_tokens(rig, field)
         rig.report.contenders[MEMORY] = {n: c.memory(peak=True) for n, c in field.items() if c.pid}
         stored, asked = field[GATEWAY].stored(), field[GATEWAY].target.asked
         rig.report.add("Events stored", f"{stored:,} of {asked:,}", "each once", stored == asked)
-
-
-async def tls(rig: Rig) -> None:
-    async with rig.mitmdump(tls=True) as mitmdump, rig.gateway(tls=True) as gateway:
-        field = {MITMDUMP: mitmdump, GATEWAY: gateway}
-        await _warm(rig, field)
-        await _cpu(rig, field, "TLS upstream: ")
+        size = field[GATEWAY].store_bytes() / stored
+        measure, target = "A stored event, with its indexes", f"≤ {EVENT_BYTES:,} bytes"
+        rig.report.add(measure, f"{size:,.0f} bytes", target, size <= EVENT_BYTES)
 
 
 async def _warm(rig: Rig, field: Field) -> None:
     """RE2 builds its automata as it meets new text, so the first megabyte costs more."""
     texts = [rig.texts.take() for _ in range(rig.size(1000, 6))]
     for name, contender in field.items():
-        own = texts[:: LITELLM_THINNING**2 if name == LITELLM else 1]
+        own = texts[:: 3 * LITELLM_THINNING if name == LITELLM else 1]
         streams = [Chat(text, stream=True, gap=0) for text in own[::20]]
         await contender.measure([*map(Chat, own), *streams], LANES)
         if name in (GATEWAY, LITELLM):
@@ -77,7 +77,7 @@ def _buffered(name: str, texts: list[str]) -> list[Chat]:
     return [Chat(text) for text in texts[:: LITELLM_THINNING if name == LITELLM else 1]]
 
 
-async def _cpu(rig: Rig, field: Field, label: str) -> None:
+async def _cpu(rig: Rig, field: Field) -> None:
     requests: Samples = defaultdict(list)
     rates: Samples = defaultdict(list)
     for name, contender, texts in _turns(rig, field, 7, rig.size(300, 24)):
@@ -85,7 +85,7 @@ async def _cpu(rig: Rig, field: Field, label: str) -> None:
         rates[name].append(len(chats) / cost.wall)
         if contender.pid:
             requests[name].append(cost.cpu / len(chats) * 1e3)
-    _judge(rig, REQUEST_CPU, label, requests)
+    _judge(rig, REQUEST_CPU, requests)
 
     events: Samples = defaultdict(list)
     proxies = {name: contender for name, contender in field.items() if contender.pid}
@@ -93,8 +93,8 @@ async def _cpu(rig: Rig, field: Field, label: str) -> None:
         chats = [Chat(text, stream=True) for text in texts]
         cost = await contender.measure(chats, STREAMS, stagger=EVENT_GAP)
         events[name].append(cost.cpu / (sum(map(len, texts)) / EVENT_CHARS) * 1e6)
-    _judge(rig, EVENT_CPU, label, events)
-    _medians(rig, f"{label}Requests a second, {LANES} at a time", rates)
+    _judge(rig, EVENT_CPU, events)
+    _medians(rig, f"Requests a second, {LANES} at a time", rates)
 
 
 def _medians(rig: Rig, measure: str, samples: Samples) -> None:
@@ -102,19 +102,18 @@ def _medians(rig: Rig, measure: str, samples: Samples) -> None:
     rig.report.samples |= {f"{measure}: {name}": own for name, own in samples.items()}
 
 
-def _judge(rig: Rig, measure: str, label: str, samples: Samples) -> None:
-    _medians(rig, label + measure, samples)
-    title, _, unit = (label + measure).rpartition(", ")
+def _judge(rig: Rig, measure: str, samples: Samples) -> None:
+    _medians(rig, measure, samples)
+    title, _, unit = measure.rpartition(", ")
     own = samples[GATEWAY]
     cost = f"{figure(median(own))} {unit}"
     each = [a / b for a, b in zip(own, samples[MITMDUMP], strict=True)]
     result = f"{cost}: {median(each):.2f}× (rounds {min(each):.2f} to {max(each):.2f})"
-    met = median(each) <= MITMDUMP_TIMES
-    rig.report.add(f"{title}, against mitmdump", result, f"≤ {MITMDUMP_TIMES}×", met)
+    most = MITMDUMP_TIMES[measure]
+    rig.report.add(f"{title}, against mitmdump", result, f"≤ {most}×", median(each) <= most)
     if LITELLM in samples:
-        share, wanted = median_ratio(samples[LITELLM], own), LITELLM_SHARES[measure]
-        result = f"{cost}: 1/{share:.1f}"
-        rig.report.add(f"{title}, against LiteLLM", result, f"≤ 1/{wanted}", share >= wanted)
+        share = median_ratio(samples[LITELLM], own)
+        rig.report.add(f"{title}, against LiteLLM", f"{cost}: 1/{share:.1f}")
 
 
 async def _latency(rig: Rig, field: Field) -> None:

@@ -25,6 +25,7 @@ def test_a_quick_comparison_writes_its_table_figures_and_plot(tmp_path):
     assert "| CPU per stream event, against mitmdump |" in done.stdout
     results = json.loads((tmp_path / "results.json").read_text())
     assert {row["measure"]: row["met"] for row in results["rows"]}["Events stored"]
+    assert "| A stored event, with its indexes |" in done.stdout
     assert set(results["contenders"]["CPU per buffered request, ms"]) == {"mitmdump", "Scoregate"}
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
 
