@@ -35,6 +35,8 @@ class Limits(BaseModel):
     """The images, audio and video of one reply that are kept for scorers, once decoded."""
     memory_bytes: PositiveInt = 512 * MIB
     """The buffers of all exchanges in one process."""
+    history_cache_bytes: PositiveInt = 128 * MIB
+    """The parsed history and tool definitions that one process keeps for later requests."""
     head_bytes: PositiveInt = 64 * 1024
     """The request line or status line, with its headers."""
     connections: PositiveInt = 10_000

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from gateway.engine.long_bodies import Batch, BatchCache
 from gateway.engine.stand_ins import words_of
 from gateway.policy.policy import Policy
 from gateway.scorers.base import Finding
@@ -26,6 +27,8 @@ class ScanCache:
             _FINDINGS, getsizeof=lambda findings: 1 + len(findings)
         )
         """What each scorer found in a turn, by its fingerprint and the text's `key_of`."""
+        self.batches: BatchCache = LRUCache(policy.limits.history_cache_bytes, Batch.footprint)
+        """Stretches of long requests as they were read, text included."""
         pseudonymizing = (rule for rule in policy.rules if rule.action == "pseudonymize")
         self.stand_in_categories = {
             words_of(category)

@@ -29,9 +29,11 @@ from gateway.engine.events import Input, Output, Steps
 from gateway.engine.history import ConversationHistory
 from gateway.engine.identity import BodyIds, Identifier, Identity
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.learning import worth_reading
 from gateway.engine.pseudonymizing import Pseudonymizer
 from gateway.engine.request import RequestInspector
 from gateway.engine.request_body import RequestBody, read_body, repairs
+from gateway.engine.request_texts import RequestTexts
 from gateway.engine.response import ResponseFilter, error_response
 from gateway.engine.restoring import Restorer
 from gateway.policy.lockouts import Lockout, Lockouts
@@ -83,6 +85,7 @@ class Exchange:
         """What was decided outside the two inspections."""
         self._body = BodyBuffer()
         self._request = Request()
+        self._spoken = RequestTexts()
         self._request_size = 0
         self._unread = head.request_missing
         """Why the request could not be read."""
@@ -283,13 +286,14 @@ class Exchange:
         if self.head.from_scorer and self.head.from_scorer(raw):
             self._rules = [rule for rule in self._rules if not rule.scorer.slow]
             self._decision.add(Decision(notes=["a judge's own call is not judged"]))
-        body = yield from read_body(self.head, raw, self._limits, self._reservation.resize)
+        body = yield from read_body(self.head, raw, self._policy, self._reservation.resize)
         if held := self.head.held:
             body.request.held_prompt = held.prompt
             own = body.request.handles
             own[:] = [*own, *held.handles] if self.head.reads_reply else [*held.handles, *own]
         self._request, self._request_size = body.request, max(len(raw), body.footprint())
         self._reservation.resize(self._request_size)
+        self._spoken = body.spoken()
         self._rules = [rule for rule in self._rules if rule.takes_model(body.request.model)]
         return body
 
@@ -302,7 +306,7 @@ class Exchange:
             side = Inspection(self._context, "request", rules, request.conversation)
             self._request_side = side
             if own := [rule for rule in rules if rule.guards and rule.action == "pseudonymize"]:
-                self._pseudonymizer = Pseudonymizer(self._context, own, request, body.rest)
+                self._pseudonymizer = Pseudonymizer(self._context, own, request, body.schemas())
             history, pseudonymizer = self._context.history, self._pseudonymizer
             inspector = RequestInspector(side, cache_of(policy), history, signed, pseudonymizer)
             yield from inspector.scan(body)
@@ -337,9 +341,8 @@ class Exchange:
 
     def _learn_values(self) -> Steps[None]:
         """Read the request for values that the reply may repeat, while the upstream works."""
-        said = self._request.said
-        texts = ((role, item.text, item.source.json) for role, own in said for item in own)
-        yield from self._context.learn([rule for rule in self._rules if rule.on_reply], texts)
+        rules = [rule for rule in self._rules if rule.on_reply]
+        yield from self._context.learn(rules, worth_reading(self._policy, rules, self._spoken))
 
     def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:
         self.state, self._response_head = State.RESPONDING, head

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class ConversationHistory:
                 self.state.put("seen", key, "", _SECONDS)
         return self._verdicts[key]
 
-    def blocked_among(self, texts: Sequence[str]) -> dict[int, BlockedText]:
+    def blocked_among(self, texts: Iterable[str]) -> dict[int, BlockedText]:
         """Those of a request's texts for which an earlier request was blocked, by place."""
         stored = {entry.field: entry for entry in self.state.fields("blocked", self._blocked_key())}
         digests = [self.digest(text) for text in texts] if stored else []

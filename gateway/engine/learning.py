@@ -12,6 +12,7 @@ from gateway.core.text import well_formed
 from gateway.core.work import TimeSlice
 from gateway.engine.cache import cache_of, key_of
 from gateway.engine.decoding import JsonDecoder, PlainDecoder
+from gateway.engine.request_texts import RequestTexts
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
 from gateway.scorers.masking import SENSITIVE
@@ -29,12 +30,7 @@ def read_values(
     policy: Policy, rules: Sequence[Rule], texts: Iterable[SaidText]
 ) -> Iterator[Learnt]:
     """The values in these texts. Every batch is one slice of work."""
-    by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
-    for rule in rules:
-        by_scorer.setdefault(rule.scorer, []).append(rule)
-    ruled = {configured.fingerprint for configured in by_scorer}
-    by_scorer |= {masker: [] for masker in policy.maskers if masker.fingerprint not in ruled}
-    readers = {c: own for c, own in by_scorer.items() if c.span and not c.span.reads_prompt}
+    readers = _readers(policy, rules)
     cache, time_slice = cache_of(policy).findings, TimeSlice()
     learnt: Learnt = []
     for role, text, is_json in texts:
@@ -65,6 +61,31 @@ def read_values(
             yield learnt
             learnt = []
     yield learnt
+
+
+def worth_reading(policy: Policy, rules: Sequence[Rule], texts: RequestTexts) -> Iterator[SaidText]:
+    """For `read_values`: a request's turns, less those that are known to hold no finding."""
+    cache = cache_of(policy).findings
+    scorers = [own.fingerprint for own in _readers(policy, rules)] if texts.remembers else []
+    question = ("findings", *scorers)
+    for place in texts.to_ask(question):
+        role, item = texts.all[place]
+        if role and role != "system":
+            yield role, item.text, item.source.json
+        if scorers:  # The text has been read by now.
+            digest = key_of(item.text, str(item.source.json))
+            if role == "system" or all(cache.get((own, digest)) == [] for own in scorers):
+                texts.rule_out(question, place)
+
+
+def _readers(policy: Policy, rules: Sequence[Rule]) -> dict[ConfiguredScorer, list[Rule]]:
+    """The scorers that read a request for values, each with its rules on replies."""
+    by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
+    for rule in rules:
+        by_scorer.setdefault(rule.scorer, []).append(rule)
+    ruled = {configured.fingerprint for configured in by_scorer}
+    by_scorer |= {masker: [] for masker in policy.maskers if masker.fingerprint not in ruled}
+    return {c: own for c, own in by_scorer.items() if c.span and not c.span.reads_prompt}
 
 
 def _scan(configured: ConfiguredScorer, raw: str, is_json: bool) -> Iterator[list[Finding]]:

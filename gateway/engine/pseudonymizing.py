@@ -13,7 +13,6 @@ from gateway.engine.vault import Vault
 from gateway.policy.policy import Rule
 from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.values import LONGEST, ValueIndex
-from gateway.wire.document import Object
 from gateway.wire.formats.base import Format
 from gateway.wire.request import Request
 
@@ -22,7 +21,7 @@ class Pseudonymizer:
     """Joins a request's own values to those that earlier exchanges left in the shared state."""
 
     def __init__(
-        self, context: ExchangeContext, rules: Sequence[Rule], request: Request, settings: Object
+        self, context: ExchangeContext, rules: Sequence[Rule], request: Request, settings: object
     ) -> None:
         """`rules` are the enforced `pseudonymize` rules. `settings` holds the request's schemas."""
         self.rules, self._context, self._request = rules, context, request

@@ -7,7 +7,7 @@ earlier turn once the app has added something after it, and so does a turn with 
 No model has answered either of those, so scorers of whole texts still judge them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from gateway.core.conversation import Conversation, Role, Turn
@@ -28,6 +28,7 @@ from gateway.engine.pseudonymizing import Pseudonymizer
 from gateway.engine.pseudonyms import whole_words
 from gateway.engine.request_block import RequestBlock, WrittenText
 from gateway.engine.request_body import Change, RequestBody
+from gateway.engine.request_texts import RequestTexts
 from gateway.scorers.base import Finding
 from gateway.wire.content import Kind, Text
 
@@ -48,44 +49,72 @@ class RequestInspector:
     ) -> None:
         self._inspection, self._cache, self._history = inspection, cache, history
         self._signed, self._pseudonymizer = signed, pseudonymizer
-        self._known_clean: list[tuple[Role | None, Text]] = []
+        self._texts = RequestTexts()
+        self._ruleset = repr([rule.name for rule in inspection.rules])
+        self._written_places: set[int] = set()
+        self._searched: list[tuple[Hashable, int, PieceBuffer]] = []
+        """Clean texts that were written to be searched for values, each with its question."""
         self._written: list[WrittenText] = []
         self._masked: dict[str, PieceBuffer] = {}
 
     def scan(self, body: RequestBody) -> Work[None]:
         """Run the span scorers that guard the request. Raises `PastLimit`."""
-        inspection, texts = self._inspection, list(body.texts())
-        ruleset = repr([rule.name for rule in inspection.rules])
-        needs_all = any(rule.guards and rule.redacts_by_turn for rule in inspection.rules)
-        reads_history = needs_all or any(rule.scorer.span for rule in inspection.rules)
-        blocks = any(rule.guards and rule.action == "block" for rule in inspection.rules)
-        blocked = self._history.blocked_among([t.item.text for t in texts]) if blocks else {}
-        last = len(texts) - 1
+        inspection, (texts, placement) = self._inspection, body.texts()
+        self._texts, ruleset, rules = texts, self._ruleset, inspection.rules
+        needs_all = any(rule.guards and rule.redacts_by_turn for rule in rules)
+        reads_history = needs_all or any(rule.scorer.span for rule in rules)
+        blocks = any(rule.guards and rule.action == "block" for rule in rules)
+        blocked = self._history.blocked_among(item.text for _, item in texts.all) if blocks else {}
+        last = len(texts.all) - 1
         # Once the app adds something to a blocked request, all that came before is history.
         outgrown = (place for place, text in blocked.items() if last - place > text.followed_by)
         history_end = max(outgrown, default=-1)
-        for place, (role, item, kind, unanswered) in enumerate(texts):
-            source, kind = item.source, "history" if place <= history_end else kind
-            if role:
-                inspection.origins.add(role, item.text)
+        # An agent sends its whole history with every turn. What was clean stays clean.
+        unclean, known_to = ("unclean", ruleset), 0
+        for place in texts.to_ask(
+            unclean, 0 if needs_all or blocked else placement.unanswered_start
+        ):
+            role, item = texts.all[place]
+            source, unanswered = item.source, placement.is_unanswered(place, role)
+            kind = "history" if place <= history_end else placement.kind(place, role)
             past = place <= history_end or (kind == "history" and not unanswered)
             masks = blocked[place].masks if past and place in blocked else ()
             needed = needs_all or unanswered or bool(masks)
             # The provider wrote signed history itself, and would reject it if it were masked.
             if kind == "history" and (source.signed or not (reads_history or needed)):
+                texts.rule_out(unclean, place)
                 continue
-            # An agent sends its whole history with every turn. What was clean stays clean.
             key = key_of(item.text, f"{ruleset}{role}{source.channel}{source.json}{source.tool!r}")
             if kind == "history" and not needed and self._cache.clean.get(key):
-                self._known_clean.append((role, item))
+                texts.rule_out(unclean, place)
             else:
-                piece = yield from self._write(role, item, kind, last - place, key, masks)
+                known_to = self._add_origins(known_to, place + 1)
+                piece = yield from self._write(place, kind, last - place, key, masks)
                 hidden = any(mask.end - mask.start == piece.length for mask in masks)
                 piece.unanswered = unanswered and kind == "history" and not hidden
             if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
                 yield Stop.PAUSE
-        yield from self._write_copies()
+        self._add_origins(known_to, last + 1)
+        if reads_history:
+            yield from self._write_copies()
         yield from inspection.follow_all(guards_only=True)
+
+    def _add_origins(self, start: int, end: int) -> int:
+        """Only what stands before a text can be its origin. Returns `end`."""
+        add = self._inspection.origins.add
+        for role, item in self._texts.all[start:end]:
+            if role:
+                add(role, item.text)
+        return end
+
+    def _known_clean(self, question: Hashable) -> Iterator[tuple[int, Role | None, Text]]:
+        """The history that was skipped as clean, and is not ruled out for this question."""
+        for place in self._texts.to_ask(question):
+            role, item = self._texts.all[place]
+            if item.source.signed:
+                self._texts.rule_out(question, place)
+            elif place not in self._written_places:
+                yield place, role, item
 
     def conversation(self) -> Conversation:
         """The conversation without what got earlier requests blocked, which is not judged again."""
@@ -119,9 +148,17 @@ class RequestInspector:
         if not short:
             return
         pattern = whole_words(list(short))
-        for role, item in self._known_clean:
-            if role == "assistant" and (item.source.json or pattern.search(item.text)):
-                yield from self._write(role, item, "history")
+        question = ("short values", pattern.pattern)
+        for place, role, item in self._known_clean(question):
+            escaped = item.source.json and "\\" in item.text
+            if role == "assistant" and (escaped or pattern.search(item.text)):
+                piece = yield from self._write(place, "history")
+                if piece.is_clean() and not pattern.search(piece.text()):
+                    self._texts.rule_out(question, place)
+            else:
+                self._texts.rule_out(question, place)
+            if spend(_KNOWN_TEXT_COST + len(item.text) // 16):
+                yield Stop.PAUSE
         for piece in (w.piece for w in self._written if w.role == "assistant"):
             for found in pattern.finditer(piece.text()):
                 known = short[found[0]]
@@ -139,6 +176,9 @@ class RequestInspector:
         for written in self._written:
             if written.cache_key and written.piece.is_clean():
                 self._cache.clean[written.cache_key] = True
+        for question, place, piece in self._searched:
+            if piece.is_clean() and not piece.findings:
+                self._texts.rule_out(question, place)
 
     def refuse(self) -> str:
         """Note the texts that got the request blocked. Returns why, and how to go on."""
@@ -146,13 +186,14 @@ class RequestInspector:
 
     def _write(
         self,
-        role: Role | None,
-        item: Text,
+        place: int,
         kind: Kind,
         followed_by: int = 0,
         key: bytes = b"",
         masks: Sequence[Mask] = (),
     ) -> Work[PieceBuffer]:
+        role, item = self._texts.all[place]
+        self._written_places.add(place)
         source = item.source
         signed = source.signed or self._signed
         source = replace(source, key=f"request.{source.key}", kind=kind, signed=signed)
@@ -170,16 +211,17 @@ class RequestInspector:
 
     def _write_copies(self) -> Work[None]:
         """A text that is clean by itself can still repeat a value from another."""
-        indexes = list(self._inspection.values.indexes.values())
+        indexes = self._inspection.values.indexes
         if not indexes:
             return
-        known_clean, self._known_clean = self._known_clean, []
-        for role, item in known_clean:
+        values = [(own.fingerprint, index.digest()) for own, index in indexes.items()]
+        question = ("copies", self._ruleset, *values)
+        for place, _, item in self._known_clean(question):
             escaped = item.source.json and "\\u" in item.text
-            if escaped or any(index.may_occur_in(item.text) for index in indexes):
-                yield from self._write(role, item, "history")
+            if escaped or any(index.may_occur_in(item.text) for index in list(indexes.values())):
+                self._searched.append((question, place, (yield from self._write(place, "history"))))
             else:
-                self._known_clean.append((role, item))
+                self._texts.rule_out(question, place)
             if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
                 yield Stop.PAUSE
 

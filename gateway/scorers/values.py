@@ -5,6 +5,7 @@ whole tokens with that skeleton, and the value's scorer then says whether it is 
 work is linear in the text, and barely grows with the number of values.
 """
 
+import hashlib
 import html
 import re
 from bisect import bisect_left, insort
@@ -60,6 +61,7 @@ class ValueIndex:
         self._openings: set[str] = set()
         self._lead_characters: set[str] = set()
         self._longest_tokens: set[str] = set()
+        self._added = hashlib.sha256()
 
     def add(self, value: str, category: str, score: float) -> bool:
         """Returns True if the value is new, and can be told from ordinary words."""
@@ -111,7 +113,12 @@ class ValueIndex:
             if score > scores.get(entry, -1):
                 scores[entry], added = score, True
                 self._lead_characters.update(lead)
+                self._added.update(ascii((spelling, category, score)).encode())
         return added
+
+    def digest(self) -> bytes:
+        """Two indexes of one scorer that have the same digest find the same."""
+        return self._added.digest()
 
     def may_occur_in(self, text: str) -> bool:
         """A quick test that rules out most texts while the values are few."""

@@ -8,6 +8,7 @@ because a rewrite starts again from the bytes.
 import itertools
 import json
 import re
+import string
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
@@ -211,11 +212,15 @@ class FrameContent:
                 self.sweep(value, (*at, key), opaque, like)
 
 
-_DATA_URL = re.compile(r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,[\w+/=\r\n-]*")
+_DATA_URL = re.compile(r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,")
+_BASE64 = f"{string.ascii_letters}{string.digits}_+/=\r\n-".encode()
 
 
 def is_media(value: str) -> bool:
-    return value.startswith("data:") and _DATA_URL.fullmatch(value) is not None
+    if not (value.startswith("data:") and value.isascii() and (head := _DATA_URL.match(value))):
+        return False
+    # A regex would take ten times as long over a large image.
+    return not value[head.end() :].encode().translate(None, _BASE64)
 
 
 def path_key(path: Path) -> str:

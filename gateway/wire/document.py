@@ -14,6 +14,8 @@ type Object = dict[str, Any]
 REMOVE: Final = object()
 """Given to `put`, deletes the key."""
 BOM = b"\xef\xbb\xbf"
+_COUNTED_BYTES = 64 * 1024
+"""Up to this size, counting brackets is quicker than walking the document."""
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,9})(?:\.0)?")
 
 
@@ -42,18 +44,25 @@ def parse_reply(data: bytes, limits: Limits) -> Any:
 
 
 def parse(data: bytes, limits: Limits, decode: Callable[[str], Any] = _decode) -> Any:
-    containers = data.count(b"{") + data.count(b"[")
-    if len(data) > limits.json_values and containers + data.count(b",") > limits.json_values:
-        raise PastLimit("the number of JSON values", limits, "json_values")
+    check_size(data, limits)
     try:
         document = decode(_text(data))
     except RecursionError:
         raise PastLimit("the JSON's nesting", limits, "json_depth") from None
     except ValueError:
         raise Unreadable("its JSON is broken") from None
-    if containers > limits.json_depth and _deeper_than(document, limits.json_depth):
+    depth = limits.json_depth
+    is_flat = len(data) < _COUNTED_BYTES and data.count(b"{") + data.count(b"[") <= depth
+    if not is_flat and _deeper_than(document, depth):
         raise PastLimit("the JSON's nesting", limits, "json_depth")
     return document
+
+
+def check_size(data: bytes, limits: Limits) -> None:
+    """Raise `PastLimit` if the JSON may hold too many values to be parsed."""
+    most = limits.json_values
+    if len(data) > most and sum(map(data.count, (b"{", b"[", b","))) > most:
+        raise PastLimit("the number of JSON values", limits, "json_values")
 
 
 def widest_character(data: bytes) -> int:

@@ -17,7 +17,7 @@ from gateway.wire.formats.base import (
     one_or_many,
 )
 from gateway.wire.framing.base import Message
-from gateway.wire.request import OPAQUE, Remnant, Request
+from gateway.wire.request import OPAQUE, MessageReader, Remnant, Request
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
 _ERROR_TYPES = {
@@ -53,6 +53,7 @@ class Anthropic(Format):
         | {"service_tier", "inference_geo", "expires_at", "retrieved_at", "request_id"}
         | {"error_code"}
     )
+    history_key = "messages"
     request_opaque = OPAQUE | {"tool_use_id", "encrypted_index", "file_id", "media_type", "name"}
 
     def __init__(self, request: Request, streams: bool) -> None:
@@ -78,20 +79,25 @@ class Anthropic(Format):
         if not request.model and (in_path := _MODEL_IN_PATH.search(path)):
             request.model = in_path[1]
         request.content("system", body, (), "system", cls.request_opaque)
-        tools: dict[str, str] = {}
-        for message, at in children(body, (), "messages"):
-            role = _ROLES.get(string(message, "role"), "user")
-            if role == "assistant":
-                request.remnants += _remnants(message, at)
-            for block, block_at in children(message, at, "content"):
-                cls._read_sent_block(request, role, block, block_at, tools)
-            request.sweep(role, message, at, cls.request_opaque)
+        request.messages(body, (), "messages", cls._read_sent)
         return request
 
     @classmethod
-    def _read_sent_block(
-        cls, request: Request, role: Role, block: Object, at: Path, tools: dict[str, str]
-    ) -> None:
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return cls._read_sent
+
+    @classmethod
+    def _read_sent(cls, request: Request, message: Object, at: Path) -> None:
+        role = _ROLES.get(string(message, "role"), "user")
+        if role == "assistant":
+            request.remnants += _remnants(message, at)
+        for block, block_at in children(message, at, "content"):
+            cls._read_sent_block(request, role, block, block_at)
+        request.sweep(role, message, at, cls.request_opaque)
+
+    @classmethod
+    def _read_sent_block(cls, request: Request, role: Role, block: Object, at: Path) -> None:
+        tools = request.tool_names
         kind, opaque = string(block, "type"), cls.request_opaque
         _drop_media(block)
         if kind in ("thinking", "compaction"):

@@ -15,7 +15,7 @@ from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.sniffing import sniff
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
-from gateway.wire.request import OPAQUE, Request
+from gateway.wire.request import OPAQUE, MessageReader, Request
 from gateway.wire.unknown_fields import UnknownFieldJoiner
 
 
@@ -59,6 +59,8 @@ class Format(ABC):
     """Keys whose values are never model text: ids, enumerations, signatures, media."""
     request_opaque: ClassVar[frozenset[str]] = OPAQUE
     routes: ClassVar[tuple[Route, ...]]
+    history_key: ClassVar[str] = ""
+    """The list in a request that an agent resends with every turn, if `message_reader` reads it."""
     repeatable: ClassVar[bool] = False
     """After an event with one stretch of text and no more, the same event with another text
     changes nothing in the format's state, and has the same summary. So it need not be read."""
@@ -93,6 +95,11 @@ class Format(ABC):
     @abstractmethod
     def read_request(cls, body: Object, path: str) -> Request:
         """Read a request. The strings that are taken may be removed from `body`."""
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        """What `read_request` would read each item under `history_key` with, if that is certain."""
+        return None
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:

@@ -16,7 +16,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import EventStream
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import KINDS, named_type
-from gateway.wire.request import OPAQUE, Remnant, Request, Said
+from gateway.wire.request import OPAQUE, MessageReader, Remnant, Request, Said
 
 _REQUEST_OPAQUE = OPAQUE | {
     *("toolUseId", "name", "status", "format", "bytes", "s3Location", "redactedContent"),
@@ -37,20 +37,21 @@ type _Summary = list[tuple[str, int, bool]]
 
 def _read_turns(request: Request, body: Object, at: Path) -> None:
     request.content("system", body, at, "system", _REQUEST_OPAQUE)
-    tools: dict[str, str] = {}
-    for message, message_at in children(body, at, "messages"):
-        role = _ROLES.get(string(message, "role"), "user")
-        blocks = list(children(message, message_at, "content"))
-        if role == "assistant":
-            request.remnants += _remnants(blocks)
-        for block, block_at in blocks:
-            _read_request_block(request, role, block, block_at, tools)
-        request.sweep(role, message, message_at, _REQUEST_OPAQUE)
+    request.messages(body, at, "messages", _read_sent)
 
 
-def _read_request_block(
-    request: Request, role: Role, block: Object, at: Path, tools: dict[str, str]
-) -> None:
+def _read_sent(request: Request, message: Object, at: Path) -> None:
+    role = _ROLES.get(string(message, "role"), "user")
+    blocks = list(children(message, at, "content"))
+    if role == "assistant":
+        request.remnants += _remnants(blocks)
+    for block, block_at in blocks:
+        _read_request_block(request, role, block, block_at)
+    request.sweep(role, message, at, _REQUEST_OPAQUE)
+
+
+def _read_request_block(request: Request, role: Role, block: Object, at: Path) -> None:
+    tools = request.tool_names
     if use := child(block, "toolUse"):
         name = tools[string(use, "toolUseId")] = string(use, "name")
         request.data(role, use, (*at, "toolUse"), "input", "tool_call", name)
@@ -117,6 +118,7 @@ class BedrockConverse(Bedrock):
         Route("/model/.+/converse(?:-stream)?"),
         Route("/model/.+/count-tokens", reads_reply=False),
     )
+    history_key = "messages"
     request_opaque = _REQUEST_OPAQUE
     opaque = frozenset(
         {"p", "role", "type", "stopReason", "toolUseId", "status", "signature", "redactedContent"}
@@ -153,6 +155,10 @@ class BedrockConverse(Bedrock):
         _read_turns(request, child(counted, "converse"), ("input", "converse"))
         _read_encoded(request, child(counted, "invokeModel"), ("input", "invokeModel"))
         return request
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return _read_sent
 
     @classmethod
     def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:

@@ -21,7 +21,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.eventstream import ChunkStream
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import listed
-from gateway.wire.request import OPAQUE, Request
+from gateway.wire.request import OPAQUE, MessageReader, Request
 
 _GUARDRAIL_ACTION = "amazon-bedrock-guardrailAction"
 _COHERE_CHAT_KEYS = frozenset({"event_type", "chat_history", "response_id", "generation_id"})
@@ -188,10 +188,14 @@ _BY_MODEL: tuple[tuple[str, type[Format]], ...] = (
 )
 
 
+def _is_claude(body: Object, model: str) -> bool:
+    return "anthropic_version" in body or "anthropic." in model
+
+
 def _family_of_request(body: Object, model: str) -> type[Format]:
     if "messages" not in body:
         return CohereV1 if "message" in body else _Prompted
-    if "anthropic_version" in body or "anthropic." in model:
+    if _is_claude(body, model):
         return Anthropic
     parts = (
         part
@@ -219,6 +223,7 @@ class BedrockInvoke(Bedrock):
 
     name = "bedrock_invoke"
     routes = (Route("/model/.+/invoke(?:-with-response-stream)?"),)
+    history_key = "messages"
     request_opaque = frozenset().union(
         *(family.request_opaque for family in (Anthropic, _Nova, OpenAIChat, CohereV1, _Prompted))
     )
@@ -235,6 +240,12 @@ class BedrockInvoke(Bedrock):
         request = _family_of_request(body, model or "").read_request(body, path)
         request.model, request.stream = model, path.lower().endswith("-stream")
         return request
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        # The other families are told apart by their messages.
+        is_claude = _is_claude(settings, model_in(path) or "")
+        return Anthropic.message_reader(settings, path) if is_claude else None
 
     @classmethod
     def framing(cls, request: Request, content_type: str, limits: Limits) -> Framing:

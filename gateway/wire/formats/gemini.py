@@ -33,7 +33,7 @@ from gateway.wire.framing.sniffing import sniff
 from gateway.wire.framing.sse import Sse
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import is_raw_audio, kind_of_file
-from gateway.wire.request import OPAQUE, Request
+from gateway.wire.request import OPAQUE, MessageReader, Request
 
 _TOOL_PARTS: dict[str, tuple[Channel, str]] = {
     "functionCall": ("tool_call", "args"),
@@ -117,11 +117,16 @@ def _read_prompt(request: Request, body: Object, at: Path) -> None:
         request.handles.append(str(cache).rpartition("/")[2])
         request.hidden_prompt = "it may be in cached content at the provider"
     request.content("system", body, at, _spelt(body, "systemInstruction"), _REQUEST_OPAQUE)
-    for content, content_at in _objects(body, at, "contents"):
-        role = _ROLES.get(string(content, "role").lower(), "user")
-        for part, part_at in _objects(content, content_at, "parts"):
-            _read_request_part(request, role, part, part_at)
-        request.sweep(role, content, content_at, _REQUEST_OPAQUE)
+    if lone := child(body, "contents"):
+        _read_content(request, lone, (*at, "contents"))
+    request.messages(body, at, "contents", _read_content)
+
+
+def _read_content(request: Request, content: Object, at: Path) -> None:
+    role = _ROLES.get(string(content, "role").lower(), "user")
+    for part, part_at in _objects(content, at, "parts"):
+        _read_request_part(request, role, part, part_at)
+    request.sweep(role, content, at, _REQUEST_OPAQUE)
 
 
 def _read_request_part(request: Request, role: Role, part: Object, at: Path) -> None:
@@ -216,6 +221,7 @@ class Gemini(Format):
         Route(":(?:stream)?generateContent"),
         Route(":countTokens|/cachedContents", reads_reply=False),
     )
+    history_key = "contents"
     request_opaque = _REQUEST_OPAQUE
     opaque = frozenset(
         {"id", "role", "responseId", "modelVersion", "createTime", "thoughtSignature", "mimeType"}
@@ -257,6 +263,10 @@ class Gemini(Format):
         if type(count) is int and count > 0:
             request.choices = min(count, _MAX_CANDIDATES)
         return request
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return _read_content
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:

@@ -8,7 +8,7 @@ from gateway.core.conversation import Role
 from gateway.core.limits import Limits
 from gateway.wire.answer import Answer, after_text, part_of, take_any
 from gateway.wire.content import DerivedField, FrameContent
-from gateway.wire.document import REMOVE, Object, child, children, string
+from gateway.wire.document import REMOVE, Object, Path, child, children, string
 from gateway.wire.formats.base import (
     Format,
     Route,
@@ -18,7 +18,7 @@ from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.ndjson import Ndjson
 from gateway.wire.framing.whole import Whole
 from gateway.wire.media import listed
-from gateway.wire.request import OPAQUE, Request
+from gateway.wire.request import OPAQUE, MessageReader, Request
 
 _ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant", "tool": "tool"}
 
@@ -31,6 +31,7 @@ class _Ollama(Format):
         {"id", "type", "role", "model", "created_at", "done_reason", "remote_model", "remote_host"}
         | {"image", "images"}
     )
+    history_key = "messages"
     request_opaque = OPAQUE | {"images", "name", "tool_name", "tool_call_id", "keep_alive"}
     line_mark = re.compile(rb'"done":\s*false')
 
@@ -47,25 +48,28 @@ class _Ollama(Format):
             request.hidden_prompt = "it may be among the token ids in context"
             request.hidden_text = "it holds token ids"
         request.content("system", body, (), "system", cls.request_opaque)
-        cls._read_messages(request, body)
+        request.messages(body, (), "messages", cls._read_sent)
         for key in ("prompt", "suffix", "input"):
             request.content("user", body, (), key, cls.request_opaque)
         return request
 
     @classmethod
-    def _read_messages(cls, request: Request, body: Object) -> None:
-        tools: dict[str, str] = {}
-        for message, at in children(body, (), "messages"):
-            role = _ROLES.get(string(message, "role").lower(), "user")
-            for call, call_at in children(message, at, "tool_calls"):
-                function, function_at = child(call, "function"), (*call_at, "function")
-                # A result that names no call belongs to the last one.
-                name = tools[string(call, "id")] = tools[""] = string(function, "name")
-                request.data(role, function, function_at, "arguments", "tool_call", name)
-            request.content(role, message, at, "thinking", cls.request_opaque, channel="reasoning")
-            tool = string(message, "tool_name") or tools.get(string(message, "tool_call_id"))
-            tool = tool if role == "tool" else None
-            request.sweep(role, message, at, cls.request_opaque, tool=tool)
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return cls._read_sent
+
+    @classmethod
+    def _read_sent(cls, request: Request, message: Object, at: Path) -> None:
+        tools = request.tool_names
+        role = _ROLES.get(string(message, "role").lower(), "user")
+        for call, call_at in children(message, at, "tool_calls"):
+            function, function_at = child(call, "function"), (*call_at, "function")
+            # A result that names no call belongs to the last one.
+            name = tools[string(call, "id")] = tools[""] = string(function, "name")
+            request.data(role, function, function_at, "arguments", "tool_call", name)
+        request.content(role, message, at, "thinking", cls.request_opaque, channel="reasoning")
+        tool = string(message, "tool_name") or tools.get(string(message, "tool_call_id"))
+        tool = tool if role == "tool" else None
+        request.sweep(role, message, at, cls.request_opaque, tool=tool)
 
     @classmethod
     def error_body(cls, status: int, code: str, message: str) -> Object:

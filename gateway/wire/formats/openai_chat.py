@@ -20,7 +20,7 @@ from gateway.wire.formats.base import (
 from gateway.wire.formats.openai_logprobs import spelling
 from gateway.wire.framing.base import Message
 from gateway.wire.media import LINK_KEYS, RAW_SPEECH
-from gateway.wire.request import OPAQUE, Request
+from gateway.wire.request import OPAQUE, MessageReader, Request
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -95,6 +95,7 @@ class OpenAIChat(Format):
     has_choices = True
     repeatable = True
     routes = (Route("/chat/completions"),)
+    history_key = "messages"
     request_opaque = OPAQUE | {
         *("tool_call_id", "name", "detail", "format", "thought_signature"),
         *("input_audio", "file_data", "file_id", "data"),
@@ -119,8 +120,26 @@ class OpenAIChat(Format):
         request.audio_format = string(child(body, "audio"), "format")
         if type(choices := body.get("n")) is int and choices > 0:
             request.choices = min(choices, MAX_CHOICES)
-        read_messages(request, body, cls.request_opaque)
+        request.messages(body, (), "messages", cls._read_sent)
         return request
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return cls._read_sent
+
+    @classmethod
+    def _read_sent(cls, request: Request, message: Object, at: Path) -> None:
+        tools, opaque = request.tool_names, cls.request_opaque
+        role = _ROLES.get(string(message, "role"), "user")
+        for call, call_at in children(message, at, "tool_calls"):
+            for kind, key in (("function", "arguments"), ("custom", "input")):
+                if name := string(child(call, kind), "name"):
+                    tools[string(call, "id")] = name
+                    request.data(role, call[kind], (*call_at, kind), key, "tool_call", name)
+        if type(message.get("content")) is list or not message.keys() <= _USUAL_KEYS:
+            _read_rarer_fields(request, role, message, at, opaque)
+        tool = tools.get(string(message, "tool_call_id")) or string(message, "name")
+        request.sweep(role, message, at, opaque, tool=tool if role == "tool" else None)
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         # Azure's first chunk has an empty id and model.
@@ -335,22 +354,6 @@ class OpenAIChat(Format):
 def _has_text(choice: Object) -> bool:
     delta = child(choice, "delta")
     return bool(choice.get("text")) or any(delta[key] for key in delta if key != "role")
-
-
-def read_messages(request: Request, body: Object, opaque: frozenset[str]) -> None:
-    """Read a `messages` list in this format's shape."""
-    tools: dict[str, str] = {}
-    for message, at in children(body, (), "messages"):
-        role = _ROLES.get(string(message, "role"), "user")
-        for call, call_at in children(message, at, "tool_calls"):
-            for kind, key in (("function", "arguments"), ("custom", "input")):
-                if name := string(child(call, kind), "name"):
-                    tools[string(call, "id")] = name
-                    request.data(role, call[kind], (*call_at, kind), key, "tool_call", name)
-        if type(message.get("content")) is list or not message.keys() <= _USUAL_KEYS:
-            _read_rarer_fields(request, role, message, at, opaque)
-        tool = tools.get(string(message, "tool_call_id")) or string(message, "name")
-        request.sweep(role, message, at, opaque, tool=tool if role == "tool" else None)
 
 
 def _read_rarer_fields(

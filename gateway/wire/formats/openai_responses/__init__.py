@@ -26,13 +26,14 @@ from gateway.wire.formats.openai_responses.request import (
     REQUEST_OPAQUE,
     compaction_handles,
     read_request,
+    read_sent_item,
     wants_json,
 )
 from gateway.wire.formats.openai_responses.websocket import INJECT, STEER
 from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.websocket import WebSocketMessages
 from gateway.wire.media import RAW_SPEECH
-from gateway.wire.request import Request
+from gateway.wire.request import MessageReader, Request
 
 _ECHO = Source("echo", kind="echo")
 _SPEECH = Source("audio")
@@ -88,6 +89,7 @@ class OpenAIResponses(Format):
         Route("/responses/input_tokens", reads_reply=False),
     )
     opaque = OPAQUE
+    history_key = "input"
     request_opaque = REQUEST_OPAQUE
 
     def __init__(self, request: Request, streams: bool) -> None:
@@ -104,6 +106,10 @@ class OpenAIResponses(Format):
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
         return read_request(body, path)
+
+    @classmethod
+    def message_reader(cls, settings: Object, path: str) -> MessageReader | None:
+        return read_sent_item
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
         if self.streams:

@@ -3,7 +3,7 @@
 import re
 
 from gateway.core.conversation import Role
-from gateway.wire.document import Object, Path, child, children, string
+from gateway.wire.document import Object, Path, child, string
 from gateway.wire.formats.base import names_json, new_request
 from gateway.wire.request import OPAQUE, Request
 
@@ -55,9 +55,7 @@ def read_request(body: Object, path: str) -> Request:
     if not body or any(body.get(key) for key in _STORED):
         request.hidden_prompt = "the prompt is stored at the provider"
     request.content("system", body, (), "instructions", REQUEST_OPAQUE)
-    tools: dict[str, str] = {}
-    for item, at in children(body, (), "input"):
-        _read_item(request, item, at, tools)
+    request.messages(body, (), "input", read_sent_item)
     if type(body.get("input")) is str:
         request.content("user", body, (), "input", REQUEST_OPAQUE)
     variables = child(child(body, "prompt"), "variables")
@@ -66,8 +64,8 @@ def read_request(body: Object, path: str) -> Request:
     return request
 
 
-def _read_item(request: Request, item: Object, at: Path, tools: dict[str, str]) -> None:
-    kind = string(item, "type")
+def read_sent_item(request: Request, item: Object, at: Path) -> None:
+    kind, tools = string(item, "type"), request.tool_names
     if kind in ("reasoning", "compaction"):
         signed = bool(item.get("signature"))
         request.handles += compaction_handles(item)
