@@ -12,8 +12,8 @@ from gateway.scorers.base import Finding
 from gateway.scorers.masking import LABEL_CHARS, Masker
 
 _LABELS = 1000
-_CLEAN_TEXTS = 100_000
-_FINDINGS = 200_000
+_CLEAN_TEXTS = 50_000
+_FINDINGS = 50_000
 """Texts and findings together."""
 
 

@@ -4,6 +4,7 @@ A fragment may end inside an escape, a surrogate pair or a number. That part is 
 the decoded text and every offset in it are the same however the piece was cut.
 """
 
+import json
 import re
 from array import array
 from bisect import bisect_left, bisect_right
@@ -97,8 +98,9 @@ class PlainDecoder:
 _HIGH = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2}|[\ud800-\udbff])"
 _LOW = r"(?:\\u[dD][c-fC-F][0-9a-fA-F]{2}|[\udc00-\udfff])"
 _INSIDE = re.compile(
-    rf'(?P<plain>[^"\\\ud800-\udfff]+)|(?P<quote>")|{_HIGH}{_LOW}'
-    r'|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]|(?P<odd>.)',
+    # A run of text and of escapes that each stand for one whole character is taken in one step.
+    r'(?P<run>(?:[^"\\\ud800-\udfff]++|\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4})++)'
+    rf'|(?P<quote>")|{_HIGH}{_LOW}|\\u[0-9a-fA-F]{{4}}|(?P<odd>.)',
     re.DOTALL,
 )
 _UNFINISHED = re.compile(rf"{_HIGH}?(?:\\(?:u[0-9a-fA-F]{{0,3}})?)?\Z")
@@ -106,14 +108,9 @@ _MAX_BARE = 1024
 _OUTSIDE = re.compile(
     rf'[ \t\r\n{{}}\[\],:]+|(?P<quote>")|(?P<bare>[^ \t\r\n{{}}\[\],:"]{{1,{_MAX_BARE}}})'
 )
-_ESCAPE = re.compile(r"\\(u....|.)")
-_LETTERS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+_ESCAPE = re.compile(r"\\(?:u....|.)")
+_decode_string = json.JSONDecoder(strict=False).raw_decode
 _JSON_OPENINGS = frozenset('{["`-0123456789')
-
-
-def _unescape(found: re.Match[str]) -> str:
-    code = found[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else _LETTERS.get(code, code)
 
 
 class JsonDecoder(PlainDecoder):
@@ -166,7 +163,7 @@ class JsonDecoder(PlainDecoder):
     def _may_grow(self, token: re.Match[str]) -> bool:
         if token.lastgroup == "bare":
             return token.end() == len(token.string) and len(token[0]) < _MAX_BARE
-        if not self._in_string or token.lastgroup in ("plain", "quote"):
+        if not self._in_string or token.lastgroup in ("run", "quote"):
             return False
         return _UNFINISHED.match(token.string, token.start()) is not None
 
@@ -182,13 +179,25 @@ class JsonDecoder(PlainDecoder):
         elif self._in_string:
             if kind == "odd":
                 text = well_formed(text)
+            elif kind == "run" and "\\" in text:
+                text = self._unescape_run(text)
             elif kind is None:
-                text = join_surrogates(_ESCAPE.sub(_unescape, text))
+                text = join_surrogates(_decode_string(f'"{text}"')[0])
                 self._shift(self.length + 1, len(token[0]) - 1)
             self._ends[-1] = self.length + len(text)
         else:
             self._nest(text)
         self.length += len(text)
+        return text
+
+    def _unescape_run(self, raw: str) -> str:
+        ahead = before = self._shifts[-1] if self._shifts else 0
+        for escape in _ESCAPE.finditer(raw):
+            start, end = escape.span()
+            ahead += end - start - 1
+            self._shifted_at.append(self.length + end - (ahead - before))
+            self._shifts.append(ahead)
+        text: str = _decode_string(f'"{raw}"')[0]
         return text
 
     def _nest(self, punctuation: str) -> None:

@@ -91,7 +91,10 @@ class ValueFollower:
         def fired(finding: Finding) -> set[Rule]:
             return {rule for rule in rules if rule.trigger.fires(finding.category, finding.value)}
 
-        for findings, settled in index.search(piece.text, start, end, final, piece.seams):
+        search = index.search(piece.text, start, end, final, piece.seams)
+        if (memory := piece.scanner.memory) and final and not start:
+            search = memory.copies(configured, index, search)
+        for findings, settled in search:
             new = [
                 copy
                 for copy in findings

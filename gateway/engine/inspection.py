@@ -29,6 +29,7 @@ from gateway.engine.scanning import Scan, ScannerState, SpanScanner, reads
 from gateway.engine.scores import SpanBuilder
 from gateway.engine.stand_ins import is_in_stand_in
 from gateway.engine.tails import is_plain
+from gateway.engine.text_memory import TextMemory
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
 from gateway.scorers.masking import EXCERPT_CHARS, SENSITIVE, Masker, occurrences
@@ -164,7 +165,7 @@ class Inspection:
         if item.whole:
             if known := self._whole.get(identity := _identity(item)):
                 return known, 0
-            piece = self._whole[identity] = self._open(source)
+            piece = self._whole[identity] = self._open(source, text)
         else:
             piece = self._streamed.get(source.key) or self._open(source)
             self._streamed[source.key] = piece
@@ -273,7 +274,7 @@ class Inspection:
         for piece in self.pieces:
             piece.released = piece.received
 
-    def _open(self, source: Source) -> PieceBuffer:
+    def _open(self, source: Source, whole_text: str = "") -> PieceBuffer:
         if len(self.pieces) >= self._limits.pieces:
             raise PastLimit("its number of texts", self._limits, "pieces")
         self._keys[source.key] += 1
@@ -282,6 +283,8 @@ class Inspection:
         if source.signed and self._hold_signed:
             source = replace(source, call=source.key)
         scanner = SpanScanner(source, self._rules_on(source), self.conversation, self.unread)
+        if whole_text and self.direction == "request":
+            scanner.memory = TextMemory(self.deferred.cache, whole_text, source.json)
         self.pieces.append(piece := PieceBuffer(source, scanner))
         for state in scanner.live:
             self._decide(piece, scanner.start(state))

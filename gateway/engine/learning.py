@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from gateway.core.conversation import Conversation, Role
-from gateway.core.text import well_formed
 from gateway.core.work import TimeSlice
-from gateway.engine.cache import cache_of, key_of
+from gateway.engine.cache import cache_of
 from gateway.engine.decoding import JsonDecoder, PlainDecoder
 from gateway.engine.request_texts import RequestTexts
+from gateway.engine.text_memory import TextMemory
 from gateway.policy.policy import Policy, Rule
 from gateway.scorers.base import SLICE, ConfiguredScorer, Finding
 from gateway.scorers.masking import SENSITIVE
@@ -31,33 +31,36 @@ def read_values(
 ) -> Iterator[Learnt]:
     """The values in these texts. Every batch is one slice of work."""
     readers = _readers(policy, rules)
-    cache, time_slice = cache_of(policy).findings, TimeSlice()
+    cache, time_slice = cache_of(policy), TimeSlice()
     learnt: Learnt = []
-    for role, text, is_json in texts:
+    for role, raw, is_json in texts:
         if role == "system":  # What the prompt holds is left to `prompt_leak`.
             continue
-        digest = key_of(text, str(is_json))
-        for configured, own in readers.items():
-            if (findings := cache.get(key := (configured.fingerprint, digest))) is None:
+        memory, parts = TextMemory(cache, raw, is_json), list[str]()
+        known = {configured: memory.findings(configured) for configured in readers}
+        if any(findings != [] for findings in known.values()):
+            for part in _decoded(raw, is_json):
+                parts.append(part)
+                if time_slice.spend(len(part) if is_json else len(part) // 64):
+                    yield []
+        text = "".join(parts)
+        for configured, findings in known.items():
+            if findings is None:
                 findings = []
-                for found in _scan(configured, text, is_json):
+                for found in _scan(memory, configured, parts):
                     findings += found
-                    if time_slice.spend(min(len(text), SLICE) + _VALUE_COST * len(found)):
+                    if time_slice.spend(min(len(raw), SLICE) + _VALUE_COST * len(found)):
                         yield []
-                if len(findings) < cache.maxsize:
-                    cache[key] = findings
             for finding in findings:
+                own = readers[configured]
                 fires = any(rule.trigger.fires(finding.category, finding.value) for rule in own)
                 fires &= role != "assistant"  # That was judged as a reply, so it is only masked.
                 if fires or finding.value >= SENSITIVE:
-                    value = text[finding.start : finding.end]
-                    if is_json and "\\" in value:
-                        value = JsonDecoder().feed(f'"{value}', True)[1:]
-                    learnt.append((configured, well_formed(value), finding, fires))
+                    learnt.append((configured, text[finding.start : finding.end], finding, fires))
                 if time_slice.spend(_VALUE_COST):
                     yield learnt
                     learnt = []
-        if time_slice.spend(_TEXT_COST + len(text) // 64):
+        if time_slice.spend(_TEXT_COST + len(raw) // 64):
             yield learnt
             learnt = []
     yield learnt
@@ -65,16 +68,15 @@ def read_values(
 
 def worth_reading(policy: Policy, rules: Sequence[Rule], texts: RequestTexts) -> Iterator[SaidText]:
     """For `read_values`: a request's turns, less those that are known to hold no finding."""
-    cache = cache_of(policy).findings
-    scorers = [own.fingerprint for own in _readers(policy, rules)] if texts.remembers else []
-    question = ("findings", *scorers)
+    scorers = _readers(policy, rules) if texts.remembers else {}
+    question = ("findings", *(configured.fingerprint for configured in scorers))
     for place in texts.to_ask(question):
         role, item = texts.all[place]
         if role and role != "system":
             yield role, item.text, item.source.json
         if scorers:  # The text has been read by now.
-            digest = key_of(item.text, str(item.source.json))
-            if role == "system" or all(cache.get((own, digest)) == [] for own in scorers):
+            memory = TextMemory(cache_of(policy), item.text, item.source.json)
+            if role == "system" or all(memory.findings(own) == [] for own in scorers):
                 texts.rule_out(question, place)
 
 
@@ -88,15 +90,18 @@ def _readers(policy: Policy, rules: Sequence[Rule]) -> dict[ConfiguredScorer, li
     return {c: own for c, own in by_scorer.items() if c.span and not c.span.reads_prompt}
 
 
-def _scan(configured: ConfiguredScorer, raw: str, is_json: bool) -> Iterator[list[Finding]]:
-    """Each slice's findings, at raw offsets. A scorer that fails is reported from the reply."""
-    assert configured.span
+def _decoded(raw: str, is_json: bool) -> Iterator[str]:
+    """The text as scorers see it, a slice at a time."""
     decoder = JsonDecoder() if is_json else PlainDecoder()
-    at = decoder.raw_offset
+    for start in range(0, len(raw), SLICE):
+        yield decoder.feed(raw[start : start + SLICE], start + SLICE >= len(raw))
+
+
+def _scan(
+    memory: TextMemory, configured: ConfiguredScorer, parts: Sequence[str]
+) -> Iterator[Sequence[Finding]]:
+    """Each slice's findings. A scorer that fails is reported from the reply."""
     with suppress(Exception):
-        scanner = configured.span.scanner(Conversation())
-        for start in range(0, len(raw), SLICE) if scanner else ():
-            assert scanner
-            final = start + SLICE >= len(raw)
-            found = scanner.feed(decoder.feed(raw[start : start + SLICE], final), final)
-            yield [f._replace(start=at(f.start), end=at(f.end)) for f in found]
+        if scanner := memory.scanner(configured, Conversation()):
+            for count, part in enumerate(parts, 1):
+                yield scanner.feed(part, count == len(parts))

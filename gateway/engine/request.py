@@ -21,6 +21,7 @@ from gateway.engine.decision import (
     Ruling,
     on_uneditable,
 )
+from gateway.engine.decoding import JsonDecoder
 from gateway.engine.history import ConversationHistory, Mask
 from gateway.engine.inspection import Inspection
 from gateway.engine.pieces import PieceBuffer, Replacement
@@ -34,6 +35,7 @@ from gateway.wire.content import Kind, Text
 
 _TEXT_COST = 300
 _KNOWN_TEXT_COST = 20
+_DECODED_CHARS = 16 * 1024
 
 
 class RequestInspector:
@@ -150,11 +152,8 @@ class RequestInspector:
         pattern = whole_words(list(short))
         question = ("short values", pattern.pattern)
         for place, role, item in self._known_clean(question):
-            escaped = item.source.json and "\\" in item.text
-            if role == "assistant" and (escaped or pattern.search(item.text)):
-                piece = yield from self._write(place, "history")
-                if piece.is_clean() and not pattern.search(piece.text()):
-                    self._texts.rule_out(question, place)
+            if role == "assistant" and ((text := _unescaped(item)) is None or pattern.search(text)):
+                yield from self._write(place, "history")
             else:
                 self._texts.rule_out(question, place)
             if spend(_KNOWN_TEXT_COST + len(item.text) // 16):
@@ -217,8 +216,8 @@ class RequestInspector:
         values = [(own.fingerprint, index.digest()) for own, index in indexes.items()]
         question = ("copies", self._ruleset, *values)
         for place, _, item in self._known_clean(question):
-            escaped = item.source.json and "\\u" in item.text
-            if escaped or any(index.may_occur_in(item.text) for index in list(indexes.values())):
+            text = _unescaped(item)
+            if text is None or any(index.may_occur_in(text) for index in indexes.values()):
                 self._searched.append((question, place, (yield from self._write(place, "history"))))
             else:
                 self._texts.rule_out(question, place)
@@ -244,3 +243,10 @@ class RequestInspector:
             piece.judged_by = {mask.scorer for mask in masks}
             piece.settle()
             self._masked[item.text] = piece
+
+
+def _unescaped(item: Text) -> str | None:
+    """A text with its JSON escapes decoded, or None if it is too long to decode in one step."""
+    if not (item.source.json and "\\" in item.text):
+        return item.text
+    return JsonDecoder().feed(item.text, True) if len(item.text) <= _DECODED_CHARS else None

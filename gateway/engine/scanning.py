@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gateway.core.conversation import Conversation
 from gateway.core.score import Score
+from gateway.engine.text_memory import TextMemory
 from gateway.policy.policy import Rule
 from gateway.scorers.base import ConfiguredScorer, Failure, Finding, Scanner
 from gateway.wire.content import Source
@@ -59,6 +60,8 @@ class SpanScanner:
     ) -> None:
         """`unread` says why the request could not be read, if it could not."""
         self._conversation, self._unread = conversation, unread
+        self.memory: TextMemory | None = None
+        """Set for a request's text, which the next turn is likely to send again."""
         by_scorer: dict[ConfiguredScorer, list[Rule]] = {}
         for rule in rules:
             if rule.scorer.span and reads(rule, source):
@@ -88,7 +91,10 @@ class SpanScanner:
         try:
             if self._unread and configured.span.reads_prompt:
                 raise Failure(self._unread)
-            state.scanner = configured.span.scanner(self._conversation)
+            if self.memory and not base:
+                state.scanner = self.memory.scanner(configured, self._conversation)
+            else:
+                state.scanner = configured.span.scanner(self._conversation)
         except Exception as error:
             return [Scan(state, failure=configured.failure(error))]
         state.complete = state.scanner is None
