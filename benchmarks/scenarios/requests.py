@@ -5,18 +5,19 @@ from statistics import median
 
 from benchmarks.chat import MARK, Chat, Wrong
 from benchmarks.contenders import Contender
-from benchmarks.report import figure, percentile
+from benchmarks.report import figure, median_ratio, percentile
 from benchmarks.rig import RULES, Rig
-from benchmarks.texts import KB
+from benchmarks.texts import KB, Message
 
 HISTORY = 400 * KB
-HISTORY_MS = 10
+AGENT_TIMES = 3
 REQUEST_RULES = [
     rule | {"direction": "both"} if rule["scorer"] in ("pii", "secrets") else rule for rule in RULES
 ]
+PSEUDONYMIZE_RULES = [*({"scorer": s, "action": "pseudonymize"} for s in ("pii", "secrets")), *RULES]
 
 Pair = tuple[Chat, Chat]
-"""The same exchange twice: to go direct, and through the gateway."""
+"""The same exchange twice: to go direct or through a peer, and through the gateway."""
 
 
 async def _added(rig: Rig, gateway: Contender, pairs: Iterable[Pair]) -> tuple[float, str]:
@@ -39,21 +40,33 @@ def _check_masked(pairs: list[Pair]) -> None:
 
 async def agent(rig: Rig) -> None:
     """Several sessions, each growing by a tool call and its result with every request."""
-    async with rig.gateway(rules=REQUEST_RULES) as gateway:
-        await rig.warm(gateway)
-        histories = [rig.texts.history(HISTORY - 20 * KB) for _ in range(rig.size(5, 1))]
-        await gateway.measure([Chat(rig.texts.take(), history=turns) for turns in histories])
-        pairs = []
-        for _ in range(20):
-            for turns in histories:
-                turns += rig.texts.step()
-                text = rig.texts.take()
-                pairs.append((Chat(text, history=turns), Chat(text, history=turns)))
-        added, summary = await _added(rig, gateway, pairs)
-        _check_masked(pairs)
-    size = median(len(chat.request) for chat, _ in pairs) / KB
-    measure = f"An agent's request: {size:.0f} KB in about {len(histories[0])} turns, mostly seen"
-    rig.report.add(measure, summary, f"≤ {HISTORY_MS} ms added", added <= HISTORY_MS)
+    for action, rules in (("redact", REQUEST_RULES), ("pseudonymize", PSEUDONYMIZE_RULES)):
+        async with rig.mitmdump(tls=True) as peer, rig.gateway(tls=True, rules=rules) as gateway:
+            await rig.warm(gateway)
+            histories = [rig.texts.history(HISTORY - 20 * KB) for _ in range(rig.size(4, 1))]
+            costs: tuple[list[float], list[float]] = ([], [])
+            # The first round is the one in which the history is new, so it is not counted.
+            for steps in (1, *[rig.size(6, 2)] * rig.size(5, 1)):
+                pairs = [_next_turn(rig, turns) for _ in range(steps) for turns in histories]
+                for own, one, chats in zip(
+                    costs, (peer, gateway), zip(*pairs, strict=True), strict=True
+                ):
+                    own.append((await one.measure(chats)).cpu / len(chats) * 1e3)
+                _check_masked(pairs)
+        theirs, ours = (own[1:] for own in costs)
+        size, times = len(pairs[0][0].request) / KB, median_ratio(ours, theirs)
+        rig.report.add(
+            f"CPU for an agent's turn, {size:.0f} KB of known history, under {action}, "
+            "against mitmdump",
+            f"{figure(median(ours))} ms: {times:.2f}×",
+            f"≤ {AGENT_TIMES}×",
+            times <= AGENT_TIMES,
+        )
+
+
+def _next_turn(rig: Rig, turns: list[Message]) -> Pair:
+    turns += rig.texts.step()
+    return Chat(text := rig.texts.take(), history=turns), Chat(text, history=turns)
 
 
 async def cold(rig: Rig) -> None:

@@ -7,7 +7,7 @@ earlier turn once the app has added something after it, and so does a turn with 
 No model has answered either of those, so scorers of whole texts still judge them.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gateway.core.conversation import Conversation, Role, Turn
@@ -31,6 +31,7 @@ from gateway.engine.request_block import RequestBlock, WrittenText
 from gateway.engine.request_body import Change, RequestBody
 from gateway.engine.request_texts import RequestTexts
 from gateway.scorers.base import Finding
+from gateway.scorers.values import ValueIndex
 from gateway.wire.content import Kind, Text
 
 _TEXT_COST = 300
@@ -214,13 +215,15 @@ class RequestInspector:
         if not indexes:
             return
         values = [(own.fingerprint, index.digest()) for own, index in indexes.items()]
-        question = ("copies", self._ruleset, *values)
+        question = key_of(repr(values), f"copies{self._ruleset}").hex()
         for place, _, item in self._known_clean(question):
-            text = _unescaped(item)
-            if text is None or any(index.may_occur_in(text) for index in indexes.values()):
-                self._searched.append((question, place, (yield from self._write(place, "history"))))
-            else:
+            # The newest history is in no batch yet, so each text's answer is cached too.
+            key = key_of(item.text, f"{question}{item.source.json}")
+            if self._cache.clean.get(key) or not _may_repeat(item, indexes.values()):
+                self._cache.clean[key] = True
                 self._texts.rule_out(question, place)
+            else:
+                self._searched.append((question, place, (yield from self._write(place, "history"))))
             if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
                 yield Stop.PAUSE
 
@@ -243,6 +246,11 @@ class RequestInspector:
             piece.judged_by = {mask.scorer for mask in masks}
             piece.settle()
             self._masked[item.text] = piece
+
+
+def _may_repeat(item: Text, indexes: Iterable[ValueIndex]) -> bool:
+    text = _unescaped(item)
+    return text is None or any(index.may_occur_in(text) for index in indexes)
 
 
 def _unescaped(item: Text) -> str | None:
