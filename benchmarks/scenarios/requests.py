@@ -14,7 +14,10 @@ AGENT_TIMES = 3
 REQUEST_RULES = [
     rule | {"direction": "both"} if rule["scorer"] in ("pii", "secrets") else rule for rule in RULES
 ]
-PSEUDONYMIZE_RULES = [*({"scorer": s, "action": "pseudonymize"} for s in ("pii", "secrets")), *RULES]
+PSEUDONYMIZE_RULES = [
+    *({"scorer": s, "action": "pseudonymize"} for s in ("pii", "secrets")),
+    *RULES,
+]
 
 Pair = tuple[Chat, Chat]
 """The same exchange twice: to go direct or through a peer, and through the gateway."""

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gateway.cli.exec.base_urls import rebased
+from gateway.cli.exec.base_urls import rebased, unread
 from gateway.cli.exec.variables import for_child, inherited_proxy
 from tests.proxy.peers import Authority
 from tests.support import chat, fakes
@@ -209,6 +209,18 @@ def test_ollamas_default_is_kept_where_it_would_mean_something_else(monkeypatch,
     assert rebased({}, ["app"], "http://gateway", {"ollama": "http://gpu.test:11434"}) == {}
     (tmp_path / ".env").write_text("OLLAMA_HOST=gpu.test")
     assert rebased({}, ["app"], "http://gateway", UPSTREAMS) == {}
+
+
+def test_a_local_base_url_that_the_policy_does_not_cover_is_named():
+    inherited = {
+        "OPENAI_BASE_URL": "http://127.0.0.1:8080/openai/v1",
+        "ANTHROPIC_BASE_URL": "http://localhost:9000/anthropic",
+        "OPENAI_API_BASE": "http://localhost:11434/v1",
+        "CO_API_URL": "https://cohere.test",
+        "GOOGLE_GEMINI_BASE_URL": "no address",
+    }
+    upstreams = {"ollama": "http://127.0.0.1:11434"}
+    assert unread(inherited, "http://127.0.0.1:9000", upstreams) == ["OPENAI_BASE_URL"]
 
 
 JAVAS_VIEW = """

@@ -121,7 +121,13 @@ async def _through_own(gateway: Gateway, program: list[str], token: str | None) 
 async def _run(program: list[str], url: str, proxy: str, facts: Mapping[str, Any]) -> int:
     """Run the program through the gateway at `url`. `proxy` is that URL with any credentials."""
     environment = variables.for_child(os.environ, proxy, facts)
-    environment |= base_urls.rebased(os.environ, program, url, facts.get("urls", {}))
+    environment |= base_urls.rebased(os.environ, program, url, upstreams := facts.get("urls", {}))
+    for name in base_urls.unread(os.environ, url, upstreams):
+        print(
+            f"scoregate: warning: {name} names a local server that is not an upstream, so this "
+            "policy will not apply to calls sent there. Unset it, or add it under `upstreams`.",
+            file=sys.stderr,
+        )
     with TemporaryDirectory(prefix="scoregate-") as folder:
         store = Path(folder, "roots.p12")
         java.write_trust_store(Path(facts["bundle"]), store)

@@ -33,6 +33,18 @@ def rebased(
     return {name: gateway + path for name, path in paths.items() if path}
 
 
+def unread(inherited: Mapping[str, str], gateway: str, upstreams: Mapping[str, str]) -> list[str]:
+    """The variables that name a local server which is neither an upstream nor the gateway."""
+    known = {_origin(Address.parse(url)) for url in (gateway, *upstreams.values())}
+    names = []
+    for name in _VARIABLES:
+        with suppress(ValueError):
+            address = Address.parse(inherited.get(name, ""))
+            if is_loopback(address.host) and _origin(address) not in known:
+                names.append(name)
+    return names
+
+
 def _in_dotenv(name: str) -> bool:
     """Whether `./.env` names a variable. Programs that load it let the environment win."""
     with suppress(OSError):
