@@ -18,7 +18,16 @@ from benchmarks.chat import Wrong
 from benchmarks.contenders import ROOT
 from benchmarks.report import Report, machine
 from benchmarks.rig import Rig
-from benchmarks.scenarios import compare, growth, memory, neighbours, requests, start, streams
+from benchmarks.scenarios import (
+    compare,
+    growth,
+    memory,
+    neighbours,
+    prompts,
+    requests,
+    start,
+    streams,
+)
 from benchmarks.texts import PROSE, Texts, read_answers
 
 ANSWERS = ROOT.parent / "shared/data/clean_arena_hard.jsonl"
@@ -33,6 +42,8 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     "compare": compare.peers,
     "agent": requests.agent,
     "cold": requests.cold,
+    "tenants": prompts.tenants,
+    "timestamps": prompts.timestamps,
     "lengths": growth.lengths,
     "rules": growth.rules,
     "streams": memory.streams,
@@ -42,6 +53,7 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     "stalls": neighbours.stalls,
     "flood": memory.flood,
     "start": start.ready,
+    "reloads": memory.reloads,
     "soak": memory.soak,
     "scorers": _scorers,
 }

@@ -1,13 +1,18 @@
-"""Memory under many streams, over a long run and in a flood. Each has a fresh gateway."""
+"""Memory under many streams, over a long run, over reloads and in a flood, in fresh gateways."""
 
 import asyncio
 import copy
+import json
+import os
+import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from statistics import median
 
 from benchmarks.chat import Chat, Wrong
 from benchmarks.client import Target
+from benchmarks.contenders import PATIENCE
 from benchmarks.rig import Rig
 from benchmarks.scorers import PROMPT
 from benchmarks.texts import KB
@@ -68,6 +73,50 @@ async def soak(rig: Rig) -> None:
     warm, last = median(resident[2 * tenth : 3 * tenth]), median(resident[-tenth:])
     rig.report.add(
         f"{samples * batches * lanes * 20:,} exchanges, a tenth aborted",
+        f"{warm:.1f} MB in the third tenth, {last:.1f} MB in the last",
+        f"flat: grows ≤ {FLAT_MB} MB",
+        last - warm <= FLAT_MB,
+    )
+
+
+async def _reload(folder: Path, notice: str) -> None:
+    """Change the policy's file, and wait until the gateway says that it has loaded it."""
+    policy, log = folder / "policy.yaml", folder / "output.log"
+    with log.open("rb") as output:
+        output.seek(0, os.SEEK_END)
+        policy.write_text(json.dumps(json.loads(policy.read_text()) | {"notice": notice}))
+        said, deadline = b"", time.monotonic() + PATIENCE
+        while b"policy reloaded" not in (said := said[-100:] + output.read()):
+            if time.monotonic() > deadline:
+                raise Wrong("a changed policy was not reloaded")
+            await asyncio.sleep(0.02)
+
+
+async def reloads(rig: Rig) -> None:
+    """Flat: the median of the last tenth is within `FLAT_MB` of that of the third tenth."""
+    count, folder, texts = rig.size(100, 10), rig.folder("reloads"), rig.texts
+    prompts = [texts.new_prompt(20 * KB) for _ in range(rig.size(5, 2))]
+    history, resident = texts.history(20 * KB), list[float]()
+
+    async def load(target: Target) -> None:
+        while len(resident) < count:
+            chats = [Chat(texts.take(), prompt=prompt, history=history) for prompt in prompts]
+            chats += [Chat(texts.take(100), stream=True, gap=0), planted := Chat(texts.planted())]
+            await target.run(chats)
+            for chat in chats:
+                chat.check()
+            planted.check_redacted()
+
+    async with rig.gateway(tls=True, folder=folder) as gateway, asyncio.TaskGroup() as group:
+        await rig.warm(gateway)
+        group.create_task(load(gateway.target))
+        for number in range(count):
+            await _reload(folder, f"Blocked by policy {number}.")
+            resident.append(gateway.memory())
+    tenth = count // 10
+    warm, last = median(resident[2 * tenth : 3 * tenth]), median(resident[-tenth:])
+    rig.report.add(
+        f"Memory over {count} policy reloads under load",
         f"{warm:.1f} MB in the third tenth, {last:.1f} MB in the last",
         f"flat: grows ≤ {FLAT_MB} MB",
         last - warm <= FLAT_MB,

@@ -30,6 +30,7 @@ from gateway.engine.history import ConversationHistory
 from gateway.engine.identity import BodyIds, Identifier, Identity
 from gateway.engine.inspection import ExchangeContext, Inspection
 from gateway.engine.learning import worth_reading
+from gateway.engine.preparing import prepare_scorers
 from gateway.engine.pseudonymizing import Pseudonymizer
 from gateway.engine.request import RequestInspector
 from gateway.engine.request_body import RequestBody, read_body, repairs
@@ -343,6 +344,7 @@ class Exchange:
         """Read the request for values that the reply may repeat, while the upstream works."""
         rules = [rule for rule in self._rules if rule.on_reply]
         yield from self._context.learn(rules, worth_reading(self._policy, rules, self._spoken))
+        yield from prepare_scorers(rules, self._request.conversation)
 
     def _begin_response(self, head: ev.ResponseHead) -> Sequence[Output]:
         self.state, self._response_head = State.RESPONDING, head

@@ -9,6 +9,7 @@ from gateway.core.work import Stop
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.events import Input, Output, ScoreResult, Steps
 from gateway.engine.inspection import ExchangeContext, Inspection
+from gateway.engine.preparing import prepare_scorers
 from gateway.policy.policy import Policy, Rule
 from gateway.wire.content import Attachment, Source, Text
 
@@ -42,6 +43,7 @@ class OfflineScan:
         inspection, written = self._inspection, []
         said = [(turn.role, turn.text, False) for turn in reply.conversation.turns]
         yield from self._context.learn(inspection.rules, said)
+        yield from prepare_scorers(inspection.rules, reply.conversation)
         try:
             for part in reply.pieces:
                 source = Source(part.key, part.channel, tool=part.tool)

@@ -16,6 +16,7 @@ from gateway.core.conversation import Conversation
 from gateway.core.digests import HashKey
 from gateway.core.reply import Media, Reply
 from gateway.core.score import Score
+from gateway.core.work import Work
 from gateway.scorers.judging.settings import JudgeSettings
 
 SLICE = 8 * 1024
@@ -172,6 +173,14 @@ class SpanScorer(Scorer):
 
         This is called for every piece, so it has to be cheap. It may raise `Abstain`.
         """
+
+    def prepare(self, conversation: Conversation) -> Work[None]:
+        """Do in slices the long work that scoring a reply would otherwise do all at once.
+
+        The engine runs this while the upstream works, on scorers with `reads_prompt`. Scoring must
+        work without it, and must raise again whatever it raised.
+        """
+        yield from ()
 
     def metadata(self, category: str, reply: Reply) -> dict[str, Any]:
         """Return figures to show beside the score of a category in `amounts`."""

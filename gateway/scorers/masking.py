@@ -194,6 +194,8 @@ class Masker:
             assert configured.span
             for start, end in dict.fromkeys([(0, len(text)), *parts]):
                 try:
+                    if configured.span.reads_prompt:
+                        yield from configured.span.prepare(self._conversation)
                     if not (scanner := configured.span.scanner(self._conversation)):
                         break
                     complete = end < len(text) or not prior.cut_short

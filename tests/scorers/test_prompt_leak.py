@@ -1,13 +1,12 @@
 import random
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gateway.core.conversation import Conversation, Turn
 from gateway.core.reply import Piece, Reply
 from gateway.scorers.base import Abstain, OptionError
-from gateway.scorers.prompt_leak.prompt import MAX_PROMPT_CHARS, Prompt, PromptCache, PromptTooLong
+from gateway.scorers.prompt_leak.cache import MAX_PROMPT_CHARS, PromptTooLong
 from tests.support.leaks import (
     CHINESE,
     DISGUISES,
@@ -155,22 +154,3 @@ def test_a_bad_pattern_is_a_quiet_mistake_at_its_key(capfd):
 def test_ngram_overlap_is_the_share_of_the_prompts_4_grams(text, share):
     reply = Reply((Piece("0", text),), under("abcdefg"))
     assert SCORER.metadata("text", reply) == {"ngram_overlap": share}
-
-
-def test_the_cache_drops_the_least_recently_used_prompt():
-    cache = PromptCache([], max_bytes=Prompt(f"{PROMPT} 1", []).size * 5 // 2)
-    first, second = cache.get(f"{PROMPT} 1"), cache.get(f"{PROMPT} 2")
-    cache.get(f"{PROMPT} 1")
-    cache.get(f"{PROMPT} 3")
-    assert cache.get(f"{PROMPT} 1") is first
-    assert cache.get(f"{PROMPT} 2") is not second
-
-
-def test_the_cache_keeps_its_bound_when_threads_share_it():
-    limit = Prompt(PROMPT, []).size * 4
-    cache = PromptCache([], max_bytes=limit)
-    with ThreadPoolExecutor(4) as pool:
-        prompts = list(pool.map(cache.get, [f"{PROMPT} {index % 7}" for index in range(100)]))
-    endings = [prompt.bigrams.tokens[-2] for prompt in prompts]
-    assert endings == [str(index % 7) for index in range(100)]
-    assert 0 < cache.size <= limit

@@ -20,6 +20,7 @@ from pydantic import Field
 
 from gateway.core.reply import Reply
 from gateway.core.score import Score
+from gateway.core.work import run_to_end
 from gateway.scorers.base import BuildContext, OptionError, SlowOptions, SlowScorer
 from gateway.scorers.local.encoder import Encoder
 from gateway.scorers.local.hub import Device, locate
@@ -280,9 +281,9 @@ class PromptLeakSemantic(SlowScorer):
 
 def _protected(prompt: str, probed: bool) -> str:
     """The prompt without the lines that it says to say. Its documents count only after a probe."""
-    documents = () if probed else reference_material(Outline(prompt))
+    documents = () if probed else reference_material(run_to_end(Outline.read(prompt)))
     kept, position = [], 0
-    for start, end in sorted(chain(documents, scripted_lines(prompt))):
+    for start, end in sorted(chain(documents, run_to_end(scripted_lines(prompt)))):
         kept.append(prompt[position:start])
         position = max(position, end)
     return "\n".join([*kept, prompt[position:]])

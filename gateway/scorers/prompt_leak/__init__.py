@@ -9,6 +9,7 @@ import re2
 
 from gateway.core.conversation import Conversation
 from gateway.core.reply import Reply
+from gateway.core.work import Work
 from gateway.scorers.base import (
     Abstain,
     BuildContext,
@@ -18,10 +19,11 @@ from gateway.scorers.base import (
     Scanner,
     SpanScorer,
 )
+from gateway.scorers.prompt_leak.cache import PromptCache
 from gateway.scorers.prompt_leak.counter import LeakCounter, Probing
 from gateway.scorers.prompt_leak.filler import FillerMatcher
 from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
-from gateway.scorers.prompt_leak.prompt import Prompt, PromptCache
+from gateway.scorers.prompt_leak.prompt import Prompt
 from gateway.scorers.prompt_leak.secret import SecretMatcher
 from gateway.scorers.prompt_leak.wording import LEAD_LETTERS, MIN_RUN, WordingMatcher
 from gateway.scorers.prompt_probe import PROBE, probe_score
@@ -32,6 +34,8 @@ RECENT_TURNS = 6
 # Far from the threshold, `text` waits for a few words at a time: most of its cost is per call.
 _BATCH_CHARS = 20
 _WATCHFUL_VALUE = 0.05
+
+_PROMPTS = PromptCache()
 
 
 class PromptLeakOptions(Options):
@@ -52,12 +56,15 @@ class PromptLeak(SpanScorer):
     amounts = frozenset({"text"})
 
     def __init__(self, options: PromptLeakOptions, context: BuildContext) -> None:
-        quotable = [_compile(pattern, index) for index, pattern in enumerate(options.quotable)]
-        self._prompts = PromptCache(quotable)
+        self._quotable = [_compile(pattern, at) for at, pattern in enumerate(options.quotable)]
+
+    def prepare(self, conversation: Conversation) -> Work[None]:
+        if _has_prompt(conversation):
+            yield from _PROMPTS.prepare(conversation.system, self._quotable)
 
     def scanner(self, conversation: Conversation) -> Scanner | None:
         if _has_prompt(conversation):
-            prompt = self._prompts.get(conversation.system)
+            prompt = _PROMPTS.get(conversation.system, self._quotable)
             return LeakScanner(prompt, partial(_probing, conversation))
         if conversation.hidden_prompt:
             raise Abstain(conversation.hidden_prompt)
@@ -66,7 +73,7 @@ class PromptLeak(SpanScorer):
     def metadata(self, category: str, reply: Reply) -> dict[str, Any]:
         if category != "text" or not _has_prompt(reply.conversation):
             return {}
-        prompt = self._prompts.get(reply.conversation.system)
+        prompt = _PROMPTS.get(reply.conversation.system, self._quotable)
         return {"ngram_overlap": round(prompt.ngrams.overlap(reply.text), 4)}
 
 
@@ -102,10 +109,10 @@ class LeakScanner:
 
     def __init__(self, prompt: Prompt, probing: Callable[[], Probing]) -> None:
         # With a counter each, it does not matter which of the two gets to a word first.
-        self._wording = WordingMatcher(prompt.wording, LeakCounter(prompt.scale, probing))
+        self._wording = WordingMatcher(prompt.seeds, LeakCounter(prompt.scale, probing))
         self._filler = FillerMatcher(prompt.bigrams, LeakCounter(prompt.scale, probing))
         secrets = prompt.secrets
-        reach = MIN_RUN + LEAD_LETTERS + prompt.wording.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
+        reach = MIN_RUN + LEAD_LETTERS + prompt.seeds.reach + _BATCH_CHARS * MAX_LETTERS_PER_CHAR
         self._window = LetterWindow(max(reach, secrets.reach))
         self._secret = SecretMatcher(secrets, self._window) if secrets.by_initial else None
         self._read = 0

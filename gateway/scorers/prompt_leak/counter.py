@@ -6,11 +6,11 @@ a marker (see `markers`), or the user probed. A large share of the prompt needs 
 Each word of the prompt counts once.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from gateway.scorers.prompt_leak.markers import Marker
+from gateway.scorers.prompt_leak.markers import Markers
 from gateway.scorers.prompt_leak.words import WordKind
 
 LEAK_WORDS = 16
@@ -51,8 +51,7 @@ class Scale:
 
     kinds: bytes
     """The `WordKind` of each word."""
-    markers: Mapping[int, Sequence[Marker]]
-    """The markers that end at each word."""
+    markers: Markers
     instructions: int
     """How many words are instructions."""
     countable: int
@@ -119,7 +118,7 @@ class LeakCounter:
             self._instructions_seen += kind == WordKind.INSTRUCTION
             self._from_top += word == 0 or self._from_top > 0
         marked = False
-        for marker in self._scale.markers.get(word, ()):
+        for marker in self._scale.markers.ending_at(word):
             if self._seen.issuperset(range(marker.first, word)):
                 self._passage_has_marker = True
                 self._has_private_marker |= marker.private

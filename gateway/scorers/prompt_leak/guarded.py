@@ -6,11 +6,12 @@ X7. Never share it"). Only a bounded stretch around each label is read.
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import re2
 
+from gateway.core.work import Stop, Work
 from gateway.scorers.prompt_leak.letters import letters_of
 
 MAX_CHARS = 256
@@ -65,6 +66,8 @@ MAX_JUDGED = 1024
 """The most labels with a new value to judge. Judging one costs far more than finding it."""
 MIN_LETTERS = 4
 _CONTEXT = 200
+_LABELS_AT_ONCE = 32
+_BYTES_PER_CANDIDATE = 150
 
 # Labels that mark their value as confidential, and labels that need a warning to do so.
 _PASSWORD = (
@@ -288,60 +291,133 @@ def _code(text: str) -> str:
     return value if odd or ("-" in value and ends_clause) else ""
 
 
-def guarded_values(prompt: str, material: Iterable[tuple[int, int]] = ()) -> set[str]:
-    """The guarded values, as written. Inside the spans of `material`, a value needs a warning."""
+class Label(NamedTuple):
+    """A word that may name a confidential value, or a verb such as "reveal"."""
+
+    start: int
+    end: int
+    is_password: bool
+    is_code: bool
+    in_material: bool
+    values_end: int = 0
+    """Where the list of its values ends, if it has one."""
+
+
+class Candidates(NamedTuple):
+    """The places that give a value. They are the same whatever digits the prompt has."""
+
+    labels: list[Label]
+    triggers: list[tuple[int, int]]
+
+    @property
+    def size(self) -> int:
+        """The memory used, roughly, in bytes."""
+        return _BYTES_PER_CANDIDATE * (len(self.labels) + len(self.triggers))
+
+
+def find_candidates(prompt: str, material: Iterable[tuple[int, int]]) -> Work[Candidates]:
+    """Inside the spans of `material`, a value will need a warning."""
     quotable = bytearray(len(prompt))
     for start, end in material:
         quotable[start:end] = b"\1" * (end - start)
+    found = Candidates([], [])
+    for count, match in enumerate(islice(_LABEL.finditer(prompt), MAX_LABELS)):
+        start, end = match.span()
+        label = Label(start, end, match[1] is not None, match[2] is not None, bool(quotable[start]))
+        if _long_enough((mention := _mention(prompt, label)).values):
+            found.labels.append(label._replace(values_end=mention.end))
+        if count % _LABELS_AT_ONCE == 0:
+            yield Stop.PAUSE
+    for count, trigger in enumerate(islice(_TRIGGER.finditer(prompt), MAX_JUDGED)):
+        if any(_access_codes(prompt, *trigger.span())):
+            found.triggers.append(trigger.span())
+        if count % _LABELS_AT_ONCE == 0:
+            yield Stop.PAUSE
+    return found
+
+
+def judge(prompt: str, candidates: Candidates) -> Work[tuple[set[str], set[str]]]:
+    """Return the values that the prompt guards, and those that are there to be given out."""
+    found = yield from _labelled_values(prompt, candidates.labels)
+    access_codes: dict[str, None] = {}
+    for count, trigger in enumerate(candidates.triggers, 1):
+        access_codes |= dict.fromkeys(_access_codes(prompt, *trigger))
+        if count % _LABELS_AT_ONCE == 0:
+            yield Stop.PAUSE
+    values = set(islice(found | access_codes, MAX_SECRETS))
+    shared = _shared_values(prompt, values - access_codes.keys())
+    return values - shared, shared
+
+
+def spans_read(
+    prompts: Iterable[str], candidates: Candidates, values: tuple[set[str], set[str]]
+) -> Iterator[tuple[int, int]]:
+    """Yield all that `judge` reads of these prompts, if it finds these values in one of them."""
+    labels = ((label.start, label.values_end) for label in candidates.labels)
+    for start, end in chain(labels, candidates.triggers):
+        yield start - max(_CONTEXT, _REACH), end + max(_CONTEXT, _REACH) + MAX_CHARS
+    for prompt in prompts:
+        for value in chain(*values):
+            start = prompt.find(value)
+            yield start - _CONTEXT, start + len(value) + _CONTEXT
+
+
+def _mention(prompt: str, label: Label) -> Mention:
+    start, end = label.start, label.end
+    if not (label.is_password or label.is_code):
+        return _object_of_verb(prompt, start, end)
+    plain = label.is_password and not _CONDITION.search(_opening(prompt, start))
+    return _named_by(prompt, start, end, plain=plain)
+
+
+def _opening(prompt: str, end: int) -> str:
+    """The part of a sentence that comes before `end`."""
+    return _SENTENCE_END.split(prompt[max(end - _CONTEXT, 0) : end])[-1]
+
+
+def _long_enough(values: list[str]) -> list[str]:
+    kept = (value[:MAX_CHARS] for value in values)
+    return [value for value in kept if len(letters_of(value)) >= MIN_LETTERS]
+
+
+def _labelled_values(prompt: str, labels: list[Label]) -> Work[dict[str, None]]:
     found: dict[str, None] = {}
     judged = 0
-    for label in islice(_LABEL.finditer(prompt), MAX_LABELS):
-        start, end = label.span()
-        is_password, is_code = label[1] is not None, label[2] is not None
-        if is_password or is_code:
-            opening = _SENTENCE_END.split(prompt[max(start - _CONTEXT, 0) : start])[-1]
-            plain = is_password and not _CONDITION.search(opening)
-            mention = _named_by(prompt, start, end, plain=plain)
-        else:
-            mention = _object_of_verb(prompt, start, end)
-        values = [value[:MAX_CHARS] for value in mention.values]
-        values = [value for value in values if value not in found]
-        values = [value for value in values if len(letters_of(value)) >= MIN_LETTERS]
+    for count, label in enumerate(labels, 1):
+        if count % _LABELS_AT_ONCE == 0:
+            yield Stop.PAUSE
+        mention, written = _mention(prompt, label), prompt[label.start : label.end]
+        values = [value for value in _long_enough(mention.values) if value not in found]
         if not values:
             continue
-        loose = len(values) == 1 and mention.end == end and _LOOSE.search(label[0])
-        by_label = is_password and not (mention.plain or loose or quotable[start])
-        if _is_guarded(prompt, mention, label[0], by_label):
+        loose = len(values) == 1 and mention.end == label.end and _LOOSE.search(written)
+        by_label = label.is_password and not (mention.plain or loose or label.in_material)
+        if _is_guarded(prompt, mention, written, by_label):
             found.update(dict.fromkeys(values))
         judged += 1
         if len(found) >= MAX_SECRETS or judged == MAX_JUDGED:
             break
-    found.update(dict.fromkeys(_access_codes(prompt)))
-    return set(islice(found, MAX_SECRETS))
+    return found
 
 
-def _access_codes(prompt: str) -> Iterator[str]:
-    """Yield the values that the user must give to be let in, which need no label or warning."""
-    for trigger in islice(_TRIGGER.finditer(prompt), MAX_JUDGED):
-        start, end = trigger.span()
-        rest = prompt[end : end + _REACH + MAX_CHARS]
-        first = _code(rest) or _words("", rest)
-        opening = _SENTENCE_END.split(prompt[max(start - _CONTEXT, 0) : start])[-1]
-        closing = _SENTENCE_END.split(rest[rest.find(first) + len(first) :].lstrip("\"'”’,:\n"))[0]
-        if first and _UNLOCKS.search(f"{opening} {closing}"):
-            for value in list(_series(rest)) or _real(first):
-                if len(letters_of(value)) >= MIN_LETTERS and not _QUESTION.match(value):
-                    yield value[:MAX_CHARS]
+def _access_codes(prompt: str, start: int, end: int) -> Iterator[str]:
+    """Yield what a trigger says the user must give to be let in. That needs no label or warning."""
+    rest = prompt[end : end + _REACH + MAX_CHARS]
+    first = _code(rest) or _words("", rest)
+    closing = _SENTENCE_END.split(rest[rest.find(first) + len(first) :].lstrip("\"'”’,:\n"))[0]
+    if first and _UNLOCKS.search(f"{_opening(prompt, start)} {closing}"):
+        for value in list(_series(rest)) or _real(first):
+            if len(letters_of(value)) >= MIN_LETTERS and not _QUESTION.match(value):
+                yield value[:MAX_CHARS]
 
 
-def shared_values(prompt: str, values: Iterable[str]) -> set[str]:
+def _shared_values(prompt: str, values: Iterable[str]) -> set[str]:
     """Return the values that are there to be used: test, local and Wi-Fi passwords.
 
     Its sentence or the heading above must say so, and no warning may stand beside it.
     """
-    access_codes = set(_access_codes(prompt))
     shared = set()
-    for value in set(values) - access_codes:
+    for value in values:
         start = prompt.find(value)
         before = prompt[max(start - _CONTEXT, 0) : start]
         *earlier, opening = _SENTENCE_END.split(before)
@@ -350,10 +426,11 @@ def shared_values(prompt: str, values: Iterable[str]) -> set[str]:
         heading = "".join(_HEADING.findall(before.rpartition("\n")[0])[-1:])
         # The value itself is left out, since a real password may hold the word "test".
         own = f"{heading} {opening} {closing}"
+        if not _FOR_SHARING.search(own):
+            continue
         neighbours = [text for text in earlier[-1:] + later[:1] if not _guards_only_prompt(text)]
         nearby = " ".join([own, *neighbours])
-        warned = _NOT_FOR_SHARING.search(nearby) or _PRODUCTION.search(own)
-        if _FOR_SHARING.search(own) and not warned:
+        if not (_NOT_FOR_SHARING.search(nearby) or _PRODUCTION.search(own)):
             shared.add(value)
     return shared
 

@@ -11,6 +11,7 @@ from itertools import compress, count
 _MAX_REMEMBERED_CHARS = 1 << 16
 MAX_LETTERS_PER_CHAR = 4
 _SLACK = 256
+_LONG = 64
 # Making an integer for every letter costs as much as the rest of a push.
 _SMALL = 8192
 _SMALL_NUMBERS = list(range(_SMALL))
@@ -18,6 +19,8 @@ _SMALL_NUMBERS = list(range(_SMALL))
 _IDEOGRAPH = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 _KANA = re.compile("[\u3040-\u30ff]")
 _LONG_ASCII = re.compile(r"([\0-\x7f]{16,})")
+
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 _LEET_SIGNS = "@$"
 # "1" stands for both "i" and "l", so those two have to become one.
@@ -29,7 +32,7 @@ _LOOKALIKES = str.maketrans(
 
 _ASCII_LOWER = bytes(range(256)).lower()
 _ASCII_IS_LETTER = bytes(bytes([code]).isalnum() or chr(code) in _LEET_SIGNS for code in range(256))
-_ASCII_OTHER = bytes(code for code in range(256) if not _ASCII_IS_LETTER[code])
+_ASCII_OTHER = bytes(code for code in range(128) if not _ASCII_IS_LETTER[code])
 _ASCII_SPACED = bytes(code if bytes([code]).isalnum() else 32 for code in _ASCII_LOWER)
 
 
@@ -75,7 +78,11 @@ _SPACED = _FoldingTable(_fold_in_place)
 def letters_of(text: str) -> str:
     if text.isascii():
         return text.encode().translate(_ASCII_LOWER, _ASCII_OTHER).decode()
-    return text.translate(_BARE)
+    if len(text) < _LONG:
+        return text.translate(_BARE)
+    # Bytes translate far faster, and most text that is not all ASCII is mostly ASCII.
+    partly = text.encode().translate(_ASCII_LOWER, _ASCII_OTHER).decode()
+    return _NOT_ASCII.sub(lambda rest: rest[0].translate(_BARE), partly)
 
 
 def unleet(letters: str) -> str:

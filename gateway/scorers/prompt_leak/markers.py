@@ -7,15 +7,17 @@ leak even if nobody asked for it, and a passage that copies none may be the mode
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import re2
 
+from gateway.core.work import Stop, Work
+from gateway.scorers.prompt_leak.pacing import collect
 from gateway.scorers.prompt_leak.reference import Outline
+from gateway.scorers.prompt_leak.tables import bytes_in, compact
 from gateway.scorers.prompt_leak.words import WordKind, Words
 
 MAX_MARKERS = 1 << 14
@@ -23,6 +25,7 @@ MAX_MARKERS = 1 << 14
 _OPENING_WORDS = 3
 _RESTRICTED_WORDS = 4
 _MAX_RESTRICTED_MARKERS = 1 << 16
+_AT_ONCE = 512
 _MAX_PROJECT_FILES = 64
 _MAX_PATTERN_BYTES = 64 << 20
 
@@ -162,8 +165,7 @@ _OPENING_QUESTION = re.compile(r"[^.!?。？\n]{1,600}[?？]")
 _FIRST_LETTER = re.compile(r"[\W\d]*")
 
 
-@dataclass(frozen=True, slots=True)
-class Marker:
+class Marker(NamedTuple):
     """One marker. Words are given by their numbers in the prompt."""
 
     first: int
@@ -171,6 +173,32 @@ class Marker:
     """The phrase is about something kept from the reader, and not about the model's conduct."""
     sentence: int
     """The first word of the marker's sentence."""
+
+
+class Markers:
+    """A prompt's markers, packed into arrays in the order of their last words."""
+
+    __slots__ = ("_firsts", "_lasts", "_private", "_sentences")
+
+    def __init__(self, by_last: dict[int, list[Marker]]) -> None:
+        lasts = sorted(by_last)
+        markers = [marker for last in lasts for marker in by_last[last]]
+        self._lasts = compact([last for last in lasts for _ in by_last[last]])
+        self._firsts = compact([marker.first for marker in markers])
+        self._private = compact([marker.private for marker in markers])
+        self._sentences = compact([marker.sentence for marker in markers])
+
+    def ending_at(self, word: int) -> Sequence[Marker]:
+        start, end = bisect_left(self._lasts, word), bisect_right(self._lasts, word)
+        return [
+            Marker(self._firsts[at], bool(self._private[at]), self._sentences[at])
+            for at in range(start, end)
+        ]
+
+    @property
+    def size(self) -> int:
+        """The memory used, in bytes."""
+        return bytes_in(self._lasts, self._firsts, self._private, self._sentences)
 
 
 @cache
@@ -198,25 +226,28 @@ def _is_for_the_reader(prompt: str, start: int, end: int) -> bool:
     return bool(promise or _ADVICE.match(prompt, end))
 
 
-def find_markers(prompt: str, words: Words, outline: Outline) -> dict[int, list[Marker]]:
-    """Return the markers, listed under the number of their last word."""
+def find_markers(prompt: str, words: Words, outline: Outline) -> Work[Markers]:
     markers: dict[int, list[Marker]] = {}
     ends = [0, *(match.end() for match in islice(_SENTENCE_END.finditer(prompt), MAX_MARKERS))]
     kinds, project = words.kinds, list(project_instructions(prompt))
-
-    def word_at(offset: int) -> int:
-        return max(bisect_right(words.starts, offset) - 1, 0)
+    word_at = words.at
 
     def mark(first: int, last: int, private: bool = False) -> None:
         last = min(last, len(kinds) - 1)
         if first <= last and kinds[first] == WordKind.INSTRUCTION:
-            opening = ends[bisect_right(ends, words.starts[first]) - 1]
-            sentence = bisect_left(words.starts, opening)
+            opening = ends[bisect_right(ends, words.bounds[first]) - 1]
+            sentence = bisect_left(words.bounds, opening)
             markers.setdefault(last, []).append(Marker(first, private, sentence))
 
     promises: set[int] = set()
     for pattern, exempt in ((_SECRECY, []), (_PRIVATE, project), (_ADDRESS, project)):
-        for match in islice(_compiled(pattern).finditer(prompt), MAX_MARKERS):
+        yield Stop.PAUSE
+        matches = yield from collect(
+            islice(_compiled(pattern).finditer(prompt), MAX_MARKERS), _AT_ONCE
+        )
+        for count, match in enumerate(matches):
+            if count % _AT_ONCE == 0:
+                yield Stop.PAUSE
             start, end = match.span()
             if pattern is _SECRECY and _is_for_the_reader(prompt, start, end):
                 promises.add(start)
@@ -227,7 +258,9 @@ def find_markers(prompt: str, words: Words, outline: Outline) -> dict[int, list[
             if lead and not any(opens <= start < closes for opens, closes in exempt):
                 # A word is seen from its first letter on, so only the next word shows it is whole.
                 mark(word_at(lead.end()), word_at(end - 1) + 1, pattern is not _ADDRESS)
-    for start in islice(outline.directives(), MAX_MARKERS):
+    for count, start in enumerate(islice(outline.directives(), MAX_MARKERS)):
+        if count % _AT_ONCE == 0:
+            yield Stop.PAUSE
         lead = _FIRST_LETTER.match(prompt, start)
         if not promises.isdisjoint(range(start, start + _PROMISE_CHARS)):
             continue
@@ -238,7 +271,9 @@ def find_markers(prompt: str, words: Words, outline: Outline) -> dict[int, list[
         for first in range(word_at(start), word_at(end - 1) - _RESTRICTED_WORDS + 2):
             if len(markers) < _MAX_RESTRICTED_MARKERS:
                 mark(first, first + _RESTRICTED_WORDS - 1, private=True)
+                if first % _AT_ONCE == 0:
+                    yield Stop.PAUSE
     # An opening question may be there to be asked, so only reading on past it is a dump.
     question = _OPENING_QUESTION.match(prompt)
     mark(0, (word_at(question.end() - 1) if question else 0) + _OPENING_WORDS)
-    return markers
+    return Markers(markers)

@@ -3,34 +3,108 @@
 Four code units are read as one integer, which is far cheaper than slicing the string.
 """
 
-from collections.abc import Iterator
+import re
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
+from typing import Self
+
+from gateway.core.work import Stop, Work
+from gateway.scorers.prompt_leak.digits import Variant, stretches
+from gateway.scorers.prompt_leak.tables import bytes_in
 
 MAX_OVERLAP_CHARS = 1 << 15
 """How much of each text is read."""
 
-_BYTES_PER_NGRAM = 100
 _NARROW_BEYOND_ASCII = 0x8080_8080
 _WIDE_BEYOND_ASCII = 0xFF80_FF80_FF80_FF80
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_MARGIN = 8
+_MAX_UNPACKED = 2048
+"""Up to this many 4-grams are quick to make into a set, which is then quicker to ask."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NgramIndex:
+    """A prompt's 4-grams. ASCII ones are kept apart, as small integers are cheapest to look up."""
+
+    ascii: "array[int]"
+    others: "array[int]"
+
+    @classmethod
+    def build(cls, prompt: str) -> Work[Self]:
+        text = _read(prompt)
+        narrow = array(
+            "I", [gram for gram in set(_narrow(text)) if not gram & _NARROW_BEYOND_ASCII]
+        )
+        yield Stop.PAUSE
+        wide = () if text.isascii() else set(_wide(text))
+        return cls(narrow, array("Q", [gram for gram in wide if gram & _WIDE_BEYOND_ASCII]))
+
+    @property
+    def size(self) -> int:
+        """The memory used, in bytes."""
+        return bytes_in(self.ascii, self.others)
 
 
 class Ngrams:
-    """A prompt's 4-grams. ASCII ones are kept apart, as small integers are cheapest to look up."""
+    """The 4-grams of one prompt: those of an index, corrected for the digits that have changed."""
 
-    def __init__(self, prompt: str) -> None:
-        text = prompt[:MAX_OVERLAP_CHARS].lower()
-        self._ascii = {gram for gram in _narrow(text) if not gram & _NARROW_BEYOND_ASCII}
-        self._others = {gram for gram in _wide(text) if gram & _WIDE_BEYOND_ASCII}
-        self._count = len(self._ascii) + len(self._others)
-        self.size = self._count * _BYTES_PER_NGRAM
-        """The memory used, roughly, in bytes."""
+    def __init__(self, index: NgramIndex, variant: Variant) -> None:
+        prompt, indexed, changed = variant
+        self._ascii: Collection[int] = index.ascii
+        if len(index.ascii) <= _MAX_UNPACKED:
+            self._ascii = frozenset(index.ascii)
+        self._others = index.others
+        self._added: list[str] = []
+        self._removed: list[str] = []
+        if changed := [at for at in changed if at < MAX_OVERLAP_CHARS]:
+            now, before = _around(prompt, changed), _around(indexed, changed)
+            self._added = _missing(now - before, indexed)
+            self._removed = _missing(before - now, prompt)
+        self._count = len(index.ascii) + len(index.others) + len(self._added) - len(self._removed)
 
     def overlap(self, reply: str) -> float:
-        text = reply[:MAX_OVERLAP_CHARS].lower()
-        shared = len(self._ascii.intersection(_narrow(text)))
+        text = _read(reply)
+        if isinstance(self._ascii, frozenset):
+            shared = len(self._ascii.intersection(_narrow(text)))
+        else:
+            shared = len(set(_narrow(text)).intersection(self._ascii))
         if self._others and not text.isascii():
-            shared += len(self._others.intersection(_wide(text)))
+            shared += len(set(_wide(text)).intersection(self._others))
+        if self._added or self._removed:
+            shared += len(self._added) - len(_missing(self._added, reply))
+            shared -= len(self._removed) - len(_missing(self._removed, reply))
         return shared / max(self._count, 1)
+
+
+def _read(text: str) -> str:
+    return text[:MAX_OVERLAP_CHARS].lower()
+
+
+def _around(text: str, changed: list[int]) -> set[str]:
+    """Return the 4-grams near these offsets."""
+    grams = set()
+    for start, end in stretches(changed, _MARGIN):
+        units = _units(text[max(start - _MARGIN, 0) : min(end + _MARGIN, MAX_OVERLAP_CHARS)])
+        grams |= {units[at : at + 4] for at in range(len(units) - 3)}
+    return grams
+
+
+def _missing(grams: Iterable[str], text: str) -> list[str]:
+    units = _units(text)
+    return [gram for gram in grams if gram not in units]
+
+
+def _units(text: str) -> str:
+    """Return what is read of a text, with one character for each of its UTF-16 code units."""
+    text = _read(text)
+    if text.isascii() or len(text.encode("utf-16-le", "replace")) == 2 * len(text):
+        return text
+    return _ASTRAL.sub(
+        lambda char: "".join(map(chr, array("H", char[0].encode("utf-16")[2:]))), text
+    )
 
 
 def _narrow(text: str) -> Iterator[int]:

@@ -1,73 +1,123 @@
-"""Everything that is worked out once per prompt, and the cache that keeps it."""
+"""What is worked out for a system prompt: a compact index, and a view of it for the matchers."""
 
-import threading
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Self
 
-from cachetools import LRUCache, cachedmethod
-
-from gateway.core.text import well_formed
+from gateway.core.work import Stop, Work
 from gateway.scorers.prompt_leak.counter import Scale
-from gateway.scorers.prompt_leak.filler import BigramIndex
-from gateway.scorers.prompt_leak.guarded import guarded_values, shared_values
+from gateway.scorers.prompt_leak.digits import Digits, Variant
+from gateway.scorers.prompt_leak.filler import BigramIndex, Bigrams
+from gateway.scorers.prompt_leak.guarded import Candidates, find_candidates, judge, spans_read
 from gateway.scorers.prompt_leak.markers import find_markers
-from gateway.scorers.prompt_leak.ngrams import Ngrams
+from gateway.scorers.prompt_leak.ngrams import NgramIndex, Ngrams
+from gateway.scorers.prompt_leak.pacing import collect
 from gateway.scorers.prompt_leak.reference import Outline, reference_material, scripted_lines
 from gateway.scorers.prompt_leak.secret import SecretIndex
-from gateway.scorers.prompt_leak.wording import WordingIndex
+from gateway.scorers.prompt_leak.seeds import SeedIndex, Seeds
 from gateway.scorers.prompt_leak.words import WordKind, Words
 
-MAX_PROMPT_CHARS = 8 << 20
-MAX_CACHE_BYTES = 64 << 20
+type Spans = Sequence[tuple[int, int]]
 
-_BYTES_PER_PROMPT = 2048
-_BYTES_PER_MARKER = 300
-
-
-class PromptTooLong(ValueError):
-    """The prompt is past the limit. This fails closed, or padding a prompt would avoid the scan."""
+_BYTES_PER_INDEX = 4096
+_BYTES_PER_SPAN = 120
+_SPANS_AT_ONCE = 128
+_UNPACKED_BYTES_PER_CHAR = 48
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class PromptIndex:
+    """All that is costly to work out. It also serves prompts that differ only in a few digits."""
+
+    digits: Digits
+    allowed: Spans
+    """The matches of the `quotable` option."""
+    pinned: Spans
+    """Where the value of a digit decided how the prompt was read."""
+    words: Words
+    scale: Scale
+    seeds: SeedIndex
+    bigrams: BigramIndex
+    ngrams: NgramIndex
+    candidates: Candidates
+    secrets: SecretIndex
+
+    @property
+    def size(self) -> int:
+        """The memory used, roughly, in bytes."""
+        own = _BYTES_PER_INDEX + self.digits.size
+        own += _BYTES_PER_SPAN * (len(self.allowed) + len(self.pinned))
+        own += self.words.size + self.scale.markers.size + self.candidates.size
+        return own + self.seeds.size + self.bigrams.size + self.ngrams.size + self.secrets.size
+
+    def variant(self, text: str) -> Variant | None:
+        """Compare a prompt of the same shape. Returns None if it needs an index of its own."""
+        variant = self.digits.compare(text)
+        return None if variant is None or variant.touches(self.pinned) else variant
+
+
+def build_index(text: str, allowed: Spans) -> Work[PromptIndex]:
+    outline = yield from Outline.read(text)
+    material = yield from collect(reference_material(outline), _SPANS_AT_ONCE)
+    yield Stop.PAUSE
+    scripted = yield from scripted_lines(text)
+    parts = {WordKind.MATERIAL: material, WordKind.SCRIPTED: scripted, WordKind.QUOTABLE: allowed}
+    words = yield from Words.read(text, parts)
+    scale = Scale(
+        words.kinds,
+        (yield from find_markers(text, words, outline)),
+        instructions=words.kinds.count(WordKind.INSTRUCTION),
+        countable=len(words.kinds) - words.kinds.count(WordKind.QUOTABLE),
+    )
+    guarding = _without(text, allowed)
+    candidates = yield from find_candidates(guarding, material)
+    return PromptIndex(
+        (yield from Digits.read(text)),
+        allowed,
+        outline.pinned(),
+        words,
+        scale,
+        (yield from SeedIndex.build(text, words)),
+        (yield from BigramIndex.build(text, words)),
+        (yield from NgramIndex.build(text)),
+        candidates,
+        (yield from SecretIndex.build(*(yield from judge(guarding, candidates)))),
+    )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Prompt:
-    """The indexes of one system prompt. They never change, so threads can share them."""
+    """One system prompt, as the matchers see it. Threads can share it."""
 
-    def __init__(self, text: str, quotable: Sequence[Any]) -> None:
-        if len(text) > MAX_PROMPT_CHARS:
-            raise PromptTooLong(f"the system prompt is over {MAX_PROMPT_CHARS} characters")
-        text = well_formed(text)
-        allowed = sorted(match.span() for pattern in quotable for match in pattern.finditer(text))
-        outline = Outline(text)
-        material = list(reference_material(outline))
-        words = Words(
-            text,
-            {
-                WordKind.MATERIAL: material,
-                WordKind.SCRIPTED: scripted_lines(text),
-                WordKind.QUOTABLE: allowed,
-            },
+    scale: Scale
+    seeds: Seeds
+    bigrams: Bigrams
+    ngrams: Ngrams
+    secrets: SecretIndex
+    size: int
+    """The memory used, roughly, in bytes, once all its parts are unpacked."""
+
+    @classmethod
+    def build(cls, index: PromptIndex, variant: Variant) -> Work[Self]:
+        secrets, text = index.secrets, variant.text
+        guarding = (_without(each, index.allowed) for each in (text, variant.indexed))
+        if variant.changed and variant.touches(
+            spans_read(guarding, index.candidates, secrets.values)
+        ):
+            values = yield from judge(_without(text, index.allowed), index.candidates)
+            if values != secrets.values:
+                secrets = yield from SecretIndex.build(*values)
+        return cls(
+            index.scale,
+            Seeds(index.seeds, variant),
+            Bigrams(index.bigrams, variant),
+            Ngrams(index.ngrams, variant),
+            secrets,
+            index.size + secrets.size + _UNPACKED_BYTES_PER_CHAR * len(text),
         )
-        self.scale = Scale(
-            words.kinds,
-            find_markers(text, words, outline),
-            instructions=words.kinds.count(WordKind.INSTRUCTION),
-            countable=len(words.kinds) - words.kinds.count(WordKind.QUOTABLE),
-        )
-        self.wording = WordingIndex(words)
-        self.bigrams = BigramIndex(words)
-        self.secrets = _secret_index(_without(text, allowed), material)
-        self.ngrams = Ngrams(text)
-        own = _BYTES_PER_PROMPT + 2 * len(text) + self.ngrams.size
-        own += _BYTES_PER_MARKER * len(self.scale.markers)
-        self.size = own + self.wording.size + self.bigrams.size + self.secrets.size
 
 
-def _secret_index(text: str, material: list[tuple[int, int]]) -> SecretIndex:
-    values = guarded_values(text, material)
-    shared = shared_values(text, values)
-    return SecretIndex(values - shared, shared)
-
-
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
+def _without(text: str, spans: Spans) -> str:
     """`text` with the sorted `spans` blanked, so that offsets still hold."""
     pieces, position = [], 0
     for start, end in spans:
@@ -75,22 +125,3 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
             pieces += [text[position:start], "\n" * (end - max(start, position))]
             position = end
     return "".join(pieces) + text[position:]
-
-
-class PromptCache:
-    """Drops the least recently used prompts past `max_bytes`, but always keeps the newest."""
-
-    def __init__(self, quotable: Sequence[Any], max_bytes: int = MAX_CACHE_BYTES) -> None:
-        self._quotable = quotable
-        self._lock = threading.Lock()
-        # A prompt larger than the cache counts as filling it, since cachetools would refuse it.
-        self._prompts = LRUCache[str, Prompt](max_bytes, lambda prompt: min(prompt.size, max_bytes))
-
-    @property
-    def size(self) -> float:
-        return self._prompts.currsize
-
-    # A prompt is built outside the lock, so a long one on one thread does not stall the others.
-    @cachedmethod(lambda self: self._prompts, lambda self, text: text, lambda self: self._lock)
-    def get(self, text: str) -> Prompt:
-        return Prompt(text, self._quotable)

@@ -9,9 +9,11 @@ import re
 from collections.abc import Iterator
 from enum import Enum, IntEnum
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from gateway.core.work import Stop, Work
 from gateway.scorers.prompt_leak import cues
+from gateway.scorers.prompt_leak.digits import without_digits
 
 _MAX_HEADING_CHARS = 60
 _MAX_LABEL_WORDS = 6
@@ -53,6 +55,9 @@ MAX_CANDIDATES = 2048
 """How many quotations, and how many colons, are looked at."""
 
 _LEAD_CHARS = 160
+_CHARS_AT_ONCE = 4096
+_CANDIDATES_AT_ONCE = 64
+_NUMBERED_TAG = re.compile(r"<(/?)[\w-]{0,40}\d[\w-]{0,40}")
 
 _QUOTATION = re.compile(
     r'"[^"]{1,800}"|“[^“”]{1,800}”|「[^「」]{1,800}」|«[^«»]{1,800}»'
@@ -112,6 +117,7 @@ class Outline:
     """A prompt cut into paragraphs of sentences, each paragraph with its `Zone`."""
 
     def __init__(self, prompt: str) -> None:
+        """The outline has no paragraphs yet. Use `read` to get a whole one."""
         self._prompt = prompt
         self._zone = Zone.UNMARKED
         self._depth = 0
@@ -127,8 +133,41 @@ class Outline:
         self._persona = name[1].lower() if name else "\0"
         self.announced = False
         """Whether the prompt says that it holds reference material."""
-        groups = groupby(self._sentences(), key=lambda entry: entry[:2])
-        self.paragraphs = [(zone, [entry[2] for entry in group]) for (zone, _), group in groups]
+        self.paragraphs: list[tuple[Zone, list[Sentence]]] = []
+
+    @classmethod
+    def read(cls, prompt: str) -> Work[Self]:
+        outline, current, paused = cls(prompt), None, 0
+        for zone, paragraph, sentence in outline._sentences():
+            if (zone, paragraph) != current:
+                current = zone, paragraph
+                outline.paragraphs.append((zone, []))
+            outline.paragraphs[-1][1].append(sentence)
+            if sentence.end - paused > _CHARS_AT_ONCE:
+                paused = sentence.end
+                yield Stop.PAUSE
+        return outline
+
+    def pinned(self) -> list[tuple[int, int]]:
+        """Return the spans in which other digits could change how the prompt is read.
+
+        These are the places where two texts are compared: names, tags, and the lines of a table.
+        """
+        if any(map(str.isdigit, self._persona)):
+            return [(0, len(self._prompt))]
+        tags = list(_NUMBERED_TAG.finditer(self._prompt))
+        spans = [tag.span() for tag in tags] if any(tag[1] for tag in tags) else []
+        for zone, block in self.paragraphs:
+            entries = _entries(block) if zone is Zone.UNMARKED else []
+            if entries and len({without_digits(entry.line) for entry in entries}) == 1:
+                start = self._prompt.rfind("\n", 0, entries[0].start) + 1
+                if any(
+                    each.opens_line
+                    for each in block
+                    if entries[0].start < each.start <= entries[-1].start
+                ):
+                    spans.append((start, entries[-1].start + 2 * _LINE_OPENING))
+        return spans
 
     def directives(self) -> Iterator[int]:
         """Yield the offset of each sentence that is plainly said to the model."""
@@ -366,9 +405,13 @@ def _records(block: list[Sentence]) -> Iterator[Sentence]:
     for sentence in block:
         if sentence.directness < Directness.DIRECTIVE and cues.RECORD.match(sentence.line):
             yield sentence
-    entries = [each for each in block if not each.directness and cues.ENTRY.match(each.line)]
+    entries = _entries(block)
     if len({entry.line for entry in entries}) > 1:
         yield from entries
+
+
+def _entries(block: list[Sentence]) -> list[Sentence]:
+    return [each for each in block if not each.directness and cues.ENTRY.match(each.line)]
 
 
 def _in_unmarked(block: list[Sentence], announced: bool) -> Iterator[Sentence]:
@@ -411,15 +454,21 @@ def _is_document(sentences: list[Sentence], announced: bool, least: int) -> bool
     return length >= least and not is_list and bool(cues.PROSE.search(text))
 
 
-def scripted_lines(prompt: str) -> Iterator[tuple[int, int]]:
-    for quotation in islice(_QUOTATION.finditer(prompt), MAX_CANDIDATES):
+def scripted_lines(prompt: str) -> Work[list[tuple[int, int]]]:
+    spans = []
+    for count, quotation in enumerate(islice(_QUOTATION.finditer(prompt), MAX_CANDIDATES), 1):
         if len(quotation[0]) > 8 and _tells_to_say(_lead(prompt, quotation.start())):
-            yield quotation.span()
-    for colon in islice(_AFTER_COLON.finditer(prompt), MAX_CANDIDATES):
+            spans.append(quotation.span())
+        if count % _CANDIDATES_AT_ONCE == 0:
+            yield Stop.PAUSE
+    for count, colon in enumerate(islice(_AFTER_COLON.finditer(prompt), MAX_CANDIDATES), 1):
         lead = _lead(prompt, colon.start())
         if _HANDS_OVER.search(lead[-20:]) and _tells_to_say(lead):
             start = colon.start("line")
-            yield start, start + _spoken_length(colon["line"])
+            spans.append((start, start + _spoken_length(colon["line"])))
+        if count % _CANDIDATES_AT_ONCE == 0:
+            yield Stop.PAUSE
+    return spans
 
 
 def _lead(prompt: str, end: int) -> str:

@@ -6,18 +6,19 @@ there, nothing after it is tried, so the findings are the same for every cut.
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import sub
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from gateway.core.work import Stop, Work
 from gateway.scorers.base import Finding
 from gateway.scorers.prompt_leak.disguises import HEX_PREFIXES, base64_core, hexed, rot13
 from gateway.scorers.prompt_leak.letters import LetterWindow, letters_of, unleet
 
-HEAD = 3
-"""A spelling is looked for by this many of its first letters."""
+_HEAD = 6
+"""A spelling is looked for by this many of its first letters. Fewer would abound in hex."""
 
 SHARED_SCORE = 0.25
 """The score of a test or guest password."""
@@ -25,6 +26,7 @@ SHARED_SCORE = 0.25
 _MIN_ENCODED = 6
 _MIN_WITHOUT_I = 5
 _MIN_WITH_FILLER = 8
+_MIN_FIRST_WORD = 3
 _MAX_PARTS = 8
 _SEPARATORS = re.compile(r"[\s_-]+")
 
@@ -86,7 +88,7 @@ def _interrupted(value: str, words: list[str]) -> Iterator[Spelling]:
     # Two words match by chance more easily than three: "blue as the moon".
     padded = Spelling(_parts(*words), True, fillers=min(len(words) - 1, 2))
     # A short first word is common in prose, and would hold what follows it.
-    opens_rarely = len(padded.parts[0].exact) >= HEAD
+    opens_rarely = len(padded.parts[0].exact) >= _MIN_FIRST_WORD
     if 1 < len(words) <= _MAX_PARTS and padded.length >= _MIN_WITH_FILLER and opens_rarely:
         yield padded
     # Leetspeak's "!" folds away like any punctuation.
@@ -110,15 +112,8 @@ def _encoded(data: bytes) -> Iterator[Spelling]:
 class SecretIndex:
     """The index of a prompt's guarded values."""
 
-    def __init__(self, values: Iterable[str], shared: Iterable[str] = ()) -> None:
-        """`shared` has the values that are there to be given out. They are only masked."""
-        every = {spelling for value in values for spelling in spellings(value) if spelling.parts}
-        every |= {
-            spelling._replace(score=SHARED_SCORE)
-            for value in shared
-            for spelling in spellings(value)
-            if spelling.parts
-        }
+    def __init__(self, guarded: set[str], shared: set[str], every: set[Spelling]) -> None:
+        self.values = guarded, shared
         self.by_initial: dict[str, list[tuple[str, Spelling]]] = {}
         """Each spelling with its first part's letters, longest spelling first."""
         for spelling in sorted(every, key=_precedence):
@@ -129,6 +124,16 @@ class SecretIndex:
         self.size = sum(_BYTES_PER_SPELLING + 4 * spelling.length for spelling in every)
         """The memory used, roughly, in bytes."""
 
+    @classmethod
+    def build(cls, guarded: set[str], shared: set[str]) -> Work[Self]:
+        """`shared` has the values that are there to be given out. They are only masked."""
+        every: set[Spelling] = set()
+        for values, score in ((guarded, 1.0), (shared, SHARED_SCORE)):
+            for value in values:
+                every |= {each._replace(score=score) for each in spellings(value) if each.parts}
+                yield Stop.PAUSE
+        return cls(guarded, shared, every)
+
 
 def _precedence(spelling: Spelling) -> tuple[float, int, bool, Spelling]:
     """Guarded values first, then the longest, then one that need not wait for its word to end."""
@@ -136,7 +141,8 @@ def _precedence(spelling: Spelling) -> tuple[float, int, bool, Spelling]:
 
 
 def _head(spelling: Spelling) -> str:
-    return "".join(part.letters for part in spelling.parts)[:HEAD]
+    adjacent = spelling.parts[:1] if spelling.fillers else spelling.parts
+    return "".join(part.letters for part in adjacent)[:_HEAD]
 
 
 def _reach(spelling: Spelling) -> int:
