@@ -1,6 +1,7 @@
 """Building a policy's scorers, each after those that it wraps."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,14 @@ class ScorerBuilder:
         """The file's rules. `build_all` keeps each from categories that only another turned on."""
         self.mistakes: list[Mistake] = []
         self._maskers: list[ConfiguredScorer] = []
-        self.context = BuildContext(file.judges, folder, self._part, self._maskers)
+        self._settings = BuildContext(file.judges, folder, maskers=self._maskers)
         self._built: dict[str, ConfiguredScorer | None] = {}
         self._building: list[str] = []
+
+    @property
+    def context(self) -> BuildContext:
+        """Made anew, since keeping it would make a cycle that holds an old policy's scorers."""
+        return replace(self._settings, part=self._part)
 
     def build_all(self) -> dict[str, ConfiguredScorer]:
         """Return the scorers that could be built. What is wrong with the rest is in `mistakes`."""

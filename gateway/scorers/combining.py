@@ -236,7 +236,7 @@ class _Combination(Scorer):
     """The scorer that runs a combinator's parts."""
 
     def __init__(self, logic: Combinator, context: BuildContext) -> None:
-        self._logic, self._context = logic, context
+        self._logic, self._maskers = logic, context.maskers
         self.parts = logic.parts
         self.categories, self.open_categories = logic.categories, logic.open_categories
         scorers = [part.scorer for part in self.parts]
@@ -299,7 +299,7 @@ class SlowCombination(_Combination, SlowScorer):
 
     async def score(self, reply: Reply) -> Sequence[Score]:
         results = self._known_results(reply)
-        maskers = self._context.maskers if self.raw else ()
+        maskers = self._maskers if self.raw else ()
         slow = [part for part in self.parts if part.slow]
         fast = [part for part in self.parts if part not in slow]
         for stage in [[part] for part in self.parts] if self._logic.in_order else [fast, slow]:
