@@ -7,7 +7,9 @@ nothing can match before its start.
 """
 
 from collections.abc import Callable
+from itertools import dropwhile, takewhile
 
+from gateway.scorers.patterns.native import ascii_matches
 from gateway.scorers.patterns.syntax import Alt, Assertion, Char, Concat, Node, Repeat, nullable
 
 _WIDE = 8
@@ -73,6 +75,32 @@ def rough(node: Node) -> Node:
     return _recounted(
         node, lambda least, most: (least, most) if most <= 2 else (min(least, 1), None)
     )
+
+
+def trimmed(node: Node) -> Node:
+    """Matches in every text that `node` does. It lacks the leading steps that can be empty."""
+    match node:
+        case Alt(items):
+            return Alt(tuple(map(trimmed, items)))
+        case Concat(items) if not nullable(node):
+            first, *rest = dropwhile(nullable, items)
+            return Concat((trimmed(first), *rest))
+    return node
+
+
+def widest_start(node: Node) -> int:
+    """The size, in ASCII characters, of the largest class that a match can start with."""
+    match node:
+        case Char(source):
+            return len(ascii_matches(source))
+        case Repeat(item):
+            return widest_start(item)
+        case Alt(items):
+            return max(map(widest_start, items))
+        case Concat(items):
+            optional = len(list(takewhile(nullable, items)))
+            return max(map(widest_start, items[: optional + 1]), default=0)
+    return 0
 
 
 def _recounted(node: Node, counts: Callable[[int, int], tuple[int, int | None]]) -> Node:

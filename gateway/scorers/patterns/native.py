@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from re2 import _re2
 
@@ -13,6 +14,8 @@ MAX_MEMORY = 64 << 20
 ANYWHERE: object = _re2.RE2.Anchor.UNANCHORED
 AT_START: object = _re2.RE2.Anchor.ANCHOR_START
 WHOLE: object = _re2.RE2.Anchor.ANCHOR_BOTH
+
+_ASCII = bytes(range(128))
 
 type Bytes = bytes | bytearray
 type Matcher = Callable[[object, Bytes, int, int], list[tuple[int, int]]]
@@ -46,6 +49,13 @@ def matcher(source: str) -> Matcher:
         raise PatternError(_explain(compiled.error().decode(errors="replace")))
     match: Matcher = compiled.Match
     return match
+
+
+@lru_cache(maxsize=4096)
+def ascii_matches(source: str) -> bytes:
+    """The ASCII characters that a regex for one character matches."""
+    match = matcher(source)
+    return bytes(code for code in range(128) if match(WHOLE, _ASCII, code, code + 1)[0][0] >= 0)
 
 
 class Prefilter:

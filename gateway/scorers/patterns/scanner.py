@@ -94,7 +94,8 @@ class PatternScanner:
     def _search(self, final: bool) -> int:
         """Take each pattern as far as it can be decided, and return the new floor."""
         floor = len(self._buffer)
-        for index, member in self._patterns.worth_searching(self._buffer, self._floor, final):
+        for index in self._patterns.worth_searching(self._buffer, self._floor, final):
+            member = self._patterns.members[index]
             position = max(self._floor, self._resume.get(index, 0))
             matches, self._resume[index] = member.search(self._buffer, position, final)
             floor = min(floor, self._resume[index])
