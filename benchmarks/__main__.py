@@ -46,6 +46,8 @@ SCENARIOS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     "timestamps": prompts.timestamps,
     "lengths": growth.lengths,
     "rules": growth.rules,
+    "findings": growth.findings,
+    "encoded": growth.encoded,
     "streams": memory.streams,
     "formats": streams.formats,
     "pseudonymized": streams.pseudonymized,
