@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from gateway.core.conversation import Role, Turn
@@ -13,6 +13,7 @@ _ROLES: tuple[Origin, ...] = ("system", "tool", "user")
 _GRAM, _STRIDE = 6, 3
 _BUCKETS = 1 << 16
 _PLAIN_SEARCHES = 32
+_FEW_PLACES = 4
 _INDEX_STEP, _LARGEST_STEP = 64, 32 * 1024
 
 
@@ -33,20 +34,26 @@ class _GramIndex:
         return len(self._text) - self._indexed
 
     def __contains__(self, value: bytes) -> bool:
-        text, gram, stride = self._text, self._gram, self._stride
+        text = self._text
         self._searches += 1
         if self._searches > _PLAIN_SEARCHES:
             self._index(min(self.unindexed // _INDEX_STEP + _INDEX_STEP, _LARGEST_STEP))
-        # Every `stride`th gram is indexed, so each alignment is tried, by its rarest gram.
-        for shift in range(stride if self._indexed else 0):
-            starts = range(shift, len(value) - gram + 1, stride)
-            grams = (
-                (at, self._places.get(hash(value[at : at + gram]) % _BUCKETS, ())) for at in starts
-            )
-            at, places = min(grams, key=lambda pair: len(pair[1]))
+        # Every `stride`th gram is indexed, so each alignment is tried, by a rare gram.
+        for shift in range(self._stride if self._indexed else 0):
+            at, places = self._rare_gram(value, shift)
             if any(place >= at and text.startswith(value, place - at) for place in places):
                 return True
         return text.find(value, max(0, self._indexed - len(value))) >= 0
+
+    def _rare_gram(self, value: bytes, shift: int) -> tuple[int, Sequence[int]]:
+        """The offset and places of the value's first gram that is rare, or else of its rarest."""
+        grams = []
+        for at in range(shift, len(value) - self._gram + 1, self._stride):
+            places = self._places.get(hash(value[at : at + self._gram]) % _BUCKETS, ())
+            if len(places) <= _FEW_PLACES:
+                return at, places
+            grams.append((at, places))
+        return min(grams, key=lambda pair: len(pair[1]))
 
     def _index(self, size: int) -> None:
         base, gram = self._indexed, self._gram
@@ -84,6 +91,8 @@ class Origins:
         return self._known[plain]
 
     def _has(self, role: Origin, value: bytes) -> bool:
+        if not self._said[role]:
+            return False
         gram, stride = (_GRAM, _STRIDE) if len(value) >= _GRAM + _STRIDE - 1 else (len(value), 1)
         if (key := (role, gram, stride)) not in self._indexes:
             self._indexes[key] = _GramIndex(self._said[role], gram, stride)

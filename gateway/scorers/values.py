@@ -62,9 +62,12 @@ class ValueIndex:
         self._lead_characters: set[str] = set()
         self._longest_tokens: set[str] = set()
         self._added = hashlib.sha256()
+        self._as_written: dict[tuple[str, str], float] = {}  # Scores, by value and category.
 
     def add(self, value: str, category: str, score: float) -> bool:
         """Returns True if the value is new, and can be told from ordinary words."""
+        if score <= self._as_written.get((value, category), -1):
+            return False
         added = False
         for plain in self._plain_forms(fold(value), category):
             for spelling in self._scorer.spellings(category, plain):
@@ -72,6 +75,8 @@ class ValueIndex:
                     added = True
                     if self._scorer.decodes:
                         self._add(_escaped_forms(spelling), category, score)
+        if added:
+            self._as_written[value, category] = score
         return added
 
     def _plain_forms(self, value: str, category: str) -> list[str]:

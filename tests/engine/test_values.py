@@ -10,8 +10,10 @@ from gateway.core.text import normalise
 from gateway.engine.origins import Origins
 from gateway.policy.loading import built_in_text, load
 from gateway.scorers.patterns.scorer import PatternScorer
+from gateway.scorers.values import ValueIndex
 from tests.support import chat, fakes, shared
 from tests.support.engine import JSON, Run, buffered, policy, stream
+from tests.support.scanning import make
 
 RNG = random.Random(5)
 SECRET = "Xk9$" + "mQ2vLp8w"
@@ -365,3 +367,10 @@ def test_few_endings_of_real_answers_are_held_at_a_pause():
     endings = [row["text"][-200:] for row in shared.rows("clean_arena_hard")]
     runs = (Run(rules).begin().feed(*chat.frames([ending, CALL])[:3]) for ending in endings)
     assert sum(not run.fields["name0"] for run in runs) <= 0.02 * len(endings)
+
+
+def test_a_value_is_added_again_only_with_a_higher_score_or_another_category():
+    index, value = ValueIndex(make("pii")), "ingrid.berg@fjordmail.no"
+    added = [index.add(value, "email", score) for score in (0.6, 0.6, 0.5, 0.9, 0.9)]
+    assert added == [True, False, False, True, False]
+    assert index.add(value, "contact", 0.5)

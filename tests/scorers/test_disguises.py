@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.scorers.patterns.escapes import may_hold_escape, unescape
 from tests.support import fakes
 from tests.support.scanning import flagged, held, make, scan
 
@@ -104,3 +105,18 @@ def test_findings_in_disguised_text_do_not_depend_on_the_cut(parts, seed, sizes)
     text = "".join(part(rng) if callable(part) else part for part in parts)
     for scorer in PII, SECRETS, make("pii", patterns={"own": r"\d+|７"}):
         assert scan(scorer, text, sizes) == scan(scorer, text, [1]) == scan(scorer, text)
+
+
+def test_the_quick_test_for_escapes_misses_none():
+    rng, escaped = random.Random(3), 0
+    parts = [
+        *"%+&;#\\^[m*`_@- \n\r\x1ba7",
+        *("%40", "%29", "%C3%A9", "&amp;", "&#64;", "&#x40;", "&lt;", "u0040", "[0m", "(B", "^["),
+        *("**", "a_", "_a", "a@", "12", "1-", "\r\n") * 2,
+    ]
+    for _ in range(30_000):
+        text = "".join(rng.choices(parts, k=rng.randint(1, 5)))
+        if unescape(text) != text:
+            escaped += 1
+            assert may_hold_escape(text), text
+    assert escaped > 1000

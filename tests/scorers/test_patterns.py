@@ -1,7 +1,9 @@
 """The engine, through the `regex` scorer and with RE2's own search as the reference."""
 
+import base64
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import pytest
 import re2
@@ -10,6 +12,8 @@ from hypothesis import strategies as st
 
 from gateway.core.conversation import Conversation
 from gateway.scorers.patterns import compiled
+from gateway.scorers.patterns.native import ANYWHERE, matcher
+from gateway.scorers.patterns.pattern import Pattern
 from gateway.scorers.patterns.syntax import nullable, parse
 from tests.support import fakes
 from tests.support.scanning import held, make, scan
@@ -111,6 +115,46 @@ def test_built_in_findings_do_not_depend_on_the_cut(parts, seed, sizes):
     text = "".join(part(rng) if callable(part) else part for part in parts)
     for scorer in make("pii"), make("secrets"):
         assert scan(scorer, text, sizes) == scan(scorer, text, [1]) == scan(scorer, text)
+
+
+cached_matcher = lru_cache(1)(matcher)
+
+
+def assert_same_as_one_search(patterns, text, rng):
+    """Compares the set's shortcuts with a plain search for all of its patterns."""
+    one_search = cached_matcher("|".join([*(m.partial_source for m in patterns.members), r"\z"]))
+    for _ in range(8):
+        start = rng.randint(0, len(text))
+        data = text[: start + rng.randint(0, rng.choice([12, 90, 400]))].encode()
+        at, size = len(text[:start].encode()), len(data)
+        assert patterns.first_partial(data, at, size) == one_search(ANYWHERE, data, at, size)[0]
+        for final in False, True:
+            worth = patterns.worth_searching(data, at, final)
+            for index, member in enumerate(patterns.members):
+                assert index in worth or member.search(data, at, final) == ([], size)
+
+
+@settings(max_examples=60)
+@given(st.lists(regexes, min_size=1, max_size=4), texts, st.integers(0, 99))
+def test_shortcuts_for_any_patterns_change_no_result(sources, text, seed):
+    patterns = compiled.PatternSet(tuple(Pattern("p", source) for source in sources))
+    assert_same_as_one_search(patterns, text, random.Random(seed))
+    assert_same_as_one_search(patterns, "-" * 150 + text * 8, random.Random(seed))
+
+
+@pytest.mark.parametrize("kind", ["pii", "secrets"])
+def test_shortcuts_for_built_in_patterns_change_no_result(kind):
+    rng, patterns = random.Random(5), make(kind)._folded
+    noise = [
+        lambda rng: base64.b64encode(rng.randbytes(rng.randrange(120))).decode(),
+        lambda rng: rng.randbytes(rng.randrange(60)).hex(),
+        lambda rng: "".join(rng.choices("0123456789 ", k=rng.randrange(60))),
+        lambda rng: "the café’s key is here, at ana dot no. "[rng.randrange(30) :],
+    ]
+    for _ in range(60):
+        parts = rng.choices(BUILDERS + FILLER + noise * 4, k=8)
+        text = "".join(part(rng) if callable(part) else part[:60] for part in parts)
+        assert_same_as_one_search(patterns, text, rng)
 
 
 @pytest.mark.parametrize(

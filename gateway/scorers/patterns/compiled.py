@@ -12,7 +12,7 @@ from gateway.scorers.patterns.native import (
     Prefilter,
     matcher,
 )
-from gateway.scorers.patterns.openings import proposer
+from gateway.scorers.patterns.openings import END, proposer
 from gateway.scorers.patterns.pattern import Pattern
 from gateway.scorers.patterns.sweep import Sweep
 from gateway.scorers.patterns.syntax import nullable, parse
@@ -122,7 +122,8 @@ class PatternSet:
         anchored or for a single pattern.
         """
         if size - position <= SHORT_BYTES:
-            while (opening := self._propose(text, position)) and (start := opening.start()) < size:
+            marked = text + END
+            while (found := self._propose(marked, position)) and (start := found.start()) < size:
                 if (span := self._partial(AT_START, text, start, size)[0])[0] >= 0:
                     return span
                 position = start + 1

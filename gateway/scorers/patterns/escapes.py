@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from gateway.scorers.base import Finding
 from gateway.scorers.patterns.folding import fold
+from gateway.scorers.patterns.native import ANYWHERE, matcher
 from gateway.scorers.patterns.scanner import Cover, PatternScanner, widest_first
 
 _HEX = "[0-9A-Fa-f]"
@@ -47,6 +48,12 @@ _BEGUN = (
 _ESCAPE = re.compile("|".join(_WHOLE), re.ASCII)
 _UNFINISHED = re.compile(rf"(?:{'|'.join(_BEGUN)})\Z", re.ASCII)
 _OPENER = re.compile(r"[%+&\x1b\\^*`\r\n]")
+# This must match in every text that `_ESCAPE` does. RE2 rules a long text out faster than `re`.
+_first_hint = matcher(
+    rf"%{_HEX}{_HEX}|&[#A-Za-z]\w*;|[\x1b\\]|\^\[|\d ?\*\* ?\d|\d-\r?\n|\w@\n"
+    r"|\w[_@-](?:\*\*|`)\w|\w(?:\*\*|`)[_@-]\w"
+)
+_LONG_TEXT = 128
 _LONGEST_UNFINISHED = 64
 _LOOKS_BACK = 3
 _TRIM_AT = 256
@@ -70,6 +77,11 @@ def _meaning(escape: str) -> str:
 
 def unescape(text: str) -> str:
     return _ESCAPE.sub(lambda escape: _meaning(escape[0]), text)
+
+
+def may_hold_escape(text: str) -> bool:
+    data = text.encode()
+    return _first_hint(ANYWHERE, data, 0, len(data))[0][0] >= 0
 
 
 class UnescapingScanner:
@@ -129,7 +141,8 @@ class UnescapingScanner:
         text = self._before + text
         pieces, length = [], self._length
         stop = self._unfinished_from(text, first, final)
-        for escape in _ESCAPE.finditer(text, first):
+        worth_searching = len(text) < _LONG_TEXT or may_hold_escape(text)
+        for escape in _ESCAPE.finditer(text, first) if worth_searching else ():
             if escape.start() >= stop:
                 break
             if escape.end() > stop:
