@@ -1,7 +1,7 @@
 """python -m benchmarks.store DATA_DIR|POSTGRESQL_URL [EVENTS [COPIES]]
 
 Fills a store with a million events, unless it has some, and times the API over HTTP.
-With COPIES, only that fraction of the events is stored one by one, and SQL copies the rest.
+With COPIES, only that fraction of the events is stored one by one, and the rest are copies.
 Give it a store of its own: it adds made-up events and labels.
 """
 
@@ -38,6 +38,7 @@ from gateway.console.overview import WINDOWS
 from gateway.console.role import Console
 from gateway.console.server import application, listen, serve
 from gateway.console.store.opening import open_store
+from gateway.console.store.packing import pack, unpack
 from gateway.console.store.rollups import KEYS
 from gateway.console.store.sqlite.schema import FILE_NAME
 from gateway.runtime.policy_file import read_policy
@@ -45,6 +46,7 @@ from gateway.runtime.policy_file import read_policy
 LIMIT_MS = 300
 RUNS = 3
 LABELS = 1000
+_COPY_BATCH = 5000
 FILTERS = (
     *("app=support", "app=rare", "app=absent", "model=claude", "upstream=openai", "action=pass"),
     *("action=block", "rule=judge", "scorer=pii", "category=iban", "leak=true", "leak=false"),
@@ -85,12 +87,10 @@ async def fill(place: Place, count: int, batch: int, days: float) -> float:
 
 def multiply(place: Place, copies: int) -> None:
     """Repeat every event at its own time, under new ids but for the busy user and conversation."""
-    user, conversation, trace, body = (
-        f"replace({column}, '{COPY}', prefix)"
-        for column in ('"user"', "conversation", "trace_id", "body")
+    user, conversation, trace = (
+        f"replace({column}, '{COPY}', prefix)" for column in ('"user"', "conversation", "trace_id")
     )
     columns = {
-        "events": f"seq + shift, prefix || id, time, kind, replace({body}, id, prefix || id)",
         "identities": f"seq + shift, time, kind, leak, {user}, {conversation}, {trace}, inferred",
         "sightings": "digest, time, seq + shift, kind",
         "rule_scores": "rule, time, seq + shift, kind, value",
@@ -101,6 +101,7 @@ def multiply(place: Place, copies: int) -> None:
                 db.execute(f"PRAGMA {setting}")
         (last,) = db.execute("SELECT max(seq) FROM events").fetchone()
         for n in range(1, copies):
+            _copy_events(db, last, n, "%s" if place.url else "?")
             copy = f"(SELECT {n * last} AS shift, 'copy{n}-' AS prefix) AS this_copy"
             for table, copied in columns.items():
                 db.execute(
@@ -113,6 +114,20 @@ def multiply(place: Place, copies: int) -> None:
             db.execute(f"UPDATE store SET bytes = bytes * {copies}")
             # Autovacuum does this as events arrive, but it has not kept up with a bulk load.
             db.execute("VACUUM ANALYZE")
+
+
+def _copy_events(db: Any, last: int, n: int, mark: str) -> None:
+    """Bodies are compressed, so SQL cannot change the ids in them."""
+    prefix, insert = f"copy{n}-", f"INSERT INTO events VALUES ({', '.join([mark] * 5)})"
+    for first in range(0, last, _COPY_BATCH):
+        query = f"SELECT * FROM events WHERE seq > {first} AND seq <= {last} ORDER BY seq"
+        rows = []
+        for seq, event_id, when, kind, body in db.execute(
+            f"{query} LIMIT {_COPY_BATCH}"
+        ).fetchall():
+            body = unpack(body).replace(COPY, prefix).replace(event_id, prefix + event_id)
+            rows.append((seq + n * last, prefix + event_id, when, kind, pack(body)))
+        db.cursor().executemany(insert, rows)
 
 
 def requests(ordinary: dict[str, str]) -> dict[str, list[str]]:
@@ -129,8 +144,10 @@ def requests(ordinary: dict[str, str]) -> dict[str, list[str]]:
     ]
     deep = f"cursor={quote(timestamp(time.time() - 29 * 86400))}_1"
     nothing = "app=support&model=claude&leak=false&scanned=true&action=pass&label=none"
-    scored = [f"rule=secrets&min_score={least}" for least in (0, 0.4, 1)]
-    others = ("", "app=absent", "model=claude", "leak=false", "label=any", f"user={BUSY_USER}")
+    rules = ("secrets", "refusal", "judge", "absent")
+    scored = [f"rule={rule}&min_score={least}" for rule in rules for least in (0, 0.01, 0.4, 1)]
+    others: tuple[str, ...] = ("", "app=absent", "app=rare", "model=claude", "policy=policy0", deep)
+    others += ("leak=false", "label=any", f"user={BUSY_USER}", f"digest={COMMON_DIGEST}")
     sought = (*(ordinary[name] for name in IDS), BUSY_USER, BUSY_CONVERSATION, "abcd", "a" * 70)
     return {
         "min_score": [f"events?{a}&{b}" for a in scored for b in others],

@@ -13,8 +13,9 @@ RECENT_PER_MATCH = 50
 KINDS_THAT_REACH = "kind IN (SELECT kind FROM score_peaks WHERE rule = ? AND value >= ?)"
 HAS_SCORE = (
     "EXISTS (SELECT 1 FROM rule_scores "
-    "WHERE rule = ? AND value >= ? AND time = found.time AND seq = found.seq)"
+    "WHERE rule = ? AND value >= ? AND time = found.time AND seq = found.seq LIMIT 1 OFFSET 0)"
 )
+"""OFFSET 0 keeps PostgreSQL from reading all of the rule's scores into a hash table first."""
 
 
 def recent_start(db: Connection, rule: str, since: str, until: str, matches: int) -> str | None:
