@@ -11,7 +11,10 @@ from gateway.runtime.listening import listening
 if TYPE_CHECKING:
     from gateway.proxy.server import Proxy
 
-_GC_ALLOCATIONS = 20_000
+_GC_THRESHOLDS = (2_000, 10, 100)
+"""mitmproxy leaves about 150 objects in cycles for each request. Collected while they are still in
+the processor's cache, they cost a third as much. A full collection, which can stall traffic, comes
+only once in two million allocations."""
 
 
 @asynccontextmanager
@@ -38,5 +41,5 @@ async def serving(gateway: Gateway) -> AsyncIterator["Proxy | None"]:
 def settle() -> None:
     """Freeze start-up's objects: they last, and collecting over them would stall traffic."""
     gc.freeze()
-    gc.set_threshold(_GC_ALLOCATIONS)
+    gc.set_threshold(*_GC_THRESHOLDS)
     gc.enable()

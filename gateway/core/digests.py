@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gateway.core.text import normalise
 
@@ -11,7 +12,19 @@ DIGEST_CHARS = 16
 def digest_of(hash_key: bytes, value: str) -> str:
     """The digest of a value. Case, spaces and punctuation make no difference to it."""
     plain = (normalise(value) or value).encode()
-    return hmac.digest(hash_key, plain, "sha256").hex()[:DIGEST_CHARS]
+    return sign(hash_key, plain).hex()[:DIGEST_CHARS]
+
+
+def sign(hash_key: bytes, data: bytes) -> bytes:
+    """HMAC-SHA256. `hmac.digest` would set the key up again, and give up Python's global lock."""
+    state = _keyed_state(hash_key).copy()
+    state.update(data)
+    return state.digest()
+
+
+@lru_cache(maxsize=4)
+def _keyed_state(hash_key: bytes) -> hmac.HMAC:
+    return hmac.new(hash_key, digestmod="sha256")
 
 
 @dataclass(slots=True)

@@ -1,9 +1,9 @@
 """How the ids of users and conversations are stored, and so how they are looked up."""
 
-import hmac
 import re
 from typing import Literal, NamedTuple
 
+from gateway.core.digests import sign
 from gateway.core.text import well_formed
 
 ID_CHARS = 128
@@ -26,7 +26,7 @@ class Subject(NamedTuple):
 def keyed(hash_key: bytes, *parts: str | None) -> str:
     """A digest of these parts that only a holder of the hash key can make."""
     text = "".join(f"{len(part or '')}:{part or ''}" for part in parts)
-    return hmac.digest(hash_key, text.encode("utf-8", "surrogatepass"), "sha256")[:12].hex()
+    return sign(hash_key, text.encode("utf-8", "surrogatepass"))[:12].hex()
 
 
 def hidden_id(hash_key: bytes, plain: str) -> str:

@@ -253,7 +253,8 @@ class Exchange:
 
     def _take_request(self) -> Steps[None]:
         head, limits = self.head, self._limits
-        self._identify(BodyIds())  # By its headers, in case the body is never read.
+        if head.id_headers:  # In case the body is never read.
+            self._identify(BodyIds())
         if head.api is None:
             yield self._unknown_route()
             return

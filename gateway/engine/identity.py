@@ -97,7 +97,10 @@ class Identifier:
         self, headers: Mapping[str, str], body: BodyIds, request: Request, event_id: str
     ) -> Identity:
         def header(*names: str) -> str:
-            return next(filter(None, (headers.get(name, "").strip() for name in names)), "")
+            for name in names:
+                if value := headers.get(name, "").strip():
+                    return value
+            return ""
 
         user = self._stored(header(OWN_HEADERS[0]) or body.user)
         named = self._stored(header(OWN_HEADERS[1], *_SESSION_HEADERS) or body.conversation)

@@ -235,7 +235,9 @@ class Scoregate:
             return None
         signature = request.headers.get(JUDGE_HEADER)
         verify = partial(self._gateway.judge_key.verify, signature) if signature else None
-        head = replace(route.head, app=caller.app, from_scorer=verify)
+        head = route.head
+        if caller.app is not None or verify:
+            head = replace(head, app=caller.app, from_scorer=verify)
         if not (head.upgrades and head.api):
             return self._open_exchange(caller, head)
         session = self._session(client)

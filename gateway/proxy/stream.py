@@ -295,6 +295,8 @@ class GatewayStream(layer.HttpStream):
 
     def _rewrite_redirect(self, response: http.Response) -> bool:
         """Point a redirect back at the gateway. Returns True if it leads away instead."""
+        if not 300 <= response.status_code < 400:
+            return False
         url, location = self.flow.request.url, response.headers.get("location")
         redirect = rewrite_redirect(
             url, response.status_code, location, self._by_base_url, self._addon.policy.upstreams
