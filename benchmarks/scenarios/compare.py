@@ -131,7 +131,7 @@ async def _first_tokens(rig: Rig, field: Field) -> None:
     """One stream at a time, so that what is held is not confused with what is queued."""
     waits: Samples = defaultdict(list)
     held: Samples = defaultdict(list)
-    for name, contender, texts in _turns(rig, field, 4, rig.size(5, 2), rig.size(250, 100)):
+    for name, contender, texts in _turns(rig, field, 4, rig.size(3, 2), rig.size(250, 100)):
         await contender.measure(chats := [Chat(text, stream=True) for text in texts])
         for chat in chats:
             waits[name].append((chat.tokens()[0][0] - chat.began) * 1e3)
