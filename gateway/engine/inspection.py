@@ -177,7 +177,10 @@ class Inspection:
         offset = piece.received
         for start in range(0, len(text), SLICE):
             final = (item.whole or last) and start + SLICE >= len(text)
-            self._feed(piece, text[start : start + SLICE], final)
+            decoded, scans = self._scan(piece, raw := text[start : start + SLICE], final)
+            if scans and _needs_origins(piece):
+                yield from self.origins.catch_up()
+            self._take(piece, len(raw), decoded, scans, final)
             if self.time_slice.spend(0):
                 yield Stop.PAUSE
         return piece, offset
@@ -302,7 +305,12 @@ class Inspection:
 
     def _feed(self, piece: PieceBuffer, raw: str, final: bool) -> None:
         text, scans = self._scan(piece, raw, final)
-        piece.append(len(raw), text, final)
+        self._take(piece, len(raw), text, scans, final)
+
+    def _take(
+        self, piece: PieceBuffer, raw_length: int, text: str, scans: list[Scan], final: bool
+    ) -> None:
+        piece.append(raw_length, text, final)
         if scans:
             self._decide(piece, scans)
         if self._expected:
@@ -352,7 +360,10 @@ class Inspection:
         self._decide(piece, piece.scanner.start(state, base))
         for start in range(base, end, SLICE):
             text = piece.text(start, min(end, start + SLICE))
-            self._decide(piece, piece.scanner.feed([state], text, final and start + SLICE >= end))
+            scans = piece.scanner.feed([state], text, final and start + SLICE >= end)
+            if scans and _needs_origins(piece):
+                yield from self.origins.catch_up()
+            self._decide(piece, scans)
             if self.time_slice.spend(_CALL_COST + len(text)):
                 yield Stop.PAUSE
 
@@ -449,6 +460,8 @@ class Inspection:
             self.apply(Ruling(on_unreadable(str(reason), self.rules)))
         copies = []
         for piece, configured, rules, findings, effort, searched in results:
+            if findings and _needs_origins(piece):
+                yield from self.origins.catch_up()
             self._found(piece, configured, rules, findings)
             copies += [(piece, finding) for finding in findings]
             piece.searched = searched or piece.searched
@@ -561,6 +574,12 @@ class Inspection:
             if at_zero := [rule for rule in rules if rule.trigger.threshold == 0]:
                 clean = [score for score in scores if not score.spans]
                 self.apply(Ruling(replace(on_scores(at_zero, clean).decision, scores=[])))
+
+
+def _needs_origins(piece: PieceBuffer) -> bool:
+    """Whether a finding's origin is likely to be looked up. In known history, few are."""
+    memory = piece.scanner.memory
+    return not (piece.source.kind == "history" and memory and memory.was_known)
 
 
 def _identity(item: Text) -> object:

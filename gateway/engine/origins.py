@@ -8,7 +8,9 @@ from functools import partial
 from gateway.core.conversation import Role, Turn
 from gateway.core.score import Origin
 from gateway.core.text import normalise
+from gateway.core.work import Stop, TimeSlice, Work, run_to_end
 
+_PART_CHARS = 1024
 _ROLES: tuple[Origin, ...] = ("system", "tool", "user")
 _GRAM, _STRIDE = 6, 3
 _BUCKETS = 1 << 16
@@ -78,12 +80,23 @@ class Origins:
     def add(self, role: Role, text: str) -> None:
         self._unread.append((role, text))
 
-    def of(self, value: str) -> Origin:
-        for role, text in self._unread:
-            if role in self._said:
-                self._said[role] += normalise(text).encode()
+    def catch_up(self) -> Work[None]:
+        """Normalise what has been added, in slices. Otherwise the next lookup does it in one."""
+        time_slice, unread, self._unread = TimeSlice(), self._unread, []
+        for role, text in unread:
+            start = 0
+            while role in self._said and start < len(text):
+                # Nothing combines across a space. A short part is often ASCII, which is quick.
+                end = text.find(" ", start + _PART_CHARS) + 1 or len(text)
+                self._said[role] += normalise(text[start:end]).encode()
                 self._known = {}
-        self._unread.clear()
+                if time_slice.spend((end - start) // 4):
+                    yield Stop.PAUSE
+                start = end
+
+    def of(self, value: str) -> Origin:
+        if self._unread:
+            run_to_end(self.catch_up())
         self.effort = 0
         if (plain := normalise(value).encode()) not in self._known:
             roles = (role for role in _ROLES if plain and self._has(role, plain))

@@ -157,7 +157,7 @@ class RequestInspector:
                 yield from self._write(place, "history")
             else:
                 self._texts.rule_out(question, place)
-            if spend(_KNOWN_TEXT_COST + len(item.text) // 16):
+            if spend(_search_cost(item)):
                 yield Stop.PAUSE
         for piece in (w.piece for w in self._written if w.role == "assistant"):
             for found in pattern.finditer(piece.text()):
@@ -224,7 +224,7 @@ class RequestInspector:
                 self._texts.rule_out(question, place)
             else:
                 self._searched.append((question, place, (yield from self._write(place, "history"))))
-            if self._inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 16):
+            if self._inspection.time_slice.spend(_search_cost(item)):
                 yield Stop.PAUSE
 
     def _mask(self, item: Text, piece: PieceBuffer, masks: Sequence[Mask]) -> None:
@@ -246,6 +246,10 @@ class RequestInspector:
             piece.judged_by = {mask.scorer for mask in masks}
             piece.settle()
             self._masked[item.text] = piece
+
+
+def _search_cost(item: Text) -> int:
+    return _KNOWN_TEXT_COST + len(item.text) // (1 if item.source.json else 4)
 
 
 def _may_repeat(item: Text, indexes: Iterable[ValueIndex]) -> bool:

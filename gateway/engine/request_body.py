@@ -161,6 +161,8 @@ def read_body(
     parsing = size * (1 + 3 * widest_character(plain)) if size > _SMALL_BYTES else size
     if not reserve(max(size, min(parsing, limits.memory_bytes * 3 // 4))):
         raise OverBudget
+    if size > _SMALL_BYTES:
+        yield Stop.PAUSE
     long = document = upload = None
     if head.api.history_key and size >= 2 * BATCH_BYTES and not _is_multipart(head):
         long = LongBody(plain, head.api, limits, cache_of(policy).batches)

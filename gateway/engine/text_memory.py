@@ -22,6 +22,8 @@ class TextMemory:
 
     def __init__(self, cache: ScanCache, text: str, is_json: bool) -> None:
         self._cache, self._digest = cache.findings, key_of(text, str(is_json))
+        self.was_known = False
+        """A scanner has been answered from the cache."""
 
     def findings(self, configured: ConfiguredScorer) -> list[Finding] | None:
         """What a scorer found in the text, if that is known."""
@@ -33,6 +35,7 @@ class TextMemory:
         if configured.span.reads_prompt:  # Its findings depend on more than the text.
             return configured.span.scanner(conversation)
         if (known := self.findings(configured)) is not None:
+            self.was_known = True
             return _Repeater(known)
         scanner = configured.span.scanner(conversation)
         name = configured.fingerprint
