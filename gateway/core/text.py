@@ -18,7 +18,12 @@ def decode(data: bytes) -> str:
 
 def well_formed(text: str) -> str:
     """Swap each lone surrogate for U+FFFD. Offsets stay the same, and the result encodes."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    try:
+        if not text.isascii():
+            text.encode()  # This is several times quicker than a search.
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def join_surrogates(units: str) -> str:

@@ -49,7 +49,9 @@ class ScanCache:
 
 def key_of(text: str, how: str) -> bytes:
     """A text's cache key. `how` names all else that its scan depends on, and holds no NUL."""
-    return hashlib.sha256(f"{how}\0{text}".encode("utf-8", "surrogatepass")).digest()[:16]
+    digest = hashlib.sha256(f"{how}\0".encode("utf-8", "surrogatepass"))
+    digest.update(text.encode("utf-8", "surrogatepass"))
+    return digest.digest()[:16]
 
 
 _caches: WeakKeyDictionary[Policy, ScanCache] = WeakKeyDictionary()

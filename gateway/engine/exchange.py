@@ -42,6 +42,9 @@ from gateway.policy.policy import Policy, Rule
 from gateway.wire.formats.base import Format
 from gateway.wire.request import Request
 
+_PIECE_COST = 20
+"""What it takes to record one piece, in a `TimeSlice`'s units."""
+
 
 class State(Enum):
     """Where an exchange stands. It only ever moves down this list, and may skip states."""
@@ -336,7 +339,7 @@ class Exchange:
         if side and inspector:  # The scorers that do not guard run while the upstream works.
             yield Stop.PAUSE
             yield from side.conclude(set())
-            inspector.remember_clean()
+            yield from inspector.remember_clean()
             self._strike()
             if "forwarded" in self._times:
                 side.mark_delivered()
@@ -392,6 +395,8 @@ class Exchange:
         decision = self._overall()
         for side in sides:
             yield from kept.take(side, decision)
+            if side.time_slice.spend(_PIECE_COST * len(side.pieces)):
+                yield Stop.PAUSE
         yield [self._record(decision, kept, jobs)]
 
     def _note_round_trip(self) -> None:

@@ -195,6 +195,7 @@ class LongBody:
                 reader(read, item, (key, index))
             yield from self._spend(0)
         read.tool_names.detach()
+        yield from self._spend(size)
         left.sweep(indexed, (key,), self._api.request_opaque)
         unclaimed = [(None, item) for item in left.items if type(item) is Text]
         schemas = items if b'"properties"' in data else []

@@ -88,6 +88,8 @@ class RequestInspector:
                 texts.rule_out(unclean, place)
                 continue
             key = key_of(item.text, f"{ruleset}{role}{source.channel}{source.json}{source.tool!r}")
+            if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
+                yield Stop.PAUSE
             if kind == "history" and not needed and self._cache.clean.get(key):
                 texts.rule_out(unclean, place)
             else:
@@ -95,12 +97,12 @@ class RequestInspector:
                 piece = yield from self._write(place, kind, last - place, key, masks)
                 hidden = any(mask.end - mask.start == piece.length for mask in masks)
                 piece.unanswered = unanswered and kind == "history" and not hidden
-            if inspection.time_slice.spend(_KNOWN_TEXT_COST + len(item.text) // 64):
-                yield Stop.PAUSE
         self._add_origins(known_to, last + 1)
         if reads_history:
             yield from self._write_copies()
         yield from inspection.follow_all(guards_only=True)
+        if inspection.time_slice.spend(_KNOWN_TEXT_COST * len(self._written)):
+            yield Stop.PAUSE
 
     def _add_origins(self, start: int, end: int) -> int:
         """Only what stands before a text can be its origin. Returns `end`."""
@@ -168,14 +170,16 @@ class RequestInspector:
                 yield Stop.PAUSE
 
     def edits(self) -> list[Change]:
-        edited = ((w.item, w.piece.edited(w.item.text, 0)) for w in self._written)
+        edited = ((w.item, w.piece.edited(w.item.text, 0)) for w in self._written if w.piece.edits)
         return [(item.path, item.restore(text)) for item, text in edited if text is not None]
 
-    def remember_clean(self) -> None:
+    def remember_clean(self) -> Work[None]:
         """Call this once every span scorer has read the request."""
         for written in self._written:
             if written.cache_key and written.piece.is_clean():
                 self._cache.clean[written.cache_key] = True
+            if self._inspection.time_slice.spend(_KNOWN_TEXT_COST):
+                yield Stop.PAUSE
         for question, place, piece in self._searched:
             if piece.is_clean() and not piece.findings:
                 self._texts.rule_out(question, place)

@@ -170,6 +170,8 @@ def read_body(
     if document is None:
         long, (document, upload) = None, _document(head, plain, limits)
     ids, request = ids_in(document), head.api.read_request(document, head.path)
+    if size > _SMALL_BYTES and request.turns:  # Joining them is a step of its own.
+        yield Stop.PAUSE
     return RequestBody(plain, request, document, head.api.request_opaque, ids, upload, long)
 
 

@@ -6,9 +6,10 @@ import random
 import pytest
 
 from gateway.core.state import SharedState
-from gateway.engine import long_bodies, request_body
+from gateway.engine import long_bodies, request_body, text_memory
 from gateway.engine.cache import cache_of
 from gateway.policy.loading import load
+from gateway.scorers.values import ValueIndex
 from tests.support import chat
 from tests.support.engine import JSON, Run
 
@@ -135,16 +136,30 @@ def outcome(policy, state, path, body):
 
 @pytest.mark.parametrize("rules", POLICIES)
 @pytest.mark.parametrize("path", FORMATS)
-def test_every_turn_of_a_session_ends_as_it_would_without_batches(batch_bytes, path, rules):
-    results, policies = [], []
-    for size in (1 << 30, 300):
-        batch_bytes(size)
-        policies.append(policy := enforced(POLICIES[rules]))
-        state, bodies = SharedState(), session(path, random.Random(path + rules))
-        results.append([outcome(policy, state, path, body) for body in bodies])
-    assert results[1] == results[0]
-    used = [bool(cache_of(policy).batches) for policy in policies]
-    assert used == [False, path != "/model/nova/invoke"]
+def test_every_turn_of_a_session_ends_as_it_would_with_no_cache(batch_bytes, path, rules):
+    policy, bodies = enforced(POLICIES[rules]), list(session(path, random.Random(path + rules)))
+    state = SharedState()
+    results = [outcome(policy, state, path, body) for body in bodies]
+    assert bool(cache_of(policy).batches) == (path != "/model/nova/invoke")
+    batch_bytes(1 << 30)
+    policy, state = enforced(POLICIES[rules]), SharedState()
+    for body, result in zip(bodies, results, strict=True):
+        if rules != "log":  # A rule that only logs does not search clean history for copies.
+            cache_of(policy).clean.clear()
+        cache_of(policy).findings.clear()
+        assert outcome(policy, state, path, body) == result
+
+
+def test_a_text_with_findings_is_scanned_and_searched_once(monkeypatch):
+    policy, read = enforced(POLICIES["redact"]), []
+    body = {"messages": history(f"DB_PASSWORD={PASSWORD}", f"It was {PASSWORD}.")}
+    for owner, name in ((text_memory._Recorder, "feed"), (ValueIndex, "_search")):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, real=real: read.append(a[1]) or real(*a))
+    first = Run(policy, body).forwarded
+    assert PASSWORD.encode() not in first and any(PASSWORD in text for text in read)
+    read.clear()
+    assert Run(policy, body).forwarded == first and not any(PASSWORD in text for text in read)
 
 
 def history(*texts, count=12):
