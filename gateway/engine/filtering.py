@@ -1,12 +1,13 @@
 """A response's inflated bytes in, the bytes that may leave out.
 
 Every frame takes one route: it is read, its text is inspected, it waits in the hold-back, and it
-leaves in its original bytes unless an edit touches it.
+leaves in its original bytes unless an edit touches it. Events that differ only in their text take
+the same steps in a `TextRun`, at a fraction of the cost.
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import batched, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.core.work import Stop, Work, run_to_end
@@ -15,12 +16,16 @@ from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.frames import Frame, FrameCodec
 from gateway.engine.holdback import FRAME_OVERHEAD, HeldFrame, HoldBack, Slot
 from gateway.engine.inspection import Inspection
+from gateway.engine.text_run import Repeat, TextRun
 from gateway.wire.content import End, Text
 from gateway.wire.formats.base import Format
 from gateway.wire.framing.base import Framing, Message
 
 _FRAME_COST = 200
-_BATCH_FRAMES = 128
+_REPEAT_COST = 20
+_BATCH_BYTES = 16 * 1024
+_BATCH_CHARS = 4 * 1024
+"""With `_BATCH_BYTES`, this bounds the work that a batch does without a pause."""
 _BATCH_FRAME_BYTES = 2048
 """A larger frame is scanned by itself, in slices."""
 
@@ -36,6 +41,8 @@ class FrameFilter:
         self._codec = FrameCodec(api, framing, is_error)
         self._deltas = CumulativeDeltas(inspection)
         self._held = HoldBack(inspection.piece_of)
+        self._run: TextRun | None = None
+        """The newest frames, which wait behind those in `_held`."""
         self.holds_all = any(rule.holds_whole_text for rule in inspection.rules)
         """Nothing leaves before `release_all`."""
         self.end_arrived = False
@@ -48,7 +55,7 @@ class FrameFilter:
 
     @property
     def is_holding(self) -> bool:
-        return bool(self._held)
+        return self._held.size > 0 or (self._run is not None and self._run.size > 0)
 
     @property
     def has_json(self) -> bool:
@@ -63,7 +70,8 @@ class FrameFilter:
     def size(self) -> int:
         """The bytes that are kept for the response."""
         texts = 4 * self._inspection.characters + self._inspection.files.size
-        return self._framing.pending + self._held.size + texts
+        waiting = self._held.size + (self._run.size if self._run else 0)
+        return self._framing.pending + waiting + texts
 
     def feed(self, data: bytes) -> Work[None]:
         """Raises `Unreadable` when the rest of the response cannot be scanned."""
@@ -80,6 +88,7 @@ class FrameFilter:
     def finish(self) -> Work[None]:
         """The input has ended properly. Raises `Unreadable`."""
         yield from self._take_all()
+        self._end_run()
         if self._decision.blocked:
             return
         if (rest := self._framing.rest()) or not self._framing.streams:
@@ -100,6 +109,7 @@ class FrameFilter:
 
     def release_all(self) -> None:
         """Every verdict is in, or none will come."""
+        self._end_run()
         self._inspection.end_all(cut_short=True)
         if not self._decision.blocked:
             self.holds_all = False
@@ -110,11 +120,18 @@ class FrameFilter:
         return b"" if self._end_sent else self._framing.ending(messages, self._frames_sent)
 
     def _read_batches(self) -> Iterable[Sequence[Frame]]:
-        """The unscanned frames. Each batch is read only once the last has been scanned."""
+        """The frames up to the next run. Each batch is read only once the last has been scanned."""
         if len(self._unscanned) == 1:
             return [[self._codec.read(self._unscanned[0])]]
-        runs = groupby(map(self._codec.read, list(self._unscanned)), self._continues)
-        return (b for together, run in runs for b in batched(run, _BATCH_FRAMES if together else 1))
+        groups = groupby(self._read_until_run(), self._continues)
+        return (b for joins, own in groups for b in _batched(own, _BATCH_BYTES if joins else 0))
+
+    def _read_until_run(self) -> Iterator[Frame]:
+        codec = self._codec
+        for number, raw in enumerate(list(self._unscanned)):
+            if number and codec.template and codec.template.fits(raw):
+                return
+            yield codec.read(raw)
 
     def _continues(self, frame: Frame) -> bool:
         """Whether the frame only adds text to open pieces, so that it can be scanned in a batch."""
@@ -129,10 +146,71 @@ class FrameFilter:
         )
 
     def _take_all(self) -> Work[None]:
-        for batch in self._read_batches():
-            yield from self._take(batch)
-            if self._decision.blocked:
+        while self._unscanned and not self._decision.blocked:
+            if (run := self._open_run()) and (events := self._read_run(run)):
+                yield from self._take_run(run, events)
+                continue
+            self._end_run()
+            for batch in self._read_batches():
+                yield from self._take(batch)
+                if self._decision.blocked:
+                    return
+
+    def _open_run(self) -> TextRun | None:
+        """The run that the next frame joins if it fits the template."""
+        template, inspection = self._codec.template, self._inspection
+        if template is None or not inspection.continues(template.item):
+            return None
+        if self._run is None and self._deltas.is_ordinary(template.item):
+            piece = inspection.piece_of(template.item.source)
+            self._run = piece and TextRun(template, piece, self.api)
+        return self._run
+
+    def _read_run(self, run: TextRun) -> list[Repeat]:
+        """The next events of a run. Those that come near a limit are left to the long way."""
+        limits, held = self._limits, self._held
+        room = min(
+            limits.reply_text - self._inspection.characters,
+            limits.held_text - held.characters - run.characters,
+            limits.held_bytes - held.size - run.size,
+        )
+        batches = self._batches and not self._inspection.values.count
+        return run.read(self._unscanned, room, _BATCH_CHARS if batches else 0)
+
+    def _take_run(self, run: TextRun, events: list[Repeat]) -> Work[None]:
+        inspection, decision = self._inspection, self._decision
+        if len(events) == 1:
+            inspection.extend(run.piece, events[0][1])
+        else:
+            joined = run.template.item._replace(text="".join([text for _, text, _ in events]))
+            if (yield from inspection.write_together([joined])) is None:
+                self._batches = False
+                for event in events:
+                    if not decision.blocked:
+                        yield from self._take_run(run, [event])
                 return
+        for event in events:
+            self._unscanned.popleft()
+            run.add(event)
+        if self._held.size and not decision.blocked:
+            yield from self._release()
+        if not (self._held.size or self.holds_all or decision.blocked):
+            if inspection.values.count and run.has_scanned_event():
+                yield from inspection.follow([run.piece])
+            if decision.blocked:
+                return
+            if (count := run.release(self._cleared)) is None:
+                run.hand_over(self._held)
+                yield from self._release()
+            else:
+                self._frames_sent += count
+        if inspection.time_slice.spend(_REPEAT_COST * len(events)):
+            yield Stop.PAUSE
+
+    def _end_run(self) -> None:
+        if self._run:
+            self._run.hand_over(self._held)
+            self._run = None
 
     def _take(self, frames: Sequence[Frame]) -> Work[None]:
         if len(frames) == 1:
@@ -228,6 +306,18 @@ class FrameFilter:
         self._end_sent |= frame.last
         self._cleared.append(frame.raw if self._frames_sent else self._framing.as_first(frame.raw))
         self._frames_sent += 1
+
+
+def _batched(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
+    """The frames in batches, each of which ends as soon as it has `size` bytes."""
+    batch, room = [], size
+    for frame in frames:
+        batch.append(frame)
+        if (room := room - len(frame.raw)) <= 0:
+            yield batch
+            batch, room = [], size
+    if batch:
+        yield batch
 
 
 def _is_echo(item: Text | End) -> bool:

@@ -38,7 +38,8 @@ class FrameCodec:
 
     def __init__(self, api: Format, framing: Framing, is_error: bool) -> None:
         self._api, self._framing, self._is_error = api, framing, is_error
-        self._template: EventTemplate | None = None
+        self.template: EventTemplate | None = None
+        """That of the last frame, if the next may be read by it."""
         self._has_bare_words = False
         self._previewed = 0
         self.has_json = False
@@ -60,9 +61,10 @@ class FrameCodec:
 
     def read(self, raw: bytes) -> Frame:
         """An event that differs from the last only in its text is read without being parsed."""
-        if self._template and (item := self._template.read(raw)):
-            return Frame(raw, (item,), self._template.summary)
-        self._template = None
+        if self.template and (found := self.template.read(raw)):
+            text, summary = found
+            return Frame(raw, (self.template.item._replace(text=text),), summary)
+        self.template = None
         try:
             return self._parse(raw)
         except Unreadable as reason:
@@ -89,7 +91,7 @@ class FrameCodec:
         if message.bare:
             self._read_bare(message.bare, found)
         if api.is_repeatable and self._framing.stands_alone(raw):
-            self._template = EventTemplate.of(raw, found, summary, api.opaque)
+            self.template = EventTemplate.of(raw, found, summary, api)
         return Frame(raw, found.items, summary, found.derived, found.attachments, message.last)
 
     def _read_bare(self, text: str, found: FrameContent) -> None:

@@ -185,6 +185,11 @@ class Inspection:
                 yield Stop.PAUSE
         return piece, offset
 
+    def extend(self, piece: PieceBuffer, text: str) -> None:
+        """Scan a short stretch that `continues` this piece, and is within `reply_text`."""
+        self.characters += len(text)
+        self._feed(piece, text, False)
+
     def continues(self, item: Text) -> bool:
         """Whether this only adds to a piece that is open, or repeats one that is whole."""
         if self._expected:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -64,6 +64,9 @@ class Format(ABC):
     repeatable: ClassVar[bool] = False
     """After an event with one stretch of text and no more, the same event with another text
     changes nothing in the format's state, and has the same summary. So it need not be read."""
+    counters: ClassVar[tuple[str, ...]] = ()
+    """Keys of whole numbers that may change too. A format that has any is told of each such event
+    through `repeat`, where it can keep its state and give another summary."""
     has_choices: ClassVar[bool] = False
     """A reply can hold several answers, each with an index."""
     reads_files: ClassVar[bool] = False
@@ -152,6 +155,13 @@ class Format(ABC):
     def is_repeatable(self) -> bool:
         """Whether the next event may go unread, if it differs from the last only in its text."""
         return self.repeatable and not (self.finished or self.unknown_fields.is_waiting)
+
+    def repeat(self, summary: Any, text: str, counters: Mapping[str, bytes]) -> Any:
+        """Note an event that went unread, and return its summary, given that of the last one read.
+
+        `counters` has the digits of each key that the event holds exactly once.
+        """
+        return summary
 
     @abstractmethod
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:

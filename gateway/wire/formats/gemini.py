@@ -5,7 +5,7 @@ In a request, any key may be in camelCase or in snake_case.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from gateway.core.conversation import Role
@@ -200,6 +200,11 @@ def _unwrapped(data: Object) -> tuple[Object, Path]:
     return (inner, ("response",)) if inner and "candidates" not in data else (data, ())
 
 
+def _has_one_part(candidate: Object) -> bool:
+    parts = child(candidate, "content").get("parts")
+    return type(parts) is list and len(parts) == 1 and not candidate.get("finishReason")
+
+
 def _attach(part: Object, like: Source, out: FrameContent) -> None:
     for key in ("inlineData", "fileData"):
         node = child(part, key)
@@ -217,6 +222,8 @@ class Gemini(Format):
 
     name = "gemini"
     has_choices = True
+    repeatable = True
+    counters = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount", "totalTokenCount")
     routes = (
         Route(":(?:stream)?generateContent"),
         Route(":countTokens|/cachedContents", reads_reply=False),
@@ -235,6 +242,11 @@ class Gemini(Format):
         self._candidates: dict[int, _Candidate] = {}
         self._enveloped = request.enveloped
         self._envelope: Object = {}
+        self._counts: Mapping[str, bytes] = {}
+        """What has changed in the envelope's usage since that was read."""
+        self._is_plain = False
+        """The last chunk had a single part, of a candidate that goes on."""
+        self._has_usage = False
         self._trace: Object = {}
         self._sent: set[tuple[int, str]] = set()
 
@@ -294,10 +306,12 @@ class Gemini(Format):
             self._enveloped = bool(root)
         self._envelope |= {k: data[k] for k in ("responseId", "modelVersion") if string(data, k)}
         if usage := numbers_only(data.get("usageMetadata")):
-            self._envelope["usageMetadata"] = usage
+            self._envelope["usageMetadata"], self._counts = usage, {}
         if data.get("error"):
             self.errored = True
         nodes = list(children(data, root, "candidates"))
+        self._has_usage = bool(usage)
+        self._is_plain = len(nodes) == 1 and _has_one_part(nodes[0][0])
         for node, at in nodes:
             has_parts = bool(child(node, "content").get("parts"))
             number = self.numbers.read(node, int(at[-1]), len(nodes) == 1, has_parts)
@@ -308,6 +322,15 @@ class Gemini(Format):
         if child(data, "promptFeedback").get("blockReason"):
             self.refused.add(0)
             self.finished = True
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self._is_plain and super().is_repeatable
+
+    def repeat(self, summary: _Summary, text: str, counters: Mapping[str, bytes]) -> _Summary:
+        if self._has_usage:
+            self._counts = counters
+        return summary
 
     def _read_candidate(self, own: _Candidate, node: Object, at: Path, out: FrameContent) -> None:
         first = len(out.items)
@@ -397,6 +420,8 @@ class Gemini(Format):
         finished -= {number for number, own in self._candidates.items() if own.overran}
         unfinished = [number for number in numbers if number not in finished] or numbers[:1]
         candidates = [self._stopped(number, notice) for number in unfinished]
+        usage = child(self._envelope, "usageMetadata")
+        usage |= {key: int(digits) for key, digits in self._counts.items() if key in usage}
         reply = {"candidates": candidates} | self._envelope
         return [Message({"response": reply} | self._trace if self._enveloped else reply)]
 

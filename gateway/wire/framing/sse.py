@@ -10,6 +10,8 @@ from gateway.wire.framing.base import Framing, Message
 _BLANK_LINE = re.compile(rb"\n\n|\n\r\n?|\r\r\n?")
 _FIELD_NAME = re.compile(rb"[\w-]+")
 _DONE = b"[DONE]"
+_CR, _LF = b"\r\n"
+_CRLF_END = b"\r\n\r\n"
 
 
 class Sse(Framing):
@@ -22,10 +24,16 @@ class Sse(Framing):
         self._searched = 0
 
     def split(self, data: bytes) -> Iterable[bytes]:
-        # A read is most often one whole event, which need not pass through the buffer.
-        fits = not self._buffer and 2 <= len(data) <= self.limits.frame_bytes
-        if fits and data.find(b"\n\n") == len(data) - 2 and b"\r" not in data:
-            return (data,)
+        # A read is most often whole events with one kind of line end, which need no buffer.
+        if not self._buffer and 2 <= len(data) <= self.limits.frame_bytes:
+            if _CR not in data:
+                if data.find(b"\n\n") == len(data) - 2:
+                    return (data,)
+                *events, rest = data.split(b"\n\n")
+                if not rest:
+                    return [event + b"\n\n" for event in events]
+            elif data.find(_CR) == len(data) - 4 and data[data.find(_LF) - 1 :] == _CRLF_END:
+                return (data,)
         return super().split(data)
 
     def _next_size(self) -> int:
@@ -71,7 +79,7 @@ class Sse(Framing):
         return message
 
     def stands_alone(self, frame: bytes) -> bool:
-        return frame.endswith(b"\n\n")
+        return frame.endswith((b"\n\n", _CRLF_END))
 
     def encode(self, message: Message) -> bytes:
         if message.last:

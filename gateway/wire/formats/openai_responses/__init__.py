@@ -1,7 +1,7 @@
 """The OpenAI Responses API, stored responses included."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from gateway.core.limits import Limits
@@ -91,6 +91,8 @@ class OpenAIResponses(Format):
     opaque = OPAQUE
     history_key = "input"
     request_opaque = REQUEST_OPAQUE
+    repeatable = True
+    counters = ("sequence_number",)
 
     def __init__(self, request: Request, streams: bool) -> None:
         super().__init__(request, streams)
@@ -102,6 +104,8 @@ class OpenAIResponses(Format):
         self._envelope: Object = {}
         self._sent = SentResponse()
         self._is_first_event = True
+        self._deltas: list[str] | None = None
+        """If the last event was a delta of text, all the deltas of that text."""
 
     @classmethod
     def read_request(cls, body: Object, path: str) -> Request:
@@ -112,12 +116,27 @@ class OpenAIResponses(Format):
         return read_sent_item
 
     def read(self, data: Object, event: str | None, out: FrameContent) -> None:
+        self._deltas = None
         if self.streams:
             self._read_streamed(data, event, out)
         else:
             self._read_response(data, (), out, closing=True)
         if out.attachments:
             out.attachments = [found for found in out.attachments if self._is_new(found)]
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self._deltas is not None and super().is_repeatable
+
+    def repeat(
+        self, summary: EventSummary, text: str, counters: Mapping[str, bytes]
+    ) -> EventSummary:
+        assert self._deltas is not None
+        self._deltas.append(text)
+        kind, sequence, position, part, _, item = summary
+        if counters and sequence is not None:
+            sequence = int(counters["sequence_number"])
+        return EventSummary(kind, sequence, position, part, text, item)
 
     def _is_new(self, found: Attachment) -> bool:
         """Whether a file is new. Closing events repeat files, but never parts of speech."""
@@ -239,7 +258,7 @@ class OpenAIResponses(Format):
         out.sweep(event, (), self.opaque, item.like)
 
     def _read_delta(self, item: OutputItem, place: Path, event: Object, out: FrameContent) -> None:
-        item.read_delta(place, event, (), "delta", out)
+        self._deltas = item.read_delta(place, event, (), "delta", out)
         if output := child(event, "delta"):
             for key in ("stdout", "stderr"):
                 item.read_delta((*place, key), output, ("delta",), key, out)

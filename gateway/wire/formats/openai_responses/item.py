@@ -105,10 +105,15 @@ class OutputItem:
             return str(place[0])
         return "text" if self.kind == "message" and place[0] == "content" else None
 
-    def read_delta(self, place: Path, node: Object, at: Path, key: str, out: FrameContent) -> None:
-        if text := string(node, key):
-            self._seen.setdefault(place, []).append(text)
-            out.take(node, at, key, self._keep_open(self.source(place)))
+    def read_delta(
+        self, place: Path, node: Object, at: Path, key: str, out: FrameContent
+    ) -> list[str] | None:
+        """Returns the list in which the deltas at `place` are kept, if this event added to it."""
+        if not (text := string(node, key)):
+            return None
+        self._seen.setdefault(place, []).append(text)
+        out.take(node, at, key, self._keep_open(self.source(place)))
+        return self._seen[place]
 
     def read_state(
         self, place: Path, node: Object, at: Path, lane: str, out: FrameContent, closing: bool
