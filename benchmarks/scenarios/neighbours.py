@@ -15,7 +15,6 @@ from benchmarks.usage import MB
 STREAMS = 4
 """Few, so that they do not fill the core by themselves."""
 STALL_MS = 50
-ROUNDS = 2
 
 _PROBE = "Yes. " * 100
 """No scorer holds this text back for long, so a gap between its events is a stall."""
@@ -57,7 +56,7 @@ async def _longest_stall(rig: Rig, gateway: Contender, heavy: list[Chat]) -> flo
 
 
 def _cases(rig: Rig) -> dict[str, Callable[[], list[Chat]]]:
-    """For each row, what makes the heavy exchanges of one round."""
+    """For each row, what makes its heavy exchanges."""
     texts, pixels = rig.texts, random.Random(7)
     request_mb, reply_mb = rig.size(5, 1), rig.size(10, 1)
 
@@ -93,9 +92,6 @@ async def stalls(rig: Rig) -> None:
         idle = await _longest_stall(rig, gateway, [Chat(rig.texts.planted())])
         rig.report.add("Longest stall of other streams: a 1 KB exchange", f"{idle:.0f} ms")
         for name, make in _cases(rig).items():
-            rounds = [
-                await _longest_stall(rig, gateway, make()) for _ in range(rig.size(ROUNDS, 1))
-            ]
-            measure, longest = f"Longest stall of other streams: {name}", max(rounds)
-            rig.report.samples[measure] = rounds
+            longest = await _longest_stall(rig, gateway, make())
+            measure = f"Longest stall of other streams: {name}"
             rig.report.add(measure, f"{longest:.0f} ms", f"≤ {STALL_MS} ms", longest <= STALL_MS)

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
-from gateway.core.work import Stop, Work, run_to_end
+from gateway.core.work import Stop, Work
 from gateway.engine.cumulative import CumulativeDeltas
 from gateway.engine.decision import Ruling, on_unreadable
 from gateway.engine.frames import Frame, FrameCodec
-from gateway.engine.holdback import FRAME_OVERHEAD, HeldFrame, HoldBack, Slot
+from gateway.engine.holdback import FRAME_OVERHEAD, HoldBack, Slot
 from gateway.engine.inspection import Inspection
 from gateway.engine.text_run import Repeat, TextRun
 from gateway.wire.content import End, Text
@@ -93,7 +93,10 @@ class FrameFilter:
             return
         if (rest := self._framing.rest()) or not self._framing.streams:
             self._unscanned.append(rest)
-            yield from self._scan(self._codec.read(rest))
+            frame = yield from self._codec.read_last(rest)
+            if self._inspection.time_slice.spend(len(rest) // 16):
+                yield Stop.PAUSE
+            yield from self._scan(frame)
         yield from self._end_pieces()
 
     def take_cleared(self) -> bytes:
@@ -107,13 +110,13 @@ class FrameFilter:
         self._unscanned.clear()
         return data
 
-    def release_all(self) -> None:
+    def release_all(self) -> Work[None]:
         """Every verdict is in, or none will come."""
         self._end_run()
         self._inspection.end_all(cut_short=True)
         if not self._decision.blocked:
             self.holds_all = False
-            run_to_end(self._release())
+            yield from self._release()
 
     def ending(self, messages: Sequence[Message]) -> bytes:
         """The bytes that end the response early, after the frames that have been cleared."""
@@ -163,7 +166,7 @@ class FrameFilter:
             return None
         if self._run is None and self._deltas.is_ordinary(template.item):
             piece = inspection.piece_of(template.item.source)
-            self._run = piece and TextRun(template, piece, self.api)
+            self._run = TextRun(template, piece, self.api) if piece else None
         return self._run
 
     def _read_run(self, run: TextRun) -> list[Repeat]:
@@ -295,12 +298,12 @@ class FrameFilter:
             if self._decision.blocked or not (group := self._held.release()):
                 return
             for held in group:
-                self._send(held)
+                frame, edited = held.frame, inspection.edited_choices
+                if edited and (changes := (yield from held.changes(edited, inspection.restores))):
+                    frame = yield from self._codec.rewrite(frame, changes)
+                self._send(frame)
 
-    def _send(self, held: HeldFrame) -> None:
-        frame, edited = held.frame, self._inspection.edited_choices
-        if edited and (changes := held.changes(edited, self._inspection.restores)):
-            frame = self._codec.rewrite(frame, changes)
+    def _send(self, frame: Frame) -> None:
         if frame.summary:
             self.api.sent(frame.summary)
         self._end_sent |= frame.last

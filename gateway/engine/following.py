@@ -21,6 +21,7 @@ _PLAINLY_BEGUN = 4
 _LOOK_BACK = 256
 """How much text that has left is searched again for a new value, to stop the rest of a copy."""
 _SEARCH_COST = 50
+_SLICE_CHARS = 32 * 1024
 _CUT_VALUES = 8
 """How many values that were cut short are completed. A reply has one for each open piece."""
 
@@ -78,10 +79,11 @@ class ValueFollower:
         for piece in pieces:
             # A copy that no rule covers is still recorded, since it shows that the value got out.
             wanted = piece.source.kind == "content" or self._rules_on(piece, configured)
-            if wanted and index.may_occur_in(piece.text()):
-                yield from self._search(piece, configured, 0, piece.length, True)
-            else:
-                yield Copies(piece, configured, (), [], _SEARCH_COST + piece.length // 16)
+            for text in _slices(piece) if wanted else ():
+                if text is None or index.may_occur_in(text):
+                    yield from self._search(piece, configured, 0, piece.length, True)
+                    break
+                yield Copies(piece, configured, (), [], _SEARCH_COST + len(text) // 2)
 
     def _search(
         self, piece: PieceBuffer, configured: ConfiguredScorer, start: int, end: int, final: bool
@@ -111,6 +113,17 @@ class ValueFollower:
         """The scorers that guard the piece and have values."""
         guards = dict.fromkeys(state.configured for state in piece.scanner.guards)
         return [configured for configured in guards if configured in self._values.indexes]
+
+
+def _slices(piece: PieceBuffer) -> Iterator[str | None]:
+    """The piece's text, cut at white space so that no token is split. None where it has none."""
+    start = 0
+    while piece.length - start > _SLICE_CHARS:
+        text = piece.text(start, start + _SLICE_CHARS)
+        size = max(text.rfind(" "), text.rfind("\n")) + 1
+        yield text[:size] or None
+        start += size or _SLICE_CHARS
+    yield piece.text(start)
 
 
 def completions(

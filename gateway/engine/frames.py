@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from gateway.core.limits import Unreadable
+from gateway.core.work import Work
 from gateway.wire.content import Attachment, DerivedField, End, FrameContent, Source, Text
 from gateway.wire.document import Path, put
 from gateway.wire.formats.base import Format
@@ -66,20 +67,27 @@ class FrameCodec:
             return Frame(raw, (self.template.item._replace(text=text),), summary)
         self.template = None
         try:
-            return self._parse(raw)
+            return self._find_text(raw, self._framing.decode(raw))
         except Unreadable as reason:
             return Frame(raw, unreadable=reason)
 
-    def rewrite(self, frame: Frame, changes: dict[Path, Any]) -> Frame:
-        message = self._framing.decode(frame.raw)
+    def read_last(self, raw: bytes) -> Work[Frame]:
+        """Read what is left when the input ends, which is all of a body that is not streamed."""
+        try:
+            return self._find_text(raw, (yield from self._framing.decode_in_steps(raw)))
+        except Unreadable as reason:
+            return Frame(raw, unreadable=reason)
+
+    def rewrite(self, frame: Frame, changes: dict[Path, Any]) -> Work[Frame]:
+        message = yield from self._framing.decode_in_steps(frame.raw)
         for path, value in changes.items():
             if path:
                 put(message.data, path, value)
-        raw = self._framing.rewrite(frame.raw, message)
+        raw = yield from self._framing.rewrite_in_steps(frame.raw, message)
         return Frame(raw, summary=self._summarise(message), last=frame.last)
 
-    def _parse(self, raw: bytes) -> Frame:
-        api, message, found = self._api, self._framing.decode(raw), FrameContent()
+    def _find_text(self, raw: bytes, message: Message) -> Frame:
+        api, found = self._api, FrameContent()
         summary = None
         if message.aside:
             found.items.append(Text(_COMMENT, message.aside, (), whole=True))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gateway.core.work import Work
 from gateway.engine.frames import Frame
 from gateway.engine.pieces import PieceBuffer, PieceState
 from gateway.wire.content import Source, Text
@@ -34,12 +35,13 @@ class HeldFrame:
     number: int
     characters: int
 
-    def changes(self, edited_choices: set[int], restores: bool) -> dict[Path, Any]:
+    def changes(self, edited_choices: set[int], restores: bool) -> Work[dict[Path, Any]]:
         """The values to put into the frame once it is cleared. Most frames have none."""
         found: dict[Path, Any] = {}
         touched = set()
         for item, piece, offset in self.slots:
-            if piece.edits and (text := piece.edited(item.text, offset)) is not None:
+            text = (yield from piece.edited_in_steps(item.text, offset)) if piece.edits else None
+            if text is not None:
                 value = item.restore(text)
                 # A string that was scanned in two ways can have two redactions, and needs both.
                 if found.setdefault(item.path, value) != value and not restores:

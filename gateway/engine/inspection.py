@@ -36,6 +36,7 @@ from gateway.scorers.masking import EXCERPT_CHARS, SENSITIVE, Masker, occurrence
 from gateway.scorers.running import group_spans
 from gateway.scorers.values import FlaggedValues
 from gateway.wire.content import End, Source, Text
+from gateway.wire.long_strings import LONG
 
 _FINDING_COST = 100
 _CALL_COST = 50
@@ -483,6 +484,8 @@ class Inspection:
             return
         self.end_all(cut_short=True)
         for piece in self.pieces:
+            if piece.length > LONG:
+                yield from piece.consolidate()
             for state in piece.scanner.states:
                 if piece.length and state not in piece.scanner.live:
                     parts = pairwise((0, *piece.seams, piece.length))
@@ -490,6 +493,8 @@ class Inspection:
                         yield from self._read(piece, state, start, end, True)
         yield from self.follow_all()
         self._score_spans()
+        if self.characters > LONG:
+            yield Stop.PAUSE
         files = self.files.distinct()
         self.tasks = plan_tasks(self.rules, self.pieces, files, refused, self.direction)
         self._slow_tasks = [task for task in self.tasks if task.configured.slow]

@@ -7,18 +7,20 @@ past that start. That is what makes overlapping ones merge the same way for ever
 import heapq
 import io
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum
 from operator import attrgetter
 from typing import NamedTuple
 
 from gateway.core.reply import Piece
 from gateway.core.score import Origin
+from gateway.core.work import Work
 from gateway.engine.decoding import Edit, JsonDecoder, PlainDecoder
 from gateway.engine.scanning import Scan, SpanScanner
 from gateway.scorers.base import ConfiguredScorer, Finding
 from gateway.scorers.masking import PriorScan
 from gateway.wire.content import Source
+from gateway.wire.long_strings import LONG, join_in_steps
 
 _START, _END = attrgetter("start"), attrgetter("end")
 _NEIGHBOURS = 4
@@ -91,7 +93,8 @@ class PieceBuffer:
         self.cleared = 0
         self.released = 0
         self.edits: list[Edit] = []
-        self._text = io.StringIO(newline="")
+        self._text: io.StringIO | str = io.StringIO(newline="")
+        """A string after `consolidate`."""
         self._in_order: dict[ConfiguredScorer, list[Finding]] = {}
         self._pending: list[_Queued] = []  # A heap.
         # Each replacement that has become edits, with the number and the reach of those before it.
@@ -110,13 +113,24 @@ class PieceBuffer:
         """Keep a stretch that `decoder` has decoded."""
         self.received += raw_length
         self.state = PieceState.CLOSED if final else PieceState.OPEN
+        if isinstance(self._text, str):
+            text = self._text + text
+            self._text = io.StringIO(newline="")
         self._text.write(text)
 
     def text(self, start: int = 0, end: int | None = None) -> str:
+        if isinstance(self._text, str):
+            return self._text[start:end]
         self._text.seek(start)
         text = self._text.read(None if end is None else end - start)
         self._text.seek(0, io.SEEK_END)
         return text
+
+    def consolidate(self) -> Work[None]:
+        """Keep a long, closed piece as one string, so that reading all of it copies nothing."""
+        if not isinstance(self._text, str):
+            slices = (self.text(start, start + LONG) for start in range(0, self.length, LONG))
+            self._text = yield from join_in_steps(slices)
 
     def as_piece(self) -> Piece:
         return Piece(self.source.key, self.text(), self.source.channel, tool=self.source.tool)
@@ -206,17 +220,29 @@ class PieceBuffer:
 
     def edited(self, raw: str, offset: int) -> str | None:
         """A stretch that starts at raw `offset`, with its edits. None if no edit touches it."""
-        end = offset + len(raw)
-        parts: list[str] = []
-        position = offset
+        return "".join(self._edited_parts(raw, offset)) if self._touches(raw, offset) else None
+
+    def edited_in_steps(self, raw: str, offset: int) -> Work[str | None]:
+        """As `edited`, for a stretch that may be huge."""
+        if not self._touches(raw, offset):
+            return None
+        return (yield from join_in_steps(self._edited_parts(raw, offset)))
+
+    def _touches(self, raw: str, offset: int) -> bool:
+        place = bisect_right(self.edits, offset, key=_END)
+        return bool(raw) and place < len(self.edits) and self.edits[place].start < offset + len(raw)
+
+    def _edited_parts(self, raw: str, offset: int) -> Iterator[str]:
+        position = 0
         for place in range(bisect_right(self.edits, offset, key=_END), len(self.edits)):
             edit = self.edits[place]
-            if edit.start >= end or not raw:
+            if edit.start >= offset + len(raw):
                 break
             if edit.start >= offset:
-                parts += raw[position - offset : edit.start - offset], edit.replacement
-            position = edit.end
-        return None if position == offset else "".join(parts) + raw[position - offset :]
+                yield from _slices(raw, position, edit.start - offset)
+                yield edit.replacement
+            position = edit.end - offset
+        yield from _slices(raw, position, len(raw))
 
     def escaped(self, start: int, end: int) -> int:
         """How many raw characters of this decoded stretch left without being edited."""
@@ -230,6 +256,10 @@ class PieceBuffer:
                 break
             count -= min(end, edit.end) - max(start, edit.start)
         return count
+
+
+def _slices(text: str, start: int, end: int) -> Iterator[str]:
+    return (text[at : min(end, at + LONG)] for at in range(start, end, LONG))
 
 
 def content(pieces: Iterable[PieceBuffer]) -> list[PieceBuffer]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 
 from gateway.core.limits import PastLimit, Unreadable
-from gateway.core.work import Stop
+from gateway.core.work import Stop, run_to_end
 from gateway.engine.buffers import ChunkQueue
 from gateway.engine.decision import Decision, Ruling, merged, on_uneditable, on_unreadable
 from gateway.engine.events import (
@@ -184,6 +184,7 @@ class ResponseFilter:
         if decision.blocked or whole:
             if self._mode is Mode.BUFFERING or (self._filter.holds_all and not decision.blocked):
                 yield from self._await_verdicts()
+            yield from self._filter.release_all()
             yield self._deliver(earlier)
         else:
             yield self._break_off()
@@ -328,7 +329,7 @@ class ResponseFilter:
             return []
         if self._mode is Mode.BUFFERING:
             return self._begin_relaying()
-        self._filter.release_all()
+        run_to_end(self._filter.release_all())
         if self._decision.blocked:
             return []
         if self._inflater is None:  # The client was promised plain bytes, and there are no more.
@@ -391,7 +392,6 @@ class ResponseFilter:
             self._grace_until = None
 
     def _deliver(self, earlier: Decision) -> list[Output]:
-        self._filter.release_all()
         if self._mode is Mode.RELAYING:
             return [Close()]
         status, body, headers = self._final_body()

@@ -13,7 +13,7 @@ from dataclasses import replace
 from gateway.core.conversation import Conversation, Role
 from gateway.core.limits import Limits
 from gateway.core.verdict import Trigger
-from gateway.core.work import Stop, Work
+from gateway.core.work import Stop, Work, run_to_end
 from gateway.engine.decision import Decision, Ruling, on_unreadable, on_unrestorable
 from gateway.engine.filtering import FrameFilter
 from gateway.engine.image_addresses import ImageAddresses
@@ -224,14 +224,14 @@ class RestoringFilter(FrameFilter):
 
     def finish(self) -> Work[None]:
         yield from self._first.finish()
-        self._first.release_all()
+        yield from self._first.release_all()
         yield from self._pass_on()
         if not (self._restorer.decision.blocked or self._decision.blocked):
             yield from super().finish()
         self._report()
 
     def take_unscanned(self) -> bytes:
-        self._first.release_all()
+        run_to_end(self._first.release_all())
         self._report()
         first = self._first.take_cleared() + self._first.take_unscanned()
         return super().take_unscanned() + first

@@ -132,6 +132,10 @@ class GatewayStream(layer.HttpStream):
         self._retries = 0
 
     def handle_event(self, event: events.Event) -> Commands:
+        # Once the request can no longer be retried, no command needs a look.
+        return super().handle_event(event) if self._sent is None else self._handle_keeping(event)
+
+    def _handle_keeping(self, event: events.Event) -> Commands:
         for command in super().handle_event(event):
             if isinstance(command, SendHttp) and command.connection is not self.context.client:
                 self._keep_for_retry(command)
@@ -171,6 +175,13 @@ class GatewayStream(layer.HttpStream):
     def _handle_event(self, event: events.Event) -> Commands:
         if self._over:
             # mitmproxy would log an event that was queued behind the end, with its withheld text.
+            return
+        if type(event) is EndOfRead and self._exchange is not None:
+            # A paused exchange waits for its turn, however many reads come before that.
+            if self._resume is None:
+                yield from self._pump(self._exchange, read_is_over=True)
+            else:
+                yield from self._set_timer(self._exchange, read_is_over=True)
             return
         if isinstance(event, layer.ResponseHeaders):
             self._sent = None
@@ -338,7 +349,7 @@ class GatewayStream(layer.HttpStream):
                 exchange.receive(ev.Tick(time.monotonic()))
             elif event.command is self._resume:
                 self._resume = None
-        yield from self._pump(exchange, read_is_over=type(event) is EndOfRead)
+        yield from self._pump(exchange)
 
     def _fail(self, exchange: Engine, message: str, code: ErrorCode) -> None:
         connecting = code is ErrorCode.CONNECT_FAILED
@@ -398,7 +409,12 @@ class GatewayStream(layer.HttpStream):
         if (driver := self._driver) is None:
             return
         for transfer in driver.transfers():
-            if not self._over:
+            if self._over:
+                continue
+            if type(transfer) is ev.Send:
+                self._uncounted += len(transfer.data)
+                yield self._to_client(layer.ResponseData(self.stream_id, transfer.data))
+            else:
                 yield from self._carry_out(exchange, transfer)
         if self._over:
             if self._driver:  # A write can fail at once, and then a nested call has done this.
@@ -414,6 +430,9 @@ class GatewayStream(layer.HttpStream):
         if driver.stop is Stop.PAUSE and self._resume is None:
             self._resume = commands.RequestWakeup(0)
             yield self._resume
+        yield from self._set_timer(exchange, read_is_over)
+
+    def _set_timer(self, exchange: Engine, read_is_over: bool) -> Commands:
         due = exchange.deadline()
         if due is None or (self._timer and due >= self._timer_due):
             return
@@ -432,9 +451,6 @@ class GatewayStream(layer.HttpStream):
 
     def _carry_out(self, exchange: Engine, transfer: ev.Transfer) -> Commands:
         match transfer:
-            case ev.Send(data):
-                self._uncounted += len(data)
-                yield self._to_client(layer.ResponseData(self.stream_id, data))
             case ev.Head(headers=headers):
                 response = client_head(transfer, self.flow.request, self.flow.response)
                 self.flow.response = response

@@ -120,7 +120,6 @@ def _decode(string: bytes) -> str:
     if "\\" not in text:
         return text
     try:
-        text, _ = scanstring(f'{text}"', 0)
+        return str(scanstring(f'{text}"', 0)[0])
     except ValueError:
         return ""
-    return text

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gateway.core.limits import Limits, PastLimit, Unreadable
+from gateway.core.work import Work
 from gateway.wire.document import BOM, parse_reply
 
 _KEEP_ALIVE = re.compile(r"\W*(?:null|true|false|p[io]ng|keep[ _-]?alive|heartbeat)\W*", re.I)
@@ -95,6 +96,16 @@ class Framing(ABC):
 
     @abstractmethod
     def encode(self, message: Message) -> bytes: ...
+
+    def decode_in_steps(self, frame: bytes) -> Work[Message]:
+        """As `decode`, for a frame that may be huge."""
+        yield from ()
+        return self.decode(frame)
+
+    def rewrite_in_steps(self, frame: bytes, message: Message) -> Work[bytes]:
+        """As `rewrite`, for a frame that may be huge."""
+        yield from ()
+        return self.rewrite(frame, message)
 
     def stands_alone(self, frame: bytes) -> bool:
         """Whether a frame that differs from this one only in a JSON string would be read alike."""
