@@ -31,6 +31,7 @@ from gateway.runtime.policy_file import (
 )
 from gateway.runtime.services import Services
 from gateway.runtime.settings import Settings, StartError, is_loopback
+from gateway.scorers import prompt_leak
 from gateway.scorers.base import Failure
 from gateway.scorers.extras import missing
 from gateway.scorers.masking import Masker
@@ -99,6 +100,8 @@ class Gateway:
             self.services.start(self.hash_key)
         except (OSError, ValueError) as error:
             raise StartError(str(error)) from None
+        if "proxy" in self.settings.roles:
+            prompt_leak.warm_up()
         if self._watcher:
             self._watcher.start(self.reload if self._path else self._note_unloaded_policy)
 

@@ -23,6 +23,7 @@ from gateway.scorers.prompt_leak.cache import PromptCache
 from gateway.scorers.prompt_leak.counter import LeakCounter, Probing
 from gateway.scorers.prompt_leak.filler import FillerMatcher
 from gateway.scorers.prompt_leak.letters import MAX_LETTERS_PER_CHAR, LetterWindow
+from gateway.scorers.prompt_leak.markers import compile_patterns
 from gateway.scorers.prompt_leak.prompt import Prompt
 from gateway.scorers.prompt_leak.secret import SecretMatcher
 from gateway.scorers.prompt_leak.wording import LEAD_LETTERS, MIN_RUN, WordingMatcher
@@ -75,6 +76,12 @@ class PromptLeak(SpanScorer):
             return {}
         prompt = _PROMPTS.get(reply.conversation.system, self._quotable)
         return {"ngram_overlap": round(prompt.ngrams.overlap(reply.text), 4)}
+
+
+def warm_up() -> None:
+    """Compile the patterns that are otherwise compiled on first use, which would stall traffic."""
+    compile_patterns()
+    probe_score("Hello")
 
 
 def _has_prompt(conversation: Conversation) -> bool:

@@ -17,7 +17,7 @@ from gateway.scorers.prompt_leak.counter import LeakCounter
 from gateway.scorers.prompt_leak.digits import Variant
 from gateway.scorers.prompt_leak.letters import spaced
 from gateway.scorers.prompt_leak.pacing import ranges
-from gateway.scorers.prompt_leak.tables import HashTable, bytes_in, compact
+from gateway.scorers.prompt_leak.tables import BITS, HashTable, bytes_in, compact
 from gateway.scorers.prompt_leak.words import Words
 
 MAX_FILLER = 3
@@ -28,10 +28,12 @@ _MAX_CHAINS = 2
 _MAX_TOKEN = 32
 _MAX_PASSAGE_CHARS = 60
 _MAX_RECOUNT = 8 * MIN_CHAIN_WORDS
-_WORDS_AT_ONCE = 2048
+_CHARS_AT_ONCE = 1 << 14
+_WORDS_AT_ONCE = 1024
 _FILTER_BYTES_PER_TOKEN = 3
 _MIN_FILTER_BYTES = 1 << 12
-_BITS = [1 << bit for bit in range(8)]
+# Python computes faster with integers of up to thirty bits.
+_SHORT = (1 << 30) - 1
 
 # In scripts without spaces, every character is a token.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -73,10 +75,10 @@ def _pair(first: int, second: int) -> int:
 
 def _flag(flags: bytearray, first: int, second: int) -> None:
     """Set a bit for each of two tokens in a row, and one for the pair. They are given by hash."""
-    size = len(flags)
-    flags[first % size] |= _BITS[first & 7]
-    flags[second % size] |= _BITS[second & 7]
-    flags[_pair(first, second) % size] |= _BITS[second & 7]
+    size, first, second = len(flags), first & _SHORT, second & _SHORT
+    flags[first % size] |= BITS[first & 7]
+    flags[second % size] |= BITS[second & 7]
+    flags[_pair(first, second) % size] |= BITS[second & 7]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -98,10 +100,15 @@ class BigramIndex:
         numbers: list[int] = []
         lengths, hashes = bytearray(), array("q")
         chosen, bounds = words.worth_disguising, words.bounds
+        parts = []
+        for part in ranges(len(text), _CHARS_AT_ONCE):
+            parts.append(spaced(text[part.start : part.stop]))
+            yield Stop.PAUSE
+        folded = "".join(parts)
         for part in ranges(len(chosen), _WORDS_AT_ONCE):
             for number in chosen[part.start : part.stop]:
-                for token in _TOKEN.finditer(spaced(text[bounds[number] : bounds[number + 1]])):
-                    starts.append(bounds[number] + token.start())
+                for token in _TOKEN.finditer(folded, bounds[number], bounds[number + 1]):
+                    starts.append(token.start())
                     numbers.append(number)
                     lengths.append(len(token[0]))
                     hashes.append(hash(token[0]))
@@ -200,8 +207,8 @@ class FillerMatcher:
         self._tail = tokens.pop() if tokens and not final and text[-1] != " " else ""
         self._offset += len(text) - len(self._tail)
         for count, token in enumerate(tokens, self._count):
-            hashed = hash(token)
-            if not flags[hashed % size] & (bit := _BITS[hashed & 7]):
+            hashed = hash(token) & _SHORT
+            if not flags[hashed % size] & (bit := BITS[hashed & 7]):
                 continue
             while recent and count - recent[0][0] > MAX_FILLER + 1:
                 del recent[0]

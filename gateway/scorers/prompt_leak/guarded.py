@@ -66,7 +66,7 @@ MAX_JUDGED = 1024
 """The most labels with a new value to judge. Judging one costs far more than finding it."""
 MIN_LETTERS = 4
 _CONTEXT = 200
-_LABELS_AT_ONCE = 32
+_LABELS_AT_ONCE = 16
 _BYTES_PER_CANDIDATE = 150
 
 # Labels that mark their value as confidential, and labels that need a warning to do so.

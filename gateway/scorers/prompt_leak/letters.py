@@ -123,25 +123,22 @@ class LetterWindow:
             self.letters, self.exact = self.letters[spare:], self.exact[spare:]
             del self.offsets[:spare]
             self.dropped += spare
-        if text.isascii():
-            fresh = self._locate(text)
-        else:
-            # One curly quote should not put a whole English reply on the slow path.
-            fresh = "".join(map(self._locate, _LONG_ASCII.split(text)))
-        self.exact += fresh
-        self.letters += fresh.encode().translate(_LEET).decode()
-
-    def _locate(self, text: str) -> str:
-        """Record the offsets of the letters of `text`, and give those letters."""
-        start = self.read
-        self.read += len(text)
-        if text.isascii():
-            raw = text.encode()
-            places = _SMALL_NUMBERS[start : self.read] if self.read <= _SMALL else count(start)
-            self.offsets += compress(places, raw.translate(_ASCII_IS_LETTER))
-            return raw.translate(_ASCII_LOWER, _ASCII_OTHER).decode()
-        self.offsets += [at for at, char in enumerate(text, start) for _ in _BARE[ord(char)]]
-        return text.translate(_BARE)
+        # One curly quote should not put a whole English reply on the slow path.
+        for part in (text,) if text.isascii() else _LONG_ASCII.split(text):
+            start = self.read
+            self.read = end = start + len(part)
+            if part.isascii():
+                raw = part.encode()
+                places = _SMALL_NUMBERS[start:end] if end <= _SMALL else count(start)
+                self.offsets += compress(places, raw.translate(_ASCII_IS_LETTER))
+                fresh = raw.translate(_ASCII_LOWER, _ASCII_OTHER)
+            else:
+                self.offsets += [
+                    at for at, char in enumerate(part, start) for _ in _BARE[ord(char)]
+                ]
+                fresh = part.translate(_BARE).encode()
+            self.exact += fresh.decode()
+            self.letters += fresh.translate(_LEET).decode()
 
     def gap_before(self, index: int) -> int:
         """How many separators precede a letter, or follow the last if `index` is past it."""

@@ -208,6 +208,11 @@ def _compiled(pattern: str) -> Any:
     return re2.compile(f"(?i){pattern}", options)
 
 
+def compile_patterns() -> None:
+    for pattern in (_SECRECY, _PRIVATE, _ADDRESS, _PROJECT_FILE):
+        _compiled(pattern)
+
+
 def project_instructions(prompt: str) -> Iterator[tuple[int, int]]:
     """Yield the spans that hold files such as AGENTS.md, which are the user's own."""
     for name in islice(_compiled(_PROJECT_FILE).finditer(prompt), _MAX_PROJECT_FILES):

@@ -21,8 +21,7 @@ _NARROW_BEYOND_ASCII = 0x8080_8080
 _WIDE_BEYOND_ASCII = 0xFF80_FF80_FF80_FF80
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _MARGIN = 8
-_MAX_UNPACKED = 2048
-"""Up to this many 4-grams are quick to make into a set, which is then quicker to ask."""
+_REPLIES_BEFORE_SETS = 3
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,9 +53,8 @@ class Ngrams:
     def __init__(self, index: NgramIndex, variant: Variant) -> None:
         prompt, indexed, changed = variant
         self._ascii: Collection[int] = index.ascii
-        if len(index.ascii) <= _MAX_UNPACKED:
-            self._ascii = frozenset(index.ascii)
-        self._others = index.others
+        self._others: Collection[int] = index.others
+        self._replies = 0
         self._added: list[str] = []
         self._removed: list[str] = []
         if changed := [at for at in changed if at < MAX_OVERLAP_CHARS]:
@@ -67,16 +65,23 @@ class Ngrams:
 
     def overlap(self, reply: str) -> float:
         text = _read(reply)
-        if isinstance(self._ascii, frozenset):
-            shared = len(self._ascii.intersection(_narrow(text)))
-        else:
-            shared = len(set(_narrow(text)).intersection(self._ascii))
+        self._replies += 1
+        # Sets are quicker to ask than arrays, and worth making for a prompt that is in steady use.
+        if self._replies == _REPLIES_BEFORE_SETS:
+            self._ascii, self._others = frozenset(self._ascii), frozenset(self._others)
+        shared = _shared(self._ascii, _narrow(text))
         if self._others and not text.isascii():
-            shared += len(set(_wide(text)).intersection(self._others))
+            shared += _shared(self._others, _wide(text))
         if self._added or self._removed:
             shared += len(self._added) - len(_missing(self._added, reply))
             shared -= len(self._removed) - len(_missing(self._removed, reply))
         return shared / max(self._count, 1)
+
+
+def _shared(grams: Collection[int], others: Iterable[int]) -> int:
+    if isinstance(grams, frozenset):
+        return len(grams.intersection(others))
+    return len(set(others).intersection(grams))
 
 
 def _read(text: str) -> str:

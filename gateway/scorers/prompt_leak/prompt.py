@@ -22,7 +22,7 @@ type Spans = Sequence[tuple[int, int]]
 _BYTES_PER_INDEX = 4096
 _BYTES_PER_SPAN = 120
 _SPANS_AT_ONCE = 128
-_UNPACKED_BYTES_PER_CHAR = 48
+_UNPACKED_BYTES_PER_CHAR = 80
 
 
 @dataclass(frozen=True, slots=True, eq=False)

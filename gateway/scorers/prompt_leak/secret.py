@@ -19,6 +19,9 @@ from gateway.scorers.prompt_leak.letters import LetterWindow, letters_of, unleet
 
 _HEAD = 6
 """A spelling is looked for by this many of its first letters. Fewer would abound in hex."""
+_SHORT_HEAD = 3
+_MAX_LONG_HEADS = 256
+"""With more spellings than this, the heads are short, or their pattern is slow to compile."""
 
 SHARED_SCORE = 0.25
 """The score of a test or guest password."""
@@ -119,7 +122,8 @@ class SecretIndex:
         for spelling in sorted(every, key=_precedence):
             first = spelling.parts[0].letters
             self.by_initial.setdefault(first[0], []).append((first, spelling))
-        self.heads = re.compile(_any_opening(sorted(set(map(_head, every)))))
+        length = _HEAD if len(every) <= _MAX_LONG_HEADS else _SHORT_HEAD
+        self.heads = re.compile(_any_opening(sorted({_opening(each)[:length] for each in every})))
         self.reach = max(map(_reach, every), default=0)
         self.size = sum(_BYTES_PER_SPELLING + 4 * spelling.length for spelling in every)
         """The memory used, roughly, in bytes."""
@@ -140,9 +144,10 @@ def _precedence(spelling: Spelling) -> tuple[float, int, bool, Spelling]:
     return -spelling.score, -spelling.length, spelling.whole_word, spelling
 
 
-def _head(spelling: Spelling) -> str:
+def _opening(spelling: Spelling) -> str:
+    """The letters that a spelling starts with, however it is written."""
     adjacent = spelling.parts[:1] if spelling.fillers else spelling.parts
-    return "".join(part.letters for part in adjacent)[:_HEAD]
+    return "".join(part.letters for part in adjacent)
 
 
 def _reach(spelling: Spelling) -> int:

@@ -17,7 +17,7 @@ from gateway.scorers.prompt_leak.digits import Variant, stretches
 from gateway.scorers.prompt_leak.disguises import DISGUISES, PLAIN, Disguise
 from gateway.scorers.prompt_leak.letters import letters_of, unleet
 from gateway.scorers.prompt_leak.pacing import ranges
-from gateway.scorers.prompt_leak.tables import HashTable, bytes_in, compact, hash_filter
+from gateway.scorers.prompt_leak.tables import BITS, HashTable, bytes_in, compact, hash_filter
 from gateway.scorers.prompt_leak.words import Words
 
 SEED = 16
@@ -29,8 +29,8 @@ _MAX_STRIDE = 24
 # No reply folds to this, so no run crosses it.
 _BARRIER = "\0"
 
-_AT_ONCE = 8192
-_FILTER_BYTES_PER_SEED = 8
+_AT_ONCE = 4096
+_FILTER_BYTES_PER_SEED = 2
 _MAX_FILTER_BYTES = 1 << 15
 _MARGIN_WORDS = 7
 # A few more than a seed, since base64's letters at the edge of a stretch depend on its neighbours.
@@ -74,9 +74,9 @@ class SeedIndex:
                 part = places[first : first + _AT_ONCE]
                 hashes.extend([hash(letters[at : at + SEED]) for at in part])
                 yield Stop.PAUSE
-        # A filter that is nearly full saves nothing, so a long prompt has one that passes all.
-        size = min(_FILTER_BYTES_PER_SEED * len(hashes) + 1, _MAX_FILTER_BYTES)
-        flags = hash_filter(hashes, size) if len(hashes) < size else bytearray(b"\1")
+        # Past the limit, a filter would cost too much memory, so it is one byte that passes all.
+        size = min(1 << (_FILTER_BYTES_PER_SEED * len(hashes)).bit_length(), _MAX_FILTER_BYTES)
+        flags = hash_filter(hashes, size) if len(hashes) < size else bytearray(b"\xff")
         table = yield from HashTable.build(hashes, numbered=stride > 1)
         return cls(words, starts, step, strides, table, (*firsts,) if stride > 1 else (), flags)
 
@@ -141,10 +141,11 @@ class Seeds:
     def first(self, letters: str, probes: range) -> tuple[int, Section, int] | None:
         """Return the first of the probes at which a seed starts, and that seed's first place."""
         flags, may_have, added = self._index.flags, self._index.table.may_have, self._added
-        size = len(flags)
+        last = len(flags) - 1
         for probe in probes:
             hashed = hash(letters[probe : probe + SEED])
-            if (flags[hashed % size] and may_have(hashed)) or hashed in added:  # noqa: SIM102
+            passes = (byte := flags[hashed & last]) and byte & BITS[hashed >> 61]
+            if (passes and may_have(hashed)) or (added and hashed in added):  # noqa: SIM102
                 if place := self._place(letters[probe : probe + SEED]):
                     return probe, *place
         return None

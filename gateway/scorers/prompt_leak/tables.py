@@ -6,16 +6,17 @@ each hit against the prompt's text, and its results do not depend on the hashes.
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, batched, chain
+from itertools import accumulate, chain
 from typing import Self
 
 from gateway.core.work import Stop, Work
 
+BITS = [1 << bit for bit in range(8)]
+
 _KEYS_PER_BUCKET = 8
 _KEYS_AT_ONCE = 8192
-_BUCKETS_AT_ONCE = 1024
 _SHIFT = 40
-_BITS = 0xFFFF
+_MASK = 0xFFFF
 
 
 def compact(numbers: Sequence[int]) -> "array[int]":
@@ -29,10 +30,10 @@ def bytes_in(*arrays: "array[int]") -> int:
 
 
 def hash_filter(hashes: Iterable[int], size: int) -> bytearray:
-    """Return `size` flags, of which the one at `hash % size` is set for each of the hashes."""
+    """Return `size` bytes, a power of two, with `BITS[hash >> 61]` set in byte `hash % size`."""
     flags = bytearray(size)
     for hashed in hashes:
-        flags[hashed % size] = 1
+        flags[hashed & size - 1] |= BITS[hashed >> 61]
     return flags
 
 
@@ -52,28 +53,26 @@ class HashTable:
     def build(cls, hashes: Sequence[int], *, numbered: bool) -> Work[Self]:
         """A `numbered` table also keeps each key's place among `hashes`, at twice the size."""
         count = len(hashes) // _KEYS_PER_BUCKET + 1
-        buckets: list[list[int]] = [[] for _ in range(count)]
+        buckets = [""] * count
+        members: list[list[int]] = [[] for _ in range(count if numbered else 0)]
         for start in range(0, len(hashes), _KEYS_AT_ONCE):
-            for number, hashed in enumerate(hashes[start : start + _KEYS_AT_ONCE], start):
-                buckets[hashed % count].append(number)
+            some = hashes[start : start + _KEYS_AT_ONCE]
+            for hashed in some:
+                buckets[hashed % count] += chr(hashed >> _SHIFT & _MASK)
+            for number, hashed in enumerate(some if numbered else (), start):
+                members[hashed % count].append(number)
             yield Stop.PAUSE
-        parts, numbers = [], array("H" if len(hashes) <= 0xFFFF else "I")
-        for batch in batched(buckets, _BUCKETS_AT_ONCE):
-            order = list(chain.from_iterable(batch))
-            parts.append("".join([chr(hashes[number] >> _SHIFT & _BITS) for number in order]))
-            if numbered:
-                numbers.extend(order)
-            yield Stop.PAUSE
-        return cls("".join(parts), compact([0, *accumulate(map(len, buckets))]), numbers)
+        numbers = array("H" if len(hashes) <= 0xFFFF else "I", chain.from_iterable(members))
+        return cls("".join(buckets), compact([0, *accumulate(map(len, buckets))]), numbers)
 
     def may_have(self, hashed: int) -> bool:
         bucket, starts = hashed % self._buckets, self._starts
-        wanted = chr(hashed >> _SHIFT & _BITS)
+        wanted = chr(hashed >> _SHIFT & _MASK)
         return self._fingerprints.find(wanted, starts[bucket], starts[bucket + 1]) >= 0
 
     def numbers(self, hashed: int) -> Iterator[int]:
         """Yield, lowest first, the numbers of the keys that may have this hash."""
-        bucket, wanted = hashed % self._buckets, chr(hashed >> _SHIFT & _BITS)
+        bucket, wanted = hashed % self._buckets, chr(hashed >> _SHIFT & _MASK)
         at, end = self._starts[bucket] - 1, self._starts[bucket + 1]
         while (at := self._fingerprints.find(wanted, at + 1, end)) >= 0:
             yield self._numbers[at]
