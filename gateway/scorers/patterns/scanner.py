@@ -4,6 +4,7 @@ Every pattern is decided before `_floor`, and only the text from there on is sea
 feeds take a call or two to RE2, which finds no match and says where the undecided tail starts.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,13 +12,14 @@ from typing import NamedTuple
 from gateway.scorers.base import Finding, Scanner
 from gateway.scorers.patterns import base64_text
 from gateway.scorers.patterns.allow import AllowList
-from gateway.scorers.patterns.compiled import Match, PatternSet
+from gateway.scorers.patterns.compiled import SHORT_BYTES, Match, PatternSet
 from gateway.scorers.patterns.pattern import CONTEXT_BYTES, Candidate, Part, Pattern
 
 LONG_TAIL = 512
 """Past this many bytes, a tail is searched again only once it has grown by an eighth."""
 
 _TRIM_AT = 1024
+_FEW_BEHIND = 16
 
 
 class _PendingFinding(NamedTuple):
@@ -54,7 +56,7 @@ class PatternScanner:
     _ascii: bool = True
     _floor: int = 0  # where `settled` is in the buffer
     _search_at: int = 0  # the buffer length that is worth another search
-    _resume: dict[int, int] = field(default_factory=dict)  # by pattern, for those past the floor
+    _resume: dict[int, int] = field(default_factory=dict)  # by pattern: how far it is decided
     _waiting: list[_PendingFinding] = field(default_factory=list)
     _cover: Cover = field(default_factory=Cover)
     settled: int = 0
@@ -92,16 +94,35 @@ class PatternScanner:
         return self._release() if self._waiting else ()
 
     def _search(self, final: bool) -> int:
-        """Take each pattern as far as it can be decided, and return the new floor."""
-        floor = len(self._buffer)
-        for index in self._patterns.worth_searching(self._buffer, self._floor, final):
-            member = self._patterns.members[index]
-            position = max(self._floor, self._resume.get(index, 0))
-            matches, self._resume[index] = member.search(self._buffer, position, final)
-            floor = min(floor, self._resume[index])
+        """Decide every pattern up to the first one that is still open, and return the new floor."""
+        buffer, members = self._buffer, self._patterns.members
+        floor = len(buffer)
+        for position, index in self._queue(final):
+            if position >= floor:  # It can find nothing before the floor, so it can wait.
+                break
+            matches, resume = members[index].search(buffer, position, final)
+            self._resume[index] = resume
+            if resume < floor:
+                floor = resume
             if matches:
-                self._waiting += self._decide(member.pattern, matches)
+                self._waiting += self._decide(members[index].pattern, matches)
         return floor
+
+    def _queue(self, final: bool) -> list[tuple[int, int]]:
+        """Where to search from, and the index, for each pattern that may match. Earliest first."""
+        floor, resume, size = self._floor, self._resume, len(self._buffer)
+        count = len(self._patterns.members)
+        # In a run of numbers, most patterns are ahead of the floor, and a prefilter saves nothing.
+        if not final and size - floor <= SHORT_BYTES and len(resume) == count:
+            queue = sorted(zip(resume.values(), resume, strict=True))
+            behind = bisect_right(queue, (floor, count))
+            if behind <= _FEW_BEHIND:
+                return [(floor, index) for _, index in queue[:behind]] + queue[behind:]
+        indexes = self._patterns.worth_searching(self._buffer, floor, final)
+        queue = sorted((max(floor, resume.get(index, 0)), index) for index in indexes)
+        if not final:
+            self._resume = dict.fromkeys(range(count), size) | {i: at for at, i in queue}
+        return queue
 
     def _decide(self, pattern: Pattern, matches: list[Match]) -> Iterator[_PendingFinding]:
         buffer, check = self._buffer, pattern.check
