@@ -56,7 +56,8 @@ def digits_of(text: str) -> str:
 
 def preceding(candidate: Candidate) -> str:
     """The left context, with written-out escapes as the spaces that they stand for."""
-    return _ESCAPE.sub(" ", candidate.before)
+    before = candidate.before
+    return _ESCAPE.sub(" ", before) if "\\" in before else before
 
 
 def joined_to_previous(candidate: Candidate) -> bool:

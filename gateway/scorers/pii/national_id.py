@@ -33,6 +33,11 @@ def _stdnum(name: str) -> Validator:
     return lambda number: bool(module().is_valid(number))
 
 
+@cache
+def _name_finder(names: str) -> re.Pattern[str]:
+    return re.compile(f"(?i)(?<![a-z])(?:{names})(?:s|number|no)?(?![a-z])")
+
+
 def _is_nino(number: str) -> bool:
     """A UK NINO has no check digit, but some letters and prefixes are never issued."""
     never_issued = number[:2] in ("BG", "GB", "KN", "NK", "NT", "TN", "ZZ")
@@ -57,7 +62,7 @@ class _Scheme:
     def check(self, candidate: Candidate) -> float:
         text = candidate.text
         before = preceding(candidate)[-_NAME_WITHIN:]
-        named = re.search(f"(?i)(?<![a-z])(?:{self.names})(?:s|number|no)?(?![a-z])", before)
+        named = _name_finder(self.names).search(before)
         in_capitals = text[:-1] == text[:-1].upper() and (len(text) > 16 or not text.islower())
         if not named and not (self.telling and in_capitals and re.fullmatch(self.telling, text)):
             return 0.0

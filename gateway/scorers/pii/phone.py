@@ -59,6 +59,7 @@ _DIRECT_LABEL = re.compile(
     r"|ph|mob|desk|office|contact (?:number|no))\W{1,6}\Z"
 )
 _LABELLED = re.compile(_LABEL)
+_LETTER = re.compile(r"[^\W\d_]")
 # A cue does not reach into the next sentence.
 _SENTENCE_END = re.compile(r".*[a-z0-9]{4}[.!]\s+(?=[A-Z])", re.DOTALL)
 
@@ -132,6 +133,8 @@ def _asks_for_a_call(recent: list[str]) -> bool:
 
 def _cue(candidate: Candidate) -> Cue:
     before = preceding(candidate)
+    if not _LETTER.search(before):
+        return Cue.TOPIC if _labelled(candidate) else Cue.NONE
     if _UNSPACED_NAME.search(before[-16:]) or _DIRECT_LABEL.search(before[-32:]):
         return Cue.NAME
     if ended := _SENTENCE_END.match(before):
@@ -208,9 +211,16 @@ def _is_part_of_something(candidate: Candidate) -> bool:
     return runs_on or any(test(candidate) for test in tests)
 
 
+def _unless_part_of_something(candidate: Candidate, value: float) -> float:
+    """This test is the slowest, so it comes last."""
+    return value if value and not _is_part_of_something(candidate) else 0.0
+
+
 def _north_american(candidate: Candidate) -> float:
-    if _is_part_of_something(candidate):
-        return 0.0
+    return _unless_part_of_something(candidate, _north_american_alone(candidate))
+
+
+def _north_american_alone(candidate: Candidate) -> float:
     number, cue = _number(candidate.text), _cue(candidate)
     digits = digits_of(number)
     if cue >= Cue.VERB:
@@ -268,26 +278,30 @@ def _national(candidate: Candidate) -> list[Part]:
         value = _national_value(Candidate(first[0], candidate.before, ""))
         parts.append(Part(start, first.end(), value))
         start = first.end() + 1
-    last = _without_aside(candidate._replace(text=candidate.text[start:]))
+    last = _without_aside(Candidate(candidate.text[start:], candidate.before, candidate.after))
     return [*parts, Part(start + last.start, start + last.end, last.value)]
 
 
 def _without_aside(candidate: Candidate) -> Part:
-    text = candidate.text
+    text, before, after = candidate
     # The bracket of an aside, as in "(020 7946 0321)" or "020 7946 0321 (24 hours)".
     start = int(text[0] == "(" and ")" not in text)
     end = len(text)
     if text.rfind("(") > max(text.rfind(")"), 0):
         end = len(text[: text.rfind("(")].rstrip(SPACES))
-        candidate = candidate._replace(after="")
-    return Part(start, end, _national_value(candidate._replace(text=text[start:end])))
+        after = ""
+    return Part(start, end, _national_value(Candidate(text[start:end], before, after)))
 
 
 def _national_value(candidate: Candidate) -> float:
+    return _unless_part_of_something(candidate, _national_alone(candidate))
+
+
+def _national_alone(candidate: Candidate) -> float:
     number = _number(candidate.text)
     if number.count("(") != number.count(")") or _OTHER_FIGURE.fullmatch(number):
         return 0.0
-    if candidate.before.endswith(("+", "$", "€", "£")) or _is_part_of_something(candidate):
+    if candidate.before.endswith(("+", "$", "€", "£")):
         return 0.0
     groups = _GROUP.findall(number)
     digits, cue = "".join(groups), _cue(candidate)
