@@ -36,7 +36,6 @@ def check(data: bytes) -> None:
         return
     encoding, body, random = ENCODINGS[data[0] % len(ENCODINGS)], data[1:], Random(data)
     whole, cut = _inflated(encoding, [body]), _inflated(encoding, chat.recut(body, random, 9))
-    # libzstd checks a frame's stated size and window differently when it has all of it at once.
-    assert whole == cut or (encoding == "zstd" and None in (whole, cut))
+    assert whole == cut, "it depends on how the bytes are cut"
     text = (body * random.choice([1, 1, 1, 500]))[: LIMITS.inflated_bytes]
     assert _inflated(encoding, chat.recut(COMPRESSORS[encoding](text), random)) == text

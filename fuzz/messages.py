@@ -1,6 +1,5 @@
 """A bus message is `InvalidMessage`, or is something that can be sent on and read again."""
 
-import re
 from functools import cache
 from random import Random
 
@@ -11,7 +10,7 @@ from gateway.runtime.policy_record import record_of
 from tests.support import chat, dialects
 from tests.support.engine import buffered, policy
 
-WORDS = JSON_WORDS
+WORDS = [*JSON_WORDS, b"Infinity", b'"inf"']
 
 
 @cache
@@ -38,6 +37,4 @@ def check(data: bytes) -> None:
         item = decode(data)
     except InvalidMessage:
         return
-    body = encode(item).body
-    if not re.search(r"\b(?:inf|nan)\b", repr(item)):  # These are written as null.
-        assert type(decode(body)) is type(item)
+    assert type(decode(encode(item).body)) is type(item)

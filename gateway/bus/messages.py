@@ -9,7 +9,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from typing import Any, cast
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, with_config
 from pydantic_core import PydanticSerializationError, from_json
 
 from gateway.bus.transport import EVENTS, BusMessage, job_stream
@@ -25,7 +25,11 @@ UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 _UNMASKED = re.compile(rb'"raw": ?true|"data": ?"[^"]')
 _KINDS = {Event: "event", Job: "job", Report: "report", Status: "status", PolicyRecord: "policy"}
-_ADAPTERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for cls, kind in _KINDS.items()}
+# JSON has no infinity or NaN. One that was let in would be stored as null, which cannot be read.
+_finite = with_config(ConfigDict(allow_inf_nan=False))
+_ADAPTERS: dict[str, TypeAdapter[Any]] = {
+    kind: TypeAdapter(_finite(cls)) for cls, kind in _KINDS.items()
+}
 
 
 class InvalidMessage(ValueError):

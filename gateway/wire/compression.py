@@ -15,6 +15,8 @@ else:
     from backports import zstd
 
 _SLICE = 64 * 1024
+_ZSTD_HEADER = 18
+"""The most bytes that a frame's header has."""
 
 
 class _Codec(Protocol):
@@ -88,21 +90,33 @@ class _Brotli:
 
 
 class _Zstd:
-    """Zstandard, in one frame or several."""
+    """Zstandard, in one frame or several.
+
+    libzstd has a second decoder, with other checks, for a frame that comes whole with its header.
+    Each header is fed a byte at a time, so that how the input is cut cannot choose the decoder.
+    """
 
     def __init__(self) -> None:
         self._state = zstd.ZstdDecompressor()
+        self._fed = 0
 
     @property
     def complete(self) -> bool:
         return self._state.eof
 
     def inflate(self, data: bytes) -> Iterator[bytes]:
-        while data or not (self._state.needs_input or self._state.eof):
+        position = 0
+        while position < len(data):
             if self._state.eof:
-                self._state = zstd.ZstdDecompressor()
-            yield self._state.decompress(data, _SLICE)
-            data = self._state.unused_data if self._state.eof else b""
+                self._state, self._fed = zstd.ZstdDecompressor(), 0
+            piece = data[position : position + (1 if self._fed < _ZSTD_HEADER else _SLICE)]
+            self._fed += len(piece)
+            out = self._state.decompress(piece, _SLICE)
+            if out or self._state.eof:
+                yield out
+            while not (self._state.needs_input or self._state.eof):
+                yield self._state.decompress(b"", _SLICE)
+            position += len(piece) - len(self._state.unused_data)
 
 
 _CODECS: dict[str, Callable[[], _Codec]] = {
