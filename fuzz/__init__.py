@@ -4,4 +4,7 @@ A target is a module with `check(data)`, which raises on a finding, and `seeds()
 `WORDS`, a dictionary, and `mutate(data, random)`, which knows its input's structure.
 """
 
-TARGETS = ("framings", "compression", "replies", "requests", "policies", "patterns", "messages")
+TARGETS = (
+    *("framings", "compression", "replies", "requests", "long_bodies", "uploads", "sockets"),
+    *("checks", "round_trips", "policies", "patterns", "messages"),
+)
