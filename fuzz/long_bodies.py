@@ -4,6 +4,7 @@ An input is laid out as for `replies`, with a request to a line. All are sent tw
 """
 
 import json
+from collections import Counter
 from functools import cache
 from random import Random
 from typing import Any
@@ -71,7 +72,8 @@ def _outcome(sample: Sample, rules: Any, state: SharedState, body: bytes) -> dic
         "sent": sent,
         "conversation": request and request.conversation,
         "decision": (event.action, event.applied, event.rules, event.scanned),
-        "spans": sorted((s.piece, s.start, s.end, s.origin) for e in event.scores for s in e.spans),
+        # A value is recorded where it is first read, and batched tools follow the other settings.
+        "spans": Counter((e.category, s.digest, s.origin) for e in event.scores for s in e.spans),
     }
 
 
@@ -91,9 +93,9 @@ def _outcomes(sample: Sample, rules: Any, bodies: list[bytes], size: int) -> lis
 def check(data: bytes) -> None:
     if len(data) < 4:
         return
-    (sample, number), bodies = picked(data), data[3:].split(b"\n")[:_MOST_REQUESTS] * 2
+    (sample, rules), bodies = picked(data, POLICIES), data[3:].split(b"\n")[:_MOST_REQUESTS] * 2
     sizes = _WHOLE, Random(data).choice([1, 30, 100, 200])
-    whole, batched = (_outcomes(sample, POLICIES[number], bodies, size) for size in sizes)
+    whole, batched = (_outcomes(sample, rules, bodies, size) for size in sizes)
     for turn, (expected, found) in enumerate(zip(whole, batched, strict=True)):
         for key in expected:
             assert found[key] == expected[key], ("batches", turn, key, found[key], expected[key])

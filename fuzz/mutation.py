@@ -79,7 +79,7 @@ def mutate_lines(data: bytes, donors: list[bytes], random: Random) -> bytes:
             lines.insert(at, donor)
         case 3:
             head = head[:1] + bytes([random.randrange(32, 256)])
-        case 4 | 5 | 6:  # A run of like events is what a stencil reads.
+        case 4 | 5 | 6:  # A run of like events is what a template reads.
             lines[at : at + 1] = [mutate_document(lines[at], donor, random)] * 3
         case _:
             lines[at] = mutate_document(lines[at], donor, random)

@@ -3,15 +3,19 @@
 An input is a byte that picks the sample, a byte that picks the policy, and a document to a line.
 """
 
+from contextlib import ExitStack
 from functools import cache
 from random import Random
 from typing import Any
 from unittest.mock import patch
 
 from fuzz.mutation import JSON_WORDS, mutate_lines
-from fuzz.samples import SAMPLES, Sample
+from fuzz.samples import SAMPLES, WHOLE, Sample
 from gateway.bus import messages
+from gateway.engine import following, inspection, pieces
+from gateway.wire import long_strings
 from gateway.wire.formats import format_for
+from gateway.wire.framing import whole
 from tests.support import chat
 from tests.support.engine import Run, policy
 
@@ -21,6 +25,7 @@ POLICIES = [
     policy("pii block"),
     policy("pii redact", "secrets redact", on_error="pass"),
     policy("pii block", mode="shadow"),
+    policy("pii pseudonymize", "pii redact"),
 ]
 
 
@@ -29,8 +34,8 @@ def head(sample: int, rules: int) -> bytes:
     return bytes([32 + sample, 32 + rules])
 
 
-def picked(data: bytes) -> tuple[Sample, int]:
-    return SAMPLES[(data[0] - 32) % len(SAMPLES)], data[1] % 4
+def picked(data: bytes, policies: list[Any]) -> tuple[Sample, Any]:
+    return SAMPLES[(data[0] - 32) % len(SAMPLES)], policies[(data[1] - 32) % len(policies)]
 
 
 @cache
@@ -65,14 +70,26 @@ def _outcome(sample: Sample, rules: Any, chunks: list[bytes]) -> tuple[object, .
     return run.body, event.action, event.scanned, event.provider_refused, spans
 
 
+def _short_slices(size: int) -> ExitStack:
+    """Have a short reply taken in slices, as a huge one is."""
+    patches = ExitStack()
+    for module in (long_strings, whole, pieces, inspection):
+        patches.enter_context(patch.object(module, "LONG", size))
+    patches.enter_context(patch.object(following, "_SLICE_CHARS", size))
+    return patches
+
+
 def check(data: bytes) -> None:
     if len(data) < 4:
         return
-    sample, number = picked(data)
-    rules, frames = POLICIES[number], sample.wrapping.wrap(data[3:].split(b"\n"))
+    (sample, rules), random = picked(data, POLICIES), Random(data)
+    frames = sample.wrapping.wrap(data[3:].split(b"\n"))
     expected = _outcome(sample, rules, frames)
-    cut = chat.recut(b"".join(frames), Random(data), 300)
+    cut = chat.recut(b"".join(frames), random, random.choice([300, 5000]))
     assert _outcome(sample, rules, cut) == expected, "it depends on how the bytes are cut"
     if (found := format_for("POST", sample.path)) and found.api.repeatable:
         with patch.object(found.api, "repeatable", False):
-            assert _outcome(sample, rules, frames) == expected, "a stencil differs from a parse"
+            assert _outcome(sample, rules, frames) == expected, "a template differs from a parse"
+    if sample.wrapping is WHOLE:
+        with _short_slices(random.randint(13, 40)):
+            assert _outcome(sample, rules, frames) == expected, "slices differ from one step"

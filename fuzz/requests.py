@@ -35,8 +35,8 @@ def mutate(data: bytes, random: Random) -> bytes:
 def check(data: bytes) -> None:
     if len(data) < 4:
         return
-    (sample, number), body = picked(data), data[3:]
-    run = Run(POLICIES[number], body, sample.path)
+    (sample, rules), body = picked(data, POLICIES), data[3:]
+    run = Run(rules, body, sample.path)
     if run.forwarded is not None:
         run.begin(sample.wrapping.content_type).feed(*sample.wrapping.wrap(sample.lines)).end()
     check_ending(run)

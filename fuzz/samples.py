@@ -75,12 +75,14 @@ def _openai() -> list[Sample]:
     items = responses.reasoning("Hm"), responses.message(TEXT), responses.call(ARGUMENTS)
     asked = responses.request([{"role": "user", "content": TEXT}, *items], instructions="Be brief.")
     events = _data(responses.frames(responses.message("a@fastmail.com"), responses.call({})))
+    deltas = _data(responses.frames(responses.message(TEXT)))
     texts = [{"choices": [{"index": 0, "text": text}]} for text in (TEXT, *TOKENS)]
     image = {"b64_json": "AAAA", "revised_prompt": TEXT}
     return [
         *_both("/v1/chat/completions", ask, whole, _data(chat.frames([*TOKENS, *calls])), EVENTS),
         Sample("/v1/chat/completions", EVENTS, chat.request(), [*padded, b"[DONE]"]),
         *_both("/v1/responses", asked, responses.body(*items), events, EVENTS),
+        Sample("/v1/responses", EVENTS, responses.request(stream=True), deltas),
         *_both("/v1/completions", {"prompt": [TEXT]}, texts[0], [*texts[1:], b"[DONE]"], EVENTS),
         *_both("/v1/images/generations", {"prompt": TEXT}, {"data": [image]}, [image], EVENTS),
         Sample("/v1/embeddings", WHOLE, {"input": [TEXT]}, [{"data": []}]),
@@ -121,7 +123,9 @@ def _gemini() -> list[Sample]:
     ask = {"systemInstruction": {"parts": [{"text": "Be brief."}]}, "contents": [{"parts": parts}]}
     whole = {"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}
     events = [*({"candidates": [{"content": {"parts": [part]}}]} for part in parts), whole]
+    counted = [each | {"usageMetadata": {"totalTokenCount": n}} for n, each in enumerate(events, 8)]
     return [
+        Sample("/v1/models/m:streamGenerateContent", EVENTS, ask, counted),
         Sample("/v1/models/m:generateContent", WHOLE, ask, [whole]),
         *(Sample("/v1/models/m:streamGenerateContent", h, ask, events) for h in (EVENTS, ARRAY)),
     ]
@@ -139,7 +143,11 @@ def _generic() -> list[Sample]:
     item = {"type": "function_call", "name": "send", "arguments": json.dumps(ARGUMENTS)}
     ask, whole = {"instructions": "Be brief.", "items": [item]}, {"text": TEXT, "data": [item]}
     events = [*({"type": "text.delta", "delta": token} for token in TOKENS), b"[DONE]"]
-    return _both("/v1/threads/t/runs", ask, whole, events, EVENTS)
+    nested = [{"delta": {"content": [{"index": 0, "text": {"value": t}}]}} for t in TOKENS]
+    return [
+        *_both("/v1/threads/t/runs", ask, whole, events, EVENTS),
+        *(Sample("/v1/agents/a/runs", how, ask, nested) for how in (EVENTS, LINES)),
+    ]
 
 
 def _cohere_and_ollama() -> list[Sample]:

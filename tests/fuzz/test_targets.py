@@ -5,8 +5,9 @@ from random import Random
 
 import pytest
 
-from fuzz import TARGETS, policies, replies
+from fuzz import TARGETS, long_bodies, policies, replies
 from fuzz.samples import SAMPLES
+from gateway.engine.request_texts import RequestTexts
 from gateway.policy.loading import load
 from gateway.wire import formats
 from gateway.wire.formats.generic import Generic
@@ -51,9 +52,26 @@ def test_the_policy_target_runs_no_code(tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_wrong_stencil_is_noticed(monkeypatch):
-    read = EventTemplate.read
-    monkeypatch.setattr(EventTemplate, "read", lambda self, raw: read(self, raw).replace("@", " "))
-    with pytest.raises(AssertionError, match="stencil"):
-        for seed in replies.seeds():
-            replies.check(seed)
+def noticed(target, message):
+    with pytest.raises(AssertionError, match=message):
+        for seed in target.seeds():
+            target.check(seed)
+
+
+def test_a_wrong_template_is_noticed(monkeypatch):
+    def misread(self, raw, read=EventTemplate.read):
+        found = read(self, raw)
+        return found and (found[0].replace("@", " "), found[1])
+
+    monkeypatch.setattr(EventTemplate, "read", misread)
+    noticed(replies, "a template differs")
+
+
+def test_a_batch_that_is_wrongly_remembered_as_clean_is_noticed(monkeypatch):
+    def rule_out_all(self, question, always_from=None, to_ask=RequestTexts.to_ask):
+        for place in to_ask(self, question, always_from):
+            self.rule_out(question, place)
+            yield place
+
+    monkeypatch.setattr(RequestTexts, "to_ask", rule_out_all)
+    noticed(long_bodies, "batches")
