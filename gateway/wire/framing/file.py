@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from gateway.core.limits import Limits, PastLimit, Unreadable
 from gateway.core.reply import Media
 from gateway.wire.files import media_kind, read_file, write_file
-from gateway.wire.framing.base import Message
+from gateway.wire.framing.base import Framing, Message
 from gateway.wire.framing.whole import Whole
 
 
@@ -21,6 +21,9 @@ class File(Whole):
     """One frame. Its data is the JSON of an API's answer, a `read_file` result or a `MediaFile`."""
 
     keep_alive = b""  # It would become part of the file.
+    # `Whole` has steps for JSON alone.
+    decode_in_steps = Framing.decode_in_steps
+    rewrite_in_steps = Framing.rewrite_in_steps
 
     def __init__(self, limits: Limits, label: str = "") -> None:
         super().__init__(limits)
