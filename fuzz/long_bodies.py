@@ -44,14 +44,13 @@ def _session(sample: Sample, key: str) -> list[bytes]:
 
 @cache
 def seeds() -> list[bytes]:
-    found: dict[tuple[str, str], list[bytes]] = {}
+    found: dict[str, bytes] = {}
     for number, sample in enumerate(SAMPLES):
         match = format_for("POST", sample.path)
         if match and (key := match.api.history_key) and type(sample.request.get(key)) is list:
-            lines = _session(sample, key)
-            inputs = [b"\n".join([head(number, rules), *lines]) for rules in range(len(POLICIES))]
-            found.setdefault((sample.path, key), inputs)
-    return [seed for inputs in found.values() for seed in inputs]
+            lines = head(number, len(found)), *_session(sample, key)
+            found.setdefault(sample.path, b"\n".join(lines))
+    return list(found.values())
 
 
 def mutate(data: bytes, random: Random) -> bytes:

@@ -35,9 +35,8 @@ _LONGEST = 400
 
 def seeds() -> list[bytes]:
     return [
-        head(number, rules) + _TEXTS[(number + rules) % len(_TEXTS)].encode()
+        head(number, number) + _TEXTS[number % len(_TEXTS)].encode()
         for number in range(len(SHAPES))
-        for rules in range(len(POLICIES))
     ]
 
 
