@@ -30,16 +30,15 @@ async def _compare(
 ) -> list[Chat]:
     """Add a row for mitmdump and the gateway, which take turns. Returns the gateway's chats."""
     mitmdump, gateway = pair
-    # A stream's cost includes its request, its connection and its stored event.
     warming = [make(rig.texts.take(), stream=True, gap=0) for _ in range(rig.size(40, 2))]
     planted = make(rig.texts.planted(), stream=True, gap=0)
     await mitmdump.measure(warming[::2], 4)
     await gateway.measure([*warming[1::2], planted], 4)
-    if target:
-        planted.check_redacted()
+    planted.check_redacted()
     costs: dict[int, list[float]] = {0: [], 1: []}
     through = []
     for number in range(rig.size(ROUNDS, 1)):
+        # A stream's cost includes its request, its connection and its stored event.
         texts = [rig.texts.take(rig.size(KB, 200)) for _ in range(streams)]
         for side in (1, 0) if number % 2 else (0, 1):
             chats = [make(text, stream=True, gap=gap) for text in texts]
@@ -66,7 +65,7 @@ async def formats(rig: Rig) -> None:
 
 async def pseudonymized(rig: Rig) -> None:
     """The request holds an address, so the reply is also searched for its stand-in."""
-    rules = [{"scorer": "pii", "action": "pseudonymize", "direction": "request"}, *RULES[1:]]
+    rules = [{"scorer": "pii", "action": "pseudonymize", "direction": "request"}, *RULES]
     make = partial(Chat, history=[{"role": "user", "content": f"My address is {ADDRESS}."}])
     async with rig.mitmdump(tls=True) as mitmdump, rig.gateway(tls=True, rules=rules) as gateway:
         measure = "CPU per stream event under `pseudonymize`"

@@ -25,6 +25,9 @@ class ChunkQueue:
 
     def take(self) -> bytes:
         """Take the oldest chunks, joined, so that events that came together are read together."""
+        if len(self._chunks) == 1:
+            self.size = 0
+            return self._chunks.pop()
         parts = [self._chunks.popleft()]
         size = len(parts[0])
         while self._chunks and size < _TAKE_BYTES:

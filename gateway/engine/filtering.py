@@ -177,7 +177,8 @@ class FrameFilter:
             limits.held_text - held.characters - run.characters,
             limits.held_bytes - held.size - run.size,
         )
-        batches = self._batches and not self._inspection.values.count
+        several = self._batches and len(self._unscanned) > 1
+        batches = several and not self._inspection.follows(run.piece)
         return run.read(self._unscanned, room, _BATCH_CHARS if batches else 0)
 
     def _take_run(self, run: TextRun, events: list[Repeat]) -> Work[None]:
@@ -198,7 +199,7 @@ class FrameFilter:
         if self._held.size and not decision.blocked:
             yield from self._release()
         if not (self._held.size or self.holds_all or decision.blocked):
-            if inspection.values.count and run.has_scanned_event():
+            if inspection.follows(run.piece) and run.has_scanned_event():
                 yield from inspection.follow([run.piece])
             if decision.blocked:
                 return

@@ -438,6 +438,13 @@ class Inspection:
 
     # Following values.
 
+    def follows(self, piece: PieceBuffer) -> bool:
+        """Whether `follow` could do anything for this piece."""
+        if not self.values.count:
+            return False
+        guards = (state.configured for state in piece.scanner.guards)
+        return self.values.overflowed or not self.values.indexes.keys().isdisjoint(guards)
+
     def follow(self, pieces: Iterable[PieceBuffer]) -> Work[None]:
         """Search text that is about to leave, and hold a tail that may be the start of a copy."""
         for piece in pieces:
@@ -468,10 +475,12 @@ class Inspection:
         for piece, configured, rules, findings, effort, searched in results:
             if findings and _needs_origins(piece):
                 yield from self.origins.catch_up()
-            self._found(piece, configured, rules, findings)
-            copies += [(piece, finding) for finding in findings]
-            piece.searched = searched or piece.searched
-            piece.settle()
+            if findings:
+                self._found(piece, configured, rules, findings)
+                copies += [(piece, finding) for finding in findings]
+            if findings or searched:
+                piece.searched = searched or piece.searched
+                piece.settle()
             if self.time_slice.spend(effort):
                 yield Stop.PAUSE
         return copies

@@ -158,7 +158,11 @@ class ResponseFilter:
         """Scan the body as it arrives, and end the response. `earlier` counts in its headers."""
         decision, queue = self._decision, self._queue
         while not decision.blocked:
-            if queue.size:
+            if queue.size and self._is_plain():
+                yield from self._scan(data := queue.take())
+                if self.inspection.time_slice.spend(len(data) // 16):
+                    yield Stop.PAUSE
+            elif queue.size:
                 yield from self._read(queue.take())
             elif self._upstream is Upstream.OPEN:
                 self.inspection.time_slice.restart()
@@ -274,6 +278,13 @@ class ResponseFilter:
             return self._begin_relaying()
         head = self._begin_filtering() if self._mode is Mode.BUFFERING else []
         return [*head, *self._send(self._framing.keep_alive)]
+
+    def _is_plain(self) -> bool:
+        """Whether chunks can be scanned as they come, with nothing to inflate or to sniff."""
+        inflater = self._inflater
+        return (
+            self._readable and self._opening is None and inflater is not None and inflater.is_idle
+        )
 
     def _read(self, chunk: bytes) -> Steps[None]:
         if self._inflater is None:

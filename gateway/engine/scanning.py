@@ -126,8 +126,9 @@ class SpanScanner:
     def settled(self, length: int) -> int:
         """The offset before which no guarding scorer can find anything more."""
         for state in self.guards:
-            if state.scanner is not None:
-                length = min(length, state.base + state.scanner.settled)
+            if (scanner := state.scanner) is not None:
+                own = state.base + scanner.settled
+                length = own if own < length else length  # Per event, `min` costs far more.
         return length
 
 

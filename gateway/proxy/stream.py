@@ -132,8 +132,9 @@ class GatewayStream(layer.HttpStream):
         self._retries = 0
 
     def handle_event(self, event: events.Event) -> Commands:
-        # Once the request can no longer be retried, no command needs a look.
-        return super().handle_event(event) if self._sent is None else self._handle_keeping(event)
+        if self._sent is not None:  # The request may have to be sent again.
+            return self._handle_keeping(event)
+        return super().handle_event(event)
 
     def _handle_keeping(self, event: events.Event) -> Commands:
         for command in super().handle_event(event):
@@ -175,6 +176,12 @@ class GatewayStream(layer.HttpStream):
     def _handle_event(self, event: events.Event) -> Commands:
         if self._over:
             # mitmproxy would log an event that was queued behind the end, with its withheld text.
+            return
+        if type(event) is layer.ResponseData and self._exchange and not self._links:
+            if self._is_stalled(len(event.data)):
+                yield from self._cut_stalled()
+            else:
+                self._take_data(self._exchange, event.data)
             return
         if type(event) is EndOfRead and self._exchange is not None:
             # A paused exchange waits for its turn, however many reads come before that.
@@ -319,8 +326,7 @@ class GatewayStream(layer.HttpStream):
     def _drive(self, exchange: Engine, event: events.Event) -> Commands:
         """Turn one of mitmproxy's events into an input, and carry out what follows from it."""
         if isinstance(event, layer.ResponseData):
-            exchange.receive(ev.ResponseData(event.data))
-            self._hints.after_read.add(self)  # The chunks of one read are scanned together.
+            self._take_data(exchange, event.data)
             return
         if isinstance(event, layer.ResponseEndOfMessage):
             self._upstream_open = False
@@ -350,6 +356,10 @@ class GatewayStream(layer.HttpStream):
             elif event.command is self._resume:
                 self._resume = None
         yield from self._pump(exchange)
+
+    def _take_data(self, exchange: Engine, data: bytes) -> None:
+        exchange.receive(ev.ResponseData(data))
+        self._hints.after_read.add(self)  # The chunks of one read are scanned together.
 
     def _fail(self, exchange: Engine, message: str, code: ErrorCode) -> None:
         connecting = code is ErrorCode.CONNECT_FAILED

@@ -146,6 +146,8 @@ class Inflater:
             self._codec = _CODECS[encoding]()
         elif encoding:
             raise Unreadable("its Content-Encoding is not one of gzip, deflate, br and zstd")
+        self.is_idle = self._codec is None
+        """The body is not compressed."""
 
     @property
     def complete(self) -> bool:
