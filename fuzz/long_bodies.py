@@ -77,7 +77,7 @@ def _outcome(sample: Sample, rules: Any, state: SharedState, body: bytes) -> dic
 
 
 def _outcomes(sample: Sample, rules: Any, bodies: list[bytes], size: int) -> list[Any]:
-    state, outcomes = SharedState(), []
+    state, outcomes = SharedState(), list[Any]()
     with (
         patch.object(long_bodies, "BATCH_BYTES", size),
         patch.object(request_body, "BATCH_BYTES", size),

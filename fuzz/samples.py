@@ -122,7 +122,10 @@ def _gemini() -> list[Sample]:
     parts = [*({"text": t} for t in TOKENS), {"functionCall": {"name": "send", "args": ARGUMENTS}}]
     ask = {"systemInstruction": {"parts": [{"text": "Be brief."}]}, "contents": [{"parts": parts}]}
     whole = {"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}
-    events = [*({"candidates": [{"content": {"parts": [part]}}]} for part in parts), whole]
+    events: list[Any] = [
+        *({"candidates": [{"content": {"parts": [part]}}]} for part in parts),
+        whole,
+    ]
     counted = [each | {"usageMetadata": {"totalTokenCount": n}} for n, each in enumerate(events, 8)]
     return [
         Sample("/v1/models/m:streamGenerateContent", EVENTS, ask, counted),

@@ -31,7 +31,15 @@ POLICIES = [
 ]
 WORDS = [*JSON_WORDS, b"\r\n--b\r\n", b"\r\n--b--", b"\r\n\r\n", b'; filename="a"', b"\x89PNG\0"]
 WORDS += [b"Content-Transfer-Encoding: base64\r\n", b"Content-Type: ", b"name*=utf-8''", b"name*0="]
-WORDS += [b"; name*1*=", b"=?utf-8?q?", b"stream", b"file", b"%PDF-", TEXT.encode()]
+WORDS += [
+    b"; name*1*=",
+    b"; filename*=idna''%ff",
+    b"=?utf-8?q?",
+    b"stream",
+    b"file",
+    b"%PDF-",
+    TEXT.encode(),
+]
 
 _BATCH = [
     {"custom_id": "1", "url": "/v1/chat/completions", "body": chat.request(TEXT)},

@@ -49,7 +49,10 @@ class Form:
 
     def __init__(self, data: bytes, content_type: str, limits: Limits) -> None:
         self._data, self._limits = data, limits
-        self._parts = _split(data, content_type, limits)
+        try:
+            self._parts = _split(data, content_type, limits)
+        except (TypeError, ValueError):  # `email` raises these for some `name*=` parameters.
+            raise Unreadable("a multipart header has a parameter that cannot be decoded") from None
         self.unread = 0
         """How many binary parts the document leaves out."""
 

@@ -7,6 +7,7 @@ from gateway.core.limits import Limits, Unreadable
 from gateway.policy.loading import load
 from gateway.policy.mistakes import PolicyError
 from gateway.wire.compression import Inflater, zstd
+from tests.support.engine import Run, policy
 
 
 @pytest.mark.parametrize("value", ["!!bool maybe", "!!int ''", "!!omap [{a: 1}, {a: 2}]"])
@@ -58,3 +59,20 @@ def inflated(pieces):
 def test_a_zstd_frame_ends_the_same_however_it_is_cut(before, frame, expected):
     data = before + bytes.fromhex(f"28b52ffd {frame}")
     assert {inflated([data[:at], data[at:]]) for at in range(len(data))} == {expected}
+
+
+@pytest.mark.parametrize(
+    ("boundary", "name"),
+    [
+        ("boundary=b", "name*=a; name*0=b"),
+        ("boundary=b", "name*=a\0b''a"),
+        ("boundary=b", "filename*=idna''%ff"),
+        ("boundary*=a; boundary*0=b", "name=a"),
+    ],
+)
+def test_a_form_with_a_parameter_that_cannot_be_decoded_is_refused_for_that(boundary, name):
+    rules = policy({"scorer": "pii", "action": "redact", "direction": "request"})
+    body = f"--b\r\nContent-Disposition: form-data; {name}\r\n\r\nHi\r\n--b--\r\n".encode()
+    run = Run(rules, body, "/v1/files", content_type=f"multipart/form-data; {boundary}")
+    assert (run.forwarded, run.head.status) == (None, 400)
+    assert "a parameter that cannot be decoded" in run.event.unscanned_reason
