@@ -93,33 +93,40 @@ async def _reload(folder: Path, notice: str) -> None:
 
 
 async def reloads(rig: Rig) -> None:
-    """Flat: the median of the last tenth is within `FLAT_MB` of that of the third tenth."""
+    """The store's page cache fills under any load, so a twin that never reloads gets the same."""
     count, folder, texts = rig.size(100, 10), rig.folder("reloads"), rig.texts
     prompts = [texts.new_prompt(20 * KB) for _ in range(rig.size(5, 2))]
-    history, resident = texts.history(20 * KB), list[float]()
+    history, resident = texts.history(20 * KB), list[tuple[float, float]]()
 
-    async def load(target: Target) -> None:
+    async def load(*targets: Target) -> None:
         while len(resident) < count:
-            chats = [Chat(texts.take(), prompt=prompt, history=history) for prompt in prompts]
-            chats += [Chat(texts.take(100), stream=True, gap=0), planted := Chat(texts.planted())]
-            await target.run(chats)
-            for chat in chats:
-                chat.check()
-            planted.check_redacted()
+            text, planted = texts.take(), texts.planted(200)
+            for target in targets:
+                chats = [Chat(text, prompt=prompt, history=history) for prompt in prompts]
+                await target.run([*chats, streamed := Chat(planted, stream=True, gap=0)])
+                for chat in chats:
+                    chat.check()
+                streamed.check_redacted()
 
-    async with rig.gateway(tls=True, folder=folder) as gateway, asyncio.TaskGroup() as group:
-        await rig.warm(gateway)
-        group.create_task(load(gateway.target))
+    async with (
+        rig.gateway(tls=True, folder=folder) as gateway,
+        rig.gateway(tls=True) as twin,
+        asyncio.TaskGroup() as group,
+    ):
+        group.create_task(load(gateway.target, twin.target))
         for number in range(count):
             await _reload(folder, f"Blocked by policy {number}.")
-            resident.append(gateway.memory())
+            resident.append((gateway.memory(), twin.memory()))
     tenth = count // 10
-    warm, last = median(resident[2 * tenth : 3 * tenth]), median(resident[-tenth:])
+    grown, by_load = (
+        median(own[-tenth:]) - median(own[2 * tenth : 3 * tenth])
+        for own in zip(*resident, strict=True)
+    )
     rig.report.add(
-        f"Memory over {count} policy reloads under load",
-        f"{warm:.1f} MB in the third tenth, {last:.1f} MB in the last",
-        f"flat: grows ≤ {FLAT_MB} MB",
-        last - warm <= FLAT_MB,
+        f"Memory over {count} policy reloads under load, from the third tenth to the last",
+        f"{grown:+.1f} MB, against {by_load:+.1f} MB with no reloads",
+        f"flat: reloads add ≤ {FLAT_MB} MB",
+        grown - by_load <= FLAT_MB,
     )
 
 
