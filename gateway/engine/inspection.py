@@ -179,7 +179,7 @@ class Inspection:
         for start in range(0, len(text), SLICE):
             final = (item.whole or last) and start + SLICE >= len(text)
             decoded, scans = self._scan(piece, raw := text[start : start + SLICE], final)
-            if scans and _needs_origins(piece):
+            if scans and self._needs_origins(piece):
                 yield from self.origins.catch_up()
             self._take(piece, len(raw), decoded, scans, final)
             if self.time_slice.spend(0):
@@ -367,7 +367,7 @@ class Inspection:
         for start in range(base, end, SLICE):
             text = piece.text(start, min(end, start + SLICE))
             scans = piece.scanner.feed([state], text, final and start + SLICE >= end)
-            if scans and _needs_origins(piece):
+            if scans and self._needs_origins(piece):
                 yield from self.origins.catch_up()
             self._decide(piece, scans)
             if self.time_slice.spend(_CALL_COST + len(text)):
@@ -418,6 +418,13 @@ class Inspection:
             fires = any(rule.trigger.fires(finding.category, finding.value) for rule in rules)
             if fires and self._history.is_first_sight(configured, piece.text(*finding[:2])):
                 yield finding
+
+    def _needs_origins(self, piece: PieceBuffer) -> bool:
+        """Whether a finding's origin is likely to be looked up. In known history, few are."""
+        memory = piece.scanner.memory
+        return not (
+            self.restores or (piece.source.kind == "history" and memory and memory.was_known)
+        )
 
     def _origin(
         self,
@@ -473,7 +480,7 @@ class Inspection:
             self.apply(Ruling(on_unreadable(str(reason), self.rules)))
         copies = []
         for piece, configured, rules, findings, effort, searched in results:
-            if findings and _needs_origins(piece):
+            if findings and self._needs_origins(piece):
                 yield from self.origins.catch_up()
             if findings:
                 self._found(piece, configured, rules, findings)
@@ -593,12 +600,6 @@ class Inspection:
             if at_zero := [rule for rule in rules if rule.trigger.threshold == 0]:
                 clean = [score for score in scores if not score.spans]
                 self.apply(Ruling(replace(on_scores(at_zero, clean).decision, scores=[])))
-
-
-def _needs_origins(piece: PieceBuffer) -> bool:
-    """Whether a finding's origin is likely to be looked up. In known history, few are."""
-    memory = piece.scanner.memory
-    return not (piece.source.kind == "history" and memory and memory.was_known)
 
 
 def _identity(item: Text) -> object:

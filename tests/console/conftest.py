@@ -2,8 +2,9 @@ import pytest
 
 from tests.bus.helpers import open_bus, redis_url  # noqa: F401
 from tests.console.serving import serving
-from tests.support.browser import chromium
+from tests.support.browser import chromium, console_page
 from tests.support.postgres import postgres, postgres_url, store_url  # noqa: F401
+from tests.support.provider import Provider
 
 
 @pytest.fixture
@@ -24,3 +25,15 @@ async def on_sqlite(tmp_path):
 def browser():
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def page(browser, gateway):
+    with console_page(browser, gateway.console) as page:
+        yield page

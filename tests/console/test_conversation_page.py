@@ -4,18 +4,11 @@ import pytest
 
 from tests.support import chat
 from tests.support.browser import LAPTOP, PHONE, console_page, expect
-from tests.support.provider import Provider
 from tests.support.running import Running
 
 CARD = "4539 1488 0343 6467"
 ODD = '<img src="/x"> ../#?a=1&b=%2F "\'' + "W" * 80
 APPS = ("shop", "desk", "strict", "trial")
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 @pytest.fixture(scope="module")

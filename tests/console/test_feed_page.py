@@ -12,7 +12,6 @@ import pytest
 from tests.support import chat
 from tests.support.browser import PHONE, console_page, expect
 from tests.support.judge import MockJudge
-from tests.support.provider import Provider
 from tests.support.running import Running, until
 
 READ_TOKEN = "read-only-token-for-tests"
@@ -36,12 +35,6 @@ def policy(provider, judge, scale="misinformation"):
 
 
 @pytest.fixture(scope="module")
-def provider():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture(scope="module")
 def judge():
     with MockJudge() as judge:
         yield judge
@@ -52,12 +45,6 @@ def gateway(browser, provider, judge, tmp_path_factory):
     folder = tmp_path_factory.mktemp("feed")
     with Running(folder, policy(provider, judge), SCOREGATE_CONSOLE_READ_TOKEN=READ_TOKEN) as it:
         yield it
-
-
-@pytest.fixture
-def page(browser, gateway):
-    with console_page(browser, gateway.console) as page:
-        yield page
 
 
 @pytest.fixture

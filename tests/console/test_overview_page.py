@@ -8,7 +8,6 @@ import pytest
 from tests.console.test_page import CARD, button, visit
 from tests.support import chat
 from tests.support.browser import PHONE, console_page, expect
-from tests.support.provider import Provider
 from tests.support.running import Running, until
 
 EMAIL = "jo.marsh@fastmail.com"
@@ -37,21 +36,9 @@ def policy(provider, **tuned):
 
 
 @pytest.fixture(scope="module")
-def provider():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture(scope="module")
 def gateway(browser, provider, tmp_path_factory):
     with Running(tmp_path_factory.mktemp("overview"), policy(provider)) as gateway:
         yield gateway
-
-
-@pytest.fixture
-def page(browser, gateway):
-    with console_page(browser, gateway.console) as page:
-        yield page
 
 
 @pytest.fixture

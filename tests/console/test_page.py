@@ -18,7 +18,6 @@ from tests.support import chat
 from tests.support.browser import PHONE, console_page, expect
 from tests.support.deployment import yaml_of
 from tests.support.judge import MockJudge
-from tests.support.provider import Provider
 from tests.support.running import TOKEN, Running, until
 
 READ_TOKEN = "read-only-token-for-tests"
@@ -44,12 +43,6 @@ def policy(provider, judge, **extra):
 
 
 @pytest.fixture(scope="module")
-def provider():
-    with Provider() as provider:
-        yield provider
-
-
-@pytest.fixture(scope="module")
 def judge():
     with MockJudge(rationale=f"Untrue. {MARKUP}") as judge:
         yield judge
@@ -60,12 +53,6 @@ def gateway(browser, provider, judge, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     with Running(folder, policy(provider, judge), SCOREGATE_CONSOLE_READ_TOKEN=READ_TOKEN) as it:
         yield it
-
-
-@pytest.fixture
-def page(browser, gateway):
-    with console_page(browser, gateway.console) as page:
-        yield page
 
 
 @pytest.fixture

@@ -2,23 +2,15 @@
 
 import socket
 
-import pytest
 
 from tests.support import chat
 from tests.support.browser import console_page, expect
-from tests.support.provider import Provider
 from tests.support.running import Running, until
 from tests.support.webhook import Receiver
 
 KEYS = {"name": "keys", "scorer": "secrets", "action": "block"}
 CARDS = {"name": "cards", "scorer": "pii", "action": "redact"}
 SHADOW, ENFORCE = {"mode": "shadow"}, {"mode": "enforce"}
-
-
-@pytest.fixture(scope="module")
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 def test_the_header_states_what_is_in_force(browser, tmp_path):
