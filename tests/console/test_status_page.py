@@ -2,7 +2,6 @@
 
 import socket
 
-
 from tests.support import chat
 from tests.support.browser import console_page, expect
 from tests.support.running import Running, until
