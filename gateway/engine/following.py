@@ -79,8 +79,10 @@ class ValueFollower:
         for piece in pieces:
             # A copy that no rule covers is still recorded, since it shows that the value got out.
             wanted = piece.source.kind == "content" or self._rules_on(piece, configured)
+            before = ""
             for text in _slices(piece) if wanted else ():
-                if text is None or index.may_occur_in(text):
+                may_occur, before = index.screen(text or "", before)
+                if text is None or may_occur:
                     yield from self._search(piece, configured, 0, piece.length, True)
                     break
                 yield Copies(piece, configured, (), [], _SEARCH_COST + len(text) // 2)

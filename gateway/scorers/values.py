@@ -127,12 +127,21 @@ class ValueIndex:
 
     def may_occur_in(self, text: str) -> bool:
         """A quick test that rules out most texts while the values are few."""
+        return self.screen(text)[0]
+
+    def screen(self, text: str, before: str = "") -> tuple[bool, str]:
+        """`may_occur_in` for one slice of a text, and the `before` to give with the next slice.
+
+        A copy can have spaces that its value lacks, so it can straddle any cut.
+        """
         if len(self._longest_tokens) > _FEW:
-            return True
+            return True, ""
         text = fold(text)
         runs = base64_text.ONE_LINE.findall(text) if self._scorer.decodes else ()
-        letters = normalise(" ".join([text, *(fold(base64_text.decode(run)) for run in runs)]))
-        return any(token in letters for token in self._longest_tokens)
+        plain = before + normalise(text)
+        letters = plain + normalise(" ".join(fold(base64_text.decode(run)) for run in runs))
+        reach = max(map(len, self._longest_tokens), default=1)
+        return any(token in letters for token in self._longest_tokens), plain[-reach:]
 
     def search(
         self,

@@ -47,7 +47,10 @@ def parse_in_steps(data: bytes, parse: Callable[[bytes], Any]) -> Work[Any]:
         yield Stop.PAUSE
     document = parse(b"".join(kept))
     by_placeholder = {f"{prefix}{number}": text for number, text in enumerate(texts)}
-    return _swap(document, lambda text: by_placeholder.get(text, text)) if texts else document
+    try:
+        return _swap(document, lambda text: by_placeholder.get(text, text)) if texts else document
+    except KeyError:  # `parse` has the say on a key that is repeated.
+        return parse(data)
 
 
 def dump_in_steps(document: Any) -> Work[bytes]:
@@ -112,9 +115,15 @@ def _end_of(run: re.Pattern[bytes], data: bytes, start: int) -> int:
 
 
 def _swap(node: Any, swap: Callable[[str], str]) -> Any:
-    """A copy of the document, with each string and key passed through `swap`."""
+    """A copy of the document, with each string and key passed through `swap`.
+
+    Raises `KeyError` if two keys become one, as when only one of them was long with escapes.
+    """
     if type(node) is dict:
-        return {swap(key): _swap(value, swap) for key, value in node.items()}
+        swapped = {swap(key): _swap(value, swap) for key, value in node.items()}
+        if len(swapped) < len(node):
+            raise KeyError("a key is repeated")
+        return swapped
     if type(node) is list:
         return [_swap(value, swap) for value in node]
     return swap(node) if type(node) is str else node

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from gateway.core.state import SharedState
-from gateway.engine import long_bodies, request_body, text_memory
+from gateway.engine import following, long_bodies, request_body, text_memory
 from gateway.engine.cache import cache_of
 from gateway.policy.loading import load
 from gateway.scorers.values import ValueIndex
@@ -222,3 +222,24 @@ def test_the_cache_keeps_to_its_limit(batch_bytes):
     policy = enforced(POLICIES["redact"], limits={"history_cache_bytes": 30_000})
     assert EMAIL.encode() not in Run(policy, {"messages": history(EMAIL, count=200)}).forwarded
     assert 0 < cache_of(policy).batches.currsize <= 30_000
+
+
+@pytest.mark.parametrize("on_error", ["block", "pass"])
+def test_a_text_that_a_limit_kept_from_being_read_is_not_remembered_as_clean(on_error):
+    rules = [rule | {"on_error": on_error} for rule in POLICIES["redact"]]
+    policy = enforced(rules, limits={"reply_text": 2000})
+    secret = openai("user", f"DB_PASSWORD={PASSWORD} {'and so on ' * 50}", "", "")
+    first = Run(policy, {"messages": [openai("user", "Hello. " * 250, "", ""), secret]})
+    if first.forwarded:
+        first.begin(JSON).feed(chat.completion("Fine.")).end()
+    assert "reply_text" in first.event.unscanned_reason
+    assert PASSWORD.encode() not in Run(policy, {"messages": [secret]}).forwarded
+
+
+@pytest.mark.parametrize("before", range(0, 20, 3))
+def test_a_copy_with_spaces_is_found_wherever_a_long_text_is_sliced(before):
+    policy = enforced(POLICIES["redact"])
+    text = f"{'x ' * following._SLICE_CHARS}"[: following._SLICE_CHARS - before - 1]
+    turns = [openai("user", own, "", "") for own in ("SSN: 536904399", f"{text} 536 90 43 99 ok")]
+    forwarded = Run(policy, {"messages": turns}).forwarded
+    assert forwarded.count(b"[REDACTED") == 2 and b"43 99" not in forwarded

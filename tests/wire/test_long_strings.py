@@ -54,3 +54,10 @@ def test_a_long_string_never_reaches_the_parser(ascii_only):
     steps = long_strings.parse_in_steps(data, lambda rest: parsed.append(rest) or parse(rest))
     assert run_to_end(steps) == document
     assert [len(rest) < 100 for rest in parsed] == [True]
+
+
+def test_a_key_is_seen_to_repeat_when_only_its_escaped_spelling_is_long():
+    size = long_strings.LONG // 4
+    data = b'{"%s": "first", "%s": "second"}' % (b"\\u0061" * size, b"a" * size)
+    with pytest.raises(Unreadable, match="repeats a key"):
+        run_to_end(long_strings.parse_in_steps(data, parse))
