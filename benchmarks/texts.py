@@ -59,7 +59,9 @@ class Texts:
 
     def new_prompt(self, size: int = KB) -> str:
         """A system prompt that no cache has seen."""
-        opening = f"You staff desk {next(self._serial)}. "
+        # Prompts that differ only in their digits would share an index, so the name is in letters.
+        name = str(next(self._serial)).translate(str.maketrans("0123456789", "abcdefghij"))
+        opening = f"You staff desk {name}. "
         return opening + (PROMPT + self.take(max(size - len(PROMPT), 0)))[:size]
 
     def step(self) -> list[Message]:

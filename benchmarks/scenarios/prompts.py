@@ -45,11 +45,7 @@ def _add(rig: Rig, measure: str, cpu: float, alone: float, most: float) -> None:
 async def tenants(rig: Rig) -> None:
     """The tenants ask in turn, so a cache that is one short of holding them all would never hit."""
     few, many = rig.size(30, 3), rig.size(1000, 6)
-    # One that differs from another only in its digits would share its index, so each gets a name.
-    names = (
-        f"{number:x}".translate(str.maketrans("0123456789", "ghijklmnop")) for number in count()
-    )
-    prompts = [f"{rig.texts.new_prompt(PROMPT_SIZE)} ({next(names)})" for _ in range(many)]
+    prompts = [rig.texts.new_prompt(PROMPT_SIZE) for _ in range(many)]
     async with rig.gateway(tls=True) as gateway:
         await rig.warm(gateway, 100)
         idle = gateway.memory()
