@@ -22,7 +22,7 @@ def banner(gateway: Gateway, port: int | None, bundle: Path | None) -> str:
     processes = f"; {settings.workers} proxy processes" if settings.workers > 1 else ""
     lines = [
         "Scoregate is running.",
-        f"  Policy   {policy.name} ({len(policy.rules)} rules)",
+        f"  Policy   {policy.name} ({len(policy.rules)} rule{'s' * (len(policy.rules) != 1)})",
         f"  Mode     {mode}",
         f"  Roles    {', '.join(sorted(settings.roles))}{processes}",
         f"  Bus      {'Redis' if policy.redis_url else 'embedded'}; data in {settings.data_dir}",

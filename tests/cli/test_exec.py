@@ -4,10 +4,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from gateway.cli import exec as exec_command
+from gateway.cli import main
 from gateway.cli.exec.base_urls import rebased, unread
+from gateway.cli.exec.remote import RunningGateway
 from gateway.cli.exec.variables import for_child, inherited_proxy
 from tests.proxy.peers import Authority
 from tests.support import chat, fakes
@@ -253,6 +257,25 @@ def test_a_running_gateway_with_another_policy_is_not_used(running):
     result = through(running, "true", flags=("--config", "other.yaml"))
     assert result.returncode == 2 and "another policy" in result.stderr
     assert through(running, "true", flags=("--config", "policy.yaml")).returncode == 0
+
+
+@pytest.mark.parametrize(("policy", "joins"), [(None, True), ("rules: []", False), ("[", True)])
+def test_the_folders_own_policy_wins_over_a_gateway_on_the_default_port(
+    running, tmp_path, monkeypatch, policy, joins
+):
+    monkeypatch.chdir(tmp_path)
+    if policy:
+        (tmp_path / "scoregate.yaml").write_text(policy)
+    find, used = RunningGateway.find, []
+
+    async def through_own(*_):
+        used.append("own")
+
+    monkeypatch.setattr(RunningGateway, "find", lambda s, t: find(replace(s, port=running.port), t))
+    monkeypatch.setattr(exec_command, "_through_running", lambda *_: used.append("running"))
+    monkeypatch.setattr(exec_command, "_through_own", through_own)
+    main(["exec", "--", "true"])
+    assert used == ["running" if joins else "own"]
 
 
 def test_the_exit_code_is_passed_on_and_silence_is_explained(running):

@@ -14,10 +14,11 @@ from typing import Any
 
 from gateway.cli.exec import base_urls, child, java, variables
 from gateway.cli.exec.remote import RunningGateway
+from gateway.policy.mistakes import PolicyError
 from gateway.proxy.counts import TrafficCounts
 from gateway.runtime import logs
 from gateway.runtime.gateway import Gateway
-from gateway.runtime.policy_file import read_text
+from gateway.runtime.policy_file import policy_path, read_text
 from gateway.runtime.settings import ROLES, Settings, StartError
 
 LOG_FILE = "exec.log"
@@ -49,7 +50,7 @@ def main(arguments: Namespace) -> int:
     if remote:
         with closing(remote):
             difference = _difference(remote, settings, arguments)
-            if difference is None:
+            if difference is None and (given("port") or not _misses_own_file(remote, settings)):
                 return _through_running(remote, program, token)
         if given("port"):
             raise StartError(
@@ -77,16 +78,26 @@ def _difference(remote: RunningGateway, settings: Settings, arguments: Namespace
         return "has several workers, so it cannot count one command's traffic"
     if settings.enforce and not remote.facts["enforced"]:
         return "is in shadow mode"
-    if settings.config or settings.preset:
-        text = read_text(settings.config, settings.preset)
-        hashes = {text.load(enforce).hash for enforce in (False, True)}
-        if remote.facts["policy_hash"] not in hashes:
-            return "has another policy"
+    if (settings.config or settings.preset) and _has_another_policy(remote, settings):
+        return "has another policy"
     if arguments.upstream_ca or arguments.upstream_proxy:
         return "has its own upstream settings"
     if not os.access(remote.facts["bundle"], os.R_OK):
         return "keeps its CA where this user cannot read it"
     return None
+
+
+def _has_another_policy(remote: RunningGateway, settings: Settings) -> bool:
+    text = read_text(policy_path(settings.config, settings.preset), settings.preset)
+    return remote.facts["policy_hash"] not in {text.load(enforce).hash for enforce in (False, True)}
+
+
+def _misses_own_file(remote: RunningGateway, settings: Settings) -> bool:
+    """Whether this folder has a policy file that the running gateway would not apply."""
+    try:
+        return bool(policy_path(None, settings.preset)) and _has_another_policy(remote, settings)
+    except (PolicyError, StartError):  # It may need variables that only the gateway was given.
+        return False
 
 
 def _through_running(remote: RunningGateway, program: list[str], token: str | None) -> int:
