@@ -32,6 +32,14 @@ def mutate(data: bytes, random: Random) -> bytes:
     return data[:3] + mutate_document(data[3:], random.choice(seeds())[3:], random)
 
 
+def _is_json(body: bytes) -> bool:
+    try:
+        json.loads(body.decode("utf-8-sig", "surrogateescape"))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def check(data: bytes) -> None:
     if len(data) < 4:
         return
@@ -43,4 +51,5 @@ def check(data: bytes) -> None:
     if run.event.applied == "pass" and run.event.scanned:
         assert run.forwarded == body, "a request that nothing stopped was changed"
     if run.forwarded not in (None, body):
-        json.loads(run.forwarded)
+        # The generic reader also takes a body that is not JSON, and edits it as text.
+        assert _is_json(run.forwarded) or not _is_json(body), "an edit broke the request's JSON"
