@@ -94,11 +94,12 @@ async def _run(rig: Rig, names: list[str]) -> None:
         signal.SIGTERM, signal.raise_signal, signal.SIGINT
     )
     await rig.open()
+    answers = rig.texts.answers
     for name in names:
         began = time.monotonic()
         print(f"{name}...", end=" ", file=sys.stderr, flush=True)
         # Each starts at the same text, whichever others are run.
-        rig.texts = Texts(rig.texts.answers)
+        rig.texts = Texts(answers)
         gc.collect()
         gc.freeze()
         try:

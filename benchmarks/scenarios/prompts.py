@@ -9,7 +9,7 @@ from benchmarks.contenders import Contender
 from benchmarks.report import figure
 from benchmarks.rig import Rig
 from benchmarks.scorers import PROMPT
-from benchmarks.texts import KB
+from benchmarks.texts import KB, Texts
 
 PROMPT_SIZE = 20 * KB
 TENANTS_RATIO = 1.5
@@ -45,7 +45,10 @@ def _add(rig: Rig, measure: str, cpu: float, alone: float, most: float) -> None:
 async def tenants(rig: Rig) -> None:
     """The tenants ask in turn, so a cache that is one short of holding them all would never hit."""
     few, many = rig.size(30, 3), rig.size(1000, 6)
-    prompts = [rig.texts.new_prompt(PROMPT_SIZE) for _ in range(many)]
+    # The prompts use up the text many times over, and a reply from its own prompt would be blocked.
+    half = len(rig.texts.answers) // 2
+    written, rig.texts = Texts(rig.texts.answers[:half]), Texts(rig.texts.answers[half:])
+    prompts = [written.new_prompt(PROMPT_SIZE) for _ in range(many)]
     async with rig.gateway(tls=True) as gateway:
         await rig.warm(gateway, 100)
         idle = gateway.memory()
