@@ -3,7 +3,8 @@
 from collections.abc import Generator
 from enum import Enum
 
-_SLICE_EFFORT = 32 * 1024
+_SLICE_EFFORT = 8 * 1024
+"""A neighbour's event takes several turns of the event loop, and waits for a slice in each."""
 
 
 class Stop(Enum):

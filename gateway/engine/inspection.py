@@ -40,6 +40,7 @@ from gateway.wire.long_strings import LONG
 
 _FINDING_COST = 100
 _CALL_COST = 50
+_PIECE_COST = 10
 
 type Place = tuple[PieceBuffer, int]
 """A piece, and the raw offset in it where a stretch of text starts."""
@@ -473,6 +474,8 @@ class Inspection:
         for piece in self.pieces:
             piece.searched = Search(self.values.count, piece.length, final=True)
             piece.settle()
+            if self.time_slice.spend(_PIECE_COST):
+                yield Stop.PAUSE
 
     def _take_copies(self, results: Iterable[Copies]) -> Work[list[tuple[PieceBuffer, Finding]]]:
         if self.values.overflowed and not self.decision.unscanned:
