@@ -10,7 +10,7 @@ from benchmarks.contenders import ROOT
 
 VERSION = "1.108.22"
 PATTERNS = ("email", "us_ssn", "us_phone", "credit_card", "aws_access_key", "github_token")
-_VARIABLES = {
+VARIABLES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
@@ -37,7 +37,7 @@ def install() -> Path:
 
 def variables(authority: Path) -> dict[str, str]:
     """Its environment. It trusts only the certificate authority in this file."""
-    return {**_VARIABLES, "SSL_CERT_FILE": str(authority)}
+    return {**VARIABLES, "SSL_CERT_FILE": str(authority)}
 
 
 def config(url: str) -> dict[str, object]:
