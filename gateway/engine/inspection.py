@@ -483,9 +483,9 @@ class Inspection:
             self.apply(Ruling(on_unreadable(str(reason), self.rules)))
         copies = []
         for piece, configured, rules, findings, effort, searched in results:
-            if findings and self._needs_origins(piece):
-                yield from self.origins.catch_up()
             if findings:
+                if self._needs_origins(piece):
+                    yield from self.origins.catch_up()
                 self._found(piece, configured, rules, findings)
                 copies += [(piece, finding) for finding in findings]
             if findings or searched:

@@ -34,7 +34,7 @@ _TEXT_OVERHEAD, _SCHEMA_OVERHEAD = 600, 8
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """Consecutive items of a list, as they were read. Exchanges share it, and only read it."""
+    """Consecutive items of a list, as they were read. Exchanges change only its `ruled_out`."""
 
     digest: bytes
     extents: list[Extent]

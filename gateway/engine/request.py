@@ -105,7 +105,7 @@ class RequestInspector:
             yield Stop.PAUSE
 
     def _add_origins(self, start: int, end: int) -> int:
-        """Only what stands before a text can be its origin. Returns `end`."""
+        """Add these texts as possible origins of the findings that follow. Returns `end`."""
         add = self._inspection.origins.add
         for role, item in self._texts.all[start:end]:
             if role:
